@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.20)
+project(wavefold VERSION 0.1.0 LANGUAGES CXX)
+
+option(WAVEFOLD_PYTHON "Build the Python module" ${SKBUILD})
+option(WAVEFOLD_TESTS "Build the C++ tests" OFF)
+option(WAVEFOLD_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+if(WAVEFOLD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(wavefold STATIC ${core_sources})
+add_library(wavefold::wavefold ALIAS wavefold)
+target_compile_features(wavefold PUBLIC cxx_std_20)
+target_include_directories(wavefold PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
+  $<INSTALL_INTERFACE:include>)
+if(NOT MSVC)
+  target_compile_options(wavefold PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+endif()
+find_package(Threads REQUIRED)
+target_link_libraries(wavefold PUBLIC Threads::Threads)
+
+if(WAVEFOLD_PYTHON)
+  include(cmake/python.cmake)
+endif()
+if(NOT SKBUILD)
+  include(cmake/package.cmake)
+endif()
+if(WAVEFOLD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

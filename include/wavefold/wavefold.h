@@ -1,0 +1,213 @@
+// wavefold's C++ API: build a Graph, then optimize it with an Estimator or without.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace wavefold {
+
+/// The caller's mistake. The message names the cause and the remedy. Any other exception is our
+/// bug.
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// ONNX's codes. Those that are not listed pass through untouched.
+enum class ElementType : std::uint8_t {
+  Unknown = 0,
+  Float32 = 1,
+  UInt8 = 2,
+  Int8 = 3,
+  UInt16 = 4,
+  Int16 = 5,
+  Int32 = 6,
+  Int64 = 7,
+  Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
+};
+
+using Shape = std::vector<std::int64_t>;
+
+/// An index into Graph::tensors.
+using TensorId = std::int32_t;
+/// An optional input or output that is left out.
+inline constexpr TensorId kNoTensor = -1;
+
+/// Row-major elements in the machine's byte order, valid for as long as `owner` lives.
+struct Bytes {
+  std::shared_ptr<const void> owner;
+  std::span<const std::byte> view;
+};
+
+/// Gives a constant's elements on demand, so that a plan which loses never computes its weights.
+using Constant = std::function<Bytes()>;
+
+/// value = (stored - zero point) * scale, with one pair per tensor or one per index of `axis`.
+struct Quantization {
+  ElementType stored = ElementType::UInt8;
+  std::vector<float> scales;
+  std::vector<std::int32_t> zero_points;
+  std::int64_t axis = 0;
+  std::string domain;  ///< Of the QuantizeLinear and DequantizeLinear ops.
+
+  bool operator==(const Quantization&) const = default;
+};
+
+struct Tensor {
+  std::string name;
+  ElementType type = ElementType::Unknown;
+  std::optional<Shape> shape;  ///< Absent unless every dimension is fixed.
+  Constant data;               ///< Set when the value is known, whether or not a node computes it.
+  std::optional<Quantization> quantization;  ///< Filled in by wavefold for dequantized tensors.
+};
+
+using Attribute =
+    std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+/// One op, with ONNX's semantics. An op that wavefold does not know is kept as it is.
+struct Node {
+  std::string op;
+  std::string domain;  ///< Empty for standard ONNX.
+  std::string name;
+  std::string layer;  ///< The user's layer that this node is, or came from.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  std::vector<TensorId> captures;  ///< Tensors that the node's subgraphs read by name.
+  Attributes attributes;
+  std::int32_t origin = -1;  ///< In a result: the index of a kept node in the input. -1 when new.
+};
+
+struct Graph {
+  std::int64_t opset = 17;
+  std::vector<Tensor> tensors;
+  std::vector<Node> nodes;  ///< Each after the nodes whose outputs it reads.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+};
+
+/// What Qualcomm's compiler compiles for.
+struct Target {
+  std::string soc;
+  std::int32_t soc_model = 0;  ///< QNN's number for the SoC.
+  std::int32_t vtcm_mb = 0;
+
+  bool operator==(const Target&) const = default;
+};
+
+/// What one compile reported.
+struct Estimate {
+  std::string failure;                 ///< Why it did not compile. Empty when it did.
+  std::optional<double> microseconds;  ///< The compiler gives none for most chips.
+  std::int64_t ops_without_cost = 0;
+  std::int64_t ops_off_chip = 0;  ///< Ops left to the CPU, which make the estimate partial.
+  std::optional<std::int64_t> dram_bytes;
+  double compile_seconds = 0;
+};
+
+/// Qualcomm's compiler, or anything else that can rank graphs.
+class Estimator {
+ public:
+  virtual ~Estimator() = default;
+
+  /// Starts a compile. Several may be in flight. A failed or late one sets Estimate::failure.
+  virtual std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target,
+                                         double time_limit_seconds) = 0;
+};
+
+enum class Effort : std::uint8_t { Fast, Normal, Thorough };
+
+/// How a float model will be run. A model that is already quantized states its own.
+enum class Precision : std::uint8_t { Float16, W8A16, W8A8 };
+
+struct Options {
+  std::string soc = "SM8650";
+  Effort effort = Effort::Normal;
+  Precision precision = Precision::Float16;
+  bool channels_last = false;  ///< Change the inputs and outputs to that layout.
+  std::int32_t keep_candidates = 0;
+  std::function<void(const std::string&)> progress;
+};
+
+/// Why a layer was left alone.
+struct Refusal {
+  std::string layer;
+  std::string reason;
+};
+
+struct RegionReport {
+  std::vector<std::string> layers;
+  std::int64_t macs = 0;
+  bool rewritten = false;
+  std::vector<std::string> plan;  ///< In words, a line per stage.
+};
+
+/// How an output depends on an input along time, for running a fixed window over a longer signal.
+struct Window {
+  std::string input;
+  std::string output;
+  std::int64_t input_axis = 0;  ///< The time axis.
+  std::int64_t output_axis = 0;
+  std::int64_t input_hop = 1;     ///< A shift of this many input samples moves the output
+  std::int64_t output_hop = 1;    ///< by this many.
+  std::int64_t left_context = 0;  ///< In input samples.
+  std::int64_t right_context = 0;
+  std::string inexact_because;  ///< Empty when windows with that context join exactly.
+};
+
+/// The original and the result on one target.
+struct Comparison {
+  Target target;
+  Estimate before;
+  Estimate after;
+};
+
+/// An input or output that Options::channels_last changed: new = transpose(old, permutation).
+struct MovedAxes {
+  std::string tensor;
+  Shape permutation;
+};
+
+struct Candidate {
+  std::shared_ptr<const Graph> graph;
+  std::vector<std::string> plan;
+  std::optional<double> microseconds;
+  std::optional<double> second_opinion_microseconds;
+};
+
+struct Result {
+  /// Starts with the input's tensors under the same ids. Those that no node uses are dead.
+  std::shared_ptr<const Graph> graph;
+  bool changed = false;
+  Target chip;
+  Target estimator;            ///< The chip itself, or its stand-in.
+  double modelled_before = 0;  ///< Microseconds on `estimator`, by wavefold's own cost model.
+  double modelled_after = 0;
+  std::optional<Comparison> ranking;         ///< On `estimator`.
+  std::optional<Comparison> second_opinion;  ///< On the other estimator, for a chip with none.
+  std::optional<Comparison> on_chip;         ///< Compiled for `chip` itself.
+  std::int32_t plans_compiled = 0;
+  std::vector<RegionReport> regions;
+  std::vector<Refusal> refusals;
+  std::vector<Window> windows;
+  std::vector<MovedAxes> moved_axes;
+  std::vector<Candidate> candidates;  ///< Best first, up to Options::keep_candidates.
+};
+
+/// Rewrites `graph`, exactly, into the fastest form found. With no estimator, or at Effort::Fast,
+/// the cost model alone decides. Throws InputError for an unknown SoC or a malformed graph.
+Result optimize(Graph graph, const Options& options = {}, Estimator* estimator = nullptr);
+
+}  // namespace wavefold

@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace wavefold {
+
+void bind_explain(nanobind::module_& /*module*/) {}
+
+}  // namespace wavefold

@@ -1,0 +1,147 @@
+#include "bindings.h"
+#include "htp/chips.h"
+
+namespace wavefold {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+/// Starts a compile and returns the function that waits for it.
+using Submit =
+    std::function<std::function<Estimate()>(std::shared_ptr<const Graph>, Target, double)>;
+
+class PythonEstimator : public Estimator {
+ public:
+  explicit PythonEstimator(Submit submit) : submit_(std::move(submit)) {}
+
+  std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target,
+                                 double time_limit_seconds) override {
+    return std::async(std::launch::deferred, submit_(std::move(graph), target, time_limit_seconds));
+  }
+
+ private:
+  Submit submit_;
+};
+
+void bind_estimates(nb::module_& module) {
+  nb::class_<Target>(module, "Target")
+      .def_ro("soc", &Target::soc)
+      .def_ro("soc_model", &Target::soc_model)
+      .def_ro("vtcm_mb", &Target::vtcm_mb);
+
+  nb::class_<Chip>(module, "Chip")
+      .def_ro("name", &Chip::name)
+      .def_ro("architecture", &Chip::architecture)
+      .def_ro("product", &Chip::product)
+      .def_prop_ro("target", &target_of)
+      .def_prop_ro("estimator", &estimator_for)
+      .def_prop_ro("second_estimator", &second_estimator_for);
+  module.def("find_chip", &find_chip, "name"_a);
+  module.def("all_chips", [] { return std::vector(all_chips().begin(), all_chips().end()); });
+
+  nb::class_<Estimate>(module, "Estimate")
+      .def(nb::init<>())
+      .def_rw("failure", &Estimate::failure)
+      .def_rw("microseconds", &Estimate::microseconds)
+      .def_rw("ops_without_cost", &Estimate::ops_without_cost)
+      .def_rw("ops_off_chip", &Estimate::ops_off_chip)
+      .def_rw("dram_bytes", &Estimate::dram_bytes)
+      .def_rw("compile_seconds", &Estimate::compile_seconds);
+}
+
+void bind_options(nb::module_& module) {
+  nb::enum_<Effort>(module, "Effort")
+      .value("fast", Effort::Fast)
+      .value("normal", Effort::Normal)
+      .value("thorough", Effort::Thorough);
+
+  nb::enum_<Precision>(module, "Precision")
+      .value("fp16", Precision::Float16)
+      .value("w8a16", Precision::W8A16)
+      .value("w8a8", Precision::W8A8);
+
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("soc", &Options::soc)
+      .def_rw("effort", &Options::effort)
+      .def_rw("precision", &Options::precision)
+      .def_rw("channels_last", &Options::channels_last)
+      .def_rw("keep_candidates", &Options::keep_candidates)
+      .def_rw("progress", &Options::progress);
+}
+
+void bind_result(nb::module_& module) {
+  nb::class_<Refusal>(module, "Refusal")
+      .def_ro("layer", &Refusal::layer)
+      .def_ro("reason", &Refusal::reason);
+
+  nb::class_<RegionReport>(module, "RegionReport")
+      .def_ro("layers", &RegionReport::layers)
+      .def_ro("macs", &RegionReport::macs)
+      .def_ro("rewritten", &RegionReport::rewritten)
+      .def_ro("plan", &RegionReport::plan);
+
+  nb::class_<Window>(module, "Window")
+      .def_ro("input", &Window::input)
+      .def_ro("output", &Window::output)
+      .def_ro("input_axis", &Window::input_axis)
+      .def_ro("output_axis", &Window::output_axis)
+      .def_ro("input_hop", &Window::input_hop)
+      .def_ro("output_hop", &Window::output_hop)
+      .def_ro("left_context", &Window::left_context)
+      .def_ro("right_context", &Window::right_context)
+      .def_ro("inexact_because", &Window::inexact_because);
+
+  nb::class_<Comparison>(module, "Comparison")
+      .def_ro("target", &Comparison::target)
+      .def_ro("before", &Comparison::before)
+      .def_ro("after", &Comparison::after);
+
+  nb::class_<MovedAxes>(module, "MovedAxes")
+      .def_ro("tensor", &MovedAxes::tensor)
+      .def_ro("permutation", &MovedAxes::permutation);
+
+  nb::class_<Candidate>(module, "Candidate")
+      .def_ro("graph", &Candidate::graph)
+      .def_ro("plan", &Candidate::plan)
+      .def_ro("microseconds", &Candidate::microseconds)
+      .def_ro("second_opinion_microseconds", &Candidate::second_opinion_microseconds);
+
+  nb::class_<Result>(module, "Result")
+      .def_ro("graph", &Result::graph)
+      .def_ro("changed", &Result::changed)
+      .def_ro("chip", &Result::chip)
+      .def_ro("estimator", &Result::estimator)
+      .def_ro("modelled_before", &Result::modelled_before)
+      .def_ro("modelled_after", &Result::modelled_after)
+      .def_ro("ranking", &Result::ranking)
+      .def_ro("second_opinion", &Result::second_opinion)
+      .def_ro("on_chip", &Result::on_chip)
+      .def_ro("plans_compiled", &Result::plans_compiled)
+      .def_ro("regions", &Result::regions)
+      .def_ro("refusals", &Result::refusals)
+      .def_ro("windows", &Result::windows)
+      .def_ro("moved_axes", &Result::moved_axes)
+      .def_ro("candidates", &Result::candidates);
+}
+
+}  // namespace
+
+void bind_optimize(nb::module_& module) {
+  bind_estimates(module);
+  bind_options(module);
+  bind_result(module);
+  module.def(
+      "optimize",
+      [](const Graph& graph, const Options& options, std::optional<Submit> submit) {
+        if (!submit) return optimize(graph, options);
+        PythonEstimator estimator(std::move(*submit));
+        return optimize(graph, options, &estimator);
+      },
+      "graph"_a, "options"_a, "submit"_a = nb::none(),
+      "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
+      "its Estimate.");
+}
+
+}  // namespace wavefold

@@ -1,0 +1,56 @@
+// Questions about tensors, nodes and graphs.
+#pragma once
+
+#include <string_view>
+
+#include "wavefold/wavefold.h"
+
+namespace wavefold {
+
+using Index = std::int64_t;
+
+constexpr Index floor_div(Index a, Index b) { return (a / b) - (a % b < 0 ? 1 : 0); }
+constexpr Index ceil_div(Index a, Index b) { return -floor_div(-a, b); }
+constexpr Index floor_mod(Index a, Index b) { return a - (floor_div(a, b) * b); }
+constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
+
+/// 0 for a type that wavefold does not read.
+Index element_bytes(ElementType type);
+bool is_float(ElementType type);
+Index element_count(const Shape& shape);
+std::string to_string(const Shape& shape);
+
+/// The attribute, or `fallback` when it is absent or of another type.
+template <typename T>
+T attribute(const Node& node, std::string_view name, T fallback) {
+  const auto found = node.attributes.find(name);
+  const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
+  return value != nullptr ? *value : std::move(fallback);
+}
+
+/// kNoTensor when the node has no such input.
+TensorId input_at(const Node& node, std::size_t position);
+
+bool is_op(const Node& node, std::string_view op);
+bool is_quantize(const Node& node);
+bool is_dequantize(const Node& node);
+
+/// Multiply-accumulates of a Conv, ConvTranspose, MatMul or Gemm with known shapes. Otherwise 0.
+Index macs(const Graph& graph, const Node& node);
+
+/// Which node writes each tensor, and which read it.
+struct Links {
+  explicit Links(const Graph& graph);
+
+  std::vector<std::int32_t> producer;  ///< -1 for an input or an initializer.
+  std::vector<std::vector<std::int32_t>> readers;
+  std::vector<bool> is_output;
+};
+
+/// Drops the nodes that no output needs.
+void remove_dead_nodes(Graph& graph);
+
+/// Equal for graphs that differ only in names and weights' values: the key of an estimate.
+std::string structure_of(const Graph& graph);
+
+}  // namespace wavefold

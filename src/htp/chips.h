@@ -1,0 +1,39 @@
+// The chips that wavefold plans for, and which of the compiler's estimators speaks for each.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "wavefold/wavefold.h"
+
+namespace wavefold {
+
+struct Chip {
+  std::string_view name;
+  std::int32_t soc_model;
+  std::int32_t architecture;  ///< 75 for Hexagon v75.
+  std::int32_t vtcm_mb;
+  std::string_view product = {};  ///< The name on the box.
+};
+
+/// A tile is this high and this deep.
+inline constexpr std::int64_t kTileHeight = 8;
+inline constexpr std::int64_t kTileDepth = 32;
+
+constexpr std::int64_t tile_width(std::int64_t element_bytes) { return element_bytes == 1 ? 8 : 4; }
+
+std::span<const Chip> all_chips();
+
+/// By SoC or product name, ignoring case and punctuation. Throws InputError with a suggestion.
+const Chip& find_chip(std::string_view name);
+
+Target target_of(const Chip& chip);
+
+/// The chip itself if the compiler estimates for it. Otherwise a stand-in with the chip's VTCM.
+Target estimator_for(const Chip& chip);
+
+/// The estimator that is not the stand-in. None for a chip that has its own.
+std::optional<Target> second_estimator_for(const Chip& chip);
+
+}  // namespace wavefold

@@ -1,0 +1,11 @@
+// wavefold's own guess at the compiler's estimate, from shapes alone.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace wavefold {
+
+/// Microseconds for each node of a validated graph on an estimator. 0 where shapes are unknown.
+std::vector<double> modelled_costs(const Graph& graph, const Target& estimator);
+
+}  // namespace wavefold
