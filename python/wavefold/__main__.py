@@ -1,0 +1,5 @@
+import sys
+
+from wavefold.cli import main
+
+sys.exit(main())

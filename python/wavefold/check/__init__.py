@@ -1,0 +1,1 @@
+"""Checks that two models compute the same thing."""

@@ -1,0 +1,55 @@
+"""The command line. Each command is a module with `add_parser(subparsers)`.
+
+A command's parser sets `run`, a function from its arguments to the exit code. Its module imports
+nothing slow until `run` is called.
+"""
+
+import io
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+from wavefold import __version__
+from wavefold.cli import optimize
+from wavefold.cli.arguments import Parser
+from wavefold.errors import InputError, MismatchError
+from wavefold.text import printable
+
+_COMMANDS = (optimize,)
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="wavefold", description="Make 1-D convolution networks fast on Qualcomm's HTP."
+    )
+    parser.add_argument("--version", action="version", version=f"wavefold {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def _fail(message: object, code: int) -> int:
+    print(f"wavefold: {printable(str(message))}", file=sys.stderr)
+    return code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a layer's name may not fit the encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if threading.current_thread() is threading.main_thread():  # clean up after `kill` too
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        arguments = _parser().parse_args(argv)
+        code: int = arguments.run(arguments)
+    except InputError as error:
+        return _fail(error, 2)
+    except MismatchError as error:
+        return _fail(error, 1)
+    except OSError as error:
+        place = f" ('{error.filename}')" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}; check the disk's space and access", 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return code

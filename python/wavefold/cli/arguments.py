@@ -1,0 +1,87 @@
+"""Options that several commands share, read as people type them."""
+
+import argparse
+import re
+from typing import Any, NoReturn, TypeAlias
+
+from wavefold.errors import InputError
+from wavefold.planning import DEFAULT_SOC
+from wavefold.text import suggestion
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, with a suggestion for a near miss."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            near = suggestion(unknown[0].partition("=")[0], self._option_string_actions)
+            raise InputError(f"unknown argument '{unknown[0]}'; {near}see `{self.prog} --help`")
+        return parsed, unknown
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            what = action.option_strings[0] if action.option_strings else "command"
+            near = suggestion(str(value), action.choices)
+            choices = ", ".join(action.choices)
+            raise InputError(f"unknown {what} '{value}'; {near}choose from {choices}")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def add_soc(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--soc",
+        default=DEFAULT_SOC,
+        help=f"the chip, such as SM8550 or 'Snapdragon 8 Gen 3' (default: {DEFAULT_SOC})",
+    )
+
+
+def add_sample(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sample", metavar="FILE.npz", help="real inputs, by name, in place of seeded noise"
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", metavar="FILE", help="also write the report as JSON")
+
+
+def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
+    """Add --shape, --inputs and --outputs, which `shape_and_cut` reads."""
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1,192,64",
+        help="fix an input's shape; repeat it for each input",
+    )
+    for flag, where in (("--inputs", "start"), ("--outputs", "end")):
+        parser.add_argument(
+            flag,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="TENSOR",
+            help=f"cut the model so that it {where}s at these tensors",
+        )
+
+
+def _parse_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")  # a name may hold "=" too
+    words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", sizes.strip(" []()").rstrip(","))
+    if not name or not all(word.isdecimal() and len(word) < 19 for word in words):
+        raise InputError(f"cannot read --shape '{text}'; write it as NAME=1,192,64")
+    return name, [int(word) for word in words]
+
+
+def shape_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments `shapes`, `inputs` and `outputs`."""
+    shapes = dict(_parse_shape(text) for text in arguments.shape)
+    return {"shapes": shapes, "inputs": arguments.inputs, "outputs": arguments.outputs}

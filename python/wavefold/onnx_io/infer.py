@@ -1,0 +1,227 @@
+"""Learns each tensor's type and shape, and its value where that does not depend on the inputs.
+
+One pass in order, a node at a time: ONNX infers the shapes and ONNX Runtime computes the values.
+Whole-graph tools need a round for each Reshape that depends on the last, and they rename tensors.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from wavefold.errors import InputError
+from wavefold.onnx_io.cpu import RunError, run_on_cpu
+from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Array, Model
+from wavefold.onnx_io.nodes import (
+    attribute,
+    captures,
+    fixed_shape,
+    is_op,
+    is_quantization,
+    is_standard,
+    subgraphs,
+)
+from wavefold.text import one_line
+
+RANDOM_OPS = (
+    *("Bernoulli", "Dropout", "Multinomial"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+)
+_SAME_SHAPE_MICROSOFT_OPS = ("BiasGelu", "FastGelu", "Gelu", "QuickGelu")
+_OPSET_WITH_16_BIT_QUANTIZATION = 21
+_LARGEST_GENERATED_ELEMENTS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Fact:
+    """What is known of one tensor."""
+
+    info: ValueInfoProto = field(default_factory=ValueInfoProto)  # its name means nothing
+    value: Array | None = None
+
+    @property
+    def element(self) -> int:
+        return self.info.type.tensor_type.elem_type
+
+    @property
+    def shape(self) -> list[int] | None:
+        return fixed_shape(self.info)
+
+    @property
+    def small_value(self) -> Array | None:
+        is_small = self.value is not None and self.value.nbytes < SMALLEST_WEIGHT_BYTES
+        return self.value if is_small else None
+
+    def named(self, name: str) -> ValueInfoProto:
+        return ValueInfoProto(
+            name=name, type=self.info.type if self.info.HasField("type") else None
+        )
+
+
+def _known(value: Array) -> Fact:
+    element = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return Fact(helper.make_tensor_value_info("", element, value.shape), value)
+
+
+def _of_tensor(model: Model, tensor: TensorProto) -> Fact:
+    info = helper.make_tensor_value_info("", tensor.data_type, tensor.dims)
+    return Fact(info, model.array(tensor) if tensor.data_type in NUMPY_TYPES else None)
+
+
+def _anonymous(node: NodeProto) -> NodeProto:
+    """The node with names by position, so that equal questions get one answer."""
+    return NodeProto(
+        op_type=node.op_type,
+        domain="" if is_standard(node) else node.domain,
+        attribute=node.attribute,
+        input=[name and f"wavefold input {i}" for i, name in enumerate(node.input)],
+        output=[name and f"wavefold output {i}" for i, name in enumerate(node.output)],
+    )
+
+
+class _Inference:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._answers: dict[tuple[object, ...], list[Fact]] = {}
+        graph = model.proto.graph
+        self._declared = {value.name: Fact(value) for value in (*graph.value_info, *graph.output)}
+        self.facts = {value.name: Fact(value) for value in graph.input}
+        self.facts |= {tensor.name: _of_tensor(model, tensor) for tensor in graph.initializer}
+        self.facts |= {sparse.values.name: Fact() for sparse in graph.sparse_initializer}
+
+    def visit(self, node: NodeProto) -> None:
+        facts = self._shortcut(node) or self._ask(node)
+        for name, fact in zip(node.output, facts, strict=False):
+            # A file's own shapes may be stale, so they count only where inference has none.
+            declared = self._declared.get(name, Fact())
+            is_better = fact.shape is None and (declared.shape is not None or not fact.element)
+            self.facts[name] = declared if is_better and declared.element else fact
+        for name in node.output[len(facts) :]:
+            self.facts[name] = Fact()
+
+    def _shortcut(self, node: NodeProto) -> list[Fact]:
+        if is_op(node, "Constant") and node.attribute and node.attribute[0].name == "value":
+            return [_of_tensor(self._model, node.attribute[0].t)]
+        first = self.facts.get(node.input[0]) if node.input else None
+        if first is None:
+            return []
+        if is_op(node, "Identity"):
+            return [first]
+        if node.domain == "com.microsoft" and node.op_type in _SAME_SHAPE_MICROSOFT_OPS:
+            return [Fact(first.info)]
+        if is_op(node, "GroupNormalization"):  # ONNX infers no shape for it
+            return [Fact(first.info)]
+        if is_op(node, "Shape", "Size") and (shape := first.shape) is not None:
+            part = shape[attribute(node, "start", 0) : attribute(node, "end", None)]
+            return [_known(np.array(part if node.op_type == "Shape" else math.prod(shape), "i8"))]
+        return []
+
+    def _ask(self, node: NodeProto) -> list[Fact]:
+        alone = _anonymous(node)
+        operands = {
+            alias: self.facts[name]
+            for alias, name in zip(alone.input, node.input, strict=True)
+            if name
+        }
+        operands |= {name: self.facts[name] for name in captures(node)}
+        values = [fact.small_value for fact in operands.values()]
+        question = (
+            alone.SerializeToString(),
+            *(fact.info.type.SerializeToString() for fact in operands.values()),
+            *(None if value is None else value.tobytes() for value in values),
+        )
+        if question not in self._answers:
+            facts = self._infer(alone, operands, node.name or "".join(node.output[:1]))
+            if all(value is not None for value in values):
+                facts = self._compute(alone, operands, facts)
+            self._answers[question] = facts
+        if all(value is not None for value in values):
+            return self._answers[question]
+        return self._compute(alone, operands, self._answers[question])
+
+    def _around(self, node: NodeProto, operands: dict[str, Fact]) -> Model:
+        """A model of this one node."""
+        proto = onnx.ModelProto(
+            ir_version=max(self._model.proto.ir_version, 4),
+            opset_import=self._model.proto.opset_import,
+        )
+        proto.graph.node.append(node)
+        proto.graph.output.extend(ValueInfoProto(name=name) for name in node.output if name)
+        for name, fact in operands.items():
+            if fact.small_value is None:
+                proto.graph.input.append(fact.named(name))
+            else:
+                proto.graph.initializer.append(numpy_helper.from_array(fact.small_value, name))
+        return Model(proto)
+
+    def _infer(self, node: NodeProto, operands: dict[str, Fact], layer: str) -> list[Fact]:
+        proto = self._around(node, operands).proto
+        is_qdq = any(is_quantization(node, op) for op in ("QuantizeLinear", "DequantizeLinear"))
+        if is_qdq and not is_standard(node):
+            proto.graph.node[0].domain = ""
+            del proto.opset_import[:]
+            proto.opset_import.add(version=_OPSET_WITH_16_BIT_QUANTIZATION)
+        try:
+            proto = onnx.shape_inference.infer_shapes(proto, strict_mode=True)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            is_fixed = all(fact.shape is not None for fact in operands.values())
+            if is_fixed and is_standard(node) and not any(subgraphs(node)):
+                cause = one_line(str(error).rpartition("Error]")[2])
+                raise _misfit(node, layer, operands, cause) from None
+        found = {value.name: Fact(value) for value in proto.graph.output}
+        facts = [found.get(name, Fact()) for name in node.output]
+        if is_op(node, "Conv", "ConvTranspose"):
+            _require_fitting_convolution(node, layer, operands, facts)
+        return facts
+
+    def _compute(self, node: NodeProto, operands: dict[str, Fact], facts: list[Fact]) -> list[Fact]:
+        """Add the outputs' values, if the node is arithmetic on constants."""
+        feeds = {name: fact.value for name, fact in operands.items() if fact.value is not None}
+        is_arithmetic = is_quantization(node, "QuantizeLinear") or (
+            is_standard(node) and not is_op(node, "DequantizeLinear", "Loop", *RANDOM_OPS)
+        )
+        if len(feeds) < len(operands) or not is_arithmetic:
+            return facts
+        largest = max(_LARGEST_GENERATED_ELEMENTS, sum(value.size for value in feeds.values()))
+        if any(f.element not in NUMPY_TYPES or math.prod(f.shape or []) > largest for f in facts):
+            return facts
+        try:
+            outputs = run_on_cpu(self._around(node, operands), feeds, threads=1)
+        except RunError:
+            return facts
+        return [_known(outputs[name]) for name in node.output]
+
+
+def _misfit(node: NodeProto, layer: str, operands: dict[str, Fact], cause: str) -> InputError:
+    shapes = ", ".join(str(fact.shape) for fact in operands.values())
+    return InputError(
+        f"{node.op_type} '{layer}' cannot take inputs of shapes {shapes}: {cause}; "
+        "check --shape, or export the model again"
+    )
+
+
+def _require_fitting_convolution(
+    node: NodeProto, layer: str, operands: dict[str, Fact], facts: list[Fact]
+) -> None:
+    """ONNX's inference checks neither the channels nor that anything is left of the signal."""
+    shapes = [fact.shape for fact in operands.values()]
+    if len(shapes) < 2 or not shapes[0] or not shapes[1] or len(shapes[1]) < 3 or not facts:
+        return
+    groups = attribute(node, "group", 1)
+    channels = shapes[1][1] * groups if node.op_type == "Conv" else shapes[1][0]
+    if shapes[0][1:2] != [channels]:
+        raise _misfit(node, layer, operands, f"its weights expect {channels} channels")
+    dims = facts[0].info.type.tensor_type.shape.dim
+    if any(dim.HasField("dim_value") and dim.dim_value <= 0 for dim in dims[2:]):
+        raise _misfit(node, layer, operands, "the input is shorter than the kernel")
+
+
+def infer(model: Model) -> dict[str, Fact]:
+    """What is known of every tensor of the main graph, by name."""
+    inference = _Inference(model)
+    for node in model.proto.graph.node:
+        inference.visit(node)
+    inference.facts.pop("", None)
+    return inference.facts

@@ -1,0 +1,194 @@
+"""Turns a model as it was read into the one to work on: cut, and with fixed shapes."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import onnx.inliner
+from onnx import TensorProto, ValueInfoProto, helper
+
+from wavefold import _core
+from wavefold.errors import InputError
+from wavefold.files import StrPath
+from wavefold.onnx_io.cut import keep_between
+from wavefold.onnx_io.infer import Fact, infer
+from wavefold.onnx_io.model import Model
+from wavefold.onnx_io.nodes import (
+    all_graphs,
+    defined_names,
+    fixed_shape,
+    rename_repeated_nodes,
+    replace_all,
+)
+from wavefold.onnx_io.read import read_model, require_node_limit
+from wavefold.text import listed, one_line, suggestion
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def _inline_functions(model: Model) -> None:
+    if not model.proto.functions:
+        return
+    try:
+        model.proto = onnx.inliner.inline_local_functions(model.proto)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise InputError(
+            f"the model's local functions are malformed ({one_line(error)}); export it again"
+        ) from None
+    require_node_limit(model.proto.graph)
+
+
+def _require_known(flag: str, names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{flag} names '{name}', but the model has no such tensor; "
+                f"{suggestion(name, known)}use a tensor's name, not a node's"
+            )
+
+
+def cut_edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
+    """Describe a tensor at which the model is cut."""
+    if not facts[name].element:  # behind an op that ONNX does not know
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+    value = facts[name].named(name)
+    for dim in value.type.tensor_type.shape.dim:
+        if dim.dim_param.startswith("unk__"):  # made up by inference, and not unique across nodes
+            dim.ClearField("dim_param")
+    return value
+
+
+def _cut(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Model:
+    facts = infer(model)
+    _require_known("--inputs", inputs, facts)
+    _require_known("--outputs", outputs, facts)
+    part = keep_between(
+        model,
+        [cut_edge(name, facts) for name in dict.fromkeys(inputs)],
+        [cut_edge(name, facts) for name in dict.fromkeys(outputs)] or model.proto.graph.output,
+    )
+    if unused := [name for name in inputs if name not in {v.name for v in part.inputs}]:
+        raise InputError(
+            f"the outputs do not depend on {listed(unused)}; check --inputs and --outputs"
+        )
+    return part
+
+
+def _set_shape(value: ValueInfoProto, shape: Sequence[int], sizes: dict[str, int]) -> None:
+    """Fix an input's shape, and note in `sizes` what its named dimensions became."""
+    tensor = value.type.tensor_type
+    if any(size < 1 for size in shape) or math.prod(shape) > _core.MAX_TENSOR_ELEMENTS:
+        raise InputError(
+            f"--shape gives '{value.name}' the shape {list(shape)}; use sizes from 1 up, "
+            f"within the limit of {_core.MAX_TENSOR_ELEMENTS:,} elements"
+        )
+    if tensor.HasField("shape") and len(tensor.shape.dim) != len(shape):
+        raise InputError(
+            f"--shape gives '{value.name}' {len(shape)} dimensions, but it has "
+            f"{len(tensor.shape.dim)}; use --shape {_shape_pattern(value)}"
+        )
+    sizes |= {d.dim_param: n for d, n in zip(tensor.shape.dim, shape, strict=False) if d.dim_param}
+    value.type.CopyFrom(helper.make_tensor_type_proto(tensor.elem_type, list(shape)))
+
+
+def _is_open(dim: onnx.TensorShapeProto.Dimension) -> bool:
+    return not dim.HasField("dim_value") or dim.dim_value < 0
+
+
+def _shape_pattern(value: ValueInfoProto) -> str:
+    dims = value.type.tensor_type.shape.dim
+    sizes = ",".join("SIZE" if _is_open(dim) else str(dim.dim_value) for dim in dims)
+    return f"{value.name}={sizes or 'SIZE,SIZE,...'}"
+
+
+def _pin(model: Model, shapes: Shapes) -> None:
+    graph = model.proto.graph
+    inputs = {value.name: value for value in model.inputs}
+    for name in shapes:
+        if name not in inputs:
+            is_inner = name in defined_names(graph)
+            remedy = "add it to --inputs, or " if is_inner else suggestion(name, inputs)
+            raise InputError(
+                f"--shape names '{name}', which is not an input; "
+                f"{remedy}choose from {listed(inputs)}"
+            )
+    sizes: dict[str, int] = {}
+    is_resized = False
+    for name, shape in shapes.items():
+        dims = zip(inputs[name].type.tensor_type.shape.dim, shape, strict=False)
+        is_resized |= any(not _is_open(dim) and dim.dim_value != size for dim, size in dims)
+        _set_shape(inputs[name], shape, sizes)
+    if is_resized:  # every shape in the file is now stale
+        for each in all_graphs(graph):
+            for value in (*each.value_info, *each.output):
+                for dim in value.type.tensor_type.shape.dim:
+                    dim.Clear()
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
+
+
+def require_fixed_inputs(model: Model) -> None:
+    """Refuse a model with an open dimension, and say how to pin it."""
+    tensors = [value for value in model.inputs if value.type.HasField("tensor_type")]
+    unpinned = [value for value in tensors if fixed_shape(value) is None]
+    if not unpinned:
+        return
+    dims = enumerate(unpinned[0].type.tensor_type.shape.dim)
+    open_dims = [
+        f"'{d.dim_param}' (axis {i})" if d.dim_param else f"axis {i}"
+        for i, d in dims
+        if _is_open(d)
+    ]
+    raise InputError(
+        f"the input '{unpinned[0].name}' has no fixed size for "
+        f"{' and '.join(open_dims) or 'any dimension'}, and the HTP needs one; add "
+        + " ".join(f"--shape {_shape_pattern(value)}" for value in unpinned)
+    )
+
+
+def _describe_outputs(model: Model) -> None:
+    facts = infer(model)
+    graph = model.proto.graph
+    for value in graph.output:
+        if facts[value.name].shape is not None:
+            value.type.CopyFrom(facts[value.name].info.type)
+    inner = (v for v in graph.value_info if v.name in facts and facts[v.name].element)
+    edges = {value.name for value in (*graph.input, *graph.output)}
+    replace_all(graph.value_info, (cut_edge(v.name, facts) for v in inner if v.name not in edges))
+
+
+def prepare(
+    model: Model,
+    *,
+    shapes: Shapes | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    allow_dynamic: bool = False,
+) -> Model:
+    """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned."""
+    model = model.copy()
+    _inline_functions(model)
+    rename_repeated_nodes(model.proto.graph)
+    if inputs or outputs:
+        model = _cut(model, inputs, outputs)
+    _pin(model, shapes or {})
+    if not allow_dynamic:
+        require_fixed_inputs(model)
+    if shapes or inputs or outputs:
+        _describe_outputs(model)
+    return model
+
+
+def load_model(
+    path: StrPath,
+    *,
+    shapes: Shapes | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    allow_dynamic: bool = False,
+) -> Model:
+    """Read a file and `prepare` it. Raises InputError for anything that the user must mend."""
+    return prepare(
+        read_model(path), shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=allow_dynamic
+    )

@@ -1,0 +1,58 @@
+"""Writes a model to disk."""
+
+from pathlib import Path
+
+import onnx
+
+from wavefold.files import StrPath, staged
+from wavefold.onnx_io.model import Model, point_at_file
+
+# A runtime can map a weight straight from the file when it starts on such a boundary.
+_PAGE_BYTES = 1 << 16
+_ELEMENT_ALIGNMENT = 64
+
+
+def data_path(path: StrPath) -> Path:
+    """Where a model written to `path` keeps its external data."""
+    return Path(path).with_name(f"{Path(path).name}.data")
+
+
+def write_with_external_data(model: Model, path: Path) -> None:
+    """Write the graph to `path` and stream the weights to a file beside it."""
+    proto = model.copy().proto
+    stubs = [tensor for tensor in proto.graph.initializer if tensor.name in model.weights]
+    if stubs:
+        with data_path(path).open("wb") as file:
+            for tensor in stubs:
+                data = model.weights[tensor.name]
+                alignment = _PAGE_BYTES if data.size > 16 * _PAGE_BYTES else _ELEMENT_ALIGNMENT
+                file.write(bytes(-file.tell() % alignment))
+                point_at_file(tensor, data_path(path).name, file.tell(), data.size)
+                file.write(data.data)
+    path.write_bytes(proto.SerializeToString())
+
+
+def to_proto(model: Model) -> onnx.ModelProto:
+    """The model with its weights inside."""
+    proto = model.copy().proto
+    for tensor in proto.graph.initializer:
+        if tensor.name in model.weights:
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+            tensor.raw_data = model.weights[tensor.name].tobytes()
+    return proto
+
+
+def write_model(model: Model, path: Path) -> None:
+    """Write one file, or two if the source had external data or one cannot hold the model."""
+    size = model.proto.ByteSize() + sum(data.size for data in model.weights.values())
+    if len(model.files) > 1 or size >= onnx.checker.MAXIMUM_PROTOBUF:
+        write_with_external_data(model, path)
+    else:
+        path.write_bytes(to_proto(model).SerializeToString())
+
+
+def save_model(model: Model, path: StrPath) -> None:
+    """Write the model whole or not at all."""
+    with staged(path) as draft:
+        write_model(model, draft)

@@ -1,0 +1,82 @@
+"""Estimates on disk, a small file each. Any fault in the cache is a miss, never an error."""
+
+import hashlib
+import json
+import os
+import uuid
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import platformdirs
+
+from wavefold import _core
+
+MAX_ENTRIES = 10_000
+_FORMAT = 1  # raise it when the compile options or the meaning of a field change
+_FIELDS = (
+    *("failure", "microseconds", "ops_without_cost"),
+    *("ops_off_chip", "dram_bytes", "compile_seconds"),
+)
+
+
+@cache
+def _compiler_version() -> str:
+    import onnxruntime
+
+    return f"{onnxruntime.__version__} {metadata.version('onnxruntime-qnn')}"
+
+
+def key_of(graph: _core.Graph, target: _core.Target) -> str:
+    setting = f"{_FORMAT} {_compiler_version()} {target.soc_model} {target.vtcm_mb}\n"
+    return hashlib.sha256(setting.encode() + graph.structure()).hexdigest()
+
+
+def _checksum(key: str, body: str) -> str:
+    return hashlib.sha256(f"{key}{body}".encode()).hexdigest()
+
+
+class Cache:
+    def __init__(self) -> None:
+        root = os.environ.get("WAVEFOLD_CACHE_DIR") or platformdirs.user_cache_dir("wavefold")
+        self._folder = Path(root) / "estimates"
+
+    def get(self, key: str, time_limit: float) -> _core.Estimate | None:
+        path = self._folder / key
+        try:
+            checksum, _, body = path.read_text(encoding="ascii").partition("\n")
+        except (OSError, ValueError):
+            return None
+        if checksum != _checksum(key, body):
+            return None
+        entry = json.loads(body)
+        if entry["ran_out_at"] is not None and time_limit > entry["ran_out_at"]:
+            return None
+        with suppress(OSError):
+            os.utime(path)  # the least recently used go first
+        estimate = _core.Estimate()
+        for name in _FIELDS:
+            setattr(estimate, name, entry[name])
+        return estimate
+
+    def put(self, key: str, estimate: _core.Estimate, ran_out_at: float | None = None) -> None:
+        """Store an estimate. One that `ran_out_at` a time limit answers no longer limit."""
+        entry = {name: getattr(estimate, name) for name in _FIELDS}
+        body = json.dumps({**entry, "ran_out_at": ran_out_at})
+        draft = self._folder / f"{uuid.uuid4().hex}.part"
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_text(f"{_checksum(key, body)}\n{body}", encoding="ascii")
+                draft.replace(self._folder / key)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def trim(self) -> None:
+        with suppress(OSError):
+            files = list(self._folder.iterdir())
+            if len(files) > MAX_ENTRIES:
+                files.sort(key=lambda file: file.stat().st_mtime)
+                for file in files[:-MAX_ENTRIES]:
+                    file.unlink(missing_ok=True)

@@ -1,0 +1,123 @@
+"""The child process: reads one job a line as JSON, and answers each with a line.
+
+Run as a script, it compiles and emulates ONNX models. It imports nothing of wavefold, so that it
+starts fast. Another script can `serve` tasks of its own.
+"""
+
+import ctypes
+import faulthandler
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+Job = dict[str, Any]
+Tasks = Mapping[str, Callable[[Job], Job]]
+
+_VERBOSE, _ERRORS = 0, 3
+_PR_SET_PDEATHSIG = 1
+_GRACE_SECONDS = 10
+
+
+@cache
+def _devices() -> list[Any]:
+    import onnxruntime as ort
+    import onnxruntime_qnn as qnn
+
+    ort.set_default_logger_severity(_VERBOSE)  # read once; a session can only ask for less
+    ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
+    return [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
+
+
+def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
+    import onnxruntime as ort
+    import onnxruntime_qnn as qnn
+
+    options = ort.SessionOptions()
+    options.log_severity_level = _VERBOSE if job.get("verbose") else _ERRORS
+    for key, value in {**config, "session.record_ep_graph_assignment_info": "1"}.items():
+        options.add_session_config_entry(key, value)
+    # On x86 the provider lists the emulator as a CPU.
+    devices = sorted(_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
+    options.add_provider_for_devices(
+        devices[:1],
+        {
+            "backend_path": qnn.get_qnn_htp_path(),
+            "soc_model": str(job["soc_model"]),
+            "vtcm_mb": str(job["vtcm_mb"]),
+            "enable_htp_fp16_precision": "1",
+            "htp_graph_finalization_optimization_mode": "3",
+            **provider,
+        },
+    )
+    return ort.InferenceSession(job["model"], sess_options=options, enable_fallback=0)
+
+
+def _off_chip(session: Any) -> list[tuple[str, str]]:
+    parts = session.get_provider_graph_assignment_info()
+    on_cpu = (part for part in parts if part.ep_name == "CPUExecutionProvider")
+    return [(node.name, node.op_type) for part in on_cpu for node in part.get_nodes()]
+
+
+def _compile(job: Job) -> Job:
+    config = {
+        "ep.context_enable": "1",
+        "ep.context_embed_mode": "0",
+        "ep.context_file_path": str(Path("context.onnx").resolve()),
+    }
+    provider = {
+        "profiling_level": "optrace" if job["schematic"] else "basic",
+        "profiling_file_path": str(Path("profile.csv").resolve()),
+    }
+    return {"off_chip": _off_chip(_session(job, config, provider))}
+
+
+def _emulate(job: Job) -> Job:
+    import numpy as np
+
+    session = _session(job, {}, {})
+    with np.load("inputs.npz") as arrays:
+        feeds = {name: arrays[f"arr_{index}"] for index, name in enumerate(job["inputs"])}
+    np.savez("outputs.npz", *session.run(None, feeds))
+    return {"off_chip": _off_chip(session)}
+
+
+def _answer(job: Job, tasks: Tasks) -> Job:
+    os.chdir(job["folder"])  # the compiler writes its schematic to the working directory
+    with Path("log.txt").open("wb") as log, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        # This timer needs no GIL, so it ends a compile that outlives a killed parent.
+        faulthandler.dump_traceback_later(job["time_limit"] + _GRACE_SECONDS, exit=True)
+        start = time.monotonic()
+        try:
+            answer = tasks[job["task"]](job)
+        except Exception as error:
+            answer = {"error": str(error) or type(error).__name__}
+        faulthandler.cancel_dump_traceback_later()
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+    os.chdir(Path(__file__).parent)  # Windows cannot remove a folder that is in use
+    return {**answer, "seconds": time.monotonic() - start}
+
+
+def serve(tasks: Tasks) -> None:
+    """Answer jobs until the parent goes. Each runs in its folder, and prints to log.txt there."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != int(sys.argv[1]):
+            return
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # the library prints a banner
+    for line in sys.stdin:
+        print(json.dumps(_answer(json.loads(line), tasks)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve({"compile": _compile, "emulate": _emulate})

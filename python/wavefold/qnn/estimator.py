@@ -1,0 +1,112 @@
+"""The compiler as the core's Estimator: a cache, and behind it a queue for two workers."""
+
+import queue
+import shutil
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from wavefold import _core
+from wavefold.files import scratch_folder
+from wavefold.onnx_io import Model, to_model
+from wavefold.qnn.cache import Cache, key_of
+from wavefold.qnn.compiler import Compilation, compile_with
+from wavefold.qnn.worker import Worker
+
+_WORKERS = 2
+_ROOMY_DISK_BYTES = 1 << 30
+
+
+@dataclass
+class _Job:
+    key: str
+    graph: _core.Graph
+    target: _core.Target
+    time_limit: float
+    answer: Future[_core.Estimate] = field(default_factory=Future)
+
+
+class Estimator:
+    """A context manager. `write` turns a graph into the ONNX model to compile."""
+
+    def __init__(self, write: Callable[[_core.Graph], Model] = to_model) -> None:
+        self._write = write
+        self._cache = Cache()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._asked: dict[str, tuple[float, Future[_core.Estimate]]] = {}
+        self._workers = [Worker(memory_of_others=self._memory_beside) for _ in range(_WORKERS)]
+        self._threads: list[threading.Thread] = []
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._cleanup:
+            for worker in self._workers:
+                worker.cancelled.set()
+                self._jobs.put(None)
+            for thread in self._threads:
+                thread.join()
+        if self._threads:
+            self._cache.trim()
+
+    def submit(
+        self, graph: _core.Graph, target: _core.Target, time_limit: float
+    ) -> Callable[[], _core.Estimate]:
+        """Start a compile, and give the function that waits for it."""
+        key = key_of(graph, target)
+        if (cached := self._cache.get(key, time_limit)) is not None:
+            return lambda: cached
+        if key not in self._asked or self._asked[key][0] < time_limit:
+            job = _Job(key, graph, target, time_limit)
+            self._asked[key] = (time_limit, job.answer)
+            self._jobs.put(job)
+            if not self._threads:
+                self._start()
+        return self._asked[key][1].result
+
+    def _start(self) -> None:
+        scratch = self._cleanup.enter_context(scratch_folder())
+        for index, worker in enumerate(self._workers):
+            arguments = (worker, scratch / str(index))
+            thread = threading.Thread(target=self._serve, args=arguments, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def _memory_beside(self, worker: Worker) -> int:
+        return sum(other.memory() for other in self._workers if other is not worker)
+
+    def _serve(self, worker: Worker, folder: Path) -> None:
+        with worker:
+            while (job := self._jobs.get()) and not worker.cancelled.is_set():
+                try:
+                    job.answer.set_result(self._compile(worker, job, folder))
+                except Exception as error:  # raised again in the thread that waits
+                    job.answer.set_exception(error)
+                finally:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _compile(self, worker: Worker, job: _Job, folder: Path) -> _core.Estimate:
+        folder.mkdir()
+        compilation = compile_with(
+            worker,
+            self._write(job.graph),
+            job.target,
+            folder,
+            job.time_limit,
+            schematic=False,
+        )
+        if _would_repeat(compilation, folder):
+            ran_out_at = job.time_limit if compilation.ending == "out of time" else None
+            self._cache.put(job.key, compilation.estimate, ran_out_at)
+        return compilation.estimate
+
+
+def _would_repeat(compilation: Compilation, folder: Path) -> bool:
+    """A kill from outside, or a full disk, says nothing of the graph."""
+    return compilation.ending != "stopped" and shutil.disk_usage(folder).free > _ROOMY_DISK_BYTES

@@ -1,0 +1,149 @@
+"""The parent's end of one child process."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Literal, Self
+
+import psutil
+
+from wavefold.qnn import library_folder
+from wavefold.text import one_line
+
+# For all children together, which keeps a whole run under 8 GB.
+MEMORY_LIMIT_BYTES = 6 << 30
+# The compiler does not give back what a large graph took.
+_RESTART_ABOVE_BYTES = 1 << 30
+_POLL_SECONDS = 0.1
+_SCRIPT = Path(__file__).with_name("child.py")
+
+Ending = Literal["done", "refused", "crashed", "out of time", "out of memory", "stopped"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    seconds: float
+    failure: str = ""
+    answer: dict[str, Any] = field(default_factory=dict)
+
+
+def _forward_lines(stream: IO[str], lines: "queue.SimpleQueue[str]") -> None:
+    with stream:
+        for line in stream:
+            lines.put(line)
+    lines.put("")
+
+
+def _with_our_libraries() -> dict[str, str]:
+    """A user of ExecuTorch has another SDK's compiler on the library path."""
+    folders = (library_folder(), os.environ.get("LD_LIBRARY_PATH"))
+    return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(str(f) for f in folders if f)}
+
+
+class Worker:
+    """Runs jobs one at a time in a child, which starts when needed and again after any fault.
+
+    On Linux the child dies with the thread that started it, so keep to one thread.
+    """
+
+    def __init__(
+        self,
+        script: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        memory_of_others: Callable[["Worker"], int] = lambda _: 0,
+    ) -> None:
+        self._script = script or _SCRIPT
+        self._environment = environment
+        self._memory_of_others = memory_of_others
+        self._process: subprocess.Popen[str] | None = None
+        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self.cancelled = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def memory(self) -> int:
+        process = self._process
+        try:
+            return psutil.Process(process.pid).memory_info().rss if process else 0
+        except psutil.Error:
+            return 0
+
+    def run(self, job: Mapping[str, object], folder: Path, time_limit: float) -> Outcome:
+        """Run the script's task `job["task"]` in `folder`."""
+        request = {**job, "folder": str(folder.resolve()), "time_limit": time_limit}
+        process = self._running()
+        assert process.stdin is not None
+        with suppress(OSError):  # a dead child shows as the end of its answers
+            print(json.dumps(request), file=process.stdin, flush=True)
+        outcome = self._wait(process, time_limit)
+        if outcome.ending != "done" or self.memory() > _RESTART_ABOVE_BYTES:
+            self.stop()
+        return outcome
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
+            process.wait()
+            assert process.stdin is not None
+            with suppress(OSError):
+                process.stdin.close()
+
+    def _running(self) -> "subprocess.Popen[str]":
+        if self._process is None or self._process.poll() is not None:
+            self.stop()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", str(self._script), str(os.getpid())],
+                env=self._environment or _with_our_libraries(),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                text=True,
+            )
+            self._answers = queue.SimpleQueue()
+            streams = (self._process.stdout, self._answers)
+            threading.Thread(target=_forward_lines, args=streams, daemon=True).start()
+        return self._process
+
+    def _wait(self, process: "subprocess.Popen[str]", time_limit: float) -> Outcome:
+        start = time.monotonic()
+        while not self.cancelled.is_set():
+            with suppress(queue.Empty):
+                line = self._answers.get(timeout=_POLL_SECONDS)
+                return _read(line) if line else _died(process.wait(), time.monotonic() - start)
+            seconds = time.monotonic() - start
+            if seconds > time_limit and self._answers.empty():
+                return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")
+            own, others = self.memory(), self._memory_of_others(self)
+            if own >= others and own + others > MEMORY_LIMIT_BYTES:
+                failure = f"the compiler was stopped at {own / 2**30:.1f} GB of memory"
+                return Outcome("out of memory", seconds, failure)
+        return Outcome("stopped", time.monotonic() - start, "the compile was cancelled")
+
+
+def _read(line: str) -> Outcome:
+    answer = json.loads(line)
+    if "error" in answer:
+        failure = f"the compiler refused it: {one_line(answer['error'])}"
+        return Outcome("refused", answer["seconds"], failure)
+    return Outcome("done", answer["seconds"], answer=answer)
+
+
+def _died(code: int, seconds: float) -> Outcome:
+    is_own_fault = -code in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+    ending: Ending = "crashed" if is_own_fault else "stopped"
+    return Outcome(ending, seconds, f"the compiler crashed (exit code {code})")
