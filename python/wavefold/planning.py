@@ -17,7 +17,7 @@ Progress = Callable[[str], None]
 DEFAULT_SOC = "SM8650"
 
 
-def _choice(what: str, typed: str, choices: list[str]) -> str:
+def one_of(what: str, typed: str, choices: list[str]) -> str:
     if typed.lower() not in choices:
         near = suggestion(typed, choices)
         raise InputError(f"unknown {what} '{typed}'; {near}choose from {listed(choices)}")
@@ -36,9 +36,9 @@ def make_options(
     """Check the user's choices, before any slow work. Raises InputError."""
     options = _core.Options()
     options.soc = _core.find_chip(soc).name
-    options.effort = _core.Effort[_choice("effort", effort, list(_core.Effort.__members__))]
+    options.effort = _core.Effort[one_of("effort", effort, list(_core.Effort.__members__))]
     precisions = list(_core.Precision.__members__)
-    options.precision = _core.Precision[_choice("precision", precision, precisions)]
+    options.precision = _core.Precision[one_of("precision", precision, precisions)]
     options.channels_last = channels_last
     options.keep_candidates = keep_candidates
     options.progress = progress or (lambda _: None)

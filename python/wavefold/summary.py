@@ -1,14 +1,12 @@
 """What `optimize` did, as typed data and as JSON. Knows no framework."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, TypeVar
 
 from wavefold import _core, qnn
 from wavefold.check.verdicts import Verification
-
-FORMAT_VERSION = 1
+from wavefold.text import to_json
 
 _Record = TypeVar("_Record")
 
@@ -111,7 +109,7 @@ class Summary:
     notes: list[str]
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+        return to_json(asdict(self))
 
     def __str__(self) -> str:
         from wavefold.summary_text import describe

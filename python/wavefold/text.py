@@ -1,8 +1,11 @@
 """Wording that messages and reports share."""
 
 import difflib
+import json
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+JSON_FORMAT_VERSION = 1
 
 
 def printable(text: str) -> str:
@@ -22,6 +25,10 @@ def wrapped(lines: Iterable[str]) -> str:
         )
         for line in lines
     )
+
+
+def to_json(report: Mapping[str, object]) -> str:
+    return json.dumps({"format_version": JSON_FORMAT_VERSION, **report}, indent=2) + "\n"
 
 
 def one_line(error: object, limit: int = 300) -> str:

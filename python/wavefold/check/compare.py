@@ -12,6 +12,7 @@ TOLERANCE = 1e-4
 ALLOWED_LOSS_DB: dict[Method, float] = {"real type": 0.5, "emulator": 1.0}
 LOWEST_MEANINGFUL_SNR_DB = 20.0
 _HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
+_SAME_SIGNAL_DB = 100.0
 _ASK_FOR_SAMPLE = "give a real input with --sample"
 
 _Signal = NDArray[np.float64]
@@ -71,10 +72,14 @@ def compare_snr(
     check = OutputCheck(output, method, "passed", detail, False, None, before, after)
     if reason := _shows_nothing(_signal(reference)):
         return replace(check, verdict="inconclusive", detail=reason)
+    if snr_db(original, result) > _SAME_SIGNAL_DB and method == "real type":
+        return check
     if before < LOWEST_MEANINGFUL_SNR_DB:
         detail += f"; the original is too poor to judge by, so {_ASK_FOR_SAMPLE}"
         return replace(check, verdict="inconclusive", detail=detail)
-    if after < before - ALLOWED_LOSS_DB[method]:
-        detail += f", more than {ALLOWED_LOSS_DB[method]} dB worse"
+    # Two equally good roundings of a short signal differ by chance: allow three deviations.
+    allowed = max(ALLOWED_LOSS_DB[method], 26 / math.sqrt(np.size(reference)))
+    if after < before - allowed:
+        detail += f", more than {allowed:.1f} dB worse"
         return replace(check, verdict="failed", detail=detail)
     return check

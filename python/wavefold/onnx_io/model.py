@@ -64,6 +64,19 @@ class Model:
         versions = (o.version for o in self.proto.opset_import if o.domain in ("", "ai.onnx"))
         return next(versions, 1)
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {entry.key: entry.value for entry in self.proto.metadata_props}
+
+    def set_metadata(self, key: str, value: str | None) -> None:
+        """Add, replace or, with None, remove one entry."""
+        entries = self.proto.metadata_props
+        for index in reversed(range(len(entries))):
+            if entries[index].key == key:
+                del entries[index]
+        if value is not None:
+            entries.add(key=key, value=value)
+
     def array(self, tensor: TensorProto) -> Array:
         """Read an initializer, without a copy if it is large."""
         if tensor.data_location != TensorProto.EXTERNAL:

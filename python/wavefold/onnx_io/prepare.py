@@ -46,7 +46,7 @@ def _require_known(flag: str, names: Collection[str], known: Collection[str]) ->
             )
 
 
-def cut_edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
+def _edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
     """Describe a tensor at which the model is cut."""
     if not facts[name].element:  # behind an op that ONNX does not know
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
@@ -63,8 +63,8 @@ def _cut(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Model:
     _require_known("--outputs", outputs, facts)
     part = keep_between(
         model,
-        [cut_edge(name, facts) for name in dict.fromkeys(inputs)],
-        [cut_edge(name, facts) for name in dict.fromkeys(outputs)] or model.proto.graph.output,
+        [_edge(name, facts) for name in dict.fromkeys(inputs)],
+        [_edge(name, facts) for name in dict.fromkeys(outputs)] or model.proto.graph.output,
     )
     if unused := [name for name in inputs if name not in {v.name for v in part.inputs}]:
         raise InputError(
@@ -155,7 +155,7 @@ def _describe_outputs(model: Model) -> None:
             value.type.CopyFrom(facts[value.name].info.type)
     inner = (v for v in graph.value_info if v.name in facts and facts[v.name].element)
     edges = {value.name for value in (*graph.input, *graph.output)}
-    replace_all(graph.value_info, (cut_edge(v.name, facts) for v in inner if v.name not in edges))
+    replace_all(graph.value_info, (_edge(v.name, facts) for v in inner if v.name not in edges))
 
 
 def prepare(
@@ -178,6 +178,21 @@ def prepare(
     if shapes or inputs or outputs:
         _describe_outputs(model)
     return model
+
+
+def upstream_of(model: Model, part: Model) -> Model:
+    """What computes the inputs of `part`, which was cut from `model`. Its shapes stay dynamic."""
+    own = {value.name for value in model.inputs}
+    edges = {value.name: value for value in part.inputs if value.name not in own}
+    if not edges:
+        raise InputError("nothing lies upstream for --rest to write; cut the model with --inputs")
+    rest = prepare(model, outputs=list(edges), allow_dynamic=True)
+    for value in rest.proto.graph.output:
+        if not value.type.tensor_type.HasField("shape"):  # ONNX's checker insists on a rank
+            tensor = edges[value.name].type.tensor_type
+            open_shape = [None] * len(tensor.shape.dim)
+            value.type.CopyFrom(helper.make_tensor_type_proto(tensor.elem_type, open_shape))
+    return rest
 
 
 def load_model(

@@ -161,7 +161,7 @@ def read_model(path: StrPath) -> Model:
         is_external = tensor.data_location == TensorProto.EXTERNAL
         if data is not None and (is_external or data.size >= SMALLEST_WEIGHT_BYTES):
             for typed in _TYPED_FIELDS:
-                tensor.ClearField(typed)  # type: ignore[arg-type]
+                tensor.ClearField(typed)
             model.store(tensor, data)
     for tensor in _nested_tensors(model.proto):
         data = _bytes_in(tensor, external)

@@ -3,6 +3,8 @@
 import importlib.util
 from pathlib import Path
 
+from wavefold.errors import InputError
+
 
 def library_folder() -> Path | None:
     """Where Qualcomm's wheel is installed. It does not exist for every system."""
@@ -12,3 +14,8 @@ def library_folder() -> Path | None:
 
 def is_installed() -> bool:
     return library_folder() is not None
+
+
+def require_installed(purpose: str, remedy: str) -> None:
+    if not is_installed():
+        raise InputError(f"{purpose} needs onnxruntime-qnn, which is not installed; {remedy}")

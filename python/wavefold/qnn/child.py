@@ -25,11 +25,10 @@ _GRACE_SECONDS = 10
 
 
 @cache
-def _devices() -> list[Any]:
+def qnn_devices() -> list[Any]:
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
-    ort.set_default_logger_severity(_VERBOSE)  # read once; a session can only ask for less
     ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
     return [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
 
@@ -38,12 +37,13 @@ def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
+    ort.set_default_logger_severity(_VERBOSE)  # the provider reads it once; a session asks for less
     options = ort.SessionOptions()
     options.log_severity_level = _VERBOSE if job.get("verbose") else _ERRORS
     for key, value in {**config, "session.record_ep_graph_assignment_info": "1"}.items():
         options.add_session_config_entry(key, value)
     # On x86 the provider lists the emulator as a CPU.
-    devices = sorted(_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
+    devices = sorted(qnn_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
     options.add_provider_for_devices(
         devices[:1],
         {
@@ -58,7 +58,7 @@ def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
     return ort.InferenceSession(job["model"], sess_options=options, enable_fallback=0)
 
 
-def _off_chip(session: Any) -> list[tuple[str, str]]:
+def off_chip_ops(session: Any) -> list[tuple[str, str]]:
     parts = session.get_provider_graph_assignment_info()
     on_cpu = (part for part in parts if part.ep_name == "CPUExecutionProvider")
     return [(node.name, node.op_type) for part in on_cpu for node in part.get_nodes()]
@@ -74,7 +74,7 @@ def _compile(job: Job) -> Job:
         "profiling_level": "optrace" if job["schematic"] else "basic",
         "profiling_file_path": str(Path("profile.csv").resolve()),
     }
-    return {"off_chip": _off_chip(_session(job, config, provider))}
+    return {"off_chip": off_chip_ops(_session(job, config, provider))}
 
 
 def _emulate(job: Job) -> Job:
@@ -84,7 +84,7 @@ def _emulate(job: Job) -> Job:
     with np.load("inputs.npz") as arrays:
         feeds = {name: arrays[f"arr_{index}"] for index, name in enumerate(job["inputs"])}
     np.savez("outputs.npz", *session.run(None, feeds))
-    return {"off_chip": _off_chip(session)}
+    return {"off_chip": off_chip_ops(session)}
 
 
 def _answer(job: Job, tasks: Tasks) -> Job:

@@ -1,0 +1,86 @@
+"""`wavefold demo`."""
+
+import argparse
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from wavefold.cli import arguments as shared
+from wavefold.cli.progress import show_progress
+from wavefold.planning import Progress
+from wavefold.text import wrapped
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from wavefold.summary import Summary
+
+_FORMS = ("1xw", "hx1")
+_LONG_STAGE_LENGTH = 200  # at the reported 12,800 its hx1 form does not finish compiling
+
+
+def add_parser(subparsers: shared.Subparsers) -> None:
+    about = "show two orientation gaps and remove them, with no download"
+    parser = subparsers.add_parser("demo", help=about, description=about)
+    parser.set_defaults(run=run)
+
+
+def _optimize(model: "ModelProto", label: str, progress: Progress) -> "Summary":
+    from wavefold.files import scratch_folder
+    from wavefold.optimizer import optimize
+
+    with scratch_folder() as folder:
+        (folder / "given.onnx").write_bytes(model.SerializeToString())
+        return optimize(
+            folder / "given.onnx",
+            folder / "optimized.onnx",
+            progress=lambda step: progress(f"{label}: {step}"),
+        )
+
+
+def _times(summary: "Summary") -> tuple[float, float]:
+    ranking = summary.ranking
+    if ranking and ranking.before.microseconds and ranking.after.microseconds:
+        return ranking.before.microseconds, ranking.after.microseconds
+    return summary.modelled_before_us, summary.modelled_after_us
+
+
+def _table(summaries: dict[str, "Summary"]) -> Iterator[str]:
+    yield f"  {'':4}{'as given':>12}{'optimized':>12}  check"
+    for form, summary in summaries.items():
+        before, after = _times(summary)
+        verdict = summary.check.verdict if summary.check else "left unchanged"
+        yield f"  {form:4}{before:9,.0f} us{after:9,.0f} us  {verdict}"
+    gaps = (max(pair) / min(pair) for pair in zip(*map(_times, summaries.values()), strict=True))
+    yield f"  {'gap':4}" + "".join(f"{gap:11.2f}x" for gap in gaps)
+    for form, summary in summaries.items():
+        second = summary.second_opinion
+        if second and second.speedup and second.speedup < 1:
+            yield (
+                f"  The estimate for {second.soc} disagrees: it calls the optimized {form} "
+                f"{1 / second.speedup:.1f}x slower."
+            )
+
+
+def run(_: argparse.Namespace) -> int:
+    from wavefold.networks import long_stage, short_chain
+
+    networks = {
+        "short_chain": ("eight wide convs on 200 samples", short_chain),
+        "long_stage": (
+            f"a vocoder stage on {_LONG_STAGE_LENGTH} samples",
+            lambda form: long_stage(form, _LONG_STAGE_LENGTH),
+        ),
+    }
+    print("Each network is built twice, with time along the width (1xw) and the height (hx1).")
+    for name, (about, build) in networks.items():
+        with show_progress() as progress:
+            summaries = {f: _optimize(build(f), f"{name} {f}", progress) for f in _FORMS}
+        print(f"\n{name}: {about}", wrapped(_table(summaries)), sep="\n", flush=True)
+    last = summaries[_FORMS[-1]]
+    source = "Qualcomm's compiler" if last.ranking else "wavefold's cost model"
+    closing = (
+        f"Times are estimates by {source} for {last.estimator}, which stands in for {last.soc}. "
+        "None was measured on a device."
+    )
+    print("", wrapped([closing, *last.notes]), sep="\n")
+    return 0

@@ -1,0 +1,82 @@
+"""`wavefold measure`."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wavefold.cli import arguments as shared
+from wavefold.cli.progress import show_progress
+from wavefold.errors import InputError
+from wavefold.text import counted, printable, to_json
+
+if TYPE_CHECKING:
+    from wavefold.measurer import Timing
+
+
+def add_parser(subparsers: shared.Subparsers) -> None:
+    about = "time models on this machine's NPU, and rank them"
+    parser = subparsers.add_parser("measure", help=about, description=about)
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help=".onnx files, or folders of them; the others are compared with the first",
+    )
+    parser.add_argument(
+        "--on", type=str.lower, choices=("npu", "cpu"), default="npu", help="(default: npu)"
+    )
+    parser.add_argument("--runs", type=int, default=50, help="timed runs of each (default: 50)")
+    shared.add_shape_and_cut(parser)
+    shared.add_sample(parser)
+    shared.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def _files(path: Path) -> list[Path]:
+    files = sorted(path.glob("*.onnx")) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"the folder '{path}' has no .onnx file; name one that does")
+    return files
+
+
+def _table(timings: "list[Timing]", on: str, runs: int) -> Iterator[str]:
+    from wavefold.check.compare import LOWEST_MEANINGFUL_SNR_DB
+
+    place = "NPU" if on == "npu" else "CPU, which says nothing of an NPU"
+    yield f"Measured on this machine's {place}: {counted(runs, 'run')} of each, in turns."
+    yield f"{'median (us)':>12}  {'10% to 90% of runs':>22}  {'speed-up':>8}  {'SNR (dB)':>8}  model"
+    for timing in timings:
+        spread = f"{timing.p10_us:,.0f} to {timing.p90_us:,.0f}"
+        times = f"{timing.median_us:12,.0f}  {spread:>22}  {timing.speedup:7.2f}x"
+        yield f"{times}  {timing.snr_db:8.1f}  {printable(timing.file)}"
+        if timing.ops_off_chip:
+            yield f"{'':14}{counted(timing.ops_off_chip, 'op')} ran on the CPU"
+        if timing.snr_db < LOWEST_MEANINGFUL_SNR_DB:
+            yield f"{'':14}its outputs differ from the first model's"
+    yield "Speed-up and SNR are against the first model named; 200 dB means equal outputs."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from wavefold.files import require_writable, write_text
+    from wavefold.measurer import find_npu, measure
+    from wavefold.onnx_io.pairs import load_alike
+
+    if arguments.runs < 1:
+        raise InputError(f"--runs is {arguments.runs}; give 1 or more")
+    paths = [file for path in arguments.models for file in _files(Path(path))]
+    models = load_alike(paths, **shared.shape_and_cut(arguments))
+    require_writable([arguments.json], [arguments.sample, *(f for m in models for f in m.files)])
+    npu = find_npu() if arguments.on == "npu" else None
+    with show_progress() as progress:
+        timings = measure(models, npu, arguments.runs, arguments.sample, progress)
+    print("\n".join(_table(timings, arguments.on, arguments.runs)))
+    if arguments.json:
+        report = {
+            "on": arguments.on,
+            "runs": arguments.runs,
+            "models": [asdict(t) for t in timings],
+        }
+        write_text(arguments.json, to_json(report))
+    return 0

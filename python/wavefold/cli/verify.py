@@ -1,0 +1,47 @@
+"""`wavefold verify`."""
+
+import argparse
+from dataclasses import asdict
+
+from wavefold.cli import arguments as shared
+from wavefold.text import to_json, wrapped
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
+
+
+def add_parser(subparsers: shared.Subparsers) -> None:
+    about = "check that two models compute the same thing"
+    parser = subparsers.add_parser("verify", help=about, description=about)
+    parser.add_argument("original", metavar="ORIGINAL")
+    parser.add_argument("result", metavar="RESULT")
+    parser.add_argument(
+        "--on",
+        type=str.lower,
+        choices=("cpu", "emulator"),
+        default="cpu",
+        help="emulator also compares their SNR on the emulated chip (default: cpu)",
+    )
+    shared.add_soc(parser)
+    shared.add_shape_and_cut(parser)
+    shared.add_sample(parser)
+    shared.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from wavefold.files import require_writable, write_text
+    from wavefold.verifier import verify
+
+    require_writable([arguments.json], [arguments.original, arguments.result, arguments.sample])
+    verification = verify(
+        arguments.original,
+        arguments.result,
+        on=arguments.on,
+        soc=arguments.soc,
+        sample=arguments.sample,
+        **shared.shape_and_cut(arguments),
+    )
+    print(wrapped(verification.lines()))
+    if arguments.json:
+        write_text(arguments.json, to_json(asdict(verification)))
+    return _EXIT_CODES[verification.verdict]

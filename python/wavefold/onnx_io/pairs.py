@@ -1,0 +1,72 @@
+"""Loads a model that is meant to stand in for another."""
+
+from collections.abc import Sequence
+
+from onnx import TensorProto, ValueInfoProto
+
+from wavefold.errors import InputError
+from wavefold.files import StrPath
+from wavefold.metadata import moved_axes_in
+from wavefold.onnx_io.model import Model
+from wavefold.onnx_io.nodes import fixed_shape
+from wavefold.onnx_io.prepare import Shapes, load_model, prepare, require_fixed_inputs
+from wavefold.summary import MovedAxes
+from wavefold.text import listed
+
+
+def moved_between(original: Model, other: Model) -> list[MovedAxes]:
+    """The inputs and outputs that --channels-last turned in `other`."""
+    already = moved_axes_in(original.metadata)
+    return [moved for moved in moved_axes_in(other.metadata) if moved not in already]
+
+
+def _pin_like(model: Model, other: Model) -> Model:
+    """Give the inputs that are still open the shapes that they have in `other`."""
+    turned = {
+        moved.tensor for moved in (*moved_between(model, other), *moved_between(other, model))
+    }
+    known = {value.name: fixed_shape(value) for value in other.inputs if value.name not in turned}
+    open_inputs = (value.name for value in model.inputs if fixed_shape(value) is None)
+    shapes = {name: shape for name in open_inputs if (shape := known.get(name))}
+    return prepare(model, shapes=shapes, allow_dynamic=True)
+
+
+def _signature(value: ValueInfoProto, order: Sequence[int] | None = None) -> str:
+    shape = fixed_shape(value) or []
+    if order and sorted(order) == list(range(len(shape))):
+        shape = [shape[axis] for axis in order]
+    return f"{TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()} {shape}"
+
+
+def _require_same_inputs(original: Model, other: Model) -> None:
+    orders = {moved.tensor: moved.permutation for moved in moved_between(original, other)}
+    expected = {v.name: _signature(v, orders.get(v.name)) for v in original.inputs}
+    for value in other.inputs:
+        if expected[value.name] != _signature(value):
+            raise InputError(
+                f"the input '{value.name}' is {expected[value.name]} in '{original.files[0]}' but "
+                f"{_signature(value)} in '{other.files[0]}'; compare models with the same inputs"
+            )
+
+
+def load_alike(
+    paths: Sequence[StrPath], shapes: Shapes | None, inputs: Sequence[str], outputs: Sequence[str]
+) -> list[Model]:
+    """Load models with the same inputs, all cut alike. `shapes` pins the first, and it the rest."""
+    first = load_model(paths[0], shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=True)
+    others = [load_model(p, inputs=inputs, outputs=outputs, allow_dynamic=True) for p in paths[1:]]
+    names = [value.name for value in first.inputs]
+    for other in others:
+        if set(names) != {value.name for value in other.inputs}:
+            raise InputError(
+                f"'{first.files[0]}' takes {listed(names)}, but '{other.files[0]}' takes "
+                f"{listed(value.name for value in other.inputs)}; if one is a part of the other, "
+                "give the --inputs and --outputs that cut it"
+            )
+        first = _pin_like(first, other)
+    require_fixed_inputs(first)
+    others = [_pin_like(other, first) for other in others]
+    for other in others:
+        require_fixed_inputs(other)
+        _require_same_inputs(first, other)
+    return [first, *others]

@@ -1,0 +1,162 @@
+"""`wavefold.optimize`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from wavefold import _core, metadata
+from wavefold.check.checker import Checker
+from wavefold.check.inputs import Sample
+from wavefold.check.verdicts import Verification
+from wavefold.errors import InputError, MismatchError
+from wavefold.files import StrPath, require_writable, staged
+from wavefold.onnx_io import Model, to_graph, to_model
+from wavefold.onnx_io.prepare import prepare, upstream_of
+from wavefold.onnx_io.read import read_model
+from wavefold.onnx_io.write import data_path, write_model
+from wavefold.planning import DEFAULT_SOC, Effort, Precision, Progress, make_options, plan
+from wavefold.summary import Candidate, Summary, summarize
+
+_CANDIDATES = 5
+
+
+def optimize(
+    model: StrPath,
+    output: StrPath,
+    *,
+    soc: str = DEFAULT_SOC,
+    effort: Effort = "normal",
+    precision: Precision = "fp16",
+    channels_last: bool = False,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    rest: StrPath | None = None,
+    keep_candidates: StrPath | None = None,
+    sample: Sample | None = None,
+    json: StrPath | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Rewrite the model in the file `model` into an exact and faster one, and write it to `output`.
+
+    Args:
+        soc: The chip, such as "SM8550" or "Snapdragon 8 Gen 3".
+        effort: "fast" plans with the cost model alone. The others rank plans with the compiler.
+        precision: How a float model will be quantized afterwards.
+        channels_last: Change the model's inputs and outputs to that layout.
+        shapes: A fixed shape for each input that lacks one.
+        inputs, outputs: Tensors at which to cut a part out of the model.
+        rest: A file for the model upstream of `inputs`.
+        keep_candidates: A folder for the best few plans, to time on a device.
+        sample: Real inputs for the check, by name or as an .npz file. Without it, seeded noise.
+        json: A file for the summary.
+        progress: Called with a line of text at each step.
+
+    Raises:
+        InputError: A file or an option is at fault. Nothing is written.
+        MismatchError: The result failed its check. Nothing is written.
+    """
+    options = make_options(
+        soc=soc,
+        effort=effort,
+        precision=precision,
+        channels_last=channels_last,
+        keep_candidates=_CANDIDATES if keep_candidates else 0,
+        progress=progress,
+    )
+    original = read_model(model)
+    sources = [*original.files, None if isinstance(sample, Mapping) else sample]
+    _require_destinations([output, rest], [json], keep_candidates, sources)
+    part = prepare(original, shapes=shapes, inputs=inputs, outputs=outputs)
+    is_whole = not (shapes or inputs or outputs)
+    if not is_whole:
+        part.set_metadata(metadata.WINDOWS, None)
+    upstream = upstream_of(original, part) if rest else None
+    checker = Checker(part, sample)
+
+    result = plan(to_graph(part), options, write=lambda graph: to_model(graph, part))
+    summary = summarize(result, options, check=None)
+    if result.changed:
+        options.progress("Checking the result")
+        optimized = to_model(result.graph, part)
+        check = _require_match(checker.check(optimized, summary.moved_axes))
+        summary = replace(summary, check=check, notes=[*summary.notes, *_notes(part, optimized)])
+    else:
+        optimized = original if is_whole else part
+
+    with ExitStack() as drafts:  # each file takes its place only once all of them are written
+
+        def draft(path: StrPath) -> Path:
+            return drafts.enter_context(staged(path))
+
+        write_model(_annotated(optimized, summary), draft(output))
+        del optimized
+        if rest and upstream:
+            write_model(upstream, draft(rest))
+        for index, candidate in enumerate(result.candidates if keep_candidates else ()):
+            options.progress(f"Checking candidate {index + 1}")
+            path = _candidate_path(keep_candidates or "", index)
+            path.parent.mkdir(exist_ok=True)
+            summary.candidates.append(_described(candidate, path))
+            write_model(_checked(candidate, part, checker, summary), draft(path))
+        if json:
+            draft(json).write_text(summary.to_json(), encoding="utf-8")
+    return summary
+
+
+def _candidate_path(folder: StrPath, index: int) -> Path:
+    return Path(folder, f"candidate_{index + 1}.onnx")
+
+
+def _require_destinations(
+    models: list[StrPath | None],
+    reports: list[StrPath | None],
+    candidates: StrPath | None,
+    sources: list[StrPath | None],
+) -> None:
+    if candidates and Path(candidates).is_dir():
+        models = [*models, *(_candidate_path(candidates, index) for index in range(_CANDIDATES))]
+    elif candidates and Path(candidates).exists():
+        raise InputError(f"'{candidates}' is a file; give --keep-candidates a folder")
+    elif candidates:
+        reports = [*reports, candidates]
+    require_writable([*models, *reports], sources)
+    require_writable([*(data_path(path) for path in models if path), *reports], sources)
+
+
+def _require_match(check: Verification) -> Verification:
+    if check.verdict == "failed":
+        raise MismatchError(
+            f"the result differs from the original, so nothing was written: "
+            f"{check.lines()[1].strip()}. This is a bug in wavefold; please report it"
+        )
+    return check
+
+
+def _notes(part: Model, optimized: Model) -> list[str]:
+    if len(part.proto.graph.input) > len(part.inputs) == len(optimized.proto.graph.input):
+        return ["Weights that the file also listed as inputs are now constants only."]
+    return []
+
+
+def _annotated(model: Model, summary: Summary) -> Model:
+    model = model.copy()
+    if summary.moved_axes:
+        model.set_metadata(metadata.MOVED_AXES, metadata.encode(summary.moved_axes))
+    # An earlier run saw the time axis before it was folded, and knew it better.
+    if summary.moved_axes or metadata.WINDOWS not in model.metadata:
+        windows = metadata.encode(summary.windows) if summary.windows else None
+        model.set_metadata(metadata.WINDOWS, windows)
+    return model
+
+
+def _described(candidate: _core.Candidate, path: Path) -> Candidate:
+    second = candidate.second_opinion_microseconds
+    return Candidate(str(path), candidate.plan, candidate.microseconds, second)
+
+
+def _checked(candidate: _core.Candidate, part: Model, checker: Checker, summary: Summary) -> Model:
+    model = to_model(candidate.graph, part)
+    _require_match(checker.check(model, summary.moved_axes))
+    return _annotated(model, summary)
