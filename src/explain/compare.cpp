@@ -1,0 +1,145 @@
+#include "explain/compare.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "explain/causes.h"
+#include "explain/words.h"
+
+namespace wavefold {
+namespace {
+
+constexpr std::size_t kMostDifferences = 2;
+constexpr double kLeastGapShare = 0.1;
+
+using Partners = std::vector<std::optional<std::size_t>>;
+
+/// Pairs the layers that are still single and have equal keys, in order.
+template <typename Key>
+void pair_by(const Report& first, const Report& second, Partners& partners, Key key) {
+  std::vector<bool> taken(second.layers.size());
+  for (const auto& partner : partners) {
+    if (partner) taken[*partner] = true;
+  }
+  std::map<std::invoke_result_t<Key, LayerReport>, std::deque<std::size_t>> singles;
+  for (std::size_t at = 0; at < second.layers.size(); ++at) {
+    if (!taken[at]) singles[key(second.layers[at])].push_back(at);
+  }
+  for (std::size_t at = 0; at < first.layers.size(); ++at) {
+    auto& candidates = singles[key(first.layers[at])];
+    if (partners[at] || candidates.empty()) continue;
+    partners[at] = candidates.front();
+    candidates.pop_front();
+  }
+}
+
+/// Each layer's time. A fused layer's goes to the layer that does its work.
+std::vector<double> times_of(const Report& report, double microseconds) {
+  std::unordered_map<std::string_view, std::size_t> positions;
+  for (std::size_t at = 0; at < report.layers.size(); ++at) positions[report.layers[at].name] = at;
+  std::vector<double> times(report.layers.size());
+  for (std::size_t at = 0; at < report.layers.size(); ++at) {
+    const auto host = positions.find(report.layers[at].fused_into);
+    times[host == positions.end() ? at : host->second] +=
+        report.layers[at].cost_share * microseconds;
+  }
+  return times;
+}
+
+struct Pair {
+  const LayerReport* first;
+  const LayerReport* second;
+  double gap;  ///< What the slower model spends more on it.
+};
+
+std::string describe(const std::vector<Pair>& pairs, const Pair& example,
+                     const LayerReport* Pair::* side) {
+  std::vector<Pieces> pieces;
+  Traffic traffic;
+  for (const Pair& pair : pairs) {
+    const LayerReport& layer = *(pair.*side);
+    traffic += layer.traffic;
+    if (layer.tile_fill) pieces.insert(pieces.end(), layer.pieces.begin(), layer.pieces.end());
+  }
+  const std::string& layout = (example.*side)->layout;
+  std::string text = layout.empty() ? "no op of its own" : layout;
+  if (const auto fill = tile_fill(pieces)) text += "; tiles " + words::percent(*fill) + " full";
+  if (traffic.ops == 0) return text;
+  return text + "; " + words::counted(traffic.ops, "op") + ", " + words::bytes(traffic.dram_bytes) +
+         " of DRAM traffic";
+}
+
+Difference difference_of(std::vector<Pair> pairs, bool first_is_slower) {
+  std::ranges::stable_sort(pairs, std::greater<>(), &Pair::gap);
+  const auto in_both = std::ranges::find_if(
+      pairs, [](const Pair& pair) { return pair.first->tile_fill && pair.second->tile_fill; });
+  const Pair& example = in_both == pairs.end() ? pairs.front() : *in_both;
+  Difference difference{.first = describe(pairs, example, &Pair::first),
+                        .second = describe(pairs, example, &Pair::second)};
+  for (const Pair& pair : pairs) {
+    difference.layers.push_back(pair.first->name);
+    difference.gap_share += pair.gap;
+  }
+  const Form slower = (first_is_slower ? example.first : example.second)->form;
+  const Form faster = (first_is_slower ? example.second : example.first)->form;
+  difference.cause = sentence_for(slower);
+  if (faster != slower && !sentence_for(faster).empty()) {
+    difference.cause += (difference.cause.empty() ? "" : " ") + std::string(sentence_for(faster));
+  }
+  return difference;
+}
+
+bool divided_alike(const LayerReport& first, const LayerReport& second) {
+  return first.layout == second.layout &&
+         std::ranges::equal(first.pieces, second.pieces, [](const Pieces& a, const Pieces& b) {
+           return a.count == b.count && a.dims == b.dims && a.kernel == b.kernel;
+         });
+}
+
+}  // namespace
+
+std::vector<LayerMatch> match_layers(const Report& first, const Report& second) {
+  Partners partners(first.layers.size());
+  pair_by(first, second, partners, [](const LayerReport& layer) { return layer.name; });
+  pair_by(first, second, partners, [](const LayerReport& layer) {
+    return std::tuple(layer.op, layer.macs, element_count(layer.shape));
+  });
+  std::vector<LayerMatch> matches;
+  std::vector<bool> taken(second.layers.size());
+  for (std::size_t at = 0; at < partners.size(); ++at) {
+    matches.emplace_back(at, partners[at]);
+    if (partners[at]) taken[*partners[at]] = true;
+  }
+  for (std::size_t at = 0; at < taken.size(); ++at) {
+    if (!taken[at]) matches.emplace_back(std::nullopt, at);
+  }
+  return matches;
+}
+
+std::vector<Difference> differences(const Report& first, const Report& second,
+                                    double first_microseconds, double second_microseconds) {
+  const double gap = first_microseconds - second_microseconds;
+  if (gap == 0) return {};
+  const std::vector<double> first_times = times_of(first, first_microseconds);
+  const std::vector<double> second_times = times_of(second, second_microseconds);
+  std::map<Form, std::vector<Pair>> by_slower_form;
+  for (const auto& [a, b] : match_layers(first, second)) {
+    if (!a || !b || divided_alike(first.layers[*a], second.layers[*b])) continue;
+    const Pair pair{&first.layers[*a], &second.layers[*b],
+                    (first_times[*a] - second_times[*b]) / gap};
+    by_slower_form[(gap > 0 ? pair.first : pair.second)->form].push_back(pair);
+  }
+  std::vector<Difference> found;
+  for (auto& [form, pairs] : by_slower_form) {
+    Difference difference = difference_of(std::move(pairs), gap > 0);
+    if (difference.gap_share < kLeastGapShare) continue;
+    difference.gap_share = std::min(difference.gap_share, 1.0);
+    found.push_back(std::move(difference));
+  }
+  std::ranges::stable_sort(found, std::greater<>(), &Difference::gap_share);
+  found.resize(std::min(found.size(), kMostDifferences));
+  return found;
+}
+
+}  // namespace wavefold

@@ -1,0 +1,190 @@
+#include "explain/findings.h"
+
+#include <algorithm>
+#include <set>
+
+#include "explain/causes.h"
+#include "explain/remedies.h"
+#include "explain/words.h"
+
+namespace wavefold {
+namespace {
+
+constexpr std::size_t kMostFindings = 6;
+constexpr double kLeastWeight = 0.02;
+constexpr double kSpillWaste = 0.2;
+constexpr double kEdgeWaste = 0.4;
+
+using Sites = std::vector<const Site*>;
+
+std::vector<std::string> layers_of(const Sites& sites) {
+  std::vector<std::string> layers;
+  std::set<std::string_view> seen;
+  for (const Site* site : sites) {
+    if (seen.insert(site->layer).second) layers.push_back(site->layer);
+  }
+  return layers;
+}
+
+/// ", mostly in the 32-channel stage", if one of several stages holds most of the weight.
+std::string where(const Profile& profile, const Sites& sites) {
+  std::vector<double> weights(profile.stages.size());
+  double total = 0;
+  for (const Site* site : sites) {
+    if (site->stage >= 0) weights[site->stage] += site->weight;
+    total += site->weight;
+  }
+  const auto heaviest = std::ranges::max_element(weights);
+  if (weights.size() < 2 || *heaviest <= total / 2) return "";
+  const auto position = static_cast<std::int32_t>(heaviest - weights.begin());
+  const StageReport& stage = profile.stages[position];
+  const bool only = std::ranges::count(sites, position, &Site::stage) == std::ssize(sites);
+  const bool by_channels =
+      std::ranges::count(profile.stages, stage.channels, &StageReport::channels) == 1;
+  return std::string(only ? ", in" : ", mostly in") +
+         (by_channels ? " the " + words::number(stage.channels) + "-channel stage"
+                      : " the stage of " + words::counted(stage.length, "sample"));
+}
+
+std::string shares_of(const Profile& profile, const Traffic& traffic) {
+  const Traffic& total = profile.tiling.total;
+  return words::counted(traffic.ops, "op") + " (" + words::percent(share(traffic.ops, total.ops)) +
+         " of all) and " + words::percent(share(traffic.dram_bytes, total.dram_bytes)) +
+         " of the DRAM traffic";
+}
+
+std::string evidence_of(const Profile& profile, const Sites& sites) {
+  std::vector<Pieces> pieces;
+  Traffic traffic;
+  Index count = 0;
+  double cost = 0;
+  for (const Site* site : sites) {
+    pieces.insert(pieces.end(), site->tiling->pieces.begin(), site->tiling->pieces.end());
+    traffic += site->tiling->traffic;
+    cost += profile.cost_share(*site);
+  }
+  for (const Pieces& group : pieces) count += group.count;
+  const Site& heaviest = *sites.front();
+  const Pieces& main = heaviest.tiling->pieces.front();
+  const std::optional<double> fill = heaviest.tiling->computes ? tile_fill(pieces) : std::nullopt;
+  const std::string tiles = fill ? ", in tiles that are " + words::percent(*fill) + " full" : "";
+  const std::string modelled = words::percent(cost) + " of the modelled cost.";
+  if (!profile.tiling.compiled) {
+    return "Expected from the shapes, not compiled: " + words::counted(count, "piece") +
+           " or more" + tiles + "; the heaviest layer as " + layout_in_words(heaviest) + ". " +
+           "That is " + modelled;
+  }
+  return words::counted(count, "piece") + tiles + ". The heaviest layer" +
+         (fill ? ", " + layout_in_words(heaviest) + "," : "") + " runs as " +
+         words::counted(main.count, "piece") + " of " + words::piece_shape(main.dims) + " on " +
+         main.kernel + ". With the data movement around them: " + shares_of(profile, traffic) +
+         "; " + modelled;
+}
+
+std::optional<Finding> layer_finding(const Profile& profile, const Cause& cause) {
+  Sites sites;
+  double weight = 0;
+  for (const Site& site : profile.sites) {
+    if (!cause.shows_in(site)) continue;
+    sites.push_back(&site);
+    weight += site.weight * cause.waste;
+  }
+  if (sites.empty()) return std::nullopt;
+  std::ranges::stable_sort(sites, std::greater<>(), &Site::weight);
+  return Finding{.kind = std::string(cause.kind),
+                 .title = std::string(cause.title) + where(profile, sites),
+                 .layers = layers_of(sites),
+                 .evidence = evidence_of(profile, sites),
+                 .cause = std::string(cause.sentence),
+                 .weight = weight};
+}
+
+std::optional<Finding> spill_finding(const Profile& profile) {
+  const Traffic& total = profile.tiling.total;
+  const auto spilled = [](const Site* site) { return site->tiling->traffic.spill_bytes; };
+  Sites sites;
+  for (const Site& site : profile.sites) {
+    if (spilled(&site) > total.spill_bytes / 100) sites.push_back(&site);
+  }
+  const Index vtcm_bytes = Index{profile.estimator.vtcm_mb} << 20;
+  if (sites.empty() || total.spill_bytes < vtcm_bytes / 4) return std::nullopt;
+  std::ranges::stable_sort(sites, std::greater<>(), spilled);
+  return Finding{.kind = "spills",
+                 .title = "Activations spill to DRAM" + where(profile, sites),
+                 .layers = layers_of(sites),
+                 .evidence = words::bytes(total.spill_bytes) + " of the " +
+                             words::bytes(total.dram_bytes) +
+                             " of DRAM traffic is activations that leave the chip and come back.",
+                 .cause = "The live tensors, with their tiles' padding, outgrow the " +
+                          words::number(profile.estimator.vtcm_mb) +
+                          " MB of on-chip memory; from there on, time grows faster than length.",
+                 .weight = kSpillWaste * share(total.spill_bytes, total.dram_bytes)};
+}
+
+std::optional<Finding> edge_finding(const Profile& profile) {
+  Finding finding{.kind = "graph_edges",
+                  .title = "Inputs and outputs change layout",
+                  .cause =
+                      "The chip works channel-last, so each channel-first input and output is "
+                      "transposed on its way in or out.",
+                  .remedy =
+                      "Keeps the model's inputs and outputs as they are. With --channels-last it "
+                      "changes them to the chip's layout, if you can feed that."};
+  Traffic traffic;
+  for (const auto& [name, edge] : {std::pair(kInputsLine, &profile.tiling.inputs),
+                                   std::pair(kOutputsLine, &profile.tiling.outputs)}) {
+    const auto transposes = [](const Pieces& group) { return group.kernel.starts_with("Transp"); };
+    if (std::ranges::none_of(edge->pieces, transposes)) continue;
+    finding.layers.emplace_back(name);
+    traffic += edge->traffic;
+  }
+  if (finding.layers.empty()) return std::nullopt;
+  finding.evidence = "Loading, converting and transposing them takes " +
+                     shares_of(profile, traffic) + ", and writes " +
+                     words::bytes(traffic.written_bytes) + " with the padding.";
+  finding.weight = kEdgeWaste * profile.activity(traffic);
+  return finding;
+}
+
+std::optional<Finding> cpu_finding(const std::vector<CpuOp>& cpu_ops) {
+  if (cpu_ops.empty()) return std::nullopt;
+  std::vector<std::string> layers;
+  std::set<std::string> ops;
+  for (const CpuOp& op : cpu_ops) {
+    layers.push_back(op.layer);
+    ops.insert(op.op);
+  }
+  return Finding{.kind = "cpu",
+                 .title = "Ops that would run on the CPU",
+                 .layers = layers,
+                 .evidence = "The runtime keeps " + words::counted(std::ssize(cpu_ops), "op") +
+                             " off the HTP: " + words::listed({ops.begin(), ops.end()}) + ".",
+                 .cause =
+                     "Each one splits the graph, so tensors cross to the CPU and back, and the "
+                     "estimate leaves out its time.",
+                 .weight = 1};
+}
+
+}  // namespace
+
+std::vector<Finding> findings_of(const Profile& profile, const std::string& soc,
+                                 const std::vector<CpuOp>& cpu_ops) {
+  std::vector<Finding> findings;
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding && finding->weight >= kLeastWeight) findings.push_back(std::move(*finding));
+  };
+  add(cpu_finding(cpu_ops));
+  for (const Cause& cause : layer_causes()) add(layer_finding(profile, cause));
+  add(spill_finding(profile));
+  add(edge_finding(profile));
+  std::ranges::stable_sort(findings, std::greater<>(), &Finding::weight);
+  findings.resize(std::min(findings.size(), kMostFindings));
+  if (findings.empty()) return findings;
+  const Remedies remedies(profile, soc);
+  for (Finding& finding : findings) {
+    if (finding.remedy.empty()) finding.remedy = remedies.for_layers(finding.layers);
+  }
+  return findings;
+}
+
+}  // namespace wavefold

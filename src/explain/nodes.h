@@ -1,0 +1,58 @@
+// The questions that a report asks about a node of the user's graph.
+#pragma once
+
+#include "htp/schematic.h"
+
+namespace wavefold {
+
+/// The user's layer behind a name, which may be one that wavefold wrote.
+std::string source_layer(const std::string& name);
+
+class NodeView {
+ public:
+  NodeView(const Graph& graph, const Links& links, std::int32_t index)
+      : graph_(&graph), links_(&links), index_(index) {}
+
+  [[nodiscard]] const Node& node() const { return graph_->nodes[index_]; }
+  [[nodiscard]] bool is(std::string_view op) const { return is_op(node(), op); }
+  [[nodiscard]] bool is_conv() const { return is("Conv") || is("ConvTranspose"); }
+  [[nodiscard]] bool is_elementwise() const;
+
+  /// Whether it only prepares a weight.
+  [[nodiscard]] bool is_constant() const;
+  /// Whether wavefold wrote it.
+  [[nodiscard]] bool is_rewritten() const;
+  /// The user's layer, also in a model that wavefold wrote. A QuantizeLinear or DequantizeLinear
+  /// belongs to the layer that it serves.
+  [[nodiscard]] std::string layer() const;
+
+  /// Null when unknown.
+  [[nodiscard]] const Shape* input_shape(std::size_t position) const;
+  [[nodiscard]] const Shape* output_shape() const;
+  /// The output, taken as channel-first with one or two spatial axes.
+  [[nodiscard]] std::optional<Dims> channel_last_dims() const;
+
+  /// Of a conv: each is the product over the spatial axes.
+  [[nodiscard]] Index kernel() const;
+  [[nodiscard]] Index stride() const;
+  [[nodiscard]] Index dilation() const;
+
+  /// Leaves out the zeros in weights that wavefold built.
+  [[nodiscard]] Index useful_macs() const;
+  [[nodiscard]] bool steps_backwards() const;
+
+  /// The neighbours, looking through quantization.
+  [[nodiscard]] std::optional<NodeView> producer(std::size_t position) const;
+  [[nodiscard]] std::optional<NodeView> first_reader() const;
+
+ private:
+  [[nodiscard]] const Tensor* input(std::size_t position) const;
+  [[nodiscard]] bool is_quantization() const;
+  [[nodiscard]] double nonzero_share_of_weights() const;
+
+  const Graph* graph_;
+  const Links* links_;
+  std::int32_t index_;
+};
+
+}  // namespace wavefold

@@ -1,0 +1,51 @@
+// A graph with everything that is known about each node's work.
+#pragma once
+
+#include "explain/nodes.h"
+#include "explain/report.h"
+
+namespace wavefold {
+
+/// A node that runs.
+struct Site {
+  NodeView node;
+  const NodeTiling* tiling;
+  std::string layer;
+  double microseconds = 0;  ///< By the cost model.
+  double weight = 0;        ///< Its share of the graph's work, by the cost model and the schematic.
+  std::int32_t stage = -1;
+};
+
+class Profile {
+ public:
+  Profile(const Graph& graph, const Target& estimator, std::span<const Schematic> schematics);
+  Profile(const Profile&) = delete;
+  Profile& operator=(const Profile&) = delete;
+
+  [[nodiscard]] NodeView node(std::int32_t index) const { return {graph, links, index}; }
+  [[nodiscard]] double cost_share(const Site& site) const;
+  /// The mean of its shares of the ops and of the bytes written.
+  [[nodiscard]] double activity(const Traffic& traffic) const;
+
+  const Graph& graph;
+  Target estimator;
+  Links links;
+  Tiling tiling;
+  std::vector<Site> sites;
+  std::vector<StageReport> stages;
+  double microseconds = 0;
+
+ private:
+  void find_stages();
+};
+
+/// `part / whole`, or 0 of nothing.
+template <typename T>
+double share(T part, T whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+/// "25 strips of 8"
+std::string layout_in_words(const Site& site);
+
+}  // namespace wavefold

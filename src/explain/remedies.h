@@ -1,0 +1,30 @@
+// What `optimize` would do about some layers, or why it cannot.
+#pragma once
+
+#include <unordered_map>
+
+#include "explain/profile.h"
+
+namespace wavefold {
+
+class Remedies {
+ public:
+  /// Plans the graph with the cost model alone.
+  Remedies(const Profile& profile, const std::string& soc);
+
+  /// `layers` has the heaviest first.
+  [[nodiscard]] std::string for_layers(const std::vector<std::string>& layers) const;
+
+ private:
+  struct Outcome {
+    double before = 0;  ///< Modelled microseconds.
+    double after = 0;
+    const RegionReport* region = nullptr;
+    const Refusal* refusal = nullptr;
+  };
+
+  Result result_;
+  std::unordered_map<std::string, Outcome> outcomes_;
+};
+
+}  // namespace wavefold

@@ -1,0 +1,63 @@
+// Why a graph is slow: where its work goes, layer by layer, and the findings that matter most.
+#pragma once
+
+#include "explain/tiling.h"
+
+namespace wavefold {
+
+struct LayerReport {
+  std::string name;
+  std::string op;  ///< Empty on the lines for the graph's edges and for what is unattributed.
+  Shape shape;
+  Form form = Form::None;
+  std::string layout;  ///< In words: "8 rows of 25 with halos".
+  std::vector<Pieces> pieces;
+  std::optional<double> tile_fill;
+  std::string fused_into;
+  Index macs = 0;
+  Traffic traffic;
+  double cost_share = 0;  ///< By wavefold's cost model.
+};
+
+/// The layers that work at one length.
+struct StageReport {
+  Index channels = 0;
+  Index length = 0;
+  Traffic traffic;
+  double cost_share = 0;
+};
+
+struct Finding {
+  std::string kind;
+  std::string title;
+  std::vector<std::string> layers;  ///< Heaviest first.
+  std::string evidence;
+  std::string cause;
+  std::string remedy;
+  double weight = 0;  ///< Ranks the findings of one report.
+};
+
+/// A node that the runtime would leave to the CPU.
+struct CpuOp {
+  std::string layer;
+  std::string op;
+  std::string reason;
+};
+
+struct Report {
+  bool compiled = false;
+  double modelled_microseconds = 0;
+  Index macs = 0;
+  Traffic traffic;
+  std::vector<Finding> findings;    ///< Heaviest first.
+  std::vector<StageReport> stages;  ///< In the graph's order, as are the layers.
+  std::vector<LayerReport> layers;
+  std::vector<CpuOp> cpu_ops;
+};
+
+/// `schematics` and `cpu_ops` come from a compile of with_traceable_names(graph), so a CpuOp's
+/// layer arrives as a traceable name. With no schematic, shapes and the cost model explain alone.
+Report explain(const Graph& graph, const std::string& soc, std::span<const Schematic> schematics,
+               std::vector<CpuOp> cpu_ops = {});
+
+}  // namespace wavefold
