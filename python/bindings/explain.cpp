@@ -124,7 +124,8 @@ void bind_explain(nb::module_& module) {
   module.def(
       "read_schematic",
       [](const nb::bytes& text) { return read_schematic({text.c_str(), text.size()}); }, "text"_a);
-  module.def("with_traceable_names", &with_traceable_names, "graph"_a);
+  module.attr("PEAK_MACS_PER_MICROSECOND") = kPeakMacsPerMicrosecond;
+  module.def("traceable_name", &traceable_name, "node"_a);
   module.def(
       "explain",
       [](const Graph& graph, const std::string& soc, const std::vector<Schematic>& schematics,

@@ -5,6 +5,9 @@
 
 namespace wavefold {
 
+/// The matrix unit's published fp16 peak on Hexagon v75 (arXiv 2509.23324).
+inline constexpr double kPeakMacsPerMicrosecond = 6e6;
+
 struct LayerReport {
   std::string name;
   std::string op;  ///< Empty on the lines for the graph's edges and for what is unattributed.
@@ -55,7 +58,7 @@ struct Report {
   std::vector<CpuOp> cpu_ops;
 };
 
-/// `schematics` and `cpu_ops` come from a compile of with_traceable_names(graph), so a CpuOp's
+/// `schematics` and `cpu_ops` come from a compile under traceable names, so a CpuOp's
 /// layer arrives as a traceable name. With no schematic, shapes and the cost model explain alone.
 Report explain(const Graph& graph, const std::string& soc, std::span<const Schematic> schematics,
                std::vector<CpuOp> cpu_ops = {});

@@ -63,14 +63,14 @@ struct Tiling {
 /// The share of the pieces' tiles that holds samples. None if no piece is in tiles.
 std::optional<double> tile_fill(const std::vector<Pieces>& pieces);
 
-/// The graph to compile. The front end decorates, merges and repeats names, so each node is named
-/// after its index instead.
-Graph with_traceable_names(Graph graph);
+/// The name to compile a node under. The front end decorates and merges names, so the user's own
+/// could not be told apart afterwards.
+std::string traceable_name(std::size_t node);
 
 /// The node that a name from the front end belongs to, or -1.
 std::int32_t traced_node(std::string_view name, const Graph& graph);
 
-/// From the schematics of with_traceable_names(graph), one for each part that is on the chip.
+/// From a compile under traceable names, which has a schematic for each part on the chip.
 Tiling trace_tiling(const Graph& graph, std::span<const Schematic> schematics);
 
 /// From shapes alone, for a graph that was not compiled.

@@ -227,11 +227,8 @@ void sort_pieces(NodeTiling& tiling) {
 
 }  // namespace
 
-Graph with_traceable_names(Graph graph) {
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    graph.nodes[index].name = std::string(kNamePrefix) + std::to_string(index) + "_";
-  }
-  return graph;
+std::string traceable_name(std::size_t node) {
+  return std::string(kNamePrefix) + std::to_string(node) + "_";
 }
 
 std::int32_t traced_node(std::string_view name, const Graph& graph) {

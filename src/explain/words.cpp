@@ -16,7 +16,7 @@ std::string counted(Index count, std::string_view noun) {
 }
 
 std::string percent(double share) {
-  return share > 0 && share < 0.005 ? "under 1%" : number(std::llround(100 * share)) + "%";
+  return share > 0 && share < 0.005 ? "under 1%" : number(std::llrint(100 * share)) + "%";
 }
 
 std::string bytes(Index count) {

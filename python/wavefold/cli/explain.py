@@ -1,0 +1,47 @@
+"""`wavefold explain`."""
+
+import argparse
+
+from wavefold.cli import arguments as shared
+from wavefold.cli.progress import show_progress
+from wavefold.report.records import DEFAULT_TIME_LIMIT
+from wavefold.text import printable
+
+
+def add_parser(subparsers: shared.Subparsers) -> None:
+    about = "show why a model is slow, or why two forms of it differ"
+    parser = subparsers.add_parser("explain", help=about, description=about)
+    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    parser.add_argument("other", metavar="OTHER", nargs="?", help="a model to compare it with")
+    shared.add_soc(parser)
+    shared.add_shape_and_cut(parser)
+    parser.add_argument("--html", metavar="FILE", help="also write the report as one web page")
+    shared.add_json(parser)
+    parser.add_argument(
+        "--time-limit",
+        type=float,
+        default=DEFAULT_TIME_LIMIT,
+        metavar="SECONDS",
+        help="for each compile; after it, the cost model explains (default: %(default).0f)",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from wavefold.report.from_onnx import explain
+
+    with show_progress() as progress:
+        explanation = explain(
+            arguments.model,
+            arguments.other,
+            soc=arguments.soc,
+            html=arguments.html,
+            json=arguments.json,
+            time_limit=arguments.time_limit,
+            progress=progress,
+            **shared.shape_and_cut(arguments),
+        )
+    print(explanation)
+    for path in filter(None, (arguments.html, arguments.json)):
+        print(f"Wrote {printable(path)}")
+    return 0

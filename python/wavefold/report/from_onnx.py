@@ -1,0 +1,106 @@
+"""`wavefold.explain`, for ONNX files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from wavefold import _core
+from wavefold.files import StrPath, require_writable
+from wavefold.onnx_io import Model, load_model, to_graph, to_model
+from wavefold.onnx_io.prepare import require_fixed_inputs
+from wavefold.planning import DEFAULT_SOC, Progress
+from wavefold.report import records
+from wavefold.report.build import (
+    Subject,
+    explain_graphs,
+    record_of,
+    write_files,
+)
+
+
+def subject_of(name: str, graph: _core.Graph, source: Model) -> Subject:
+    """`graph` is `source` as the core sees it, or a rewrite of that."""
+    return Subject(name, graph, partial(to_model, source=source))
+
+
+def _window(cut: _core.Cut, model: Model) -> list[int]:
+    """The cut's window, with any size that the model has already fixed."""
+    for value in model.inputs:
+        dims = value.type.tensor_type.shape.dim
+        if value.name == cut.input and len(dims) == len(cut.shape):
+            return [max(d.dim_value, 0) or size for d, size in zip(dims, cut.shape, strict=True)]
+    return cut.shape
+
+
+def _option(flag: str, values: Sequence[str]) -> list[str]:
+    if any(value.startswith("-") for value in values):
+        return [f"{flag}={value}" for value in values]
+    return [flag, *values]
+
+
+def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
+    shape = _window(cut, model)
+    command = ["wavefold", "optimize", os.fspath(path), "-o", f"{Path(path).stem}.region.onnx"]
+    if soc != DEFAULT_SOC:
+        command += ["--soc", soc]
+    command += _option("--inputs", [cut.input]) + _option("--outputs", cut.outputs)
+    command += _option("--shape", [f"{cut.input}={','.join(map(str, shape))}"])
+    return record_of(records.Cut, cut, shape=shape, command=command)
+
+
+def _regions(
+    path: StrPath, model: Model, cuts: Sequence[_core.Cut], chip: _core.Chip
+) -> records.Explanation:
+    report = records.ModelReport(
+        Path(path).name,
+        "the HTP needs fixed shapes, and some of this model's are known only when it runs",
+        cuts=[_cut(cut, model, path, chip.name) for cut in cuts],
+    )
+    return records.Explanation(chip.name, chip.estimator.soc, [report])
+
+
+def display_names(paths: Sequence[StrPath]) -> list[str]:
+    """The files' names, with their folders if that is all that tells them apart."""
+    names = [Path(path).name for path in paths]
+    return names if len(set(names)) == len(names) else [os.fspath(path) for path in paths]
+
+
+def explain(
+    model: StrPath,
+    other: StrPath | None = None,
+    *,
+    soc: str = DEFAULT_SOC,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    html: StrPath | None = None,
+    json: StrPath | None = None,
+    time_limit: float = records.DEFAULT_TIME_LIMIT,
+    progress: Progress | None = None,
+) -> records.Explanation:
+    """Show why a model is slow on the HTP or, given `other`, why the two differ.
+
+    `shapes`, `inputs` and `outputs` pin and cut both models, as in `optimize`. `html` and `json`
+    name files to write. A compile that takes more than `time_limit` seconds is given up, and the
+    cost model explains instead. For one model whose shapes are not fixed, the report lists the
+    regions that can be cut out of it. Raises InputError for anything that the caller must mend.
+    """
+    chip = _core.find_chip(soc)
+    paths = [model] if other is None else [model, other]
+    require_writable([html, json], paths)
+    is_whole = other is None and not inputs
+    models = [
+        load_model(path, shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=is_whole)
+        for path in paths
+    ]
+    require_writable([html, json], [file for each in models for file in each.files])
+    graphs = [to_graph(each) for each in models]
+    if is_whole and (cuts := _core.convolution_cuts(graphs[0])):
+        explanation = _regions(model, models[0], cuts, chip)
+    else:
+        require_fixed_inputs(models[0])
+        subjects = list(map(subject_of, display_names(paths), graphs, models))
+        explanation = explain_graphs(subjects, soc=soc, time_limit=time_limit, progress=progress)
+    write_files(explanation, html=html, json=json)
+    return explanation
