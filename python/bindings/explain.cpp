@@ -97,6 +97,7 @@ void bind_report(nb::module_& module) {
       .def_ro("cpu_ops", &Report::cpu_ops);
 
   nb::class_<Difference>(module, "Difference")
+      .def_ro("title", &Difference::title)
       .def_ro("layers", &Difference::layers)
       .def_ro("first", &Difference::first)
       .def_ro("second", &Difference::second)

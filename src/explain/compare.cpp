@@ -53,8 +53,11 @@ struct Pair {
   double gap;  ///< What the slower model spends more on it.
 };
 
-std::string describe(const std::vector<Pair>& pairs, const Pair& example,
-                     const LayerReport* Pair::* side) {
+std::string layout_of(const LayerReport& layer) {
+  return layer.layout.empty() ? "no op of its own" : layer.layout;
+}
+
+std::string describe(const std::vector<Pair>& pairs, const LayerReport* Pair::* side) {
   std::vector<Pieces> pieces;
   Traffic traffic;
   for (const Pair& pair : pairs) {
@@ -62,12 +65,15 @@ std::string describe(const std::vector<Pair>& pairs, const Pair& example,
     traffic += layer.traffic;
     if (layer.tile_fill) pieces.insert(pieces.end(), layer.pieces.begin(), layer.pieces.end());
   }
-  const std::string& layout = (example.*side)->layout;
-  std::string text = layout.empty() ? "no op of its own" : layout;
-  if (const auto fill = tile_fill(pieces)) text += "; tiles " + words::percent(*fill) + " full";
-  if (traffic.ops == 0) return text;
-  return text + "; " + words::counted(traffic.ops, "op") + ", " + words::bytes(traffic.dram_bytes) +
-         " of DRAM traffic";
+  std::vector<std::string> facts;
+  if (const auto fill = tile_fill(pieces)) {
+    facts.push_back("tiles that are " + words::percent(*fill) + " full");
+  }
+  if (traffic.ops > 0) {
+    facts.push_back(words::counted(traffic.ops, "op"));
+    facts.push_back(words::bytes(traffic.dram_bytes) + " of DRAM traffic");
+  }
+  return words::listed(facts);
 }
 
 Difference difference_of(std::vector<Pair> pairs, bool first_is_slower) {
@@ -75,8 +81,10 @@ Difference difference_of(std::vector<Pair> pairs, bool first_is_slower) {
   const auto in_both = std::ranges::find_if(
       pairs, [](const Pair& pair) { return pair.first->tile_fill && pair.second->tile_fill; });
   const Pair& example = in_both == pairs.end() ? pairs.front() : *in_both;
-  Difference difference{.first = describe(pairs, example, &Pair::first),
-                        .second = describe(pairs, example, &Pair::second)};
+  Difference difference{
+      .title = layout_of(*example.first) + " against " + layout_of(*example.second),
+      .first = describe(pairs, &Pair::first),
+      .second = describe(pairs, &Pair::second)};
   for (const Pair& pair : pairs) {
     difference.layers.push_back(pair.first->name);
     difference.gap_share += pair.gap;

@@ -9,8 +9,9 @@ namespace wavefold {
 using LayerMatch = std::pair<std::optional<std::size_t>, std::optional<std::size_t>>;
 
 struct Difference {
+  std::string title;
   std::vector<std::string> layers;  ///< By the first model's names, the widest gap first.
-  std::string first;                ///< How each model divides them, in words.
+  std::string first;                ///< Their tiles, ops and traffic in each model, in words.
   std::string second;
   std::string cause;
   double gap_share = 0;  ///< By wavefold's cost model.

@@ -1,7 +1,6 @@
 // Traces each op of a schematic back to a node of the user's graph.
 #include <algorithm>
 #include <charconv>
-#include <ranges>
 #include <unordered_map>
 
 #include "explain/tiling.h"
@@ -210,7 +209,8 @@ class Tracer {
         } else if (std::ranges::count(reader.pieces, Unit::Matrix, &TiledOp::unit) > 0) {
           conv.pieces.insert(conv.pieces.end(), reader.pieces.begin(), reader.pieces.end());
           reader.pieces.clear();
-          if (reader.owner != conv.owner) tiling_of(reader.owner).fused_into = conv.owner;
+          if (reader.owner >= 0 && reader.owner != conv.owner)
+            tiling_of(reader.owner).fused_into = conv.owner;
         }
       }
     }

@@ -9,6 +9,7 @@ namespace wavefold {
 namespace {
 
 constexpr std::string_view kFirstLine = "# python_pprint_graph_summary";
+constexpr std::string_view kLastSection = "opdesc_map";
 constexpr double kMaxElements = 0x1p36;
 
 /// The low half of a piece's id is the id of its source op.
@@ -85,7 +86,7 @@ class Reader {
                                    {"bandwidth_information", &Reader::read_traffic},
                                    {"graph_res_flags0", &Reader::read_units},
                                    {"qnn_name_translations", &Reader::read_names},
-                                   {"opdesc_map", &Reader::read_scheduled_kernels}};
+                                   {kLastSection, &Reader::read_scheduled_kernels}};
     while (const auto name = text_.next_section()) {
       const auto section = std::ranges::find(wanted, *name, &Section::first);
       if (section == wanted.end()) {
@@ -95,7 +96,12 @@ class Reader {
       (this->*section->second)();
       wanted.erase(section);
     }
-    if (!wanted.empty()) fail_truncated("it has no section " + std::string(wanted.front().first));
+    if (!wanted.empty()) {
+      const std::string detail = "it has no section " + std::string(wanted.front().first);
+      // The last section tells a file that was cut short from one that is laid out differently.
+      if (wanted.back().first == kLastSection) fail_truncated(detail);
+      fail_unknown_format(detail);
+    }
     for (SourceOp& source : schematic_.sources) source.name = names_[source.id];
     std::ranges::stable_sort(schematic_.sources, {}, &SourceOp::id);
     return std::move(schematic_);
@@ -207,13 +213,9 @@ class Reader {
 
 Schematic read_schematic(std::string_view text) {
   if (text.size() < kFirstLine.size() && kFirstLine.starts_with(text)) {
-    fail_truncated("it is empty");
+    fail_truncated("it ends before its first section");
   }
-  if (!text.starts_with(kFirstLine)) {
-    throw InputError(
-        "the compiler's schematic is in an unknown format: it does not begin with a graph summary; "
-        "use the onnxruntime-qnn version that wavefold installs");
-  }
+  if (!text.starts_with(kFirstLine)) fail_unknown_format("it does not begin with a graph summary");
   return Reader(text).read();
 }
 

@@ -18,11 +18,15 @@ void fail_truncated(std::string_view detail) {
                    "; check that the disk is not full, and run again");
 }
 
+void fail_unknown_format(std::string_view detail) {
+  throw InputError("the compiler's schematic is in an unknown format: " + std::string(detail) +
+                   "; use the onnxruntime-qnn version that wavefold installs");
+}
+
 void SchematicText::fail(std::string_view expected) const {
   if (rest_.empty()) fail_truncated("it ends in mid-line");
-  throw InputError("the compiler's schematic is in an unknown format: expected " +
-                   std::string(expected) + " on line " + std::to_string(line_number_) +
-                   "; use the onnxruntime-qnn version that wavefold installs");
+  fail_unknown_format("expected " + std::string(expected) + " on line " +
+                      std::to_string(line_number_));
 }
 
 bool SchematicText::advance() {

@@ -45,7 +45,8 @@ class SchematicText {
   Index line_number_ = 0;
 };
 
-/// Throws the InputError for a schematic that ends early.
+/// Each throws an InputError.
+[[noreturn]] void fail_unknown_format(std::string_view detail);
 [[noreturn]] void fail_truncated(std::string_view detail);
 
 }  // namespace wavefold

@@ -115,7 +115,8 @@ def comparable_times(models: list[ModelReport]) -> list[float]:
 class Difference:
     """Layers that two models divide differently."""
 
-    layers: list[str]
+    title: str  # the layouts of one such layer
+    layers: list[str]  # the widest gap first
     first: str
     second: str
     cause: str

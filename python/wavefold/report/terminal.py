@@ -81,15 +81,13 @@ def _differences(explanation: Explanation) -> _Parts:
     if not explanation.differences:
         yield "No difference in how their layers are divided accounts for a gap.\n"
     for rank, difference in enumerate(explanation.differences, 1):
-        share = wording.percent(difference.modelled_gap_share)
-        layers = counted(len(difference.layers), "layer")
         lines = {
             "Layers": wording.first_names(difference.layers),
             "A": difference.first,
             "B": difference.second,
             "Cause": difference.cause,
         }
-        yield from _entry(f"{rank}. {layers}, with {share} of the gap by the cost model", lines)
+        yield from _entry(f"{rank}. {wording.difference_title(difference)}", lines)
     for letter, model in zip(_LETTERS, explanation.models, strict=True):
         yield from _findings(f"FINDINGS IN {letter}", model.findings[:_MOST_FINDINGS_OF_TWO])
 

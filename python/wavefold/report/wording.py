@@ -5,7 +5,14 @@ import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 
-from wavefold.report.records import Explanation, Layer, ModelReport, Stage, comparable_times
+from wavefold.report.records import (
+    Difference,
+    Explanation,
+    Layer,
+    ModelReport,
+    Stage,
+    comparable_times,
+)
 from wavefold.text import counted
 
 COST_SHARE_NOTE = (
@@ -59,6 +66,11 @@ def pieces(layer: Layer) -> str:
 
 def layout(layer: Layer) -> str:
     return layer.layout or (f"fused into {layer.fused_into}" if layer.fused_into else "")
+
+
+def difference_title(difference: Difference) -> str:
+    share = percent(difference.modelled_gap_share)
+    return f"{difference.title}: {share} of the gap, by the cost model"
 
 
 def shell_command(words: Sequence[str]) -> str:
@@ -163,10 +175,10 @@ def _facts_of(model: ModelReport, explanation: Explanation) -> dict[str, str]:
         facts[f"Estimate for {timing.soc}"] = time(timing.microseconds)
     facts["Useful MACs"] = mmacs(model.macs)
     if model.share_of_peak is not None:
-        facts["Share of v75's fp16 peak"] = percent(model.share_of_peak)
+        facts["Share of v75 peak"] = percent(model.share_of_peak)
     if not model.not_compiled_because:
         facts["Ops after tiling"] = f"{model.ops:,}"
-        facts[f"DRAM traffic on {explanation.soc}"] = size(model.dram_bytes)
+        facts[f"DRAM on {explanation.soc}"] = size(model.dram_bytes)
     if model.cpu_ops or not model.not_compiled_because:
         facts["Ops on the CPU"] = f"{len(model.cpu_ops):,}"
     return facts
