@@ -186,11 +186,12 @@ class Tracer {
     }
     Source& activation = sources_[at];
     if (activation.owner < 0 || multiplies(*activation.op)) return;
-    const auto moved = std::ranges::stable_partition(conv.pieces, [](const TiledOp* op) {
-      return !computes(*op) || op->unit == Unit::Matrix || has_any(op->kernel, {"onv", "Mul"});
-    });
-    activation.pieces.insert(activation.pieces.end(), moved.begin(), moved.end());
-    conv.pieces.erase(moved.begin(), moved.end());
+    const auto moved =
+        std::stable_partition(conv.pieces.begin(), conv.pieces.end(), [](const TiledOp* op) {
+          return !computes(*op) || op->unit == Unit::Matrix || has_any(op->kernel, {"onv", "Mul"});
+        });
+    activation.pieces.insert(activation.pieces.end(), moved, conv.pieces.end());
+    conv.pieces.erase(moved, conv.pieces.end());
   }
 
   /// A conv that is fused with what follows it carries the id of the last op in the fusion.

@@ -18,11 +18,18 @@ _Record = TypeVar("_Record")
 
 @dataclass(frozen=True)
 class Subject:
-    """A graph to explain. `write` makes the model to compile, with one node for each of its own."""
+    """A graph to explain. `write` makes a model to compile, with a node for each of a graph's.
+
+    A front end that builds other nodes than `graph` has gives that graph as `estimated`, and as
+    `traced` its model, with each node named by `_core.traceable_name` of the one it came from.
+    """
 
     name: str
     graph: _core.Graph
     write: Callable[[_core.Graph], Model] = to_model
+    estimated: _core.Graph | None = None
+    traced: Callable[[], Model] | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,18 @@ def _stand_in_timings(
     subject: Subject, targets: Sequence[_core.Target], time_limit: float
 ) -> list[records.Timing | None]:
     with Estimator(subject.write) as estimator:
-        answers = [estimator.submit(subject.graph, target, time_limit) for target in targets]
+        graph = subject.estimated or subject.graph
+        answers = [estimator.submit(graph, target, time_limit) for target in targets]
         return [_timing(target, wait()) for target, wait in zip(targets, answers, strict=True)]
+
+
+def _traced(subject: Subject) -> Model:
+    if subject.traced:
+        return subject.traced()
+    model = subject.write(subject.graph).copy()
+    for index, node in enumerate(model.proto.graph.node):
+        node.name = _core.traceable_name(index)
+    return model
 
 
 def _compile(
@@ -61,11 +78,8 @@ def _compile(
     if not qnn.is_installed():
         return _Evidence("Qualcomm's compiler (onnxruntime-qnn) is not installed")
     progress(f"Compiling {subject.name} for {chip.name}")
-    model = subject.write(subject.graph).copy()
-    for index, node in enumerate(model.proto.graph.node):
-        node.name = _core.traceable_name(index)
     with scratch_folder() as folder:
-        compiled = compile_model(model, chip.target, folder, time_limit)
+        compiled = compile_model(_traced(subject), chip.target, folder, time_limit)
         cpu_ops = [_core.CpuOp(op.layer, op.op, op.reason) for op in compiled.off_chip]
         if compiled.estimate.failure or not compiled.schematics:
             failure = compiled.estimate.failure or "no op would run on the HTP"
@@ -86,12 +100,14 @@ def _layer(layer: _core.LayerReport) -> records.Layer:
     return record_of(records.Layer, layer, pieces=pieces)
 
 
-def _model_report(name: str, evidence: _Evidence, report: _core.Report) -> records.ModelReport:
+def _model_report(
+    subject: Subject, evidence: _Evidence, report: _core.Report
+) -> records.ModelReport:
     time = evidence.estimate.microseconds if evidence.estimate else 0
     return record_of(
         records.ModelReport,
         report,
-        name=name,
+        name=subject.name,
         not_compiled_because=evidence.failure,
         estimate=evidence.estimate,
         second_opinion=evidence.second_opinion,
@@ -102,6 +118,7 @@ def _model_report(name: str, evidence: _Evidence, report: _core.Report) -> recor
         stages=[record_of(records.Stage, stage) for stage in report.stages],
         layers=[_layer(layer) for layer in report.layers],
         cuts=[],
+        notes=list(subject.notes),
     )
 
 
@@ -125,7 +142,7 @@ def explain_graphs(
             evidence = _compile(subject, chip, time_limit, progress or (lambda _: None))
         report = _core.explain(subject.graph, chip.name, evidence.schematics, evidence.cpu_ops)
         reports.append(report)
-        models.append(_model_report(subject.name, evidence, report))
+        models.append(_model_report(subject, evidence, report))
     if len(models) == 1:
         return records.Explanation(chip.name, chip.estimator.soc, models)
     first, second = reports

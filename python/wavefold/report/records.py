@@ -103,6 +103,7 @@ class ModelReport:
     stages: list[Stage] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)  # in the model's order
     cuts: list[Cut] = field(default_factory=list)  # largest first
+    notes: list[str] = field(default_factory=list)
 
 
 def comparable_times(models: list[ModelReport]) -> list[float]:

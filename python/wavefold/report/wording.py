@@ -150,6 +150,7 @@ def lead(explanation: Explanation) -> Iterator[str]:
                 f"{model.name} is explained from its shapes and the cost model alone: "
                 f"{model.not_compiled_because}."
             )
+    yield from dict.fromkeys(note for model in models for note in model.notes)
     yield from _second_opinion(explanation)
     if len(models) == 1:
         yield from _heaviest_stage(models[0])
