@@ -53,6 +53,11 @@ bool other_at_height_one(const Site& site) {
 
 bool folded_conv(const Site& site) { return in_form(site, Form::Folded) && site.node.kernel() > 1; }
 
+bool halo_longer_than_row(const Site& site) {
+  return in_form(site, Form::Folded) &&
+         site.node.halo() * site.tiling->pieces.front().dims[1] > site.tiling->whole[2];
+}
+
 bool thin_dilation(const Site& site) {
   return site.node.dilation() > 1 && site.tiling->whole[3] <= kThinChannels &&
          ran_or_expected(site, "DilatedConv", site.node.is("Conv"));
@@ -96,6 +101,10 @@ bool backward_slice(const Site& site) {
 }
 
 constexpr auto kCauses = std::to_array<Cause>({
+    {"wrong_fold", "WRONG RESULTS are likely: a halo is longer than its row",
+     "When the compiler (QAIRT 2.51) folds a conv whose padding exceeds an eighth of its length, "
+     "the output is wrong on its emulator; check with `wavefold verify --on emulator`.",
+     0, halo_longer_than_row, true},
     {"strips", "Hx1 is cut into strips of 8 samples", kStrips, 0.75, in_strips},
     {"elementwise_at_height_one", "Ops between the convs are left at height 1",
      "The compiler folds convs into rows but not Div, norms or some activations, and a tile is 8 "
@@ -110,8 +119,8 @@ constexpr auto kCauses = std::to_array<Cause>({
      "padding.",
      0.875, strided_at_height_one},
     {"unfolded_conv", "Convs are left at height 1",
-     "The compiler folds a conv into 8 rows only when 8 divides its length, and seldom a quantized "
-     "one, so seven eighths of each tile is padding.",
+     "The compiler folds only a centred conv whose length 8 divides, and seldom a quantized one, "
+     "so seven eighths of each tile is padding.",
      0.875, unfolded_conv},
     {"thin_dilation", "Dilated convs on few channels",
      "A dilated conv runs on the compiler's general conv op, which is several times slower than "

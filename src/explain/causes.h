@@ -12,6 +12,7 @@ struct Cause {
   /// Roughly what share of such a layer's work the cause wastes. It ranks, and is never shown.
   double waste;
   bool (*shows_in)(const Site&);
+  bool spoils_results = false;  ///< Ranks first, however small the layer.
 };
 
 std::span<const Cause> layer_causes();

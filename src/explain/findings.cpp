@@ -83,7 +83,7 @@ std::string evidence_of(const Profile& profile, const Sites& sites) {
 
 std::optional<Finding> layer_finding(const Profile& profile, const Cause& cause) {
   Sites sites;
-  double weight = 0;
+  double weight = cause.spoils_results ? 2 : 0;
   for (const Site& site : profile.sites) {
     if (!cause.shows_in(site)) continue;
     sites.push_back(&site);

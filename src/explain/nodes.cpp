@@ -90,6 +90,12 @@ Index NodeView::stride() const { return product_of(attribute<Shape>(node(), "str
 
 Index NodeView::dilation() const { return product_of(attribute<Shape>(node(), "dilations", {})); }
 
+Index NodeView::widest_pad() const {
+  if (attribute<std::string>(node(), "auto_pad", "").starts_with("SAME")) return halo();
+  const auto pads = attribute<Shape>(node(), "pads", {});
+  return pads.empty() ? 0 : std::ranges::max(pads);
+}
+
 double NodeView::nonzero_share_of_weights() const {
   const Tensor* weight = input(1);
   const Tensor* zero_points = nullptr;
