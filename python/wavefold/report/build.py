@@ -20,15 +20,14 @@ _Record = TypeVar("_Record")
 class Subject:
     """A graph to explain. `write` makes a model to compile, with a node for each of a graph's.
 
-    A front end that builds other nodes than `graph` has gives that graph as `estimated`, and as
-    `traced` its model, with each node named by `_core.traceable_name` of the one it came from.
+    A front end that builds other nodes than `graph` has gives that graph as `compiled`, with each
+    node named by the `_core.traceable_name` of the one that it came from.
     """
 
     name: str
     graph: _core.Graph
     write: Callable[[_core.Graph], Model] = to_model
-    estimated: _core.Graph | None = None
-    traced: Callable[[], Model] | None = None
+    compiled: _core.Graph | None = None
     notes: Sequence[str] = ()
 
 
@@ -58,14 +57,14 @@ def _stand_in_timings(
     subject: Subject, targets: Sequence[_core.Target], time_limit: float
 ) -> list[records.Timing | None]:
     with Estimator(subject.write) as estimator:
-        graph = subject.estimated or subject.graph
+        graph = subject.compiled or subject.graph
         answers = [estimator.submit(graph, target, time_limit) for target in targets]
         return [_timing(target, wait()) for target, wait in zip(targets, answers, strict=True)]
 
 
 def _traced(subject: Subject) -> Model:
-    if subject.traced:
-        return subject.traced()
+    if subject.compiled:
+        return subject.write(subject.compiled)
     model = subject.write(subject.graph).copy()
     for index, node in enumerate(model.proto.graph.node):
         node.name = _core.traceable_name(index)
