@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from wavefold import _core, metadata
@@ -16,7 +17,9 @@ from wavefold.onnx_io.prepare import prepare, upstream_of
 from wavefold.onnx_io.read import read_model
 from wavefold.onnx_io.write import data_path, write_model
 from wavefold.planning import DEFAULT_SOC, Effort, Precision, Progress, make_options, plan
-from wavefold.summary import Candidate, Summary, summarize
+from wavefold.report.build import explain_graphs
+from wavefold.report.from_onnx import display_names, subject_of
+from wavefold.summary import Candidate, Summary, record_of, summarize
 
 _CANDIDATES = 5
 
@@ -36,6 +39,7 @@ def optimize(
     keep_candidates: StrPath | None = None,
     sample: Sample | None = None,
     json: StrPath | None = None,
+    html: StrPath | None = None,
     progress: Progress | None = None,
 ) -> Summary:
     """Rewrite the model in the file `model` into an exact and faster one, and write it to `output`.
@@ -51,6 +55,7 @@ def optimize(
         keep_candidates: A folder for the best few plans, to time on a device.
         sample: Real inputs for the check, by name or as an .npz file. Without it, seeded noise.
         json: A file for the summary.
+        html: A file for the page of `explain`, on the original and the result.
         progress: Called with a line of text at each step.
 
     Raises:
@@ -67,7 +72,7 @@ def optimize(
     )
     original = read_model(model)
     sources = [*original.files, None if isinstance(sample, Mapping) else sample]
-    _require_destinations([output, rest], [json], keep_candidates, sources)
+    _require_destinations([output, rest], [json, html], keep_candidates, sources)
     part = prepare(original, shapes=shapes, inputs=inputs, outputs=outputs)
     is_whole = not (shapes or inputs or outputs)
     if not is_whole:
@@ -75,7 +80,8 @@ def optimize(
     upstream = upstream_of(original, part) if rest else None
     checker = Checker(part, sample)
 
-    result = plan(to_graph(part), options, write=lambda graph: to_model(graph, part))
+    graph = to_graph(part)
+    result = plan(graph, options, write=partial(to_model, source=part))
     summary = summarize(result, options, check=None)
     if result.changed:
         options.progress("Checking the result")
@@ -94,19 +100,33 @@ def optimize(
         del optimized
         if rest and upstream:
             write_model(upstream, draft(rest))
-        for index, candidate in enumerate(result.candidates if keep_candidates else ()):
-            options.progress(f"Checking candidate {index + 1}")
-            path = _candidate_path(keep_candidates or "", index)
+        for candidate, path in zip(
+            result.candidates, _candidate_paths(keep_candidates), strict=False
+        ):
+            options.progress(f"Checking {path}")
             path.parent.mkdir(exist_ok=True)
-            summary.candidates.append(_described(candidate, path))
+            summary.candidates.append(record_of(Candidate, candidate, file=str(path)))
             write_model(_checked(candidate, part, checker, summary), draft(path))
         if json:
             draft(json).write_text(summary.to_json(), encoding="utf-8")
+        if html:
+            graphs = [graph, result.graph] if result.changed else [graph]
+            draft(html).write_text(_page([model, output], graphs, part, options), encoding="utf-8")
     return summary
 
 
-def _candidate_path(folder: StrPath, index: int) -> Path:
-    return Path(folder, f"candidate_{index + 1}.onnx")
+def _page(
+    paths: list[StrPath], graphs: list[_core.Graph], part: Model, options: _core.Options
+) -> str:
+    subjects = list(map(partial(subject_of, source=part), display_names(paths), graphs))
+    use_compiler = options.effort != _core.Effort.fast
+    return explain_graphs(
+        subjects, soc=options.soc, use_compiler=use_compiler, progress=options.progress
+    ).to_html()
+
+
+def _candidate_paths(folder: StrPath | None) -> list[Path]:
+    return [Path(folder, f"candidate_{i + 1}.onnx") for i in range(_CANDIDATES)] if folder else []
 
 
 def _require_destinations(
@@ -116,7 +136,7 @@ def _require_destinations(
     sources: list[StrPath | None],
 ) -> None:
     if candidates and Path(candidates).is_dir():
-        models = [*models, *(_candidate_path(candidates, index) for index in range(_CANDIDATES))]
+        models = [*models, *_candidate_paths(candidates)]
     elif candidates and Path(candidates).exists():
         raise InputError(f"'{candidates}' is a file; give --keep-candidates a folder")
     elif candidates:
@@ -149,11 +169,6 @@ def _annotated(model: Model, summary: Summary) -> Model:
         windows = metadata.encode(summary.windows) if summary.windows else None
         model.set_metadata(metadata.WINDOWS, windows)
     return model
-
-
-def _described(candidate: _core.Candidate, path: Path) -> Candidate:
-    second = candidate.second_opinion_microseconds
-    return Candidate(str(path), candidate.plan, candidate.microseconds, second)
 
 
 def _checked(candidate: _core.Candidate, part: Model, checker: Checker, summary: Summary) -> Model:

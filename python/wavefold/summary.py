@@ -117,17 +117,18 @@ class Summary:
         return describe(self)
 
 
-def _copy(kind: type[_Record], source: object) -> _Record:
-    """Fill a dataclass from the core's object with the same fields."""
+def record_of(kind: type[_Record], source: object, **given: Any) -> _Record:
+    """Fill a dataclass's fields, but for those given, from the core's object with the same ones."""
     record: Any = kind
-    return kind(**{field.name: getattr(source, field.name) for field in fields(record)})
+    rest = (field.name for field in fields(record) if field.name not in given)
+    return kind(**{name: getattr(source, name) for name in rest}, **given)
 
 
 def _comparison(source: _core.Comparison | None) -> Comparison | None:
     if source is None:
         return None
     return Comparison(
-        source.target.soc, _copy(Estimate, source.before), _copy(Estimate, source.after)
+        source.target.soc, record_of(Estimate, source.before), record_of(Estimate, source.after)
     )
 
 
@@ -137,7 +138,6 @@ def summarize(
     *,
     check: Verification | None,
     notes: Sequence[str] = (),
-    candidates: Sequence[Candidate] = (),
 ) -> Summary:
     effort = options.effort.name
     if effort != "fast" and not qnn.is_installed():
@@ -155,11 +155,11 @@ def summarize(
         second_opinion=_comparison(result.second_opinion),
         on_chip=_comparison(result.on_chip),
         plans_compiled=result.plans_compiled,
-        regions=[_copy(Region, region) for region in result.regions],
-        refusals=[_copy(Refusal, refusal) for refusal in result.refusals],
-        windows=[_copy(Window, window) for window in result.windows],
-        moved_axes=[_copy(MovedAxes, moved) for moved in result.moved_axes],
-        candidates=list(candidates),
+        regions=[record_of(Region, region) for region in result.regions],
+        refusals=[record_of(Refusal, refusal) for refusal in result.refusals],
+        windows=[record_of(Window, window) for window in result.windows],
+        moved_axes=[record_of(MovedAxes, moved) for moved in result.moved_axes],
+        candidates=[],
         check=check,
         notes=list(notes),
     )

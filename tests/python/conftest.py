@@ -1,4 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
+
+from wavefold.cli import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -7,3 +11,23 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WAVEFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working directory."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def cli(folder, capsys):
+    """Run a command line in an empty folder, and give its exit code and what it printed."""
+
+    def run(*words):
+        code = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=code, out=printed.out, err=printed.err)
+
+    return run

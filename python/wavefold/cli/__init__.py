@@ -11,12 +11,12 @@ import threading
 from collections.abc import Sequence
 
 from wavefold import __version__
-from wavefold.cli import demo, measure, optimize, verify
+from wavefold.cli import demo, explain, measure, optimize, verify
 from wavefold.cli.arguments import Parser
 from wavefold.errors import InputError, MismatchError
 from wavefold.text import printable
 
-_COMMANDS = (optimize, verify, measure, demo)
+_COMMANDS = (optimize, explain, verify, measure, demo)
 
 
 def _parser() -> Parser:

@@ -46,7 +46,7 @@ def _table(timings: "list[Timing]", on: str, runs: int) -> Iterator[str]:
 
     place = "NPU" if on == "npu" else "CPU, which says nothing of an NPU"
     yield f"Measured on this machine's {place}: {counted(runs, 'run')} of each, in turns."
-    yield f"{'median (us)':>12}  {'10% to 90% of runs':>22}  {'speed-up':>8}  {'SNR (dB)':>8}  model"
+    yield " median (us)      10% to 90% of runs  speed-up  SNR (dB)  model"
     for timing in timings:
         spread = f"{timing.p10_us:,.0f} to {timing.p90_us:,.0f}"
         times = f"{timing.median_us:12,.0f}  {spread:>22}  {timing.speedup:7.2f}x"

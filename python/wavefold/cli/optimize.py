@@ -41,6 +41,9 @@ def add_parser(subparsers: shared.Subparsers) -> None:
     )
     shared.add_sample(parser)
     shared.add_json(parser)
+    parser.add_argument(
+        "--html", metavar="FILE", help="write a page that compares before and after"
+    )
     parser.set_defaults(run=run)
 
 
@@ -59,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
             keep_candidates=arguments.keep_candidates,
             sample=arguments.sample,
             json=arguments.json,
+            html=arguments.html,
             progress=progress,
             **shared.shape_and_cut(arguments),
         )

@@ -66,6 +66,7 @@ def run_on_cpu(model: Model, feeds: Mapping[str, Array], threads: int = 0) -> di
     """Run the model once, node for node as it is written, and give its outputs by name."""
     model = loadable(model)
     graph = model.proto.graph
+    del graph.value_info[:]  # it may be stale
     # Fed as inputs, the weights are read where they lie. As initializers they would be copied.
     inputs = {value.name: feeds[value.name] for value in model.inputs}
     declared = {value.name for value in graph.input}

@@ -18,6 +18,7 @@ from wavefold.onnx_io.nodes import (
     fixed_shape,
     rename_repeated_nodes,
     replace_all,
+    sort_nodes,
 )
 from wavefold.onnx_io.read import read_model, require_node_limit
 from wavefold.text import listed, one_line, suggestion
@@ -35,15 +36,20 @@ def _inline_functions(model: Model) -> None:
             f"the model's local functions are malformed ({one_line(error)}); export it again"
         ) from None
     require_node_limit(model.proto.graph)
+    sort_nodes(model.proto.graph)
 
 
-def _require_known(flag: str, names: Collection[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
+def _require_known(flag: str, names: Sequence[str], model: Model, known: Collection[str]) -> None:
+    for name in (name for name in names if name not in known):
+        of_node = (n.output[0] for n in model.proto.graph.node if n.name == name and n.output)
+        if output := next(of_node, None):
             raise InputError(
-                f"{flag} names '{name}', but the model has no such tensor; "
-                f"{suggestion(name, known)}use a tensor's name, not a node's"
+                f"{flag} takes tensors, and '{name}' is a node; did you mean '{output}'?"
             )
+        raise InputError(
+            f"{flag} names '{name}', but the model has no such tensor; "
+            f"{suggestion(name, known)}look it up in a viewer such as Netron"
+        )
 
 
 def _edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
@@ -59,8 +65,8 @@ def _edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
 
 def _cut(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Model:
     facts = infer(model)
-    _require_known("--inputs", inputs, facts)
-    _require_known("--outputs", outputs, facts)
+    _require_known("--inputs", inputs, model, facts)
+    _require_known("--outputs", outputs, model, facts)
     part = keep_between(
         model,
         [_edge(name, facts) for name in dict.fromkeys(inputs)],

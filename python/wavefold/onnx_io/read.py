@@ -13,7 +13,7 @@ from wavefold import _core
 from wavefold.errors import InputError
 from wavefold.files import StrPath
 from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Bytes, Model, bytes_of
-from wavefold.onnx_io.nodes import all_graphs, defined_names, sort_nodes
+from wavefold.onnx_io.nodes import all_graphs, defined_names, given_names, sort_nodes
 from wavefold.text import suggestion
 
 _TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
@@ -140,6 +140,8 @@ def require_node_limit(graph: onnx.GraphProto) -> None:
 def _require_text_names(graph: onnx.GraphProto) -> None:
     """Protobuf hands over a string that is not UTF-8 as bytes."""
     for each in all_graphs(graph):
+        if "" in (*given_names(each), *(value.name for value in each.output)):
+            raise InputError("an input, output or weight has no name; export the model again")
         names: list[object] = [*defined_names(each), *(value.name for value in each.output)]
         for node in each.node:
             names += (node.name, node.op_type, node.domain, *node.input)

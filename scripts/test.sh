@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs everything into .venv and runs every test. Arguments go to pytest.
+source "$(dirname "$0")/setup.sh"
+
+apt_install chromium espeak-ng libgmock-dev libgtest-dev
+# uv installs ExecuTorch's 6 GB several times faster than pip does.
+python -m pip install --quiet uv
+uv pip install --quiet --compile-bytecode --requirements pyproject.toml --extra dev --extra torch
+uv pip install --quiet --no-deps --no-build-isolation --reinstall \
+  --config-setting build-dir=build/python --editable .
+cp build/python/_core.pyi python/wavefold/ # for mypy and editors
+
+echo "== C++ tests, under ASan and UBSan"
+cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_TESTS=ON -DWAVEFOLD_SANITIZE=ON
+cmake --build build/sanitize -- --quiet
+ctest --test-dir build/sanitize --parallel "$cores" --output-on-failure --progress
+
+echo "== The C++ example, against the installed CMake package"
+cmake --install build/sanitize --prefix build/installed >/dev/null
+cmake -S examples/cpp -B build/example -G Ninja --log-level=WARNING \
+  -DCMAKE_PREFIX_PATH="$PWD/build/installed" -DCMAKE_CXX_FLAGS=-fsanitize=address,undefined
+cmake --build build/example -- --quiet
+build/example/optimize_layer
+
+echo "== Python tests"
+pytest "$@"

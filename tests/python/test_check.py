@@ -1,0 +1,174 @@
+"""The check must catch a wrong model, pass a right one, and never guess."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.quantization import QuantType
+
+import wavefold
+from onnx_samples import (
+    add_weight,
+    in_fp16,
+    nodes_of,
+    optimize_fast,
+    parsed,
+    quantized,
+    saved,
+    vocoder,
+    with_open_dimensions,
+)
+from wavefold import optimizer
+from wavefold.check.compare import compare_exact, compare_snr
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def verify(original, result, **options):
+    return wavefold.verify(saved(original, "a.onnx"), saved(result, "b.onnx"), **options)
+
+
+def with_other_slope(model, slope):
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    nodes_of(model, "LeakyRelu")[-1].attribute[0].f = slope
+    return model
+
+
+def unary(body, shape="1,4,64", **weights):
+    return parsed(f"g (float[{shape}] x) => (float[{shape}] y) {{ {body} }}", **weights)
+
+
+def test_exit_codes_tell_the_three_verdicts_apart(cli):
+    saved(vocoder(), "a.onnx")
+    saved(with_other_slope(vocoder(), 0.2), "b.onnx")
+    saved(unary("y = Sub(x, x)"), "constant.onnx")
+    assert cli("verify", "a.onnx", "a.onnx").code == 0
+    assert cli("verify", "a.onnx", "b.onnx", "--json", "report.json").code == 1
+    assert json.loads(Path("report.json").read_text())["verdict"] == "failed"
+    inconclusive = cli("verify", "constant.onnx", "constant.onnx")
+    assert inconclusive.code == 3
+    assert "--sample" in inconclusive.out
+    assert "passed" not in inconclusive.out
+    assert cli("verify", "a.onnx", "constant.onnx").code == 2
+
+
+@pytest.mark.parametrize("index", [0, -1])
+@pytest.mark.parametrize("error", [3e-4, np.nan, np.inf])
+def test_one_wrong_sample_at_either_end_fails(index, error):
+    original = np.linspace(-1, 1, 10_000)
+    result = original.copy()
+    result[index] += error
+    assert compare_exact("y", original, result).verdict == "failed"
+    assert compare_exact("y", original, original + 5e-5).verdict == "passed"
+
+
+def test_snr_verdicts():
+    signal, noise = np.random.default_rng(0).normal(size=(2, 10_000))
+
+    def verdict(before, after):
+        return compare_snr(
+            "y", "emulator", signal, signal + before * noise, signal + after * noise
+        ).verdict
+
+    assert verdict(0.01, 0.011) == "passed"
+    assert verdict(0.01, 0.012) == "failed"
+    assert verdict(0.2, 0.001) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [in_fp16, quantized, lambda model: quantized(model, activations=QuantType.QUInt8)],
+    ids=["fp16", "w8a16", "w8a8"],
+)
+def test_rounded_model_is_judged_in_float32(convert):
+    model = convert(vocoder())
+    summary = optimize_fast(model)
+    assert summary.check.passed
+    assert {check.method for check in summary.check.checks} == {"float32", "real type"}
+    assert all(c.original_snr_db < 100 for c in summary.check.checks if c.method == "real type")
+    # Smaller than the rounding of fp16 or 8 bits, so only the lifted models show it.
+    assert verify(model, with_other_slope(model, 0.1005)).verdict == "failed"
+
+
+def test_coarser_quantization_fails_in_the_real_type():
+    def rounding(scale):
+        model = unary("q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", "1,4,4096")
+        add_weight(model, "s", np.float32(scale))
+        add_weight(model, "z", np.int8(0))
+        return model
+
+    verdicts = {
+        check.method: check.verdict for check in verify(rounding(0.04), rounding(0.05)).checks
+    }
+    assert verdicts == {"float32": "passed", "real type": "failed"}
+
+
+def test_error_that_a_final_tanh_hides_is_found_in_any_layout():
+    def saturating(limit, tail):
+        model = unary(f"big = Mul(x, gain) c = Min(big, limit) {tail}")
+        add_weight(model, "gain", np.float32(10))
+        add_weight(model, "limit", np.float32(limit))
+        return model
+
+    in_chunks = """t = Transpose<perm = [0, 2, 1]>(c) a, b = Split<axis = 1>(t)
+        ta = Tanh(a) tb = Tanh(b) j = Concat<axis = 1>(ta, tb) y = Transpose<perm = [0, 2, 1]>(j)"""
+    original = saturating(20, "y = Tanh(c)")
+    assert verify(original, saturating(20, in_chunks)).passed
+    checks = verify(original, saturating(15, in_chunks)).checks
+    assert {c.ahead_of_tanh: c.verdict for c in checks} == {False: "passed", True: "failed"}
+
+
+def test_noise_that_gives_nan_is_replaced():
+    assert verify(unary("y = Log(x)"), unary("y = Log(x)")).passed
+
+
+def test_sample_settles_an_inconclusive_check():
+    model = unary("ten = Constant<value_float = 10.0>() d = Sub(x, ten) y = Sqrt(d)")
+    assert verify(model, model).verdict == "inconclusive"
+    np.savez("sample.npz", x=11 + np.arange(256).reshape(1, 4, 64))
+    assert verify(model, model, sample="sample.npz").passed
+
+
+def test_random_ops_draw_the_same_numbers():
+    model = unary("n = RandomNormalLike(x) y = Add(x, n)")
+    assert verify(model, model).passed
+
+
+def test_open_model_takes_its_shape_from_the_fixed_one():
+    assert verify(with_open_dimensions(vocoder(), frames=2), vocoder(length=40)).passed
+
+
+def test_part_is_compared_with_the_whole_it_was_cut_from():
+    cut = {"inputs": ["Add_3_out"], "outputs": ["Conv_8_out"]}
+    optimize_fast(vocoder(), **cut)
+    assert wavefold.verify("model.onnx", "out.onnx", **cut).passed
+    with pytest.raises(wavefold.InputError, match="--inputs"):
+        wavefold.verify("model.onnx", "out.onnx")
+
+
+def test_result_is_as_accurate_on_the_emulator():
+    optimize_fast(vocoder())
+    verification = wavefold.verify("model.onnx", "out.onnx", on="emulator")
+    emulated = [check for check in verification.checks if check.method == "emulator"]
+    assert verification.passed
+    assert [check.ahead_of_tanh for check in emulated] == [False, True]
+    assert all(20 < check.result_snr_db < 100 for check in emulated)
+
+
+def test_wrong_rewrite_writes_nothing(cli, folder, monkeypatch):
+    to_model = optimizer.to_model
+
+    def with_a_bug(graph, source):
+        model = to_model(graph, source)
+        nodes_of(model.proto, "Tanh")[0].op_type = "Softsign"
+        return model
+
+    monkeypatch.setattr(optimizer, "to_model", with_a_bug)
+    ran = cli(
+        "optimize", saved(vocoder()), "-o", "out.onnx", "--json", "out.json", "--effort", "fast"
+    )
+    assert ran.code == 1
+    assert "nothing was written" in ran.err
+    assert [path.name for path in folder.iterdir()] == ["model.onnx"]

@@ -1,0 +1,151 @@
+"""The commands, as a user types them."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import pytest
+
+from onnx_samples import (
+    assert_close,
+    assert_same_outputs,
+    noise_for,
+    optimize_fast,
+    run,
+    saved,
+    vocoder,
+    with_open_dimensions,
+)
+from wavefold import _core, qnn
+from wavefold.onnx_io import load_model
+from wavefold.qnn.compiler import compile_model
+from wavefold.summary import Comparison, Estimate
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_start_up_loads_no_heavy_library():
+    script = "import sys, wavefold.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "onnx", "onnxruntime", "torch", "jinja2"} & set(loaded)
+
+
+def test_default_effort_from_search_to_measurement(cli, folder):
+    options = ["-o", "out.onnx", "--json", "out.json", "--keep-candidates", "plans"]
+    ran = cli("optimize", saved(vocoder(length=128)), *options)
+    report = read_json("out.json")
+    assert (ran.code, report["format_version"], report["check"]["verdict"]) == (0, 1, "passed")
+    before, after = (report["ranking"][side]["microseconds"] for side in ("before", "after"))
+    assert after < before
+    assert (
+        f"Estimate for SA8255, by Qualcomm's compiler: {before:,.0f} us -> {after:,.0f} us"
+        in ran.out
+    )
+    assert "DRAM traffic, compiled for SM8650" in ran.out
+    assert max(map(len, ran.out.splitlines())) <= 100
+
+    (folder / "compile").mkdir()
+    target = _core.find_chip("SA8255").target
+    written = compile_model(load_model("out.onnx"), target, folder / "compile", 60).estimate
+    assert (written.microseconds, written.ops_off_chip) == (after, 0)
+
+    candidates = [candidate["file"] for candidate in report["candidates"]]
+    assert len({Path(file).read_bytes() for file in candidates}) == len(candidates) > 1
+    for file in candidates:
+        assert_same_outputs("model.onnx", file)
+
+    ran = cli("measure", "model.onnx", "plans", "--on", "cpu", "--runs", 5, "--json", "times.json")
+    timings = read_json("times.json")["models"]
+    assert "CPU" in ran.out
+    assert {timing["file"] for timing in timings} == {"model.onnx", *candidates}
+    assert timings == sorted(timings, key=lambda timing: timing["median_us"])
+    assert all(t["p10_us"] <= t["median_us"] <= t["p90_us"] and t["snr_db"] > 80 for t in timings)
+
+
+@pytest.mark.parametrize(
+    ("soc", "sizes"),
+    [("sm8650", "1x32x64"), ("Snapdragon 8 Gen 3", "[1, 32, 64]"), ("SM8650", "(1,32,64)")],
+)
+def test_options_as_people_type_them(cli, soc, sizes):
+    model = with_open_dimensions(vocoder(), frames=2)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "scope=a/x:0"
+    options = ["--soc", soc, "--shape", f"scope=a/x:0={sizes}", "--effort", "Fast"]
+    ran = cli("optimize", saved(model, "my model.onnx"), "-o", "my result.onnx", *options)
+    assert ran.code == 0
+    assert "SM8650" in ran.out
+    assert noise_for("my result.onnx")["scope=a/x:0"].shape == (1, 32, 64)
+
+
+def test_rest_and_part_together_are_the_model():
+    model = with_open_dimensions(vocoder(), frames=2)
+    optimize_fast(model, inputs=["Add_3_out"], shapes={"Add_3_out": [1, 16, 400]}, rest="rest.onnx")
+    onnx.checker.check_model("rest.onnx", full_check=True)
+    feeds = noise_for(saved(vocoder(length=100), "fixed.onnx"))
+    middle = run("rest.onnx", feeds)[0]
+    assert_close(run("out.onnx", {"Add_3_out": middle})[0], run("model.onnx", feeds)[0])
+
+
+def test_page_shows_both_models(cli):
+    options = ["-o", "out.onnx", "--effort", "fast", "--html", "page.html"]
+    assert cli("optimize", saved(vocoder()), *options).code == 0
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "model.onnx" in page
+    assert "out.onnx" in page
+
+
+def test_without_qualcomms_wheel_it_falls_back_and_says_so(cli, monkeypatch):
+    monkeypatch.setattr(qnn, "library_folder", lambda: None)
+    ran = cli("optimize", saved(vocoder()), "-o", "out.onnx")
+    assert ran.code == 0
+    assert "not installed: used --effort fast" in ran.out
+    assert "--on cpu" in cli("verify", "model.onnx", "out.onnx", "--on", "emulator").err
+    assert "--on cpu" in cli("measure", "model.onnx", "out.onnx").err
+
+
+def test_summary_owns_up_to_what_it_does_not_know():
+    def estimate(microseconds, failure=""):
+        return Estimate(failure, microseconds, 0, 0, None, 1)
+
+    summary = replace(
+        optimize_fast(vocoder()),
+        ranking=Comparison("SA8255", estimate(None, "no result in 60 s"), estimate(300)),
+        second_opinion=Comparison("SA8797", estimate(300), estimate(900)),
+    )
+    for words in ("No baseline", "no result in 60 s", "3.00x SLOWER", "our guess"):
+        assert words in str(summary)
+
+
+def test_layer_names_cannot_drive_the_terminal():
+    model = vocoder()
+    model.graph.node[0].name = "\x1b[2J\nlayer"
+    assert "'\\x1b[2J\\nlayer'" in str(optimize_fast(model))
+
+
+def test_measure_never_times_the_emulator(cli):
+    ran = cli("measure", saved(vocoder()))
+    assert (ran.code, ran.out) == (2, "")
+    assert "no Qualcomm NPU" in ran.err
+
+
+def test_measure_points_out_different_outputs(cli):
+    other = vocoder()
+    other.graph.node[-1].op_type = "Neg"
+    ran = cli("measure", saved(vocoder()), saved(other, "other.onnx"), "--on", "cpu", "--runs", 1)
+    assert "outputs differ" in ran.out
+
+
+def test_demo_shows_each_gap_and_its_removal(cli):
+    ran = cli("demo")
+    rows = [line.replace("x", " ").split() for line in ran.out.splitlines() if "  gap" in line]
+    (short_before, short_after), (long_before, long_after) = (map(float, row[1:]) for row in rows)
+    assert short_before > 2
+    assert long_before > 8
+    assert max(short_after, long_after) <= 1.05
+    assert "estimates" in ran.out
