@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from wavefold import torch
 from wavefold.check.verdicts import Verification
 from wavefold.errors import InputError, MismatchError
 from wavefold.report import Explanation
@@ -24,6 +25,7 @@ __all__ = [
     "WindowedModel",
     "explain",
     "optimize",
+    "torch",
     "verify",
 ]
 

@@ -89,3 +89,7 @@ def require_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath
         if path.resolve() in seen:
             raise InputError(f"two outputs are both named '{path}'; give each its own name")
         seen.add(path.resolve())
+
+
+def is_pytorch_file(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in (".pt2", ".pte")

@@ -20,7 +20,7 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.pairs import moved_between
 from wavefold.onnx_io.write import write_with_external_data
 from wavefold.planning import Progress
-from wavefold.qnn.child import off_chip_ops, qnn_devices
+from wavefold.qnn.child import HTP_OPTIONS, off_chip_ops, qnn_devices
 from wavefold.text import one_line
 
 _WARM_UP_RUNS = 3
@@ -65,8 +65,7 @@ class _Contestant:
 
             settings = {
                 "backend_path": onnxruntime_qnn.get_qnn_htp_path(),
-                "enable_htp_fp16_precision": "1",
-                "htp_graph_finalization_optimization_mode": "3",
+                **HTP_OPTIONS,
                 "htp_performance_mode": "burst",
             }
             options.add_provider_for_devices([npu], settings)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from wavefold import _core, metadata
+from wavefold import _core, metadata, torch
 from wavefold.check.checker import Checker
 from wavefold.check.inputs import Sample
 from wavefold.check.verdicts import Verification
 from wavefold.errors import InputError, MismatchError
-from wavefold.files import StrPath, require_writable, staged
+from wavefold.files import StrPath, is_pytorch_file, require_writable, staged
 from wavefold.onnx_io import Model, to_graph, to_model
 from wavefold.onnx_io.prepare import prepare, upstream_of
 from wavefold.onnx_io.read import read_model
@@ -70,6 +70,22 @@ def optimize(
         keep_candidates=_CANDIDATES if keep_candidates else 0,
         progress=progress,
     )
+    if is_pytorch_file(model):
+        torch.require()
+        from wavefold.torch.files import optimize_file, refuse_onnx_options
+
+        refuse_onnx_options(
+            shape=shapes,
+            inputs=inputs,
+            outputs=outputs,
+            rest=rest,
+            keep_candidates=keep_candidates,
+            channels_last=channels_last,
+        )
+        return optimize_file(model, output, options, sample=sample, json=json, html=html)
+    if is_pytorch_file(output):
+        raise InputError(f"an ONNX model cannot be written as '{output}'; end the name in .onnx")
+
     original = read_model(model)
     sources = [*original.files, None if isinstance(sample, Mapping) else sample]
     _require_destinations([output, rest], [json, html], keep_candidates, sources)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from wavefold import _core, qnn
+from wavefold import _core, qnn, torch
 from wavefold.check.checker import Checker
 from wavefold.check.inputs import Sample
 from wavefold.check.verdicts import Verification
-from wavefold.files import StrPath
+from wavefold.files import StrPath, is_pytorch_file
 from wavefold.onnx_io.pairs import load_alike, moved_between
 from wavefold.planning import DEFAULT_SOC, one_of
 
@@ -36,6 +36,12 @@ def verify(
     """
     target = _core.find_chip(soc).target
     emulate = target if one_of("place to run", on, ["cpu", "emulator"]) == "emulator" else None
+    if is_pytorch_file(original) or is_pytorch_file(result):
+        torch.require()
+        from wavefold.torch.files import refuse_onnx_options, verify_files
+
+        refuse_onnx_options(shape=shapes, inputs=inputs, outputs=outputs)
+        return verify_files(original, result, emulate=emulate is not None, soc=soc, sample=sample)
     if emulate is not None:
         qnn.require_installed("the emulator", "use --on cpu")
     first, second = load_alike([original, result], shapes, inputs, outputs)

@@ -3,6 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from wavefold.cli import main
+from wavefold.qnn.child import disable_telemetry
+
+disable_telemetry()
 
 
 @pytest.fixture(scope="session", autouse=True)

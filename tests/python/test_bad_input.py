@@ -62,6 +62,7 @@ def test_bad_paths(refusal, folder):
     assert "did you mean 'model.onnx'" in refusal(model="modle.onnx")
     assert "is a folder" in refusal(model=folder)
     assert "is a folder" in refusal(output=folder)
+    assert "end the name in .onnx" in refusal(output="out.pte")
     assert "does not exist" in refusal(output="nowhere/out.onnx")
     assert "overwrite an input" in refusal(output="./model.onnx")
     assert "overwrite an input" in refusal(output="link.onnx")

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from onnx_samples import nodes_of, parsed, saved, vocoder
+from onnx_samples import nodes_of, parsed, quantized, saved, vocoder
 from wavefold import _core
 from wavefold.networks import long_stage
 from wavefold.onnx_io import load_model, to_graph, to_model
@@ -56,6 +56,10 @@ def test_figures_are_the_compilers():
         estimated, on_chip = (wait() for wait in waits)
     assert (estimated.microseconds, estimated.dram_bytes) == (1177, 5_652_480)
     assert (on_chip.microseconds, on_chip.dram_bytes, on_chip.failure) == (None, 5_652_480, "")
+
+
+def test_quantized_model_goes_wholly_on_the_chip():
+    assert estimate(graph_of(quantized(vocoder(length=16)))).ops_off_chip == 0
 
 
 def test_ops_that_fall_to_the_cpu_are_named_with_the_reason(folder):

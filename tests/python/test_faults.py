@@ -62,7 +62,7 @@ def test_signal_during_a_compile(number, folder, tmp_path):
     if number == signal.SIGKILL:
         with scratch_folder(scratch):  # as any later run does
             pass
-    assert not [name for name in names_in(scratch) if "wavefold" in name]
+    assert not names_in(scratch)
 
 
 @pytest.mark.parametrize("external", [False, True])

@@ -11,12 +11,13 @@ import threading
 from collections.abc import Sequence
 
 from wavefold import __version__
-from wavefold.cli import demo, explain, measure, optimize, verify
+from wavefold.cli import demo, env, explain, measure, optimize, verify
 from wavefold.cli.arguments import Parser
 from wavefold.errors import InputError, MismatchError
+from wavefold.qnn.child import disable_telemetry
 from wavefold.text import printable
 
-_COMMANDS = (optimize, explain, verify, measure, demo)
+_COMMANDS = (optimize, explain, verify, measure, demo, env)
 
 
 def _parser() -> Parser:
@@ -36,6 +37,7 @@ def _fail(message: object, code: int) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    disable_telemetry()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a layer's name may not fit the encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():  # clean up after `kill` too

@@ -12,8 +12,14 @@ from wavefold.text import printable
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "rewrite a model into an exact and faster one"
     parser = subparsers.add_parser("optimize", help=about, description=about)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
+    parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="the file to write; for a .pt2, a .pt2 or .pte",
+    )
     shared.add_soc(parser)
     parser.add_argument(
         "--effort",

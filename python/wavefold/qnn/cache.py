@@ -12,9 +12,10 @@ from pathlib import Path
 import platformdirs
 
 from wavefold import _core
+from wavefold.qnn.child import HTP_OPTIONS
 
 MAX_ENTRIES = 10_000
-_FORMAT = 1  # raise it when the compile options or the meaning of a field change
+_FORMAT = 1  # raise it when the meaning of a field changes
 _FIELDS = (
     *("failure", "microseconds", "ops_without_cost"),
     *("ops_off_chip", "dram_bytes", "compile_seconds"),
@@ -29,7 +30,7 @@ def _compiler_version() -> str:
 
 
 def key_of(graph: _core.Graph, target: _core.Target) -> str:
-    setting = f"{_FORMAT} {_compiler_version()} {target.soc_model} {target.vtcm_mb}\n"
+    setting = f"{_FORMAT} {_compiler_version()} {HTP_OPTIONS} {target.soc_model} {target.vtcm_mb}\n"
     return hashlib.sha256(setting.encode() + graph.structure()).hexdigest()
 
 

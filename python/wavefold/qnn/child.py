@@ -19,9 +19,21 @@ from typing import Any
 Job = dict[str, Any]
 Tasks = Mapping[str, Callable[[Job], Job]]
 
+HTP_OPTIONS = {
+    "enable_htp_fp16_precision": "1",
+    "htp_graph_finalization_optimization_mode": "3",
+    # Or else a QDQ model's first and last ops go to the CPU whenever any op may.
+    "offload_graph_io_quantization": "0",
+}
+
 _VERBOSE, _ERRORS = 0, 3
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 10
+
+
+def disable_telemetry() -> None:
+    """Call before importing ONNX Runtime, which else reports home and leaves a log per process."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @cache
@@ -50,8 +62,7 @@ def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
             "backend_path": qnn.get_qnn_htp_path(),
             "soc_model": str(job["soc_model"]),
             "vtcm_mb": str(job["vtcm_mb"]),
-            "enable_htp_fp16_precision": "1",
-            "htp_graph_finalization_optimization_mode": "3",
+            **HTP_OPTIONS,
             **provider,
         },
     )
@@ -113,6 +124,7 @@ def serve(tasks: Tasks) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != int(sys.argv[1]):
             return
+    disable_telemetry()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # the library prints a banner
     for line in sys.stdin:
