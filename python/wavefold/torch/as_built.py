@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
 from onnx import AttributeProto, helper
 
 from wavefold import _core
@@ -104,6 +105,20 @@ def _drop_what_executorch_drops(network: Network) -> Network:
     return rewrite(network, rule)
 
 
+def _undilate(build: Builder, op: Op) -> Value | None:
+    """QNN's transposed conv has no dilation, so ExecuTorch spreads the kernel out."""
+    steps = op.attributes.get("dilations", [1])
+    if op.kind != "ConvTranspose" or max(steps) == 1 or not op.input(1).is_constant:
+        return None
+    weight = op.input(1)
+    kernel = [step * (size - 1) + 1 for step, size in zip(steps, weight.shape[2:], strict=True)]
+    spread = np.zeros((*weight.shape[:2], *kernel), weight.array().dtype)
+    spread[(..., *(slice(None, None, step) for step in steps))] = weight.array()
+    inputs = op.input(), replace(weight, shape=spread.shape, load=lambda: spread), *op.inputs[2:]
+    attributes = {**op.attributes, "kernel_shape": kernel, "dilations": [1] * len(steps)}
+    return build.add(op.kind, *inputs, shape=op.output.shape, **attributes)
+
+
 def _lower(build: Builder, op: Op) -> Value | None:
     x = op.input()
     if op.kind in _WINDOWED and x.rank == 3:
@@ -119,7 +134,7 @@ def built(network: Network) -> _core.Graph:
     """Return the graph that QNN would receive from ExecuTorch, less any unknown ops."""
     network = spell(_fold_quantization(network))
     network = _drop_what_executorch_drops(_without_unknown_ops(network))
-    network = rewrite(network, _lower)
+    network = rewrite(rewrite(network, _undilate), _lower)
     network = layout.to_channels_last(network, layout.channels_last_ops(network))
     network = _without_unknown_ops(rewrite(network, layout.fuse_transposes))
     for op in network.ops:

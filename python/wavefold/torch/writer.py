@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import operator
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -18,12 +17,21 @@ from wavefold.torch.program import Inputs, cloned, quietly
 from wavefold.torch.reader import Step, Translation, is_random, returns_several
 from wavefold.torch.spelling import spell
 
-# Calls that are written anew even when kept. A view may not fit the strides that a rewrite leaves,
-# and QnnQuantizer passes over the others.
+# Calls that are written anew even when the core kept them.
 _NEVER_COPIED = {
-    *("aten.view.default", "aten._unsafe_view.default"),
-    *("aten._native_batch_norm_legit_no_training.default", "aten.conv1d.padding"),
+    *("view.default", "_unsafe_view.default"),  # may not fit the strides that a rewrite leaves
+    "conv1d.padding",  # QnnQuantizer passes over it
+    *("selu.default", "elu.default"),  # the backend drops their scale
+    *("var.correction", "var.dim", "std.correction", "std.dim"),  # it may leave them on the CPU
 }
+
+
+def _may_copy(step: Step) -> bool:
+    if step.ops[0].domain == UNKNOWN_DOMAIN:
+        return True
+    # QnnQuantizer knows only batch_norm, and the backend ignores instance_norm's stored statistics.
+    is_batch_norm = step.ops[0].kind == "BatchNormalization"
+    return not is_batch_norm and str(step.node.target).removeprefix("aten.") not in _NEVER_COPIED
 
 
 class _Writer:
@@ -50,15 +58,16 @@ class _Writer:
         return node
 
     def weight(self, value: Value, shape: Shape) -> fx.Node:
-        return self._store(self.layer, torch.tensor(value.array().reshape(shape)).contiguous())
+        return self._store(torch.tensor(value.array().reshape(shape)).contiguous())
 
     def _node(self, value: Value) -> fx.Node:
         if value not in self.nodes:
             self.nodes[value] = self.weight(value, value.shape)
         return self.nodes[value]
 
-    def _store(self, owner: str, tensor: torch.Tensor) -> fx.Node:
-        name = re.sub(r"\W", "_", f"folded_{owner}_{len(self.attributes)}", flags=re.ASCII)
+    def _store(self, tensor: torch.Tensor) -> fx.Node:
+        # Not named after its layer: ExecuTorch takes a name that holds "roll" for that op.
+        name = f"folded_{len(self.attributes)}"
         while hasattr(self.translation.source, name):
             name += "_"
         self.attributes[name] = nn.Parameter(tensor, requires_grad=False)
@@ -76,7 +85,7 @@ class _Writer:
             if node.op == "get_attr":
                 known = self._copy_data(node)
             elif isinstance(known, torch.Tensor):
-                known = self._store(node.name, known.detach().contiguous().clone())
+                known = self._store(known.detach().contiguous().clone())
             self.constants[node] = known
         return self.constants[node]
 
@@ -113,7 +122,7 @@ class _Writer:
 
     def _copy_step(self, step: Step, kept: list[Op]) -> bool:
         """Copy the user's own call, if the core kept all that it became."""
-        if len(kept) != len(step.ops) or str(step.node.target) in _NEVER_COPIED:
+        if len(kept) != len(step.ops) or not _may_copy(step):
             return False
         current = {
             before: after
