@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from wavefold.torch import layout
-from wavefold.torch.builder import Builder, resized, rewrite
+from wavefold.torch.builder import Builder, Rule, resized, rewrite
 from wavefold.torch.network import Network, Op, Value, constant
 
 _ACROSS_TIME = {"kernel_shape": 1, "strides": 1, "dilations": 1, "output_padding": 0}
@@ -115,10 +115,8 @@ def _softplus(build: Builder, op: Op) -> Value:
     return build.add("Add", build.add("Relu", x), bend)
 
 
-def _instance_norm(build: Builder, op: Op) -> Value | None:
+def _instance_norm(build: Builder, op: Op) -> Value:
     """ExecuTorch drops an instance norm's epsilon. It keeps a group norm's, which is as fast."""
-    if op.origin >= 0:
-        return None
     shape = op.output.shape
     return build.add(
         "GroupNormalization", *op.inputs, shape=shape, num_groups=shape[1], **op.attributes
@@ -138,7 +136,7 @@ def _reshape(_: Builder, op: Op) -> Value | None:
     return op.input() if op.origin < 0 and op.input().shape == op.output.shape else None
 
 
-_RULES = {
+_RULES: dict[str, Rule] = {
     "Slice": _slice,
     "Pad": _pad,
     "Conv": _conv,
