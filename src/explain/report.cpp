@@ -80,7 +80,9 @@ Report explain(const Graph& graph, const std::string& soc, std::span<const Schem
   const Profile profile(graph, estimator_for(find_chip(soc)), schematics);
   for (CpuOp& op : cpu_ops) {
     const std::int32_t index = traced_node(op.layer, graph);
-    if (index >= 0) op = {profile.node(index).layer(), graph.nodes[index].op, op.reason};
+    if (index < 0) continue;
+    const Node& node = graph.nodes[index];
+    op = {source_layer(node.layer), node.op, op.reason};
   }
   Report report{.compiled = profile.tiling.compiled,
                 .modelled_microseconds = profile.microseconds,

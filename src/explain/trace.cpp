@@ -222,8 +222,18 @@ class Tracer {
   std::vector<const TiledOp*> strays_;
 };
 
-void sort_pieces(NodeTiling& tiling) {
+/// The compiler keeps no history of some splits, but the pieces' shape shows them.
+void infer_split(Pieces& pieces, const Dims& whole) {
+  if (pieces.count < 2 || pieces.split != decltype(pieces.split){}) return;
+  const bool folded = pieces.dims[1] > whole[1];
+  pieces.split = {pieces.dims[0] < whole[0], pieces.dims[1] < whole[1],
+                  pieces.dims[2] * (folded ? pieces.dims[1] : 1) < whole[2],
+                  pieces.dims[3] < whole[3]};
+}
+
+void finish(NodeTiling& tiling) {
   std::ranges::stable_sort(tiling.pieces, std::greater<>(), &Pieces::elements);
+  for (Pieces& pieces : tiling.pieces) infer_split(pieces, tiling.whole);
 }
 
 }  // namespace
@@ -247,9 +257,9 @@ Tiling trace_tiling(const Graph& graph, std::span<const Schematic> schematics) {
     Tracer(graph, schematic, tiling).run();
     tiling.total += {.ops = schematic.op_count, .dram_bytes = schematic.dram_bytes};
   }
-  std::ranges::for_each(tiling.nodes, sort_pieces);
+  std::ranges::for_each(tiling.nodes, finish);
   for (NodeTiling* other : {&tiling.inputs, &tiling.outputs, &tiling.unattributed}) {
-    sort_pieces(*other);
+    finish(*other);
   }
   return tiling;
 }

@@ -11,7 +11,7 @@ from wavefold.text import printable
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "show why a model is slow, or why two forms of it differ"
     parser = subparsers.add_parser("explain", help=about, description=about)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
     parser.add_argument("other", metavar="OTHER", nargs="?", help="a model to compare it with")
     shared.add_soc(parser)
     shared.add_shape_and_cut(parser)

@@ -1,4 +1,4 @@
-"""`wavefold.explain`, for ONNX files."""
+"""`wavefold.explain`: model files in, an Explanation out."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -60,6 +60,20 @@ def _regions(
     return records.Explanation(chip.name, chip.estimator.soc, [report])
 
 
+def _is_pytorch(path: StrPath) -> bool:
+    return Path(path).suffix.lower() == ".pt2"
+
+
+def _pytorch_subject(name: str, path: StrPath, **onnx_options: object) -> Subject:
+    from wavefold.torch import require
+
+    require()
+    from wavefold.torch.files import refuse_onnx_options, subject_of_file
+
+    refuse_onnx_options(**onnx_options)
+    return subject_of_file(name, path)
+
+
 def display_names(paths: Sequence[StrPath]) -> list[str]:
     """The files' names, with their folders if that is all that tells them apart."""
     names = [Path(path).name for path in paths]
@@ -81,26 +95,34 @@ def explain(
 ) -> records.Explanation:
     """Show why a model is slow on the HTP or, given `other`, why the two differ.
 
-    `shapes`, `inputs` and `outputs` pin and cut both models, as in `optimize`. `html` and `json`
-    name files to write. A compile that takes more than `time_limit` seconds is given up, and the
-    cost model explains instead. For one model whose shapes are not fixed, the report lists the
-    regions that can be cut out of it. Raises InputError for anything that the caller must mend.
+    Each is an .onnx or a .pt2 file. `shapes`, `inputs` and `outputs` pin and cut both, as in
+    `optimize`. `html` and `json` name files to write. A compile that takes more than `time_limit`
+    seconds is given up, and the cost model explains instead. For one model whose shapes are not
+    fixed, the report lists the regions that can be cut out of it. Raises InputError for anything
+    that the caller must mend.
     """
     chip = _core.find_chip(soc)
     paths = [model] if other is None else [model, other]
     require_writable([html, json], paths)
     is_whole = other is None and not inputs
-    models = [
-        load_model(path, shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=is_whole)
-        for path in paths
-    ]
-    require_writable([html, json], [file for each in models for file in each.files])
-    graphs = [to_graph(each) for each in models]
-    if is_whole and (cuts := _core.convolution_cuts(graphs[0])):
-        explanation = _regions(model, models[0], cuts, chip)
+    subjects = []
+    for name, path in zip(display_names(paths), paths, strict=True):
+        if _is_pytorch(path):
+            subjects.append(
+                _pytorch_subject(name, path, shape=shapes, inputs=inputs, outputs=outputs)
+            )
+            continue
+        source = load_model(
+            path, shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=is_whole
+        )
+        require_writable([html, json], source.files)
+        graph = to_graph(source)
+        if is_whole and (cuts := _core.convolution_cuts(graph)):
+            explanation = _regions(path, source, cuts, chip)
+            break
+        require_fixed_inputs(source)
+        subjects.append(subject_of(name, graph, source))
     else:
-        require_fixed_inputs(models[0])
-        subjects = list(map(subject_of, display_names(paths), graphs, models))
         explanation = explain_graphs(subjects, soc=soc, time_limit=time_limit, progress=progress)
     write_files(explanation, html=html, json=json)
     return explanation

@@ -97,11 +97,12 @@ def _summary(explanation: Explanation) -> _Parts:
     models = explanation.models
     headers = ["", ">A", ">B"] if len(models) == 2 else ["", ""]
     yield _table(headers, [[label, *row] for label, row in wording.facts(explanation).items()])
-    for model in models:
+    for letter, model in zip(_LETTERS, models, strict=False):
+        side = f" in {letter}" if len(models) == 2 else ""
         if model.cpu_ops:
             rows = [[op.layer, op.op, op.reason] for op in model.cpu_ops[:_MOST_LINES]]
             yield ""
-            yield _table([f"On the CPU in {model.name}", "Op", "Reason"], rows)
+            yield _table([f"On the CPU{side}", "Op", "Reason"], rows)
         if len(model.cpu_ops) > _MOST_LINES:
             yield f"and {len(model.cpu_ops) - _MOST_LINES:,} more (see --json)"
     yield ""
