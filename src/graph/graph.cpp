@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <queue>
 #include <sstream>
 
 namespace wavefold {
@@ -82,6 +83,18 @@ bool is_op(const Node& node, std::string_view op) { return node.domain.empty() &
 bool is_quantize(const Node& node) { return is_quantization_op(node, "QuantizeLinear"); }
 bool is_dequantize(const Node& node) { return is_quantization_op(node, "DequantizeLinear"); }
 
+bool is_constant(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(
+      node.outputs, [&](TensorId id) { return id == kNoTensor || graph.tensors[id].data; });
+}
+
+std::vector<TensorId> reads_of(const Node& node) {
+  std::vector<TensorId> reads = node.inputs;
+  reads.insert(reads.end(), node.captures.begin(), node.captures.end());
+  std::erase(reads, kNoTensor);
+  return reads;
+}
+
 Index macs(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || !has_shape(graph, node.outputs[0])) return 0;
   if (!has_shape(graph, input_at(node, 0)) || !has_shape(graph, input_at(node, 1))) return 0;
@@ -102,11 +115,7 @@ Links::Links(const Graph& graph)
       is_output(graph.tensors.size()) {
   for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
-    for (const auto* reads : {&node.inputs, &node.captures}) {
-      for (const TensorId id : *reads) {
-        if (id != kNoTensor) readers[id].push_back(index);
-      }
-    }
+    for (const TensorId id : reads_of(node)) readers[id].push_back(index);
     for (const TensorId id : node.outputs) {
       if (id != kNoTensor) producer[id] = index;
     }
@@ -121,15 +130,35 @@ void remove_dead_nodes(Graph& graph) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto is_needed = [&](TensorId id) { return id != kNoTensor && needed[id]; };
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    for (const auto* reads : {&node->inputs, &node->captures}) {
-      for (const TensorId id : *reads) {
-        if (id != kNoTensor) needed[id] = true;
-      }
-    }
+    for (const TensorId id : reads_of(*node)) needed[id] = true;
     live.push_back(std::move(*node));
   }
   std::ranges::reverse(live);
   graph.nodes = std::move(live);
+}
+
+void sort_nodes(Graph& graph) {
+  const Links links(graph);
+  std::vector<Index> waiting(graph.nodes.size());
+  std::priority_queue<Index, std::vector<Index>, std::greater<>> ready;
+  for (Index index = 0; index < std::ssize(graph.nodes); ++index) {
+    waiting[index] = std::ranges::count_if(reads_of(graph.nodes[index]),
+                                           [&](TensorId id) { return links.producer[id] >= 0; });
+    if (waiting[index] == 0) ready.push(index);
+  }
+  std::vector<Node> sorted;
+  while (!ready.empty()) {
+    sorted.push_back(std::move(graph.nodes[ready.top()]));
+    ready.pop();
+    for (const TensorId id : sorted.back().outputs) {
+      if (id == kNoTensor) continue;
+      for (const Index reader : links.readers[id]) {
+        if (--waiting[reader] == 0) ready.push(reader);
+      }
+    }
+  }
+  if (sorted.size() != graph.nodes.size()) throw std::logic_error("a rewrite made a cycle");
+  graph.nodes = std::move(sorted);
 }
 
 std::string structure_of(const Graph& graph) {

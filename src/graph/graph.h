@@ -35,6 +35,12 @@ bool is_op(const Node& node, std::string_view op);
 bool is_quantize(const Node& node);
 bool is_dequantize(const Node& node);
 
+/// Whether the values of all the node's outputs are known.
+bool is_constant(const Graph& graph, const Node& node);
+
+/// The tensors that a node reads: its inputs that are present, and its captures.
+std::vector<TensorId> reads_of(const Node& node);
+
 /// Multiply-accumulates of a Conv, ConvTranspose, MatMul or Gemm with known shapes. Otherwise 0.
 Index macs(const Graph& graph, const Node& node);
 
@@ -49,6 +55,9 @@ struct Links {
 
 /// Drops the nodes that no output needs.
 void remove_dead_nodes(Graph& graph);
+
+/// Puts each node after those whose outputs it reads, and otherwise keeps their order.
+void sort_nodes(Graph& graph);
 
 /// Equal for graphs that differ only in names and weights' values: the key of an estimate.
 std::string structure_of(const Graph& graph);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/quantization.h"
+
 namespace wavefold {
 namespace {
 
@@ -44,13 +46,12 @@ void validate_order(const Graph& graph) {
   std::vector<bool> ready(graph.tensors.size());
   for (const TensorId id : graph.inputs) ready[id] = true;
   const auto require_ready = [&](TensorId id) {
-    if (id == kNoTensor || ready[id] || (links.producer[id] < 0 && graph.tensors[id].data)) return;
+    if (ready[id] || (links.producer[id] < 0 && graph.tensors[id].data)) return;
     throw InputError("tensor '" + graph.tensors[id].name + "' is read before anything writes it: " +
                      "the graph has a cycle or a missing node; export the model again");
   };
   for (const Node& node : graph.nodes) {
-    std::ranges::for_each(node.inputs, require_ready);
-    std::ranges::for_each(node.captures, require_ready);
+    std::ranges::for_each(reads_of(node), require_ready);
     for (const TensorId id : node.outputs) {
       if (id == kNoTensor) continue;
       if (ready[id]) {
@@ -84,6 +85,16 @@ void validate(const Graph& graph) {
   std::ranges::for_each(graph.tensors, validate_tensor);
   validate_ids(graph);
   validate_order(graph);
+}
+
+void prepare(Graph& graph) {
+  validate(graph);
+  for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
+    Node& node = graph.nodes[index];
+    node.origin = index;
+    if (node.layer.empty()) node.layer = node.name.empty() ? node.op : node.name;
+  }
+  annotate_quantization(graph);
 }
 
 }  // namespace wavefold

@@ -12,6 +12,9 @@ inline constexpr Index kMaxTensorElements = Index{1} << 33;
 /// range, a tensor written twice or read before it is written, data that does not fit its shape.
 void validate(const Graph& graph);
 
+/// Validates a caller's graph, numbers its nodes and annotates its quantization.
+void prepare(Graph& graph);
+
 /// The part of validate() that computes no constant.
 void validate_ids(const Graph& graph);
 

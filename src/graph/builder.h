@@ -1,0 +1,88 @@
+// Appends ops to a graph. It knows each op's output shape, and never writes the same op twice.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/weights.h"
+
+namespace wavefold {
+
+/// Part of every new name: `<source layer>/wf_<op>_<number>`.
+inline constexpr std::string_view kNewNameMark = "/wf_";
+
+/// The names in `graph` that a Builder might otherwise make again.
+std::unordered_set<std::string> marked_names(const Graph& graph);
+
+class Builder {
+ public:
+  explicit Builder(Graph& graph, std::unordered_set<std::string> taken_names = {})
+      : graph_(graph), taken_names_(std::move(taken_names)) {}
+
+  /// New nodes are credited to, and named after, this layer.
+  void set_layer(std::string layer) { layer_ = std::move(layer); }
+
+  [[nodiscard]] Index opset() const { return graph_.opset; }
+  [[nodiscard]] Shape shape(TensorId id) const { return *graph_.tensors[id].shape; }
+  [[nodiscard]] Index size(TensorId id, Index axis) const {
+    return (*graph_.tensors[id].shape)[axis];
+  }
+  [[nodiscard]] ElementType type(TensorId id) const { return graph_.tensors[id].type; }
+  [[nodiscard]] std::optional<Quantization> quantization(TensorId id) const {
+    return graph_.tensors[id].quantization;
+  }
+  /// Of a constant that is not quantized.
+  [[nodiscard]] std::vector<float> values(TensorId id) const {
+    return to_floats({.type = type(id), .data = graph_.tensors[id].data});
+  }
+
+  /// The node that this builder wrote `id` with, looking through its Q and DQ. Null if none.
+  [[nodiscard]] const Node* producer(TensorId id) const;
+  /// The integer tensor that a dequantized tensor of this builder came from.
+  [[nodiscard]] TensorId stored(TensorId id) const;
+
+  /// A tensor that nothing writes, for costing a part of a graph.
+  TensorId placeholder(ElementType type, Shape shape, const std::optional<Quantization>& grid) {
+    const TensorId id = tensor("placeholder", type, std::move(shape));
+    graph_.tensors[id].quantization = grid;
+    return id;
+  }
+  TensorId integers(std::vector<Index> values);
+  /// As a tensor of `type`, behind a DequantizeLinear or a Cast if it is stored otherwise.
+  TensorId constant(const Weights& weights, ElementType type);
+
+  /// One op with the type of its first input, rounded to `grid` if there is one.
+  TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);
+  TensorId quantize(TensorId x, const Quantization& grid);
+
+  // These only move data, so each keeps its input's scale and zero point, and does nothing if it
+  // can.
+  TensorId slice(TensorId x, Index axis, Index begin, Index end);
+  TensorId pad(TensorId x, Index axis, Index before, Index after,
+               const std::string& mode = "constant", TensorId value = kNoTensor);
+  TensorId concat(const std::vector<TensorId>& parts, Index axis);
+  TensorId reshape(TensorId x, const Shape& shape);
+  TensorId transpose(TensorId x, const Shape& permutation);
+
+  TensorId concat(const std::vector<TensorId>& parts, Index axis,
+                  const std::optional<Quantization>& grid);
+  /// A ReduceMean or the like that keeps its axes, spelled for the graph's opset.
+  TensorId reduce(const std::string& op, TensorId x, const Shape& axes,
+                  const std::optional<Quantization>& grid);
+
+ private:
+  std::string new_name(std::string_view kind);
+  TensorId tensor(std::string_view kind, ElementType type, Shape shape);
+  TensorId emit(Node node, ElementType type, Shape shape);
+  TensorId stored_constant(const Weights& weights);
+  TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
+
+  Graph& graph_;
+  std::unordered_set<std::string> taken_names_;
+  std::string layer_;
+  Index names_made_ = 0;
+  std::unordered_map<std::string, TensorId> written_;
+  std::unordered_map<TensorId, std::size_t> node_of_;
+};
+
+}  // namespace wavefold
