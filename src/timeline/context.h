@@ -1,0 +1,25 @@
+// How far the effect of cutting a signal short spreads through a run of steps.
+#pragma once
+
+#include "timeline/region.h"
+
+namespace wavefold {
+
+/// A hop is the shortest stretch of time that is a whole number of samples in every signal.
+struct Context {
+  struct Margins {
+    Index samples_per_hop = 0;  ///< 0 for a signal that the steps do not touch.
+    Index left = 0;             ///< Samples that are wrong after a cut at the start of a hop.
+    Index right = 0;            ///< And before a cut at the end of one.
+  };
+
+  std::vector<Margins> of_signal;
+  std::string inexact_because;  ///< Empty if pieces that overlap by the margins join exactly.
+};
+
+/// Why no cut may cross the step. Empty if one may.
+std::string why_uncuttable(const Step& step);
+
+Context find_context(const Region& region, const std::vector<Index>& steps);
+
+}  // namespace wavefold

@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "timeline/simplify.h"
+
+namespace wavefold {
+namespace {
+
+// The chip holds weights in fp16, which overflows above 65504 and loses bits below 2^-14.
+constexpr float kLargestWeight = 16384;
+constexpr float kSmallestPeak = 1.0F / 1024;
+
+bool is_uniform(const std::vector<float>& values) {
+  return std::ranges::count(values, values[0]) == std::ssize(values);
+}
+
+bool all_equal(const std::vector<float>& values, float value) {
+  return values[0] == value && is_uniform(values);
+}
+
+float peak_of(std::span<const float> values) {
+  float peak = 0;
+  for (const float value : values)
+    peak = std::isnan(value) ? HUGE_VALF : std::max(peak, std::abs(value));
+  return peak;
+}
+
+bool fits_fp16(const Affine& affine) {
+  return peak_of(affine.scale) <= kLargestWeight && peak_of(affine.shift) <= kLargestWeight &&
+         peak_of(affine.scale) >= kSmallestPeak;
+}
+
+std::optional<Affine> as_affine(const Region& region, const Step& step) {
+  const auto* map = step.as<Elementwise>();
+  if (map == nullptr || map->operands.size() != 2 || !is_plain_float(region, step))
+    return std::nullopt;
+  const bool constant_first = std::holds_alternative<Weights>(map->operands[0]);
+  const auto* weights = std::get_if<Weights>(&map->operands[constant_first ? 0 : 1]);
+  const Index channels = region.signals[step.output].channels;
+  if (weights == nullptr || weights->quantization ||
+      region.signals[step.inputs[0]].channels != channels) {
+    return std::nullopt;
+  }
+  const std::vector<float> values = to_floats(*weights);
+  Affine affine{.scale = std::vector<float>(channels, 1), .shift = std::vector<float>(channels, 0)};
+  for (Index c = 0; c < channels; ++c) {
+    const float value = values[c % values.size()];
+    if (map->op == "Mul") {
+      affine.scale[c] = value;
+    } else if (map->op == "Div" && !constant_first && value != 0) {
+      affine.scale[c] = 1 / value;
+    } else if (map->op == "Add") {
+      affine.shift[c] = value;
+    } else if (map->op == "Sub") {
+      affine.scale[c] = constant_first ? -1 : 1;
+      affine.shift[c] = constant_first ? value : -value;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return fits_fp16(affine) ? std::optional(affine) : std::nullopt;
+}
+
+Affine composed(const Affine& first, Affine second) {
+  for (std::size_t c = 0; c < second.scale.size(); ++c) {
+    second.shift[c] += second.scale[c] * first.shift[c];
+    second.scale[c] *= first.scale[c];
+  }
+  return second;
+}
+
+bool is_float32(const Convolve& conv) {
+  return conv.weights.type == ElementType::Float32 &&
+         (!conv.bias || conv.bias->type == ElementType::Float32);
+}
+
+/// None if the products would not survive fp16 as well as the weights did.
+std::optional<Weights> scaled(const Convolve& conv, const std::vector<float>& factors,
+                              bool by_output) {
+  if (all_equal(factors, 1)) return conv.weights;
+  const Weights& source = conv.weights;
+  const auto multiply = [source, factors, by_output, groups = conv.groups] {
+    std::vector<float> values = to_floats(source);
+    auto value = values.begin();
+    for (Index output = 0; output < source.shape[0]; ++output) {
+      const Index first_input = output / (source.shape[0] / groups) * source.shape[1];
+      for (Index input = 0; input < source.shape[1]; ++input) {
+        const float factor = factors[by_output ? output : first_input + input];
+        for (Index tap = 0; tap < source.shape[2]; ++tap) *value++ *= factor;
+      }
+    }
+    return values;
+  };
+  const std::vector<float> before = to_floats(source);
+  const std::vector<float> after = multiply();
+  const Index row_size = source.shape[1] * source.shape[2];
+  for (Index start = 0; start < std::ssize(after); start += row_size) {
+    const float peak = peak_of(std::span(after).subspan(start, row_size));
+    const float was = peak_of(std::span(before).subspan(start, row_size));
+    if (peak > kLargestWeight || (peak > 0 && peak < kSmallestPeak && peak < was / 4))
+      return std::nullopt;
+  }
+  return Weights{.shape = source.shape,
+                 .data = [multiply] { return to_bytes(multiply()); },
+                 .key = source.key +
+                        (by_output ? "outputs" : "inputs" + std::to_string(conv.groups)) +
+                        key_of(factors)};
+}
+
+std::optional<Convolve> followed_by(Convolve conv, const Affine& affine) {
+  const Index channels = std::ssize(affine.scale);
+  const Affine bias{.scale = affine.scale,
+                    .shift = conv.bias ? to_floats(*conv.bias) : std::vector<float>(channels)};
+  const std::vector<float> shift = composed(bias, affine).shift;
+  auto weights = scaled(conv, affine.scale, true);
+  if (!weights || peak_of(shift) > kLargestWeight) return std::nullopt;
+  conv.weights = std::move(*weights);
+  conv.bias = float_weights(shift, {channels});
+  return conv;
+}
+
+class Folder {
+ public:
+  Folder(Region& region, bool will_be_quantized)
+      : region_(region), common_factors_only_(will_be_quantized) {}
+
+  void drop_identities() {
+    std::vector<SignalId> replacement(region_.signals.size());
+    std::iota(replacement.begin(), replacement.end(), 0);
+    for (Step& step : region_.steps) {
+      if (auto affine = as_affine(region_, step); affine && may_fold(*affine))
+        step.operation = std::move(*affine);
+      const auto* affine = step.as<Affine>();
+      if (affine != nullptr && all_equal(affine->scale, 1) && all_equal(affine->shift, 0)) {
+        replacement[step.output] = replacement[step.inputs[0]];
+      }
+    }
+    replace_signals(region_, replacement);
+  }
+
+  void fold_into_writers() {
+    const Uses uses(region_);
+    for (Step& step : region_.steps) {
+      const auto* affine = step.as<Affine>();
+      const Step* writer = private_writer(uses, step);
+      if (affine == nullptr || writer == nullptr) continue;
+      std::optional<Operation> whole;
+      if (const auto* first = writer->as<Affine>();
+          first != nullptr && fits_fp16(composed(*first, *affine))) {
+        whole = composed(*first, *affine);
+      } else if (const auto* conv = writer->as<Convolve>(); conv != nullptr && is_float32(*conv)) {
+        whole = followed_by(*conv, *affine);
+      }
+      if (whole) {
+        step = {.operation = std::move(*whole),
+                .inputs = writer->inputs,
+                .output = step.output,
+                .layer = writer->layer};
+      }
+    }
+    remove_dead_steps(region_);
+  }
+
+  /// A positive factor passes through Relu and LeakyRelu on its way to the convolution.
+  void fold_into_readers() {
+    const Uses uses(region_);
+    for (Step& step : region_.steps) {
+      auto* conv = std::get_if<Convolve>(&step.operation);
+      if (conv == nullptr || !is_float32(*conv) || !is_plain_float(region_, step)) continue;
+      Step* reader = &step;
+      Step* writer = private_writer(uses, step);
+      const auto* map = writer == nullptr ? nullptr : writer->as<Elementwise>();
+      if (map != nullptr && (map->op == "Relu" || map->op == "LeakyRelu")) {
+        reader = writer;
+        writer = private_writer(uses, *reader);
+      }
+      const auto* affine = writer == nullptr ? nullptr : writer->as<Affine>();
+      if (affine == nullptr || !all_equal(affine->shift, 0) || !may_fold(*affine)) continue;
+      if (reader != &step && std::ranges::min(affine->scale) <= 0) continue;
+      if (auto weights = scaled(*conv, affine->scale, false)) {
+        conv->weights = std::move(*weights);
+        reader->inputs = writer->inputs;
+      }
+    }
+    remove_dead_steps(region_);
+  }
+
+ private:
+  [[nodiscard]] bool may_fold(const Affine& affine) const {
+    return !common_factors_only_ || is_uniform(affine.scale);
+  }
+
+  /// The plain float step whose output only `step` reads.
+  Step* private_writer(const Uses& uses, const Step& step) {
+    const SignalId input = step.inputs[0];
+    if (uses.producer[input] < 0 || uses.only_reader(input) < 0) return nullptr;
+    Step& writer = region_.steps[uses.producer[input]];
+    return is_plain_float(region_, writer) ? &writer : nullptr;
+  }
+
+  Region& region_;
+  bool common_factors_only_;
+};
+
+}  // namespace
+
+void fold_arithmetic(Region& region, bool will_be_quantized) {
+  Folder folder(region, will_be_quantized);
+  folder.drop_identities();
+  folder.fold_into_writers();
+  folder.fold_into_readers();
+}
+
+}  // namespace wavefold

@@ -1,0 +1,61 @@
+// How each family of ops becomes steps. A handler either takes the node in or says why not.
+//
+// When one is called, the node's first input and every output are present, have fixed shapes and,
+// except around Q and DQ, share a float type. `axes` are those of the first input, or for an op
+// that broadcasts, of the output.
+#pragma once
+
+#include "timeline/tracer.h"
+
+namespace wavefold {
+
+using Handler = Refused (*)(Tracer& tracer, const Node& node, Axes axes);
+
+inline constexpr const char* kShapesDisagree = "its shapes and attributes do not agree";
+
+// read_sliding.cpp
+Refused read_conv(Tracer& tracer, const Node& node, Axes axes);
+Refused read_matmul(Tracer& tracer, const Node& node, Axes axes);
+Refused read_pool(Tracer& tracer, const Node& node, Axes axes);
+
+// read_resize.cpp
+Refused read_resize(Tracer& tracer, const Node& node, Axes axes);
+
+// read_elementwise.cpp
+Refused read_elementwise(Tracer& tracer, const Node& node, Axes axes);
+Refused read_quantize(Tracer& tracer, const Node& node);
+
+// read_movement.cpp
+Refused read_reshape(Tracer& tracer, const Node& node, Axes axes);
+Refused read_transpose(Tracer& tracer, const Node& node, Axes axes);
+Refused read_slice(Tracer& tracer, const Node& node, Axes axes);
+Refused read_split(Tracer& tracer, const Node& node, Axes axes);
+Refused read_concat(Tracer& tracer, const Node& node, Axes axes);
+Refused read_pad(Tracer& tracer, const Node& node, Axes axes);
+
+// read_norm.cpp
+Refused read_batch_norm(Tracer& tracer, const Node& node, Axes axes);
+Refused read_instance_norm(Tracer& tracer, const Node& node, Axes axes);
+Refused read_group_norm(Tracer& tracer, const Node& node, Axes axes);
+Refused read_across_channels(Tracer& tracer, const Node& node, Axes axes);
+Refused read_reduce(Tracer& tracer, const Node& node, Axes axes);
+/// Reshape, InstanceNormalization, Reshape, as PyTorch exports a group norm.
+bool read_reshaped_group_norm(Tracer& tracer, const Node& reshape, Axes axes);
+
+/// An operand that older opsets give as an attribute. None if it is computed at run time.
+std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
+                                      std::string_view name, Shape fallback);
+
+/// The value of a constant with one element.
+std::optional<float> scalar_of(const Tracer& tracer, TensorId id);
+
+/// Counts a negative axis from the end.
+constexpr Index positive_axis(Index axis, Index rank) { return axis < 0 ? axis + rank : axis; }
+
+/// `shape` with one size changed.
+inline Shape with_size(Shape shape, Index axis, Index size) {
+  shape[axis] = size;
+  return shape;
+}
+
+}  // namespace wavefold

@@ -1,0 +1,207 @@
+// Ops that only move values.
+#include <algorithm>
+#include <numeric>
+
+#include "timeline/handlers.h"
+
+namespace wavefold {
+namespace {
+
+/// The indices that a Slice or Split keeps along one axis.
+struct Run {
+  Index first = 0;
+  Index count = 0;
+  Index step = 1;
+};
+
+Run sliced_run(Index size, Index begin, Index end, Index step) {
+  step = std::clamp(step, -size, size);
+  const Index lowest = step > 0 ? 0 : -1;
+  const Index highest = step > 0 ? size : size - 1;
+  begin = std::clamp(positive_axis(begin, size), Index{0}, highest);
+  end = std::clamp(positive_axis(end, size), lowest, highest);
+  return {.first = begin,
+          .count = ceil_div(step > 0 ? end - begin : begin - end, std::abs(step)),
+          .step = step};
+}
+
+SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
+  Signal kept = tracer.signal(x);
+  Index& size = along_time ? kept.length : kept.channels;
+  if (run.count == size && run.step == 1) return x;
+  size = run.count;
+  if (along_time && run.step == 1) return tracer.add_step(Retime{.delay = -run.first}, {x}, kept);
+  if (along_time) {
+    const Weights one = multiples_of(1, {1}, {1, 1, 1}, kept.grid);
+    return tracer.add_step(Convolve{.taps = {.stride = run.step, .offset = run.first},
+                                    .groups = kept.channels,
+                                    .weights = repeat_rows(one, kept.channels)},
+                           {x}, kept);
+  }
+  SelectChannels select;
+  for (Index i = 0; i < run.count; ++i) select.channels.push_back(run.first + (i * run.step));
+  return tracer.add_step(std::move(select), {x}, kept);
+}
+
+std::optional<std::vector<Run>> sliced_runs(const Tracer& tracer, const Node& node) {
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const auto begins = integers_of(tracer.graph, input_at(node, 1));
+  const auto ends = integers_of(tracer.graph, input_at(node, 2));
+  if (!begins || !ends || begins->size() != ends->size()) return std::nullopt;
+  Shape leading(begins->size());
+  std::iota(leading.begin(), leading.end(), 0);
+  const auto axes = integers_operand(tracer.graph, node, 3, "", leading);
+  const auto steps = integers_operand(tracer.graph, node, 4, "", Shape(begins->size(), 1));
+  if (!axes || !steps || axes->size() != begins->size() || steps->size() != begins->size()) {
+    return std::nullopt;
+  }
+  std::vector<Run> runs;
+  for (const Index size : input) runs.push_back({.count = size});
+  for (std::size_t i = 0; i < axes->size(); ++i) {
+    const Index axis = positive_axis((*axes)[i], std::ssize(input));
+    if (axis < 0 || axis >= std::ssize(input) || (*steps)[i] == 0) return std::nullopt;
+    runs[axis] = sliced_run(input[axis], (*begins)[i], (*ends)[i], (*steps)[i]);
+  }
+  return runs;
+}
+
+/// The padding before and after the time axis. None if it is not constant or pads another axis.
+std::optional<std::pair<Index, Index>> time_padding(const Tracer& tracer, const Node& node,
+                                                    Axes axes) {
+  const Index rank = std::ssize(tracer.shape(node.inputs[0]));
+  Shape every(rank);
+  std::iota(every.begin(), every.end(), 0);
+  const auto pads = integers_of(tracer.graph, input_at(node, 1));
+  const auto padded = integers_operand(tracer.graph, node, 3, "", every);
+  if (!pads || !padded || pads->size() != 2 * padded->size()) return std::nullopt;
+  constexpr Index kLargest = Index{1} << 32;
+  std::pair<Index, Index> padding;
+  for (std::size_t i = 0; i < padded->size(); ++i) {
+    const std::pair here((*pads)[i], (*pads)[i + padded->size()]);
+    if (std::min(here.first, here.second) < -kLargest ||
+        std::max(here.first, here.second) > kLargest)
+      return std::nullopt;
+    if (positive_axis((*padded)[i], rank) == axes.time) {
+      padding = here;
+    } else if (here.first != 0 || here.second != 0) {
+      return std::nullopt;
+    }
+  }
+  return padding;
+}
+
+}  // namespace
+
+Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
+  if (read_reshaped_group_norm(tracer, node, axes)) return kAccepted;
+  const Shape& output = tracer.shape(node.outputs[0]);
+  auto moved = reshaped_axes(tracer.shape(node.inputs[0]), axes, output);
+  if (!moved) return "it merges, splits or drops the batch, channel or time axis";
+  const auto wanted = tracer.axes_of(node.outputs[0]);
+  if (wanted && same_signal(output, *wanted, *moved)) moved = wanted;
+  tracer.write(node.outputs[0], tracer.read(node.inputs[0], axes), *moved);
+  return kAccepted;
+}
+
+Refused read_transpose(Tracer& tracer, const Node& node, Axes axes) {
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const auto order = permutation_of(node, std::ssize(input));
+  if (!order) return "it moves the batch axis";
+  Shape expected;
+  for (const Index axis : *order) expected.push_back(input[axis]);
+  if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
+  const auto place = [&](Index axis) { return std::ranges::find(*order, axis) - order->begin(); };
+  tracer.write(node.outputs[0], tracer.read(node.inputs[0], axes),
+               {.channel = place(axes.channel), .time = place(axes.time)});
+  return kAccepted;
+}
+
+Refused read_slice(Tracer& tracer, const Node& node, Axes axes) {
+  const auto runs = sliced_runs(tracer, node);
+  if (!runs) return "its bounds are computed at run time";
+  Shape expected;
+  for (const Run& run : *runs) expected.push_back(run.count);
+  if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
+  const bool keeps_batch = expected[0] == tracer.shape(node.inputs[0])[0] && (*runs)[0].step == 1;
+  if (!keeps_batch || !fits(expected, axes) || (*runs)[axes.time].step < 0) {
+    return "it cuts the batch, reverses time or keeps a single sample";
+  }
+  SignalId x = tracer.read(node.inputs[0], axes);
+  x = keep(tracer, keep(tracer, x, false, (*runs)[axes.channel]), true, (*runs)[axes.time]);
+  tracer.write(node.outputs[0], x, axes);
+  return kAccepted;
+}
+
+Refused read_split(Tracer& tracer, const Node& node, Axes axes) {
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const Index axis = positive_axis(attribute<Index>(node, "axis", 0), std::ssize(input));
+  if (axis != axes.channel && axis != axes.time) return "it splits the batch";
+  Index total = 0;
+  for (const TensorId id : node.outputs) {
+    const Shape& part = tracer.shape(id);
+    if (!fits(part, axes) || part != with_size(input, axis, part[axis]))
+      return "a part is empty or a single sample";
+    total += part[axis];
+  }
+  if (total != input[axis]) return kShapesDisagree;
+  const SignalId x = tracer.read(node.inputs[0], axes);
+  Run run;
+  for (const TensorId id : node.outputs) {
+    run = {.first = run.first + run.count, .count = tracer.shape(id)[axis]};
+    tracer.write(id, keep(tracer, x, axis == axes.time, run), axes);
+  }
+  return kAccepted;
+}
+
+Refused read_concat(Tracer& tracer, const Node& node, Axes axes) {
+  const Shape& output = tracer.shape(node.outputs[0]);
+  const Index axis = positive_axis(attribute<Index>(node, "axis", 0), std::ssize(output));
+  if (!fits(output, axes) || (axis != axes.channel && axis != axes.time)) {
+    return "it joins along neither the channels nor time";
+  }
+  Index total = 0;
+  for (const TensorId id : reads_of(node)) {
+    const Shape& part = tracer.shape(id);
+    if (!fits(part, axes) || part != with_size(output, axis, part[axis]))
+      return "a part is empty or a single sample";
+    if (tracer.holds_signal(id) && !same_signal(part, *tracer.axes_of(id), axes)) {
+      return "its parts have time on different axes";
+    }
+    total += part[axis];
+  }
+  if (total != output[axis]) return kShapesDisagree;
+  std::vector<SignalId> parts;
+  for (const TensorId id : reads_of(node)) parts.push_back(tracer.read(id, axes));
+  tracer.compute(node.outputs[0], axes, axis == axes.time ? Operation(JoinTime()) : JoinChannels(),
+                 std::move(parts));
+  return kAccepted;
+}
+
+Refused read_pad(Tracer& tracer, const Node& node, Axes axes) {
+  const auto padding = time_padding(tracer, node, axes);
+  if (!padding) return "it does not pad time alone by constant amounts";
+  const auto [before, after] = *padding;
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const Index length = input[axes.time];
+  const Index kept = length + std::min<Index>(before, 0) + std::min<Index>(after, 0);
+  if (kept < 2 ||
+      tracer.shape(node.outputs[0]) != with_size(input, axes.time, length + before + after)) {
+    return kShapesDisagree;
+  }
+  Retime retime{.delay = before, .mode = attribute<std::string>(node, "mode", "constant")};
+  if (retime.mode != "constant") {
+    const bool reflects = retime.mode == "reflect" && std::max(before, after) < length;
+    if (kept < length || !(reflects || retime.mode == "edge")) {
+      return "wavefold has no rule for this " + retime.mode + " Pad";
+    }
+  } else if (input_at(node, 2) != kNoTensor && scalar_of(tracer, node.inputs[2]) != 0.0F) {
+    if (tracer.graph.tensors[node.inputs[0]].quantization) {
+      return "it pads a quantized signal with a value other than zero";
+    }
+    retime.value = tracer.read_tensor(node.inputs[2]);
+  }
+  tracer.move(node.outputs[0], axes, std::move(retime), tracer.read(node.inputs[0], axes));
+  return kAccepted;
+}
+
+}  // namespace wavefold

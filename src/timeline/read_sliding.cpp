@@ -1,0 +1,210 @@
+// Ops that slide a kernel along time.
+#include <algorithm>
+
+#include "timeline/handlers.h"
+
+namespace wavefold {
+namespace {
+
+constexpr Index kLargestStep = Index{1} << 14;
+constexpr Index kLargestPadding = Index{1} << 24;
+
+/// One spatial axis of a convolution or a pooling.
+struct Slide {
+  Index kernel = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index pad_before = 0;
+  Index pad_after = 0;
+
+  [[nodiscard]] Index extent() const { return ((kernel - 1) * dilation) + 1; }
+};
+
+std::optional<Index> along(const Node& node, std::string_view name, Index count, Index position,
+                           Index fallback, Index highest) {
+  const auto values = attribute<Shape>(node, name, Shape(count, fallback));
+  if (std::ssize(values) != count || values[position] < fallback || values[position] > highest) {
+    return std::nullopt;
+  }
+  return values[position];
+}
+
+/// Resolves auto_pad and output_shape, and checks the output's size.
+std::optional<Slide> slide_along(const Tracer& tracer, const Node& node, const Shape& kernel,
+                                 Index axis) {
+  const Index spatial = std::ssize(kernel);
+  const Index at = axis - 2;
+  const auto stride = along(node, "strides", spatial, at, 1, kLargestStep);
+  const auto dilation = along(node, "dilations", spatial, at, 1, kLargestStep);
+  const auto before = along(node, "pads", 2 * spatial, at, 0, kLargestPadding);
+  const auto after = along(node, "pads", 2 * spatial, at + spatial, 0, kLargestPadding);
+  const auto extra = along(node, "output_padding", spatial, at, 0, kLargestStep);
+  if (!stride || !dilation || !before || !after || !extra) return std::nullopt;
+  if (kernel[at] < 1 || kernel[at] > kLargestStep) return std::nullopt;
+  Slide slide{kernel[at], *stride, *dilation, *before, *after};
+
+  const Index input = tracer.shape(node.inputs[0])[axis];
+  const Index output = tracer.shape(node.outputs[0])[axis];
+  const bool transposed = node.op == "ConvTranspose";
+  const Index total = transposed ? ((input - 1) * *stride) + slide.extent() + *extra - output
+                                 : ((output - 1) * *stride) + slide.extent() - input;
+  const auto mode = attribute<std::string>(node, "auto_pad", "NOTSET");
+  if (mode.starts_with("SAME") || node.attributes.contains("output_shape")) {
+    // Runtimes disagree on where a stride that outruns the kernel starts.
+    if (total < (transposed ? 0 : -1)) return std::nullopt;
+    const Index padding = std::max<Index>(total, 0);
+    slide.pad_before = mode == "SAME_UPPER" ? padding / 2 : padding - (padding / 2);
+    slide.pad_after = padding - slide.pad_before;
+  } else if (mode == "VALID") {
+    slide.pad_before = slide.pad_after = 0;
+  }
+  const Index unread = slide.pad_before + slide.pad_after - total;
+  const Index least = attribute<Index>(node, "ceil_mode", 0) != 0 ? 1 - *stride : 0;
+  if (transposed ? unread != 0 : unread < least || unread >= *stride) return std::nullopt;
+  return slide;
+}
+
+/// The slide along time. None unless the other spatial axis, if any, is left as it is.
+std::optional<Slide> slide_of(const Tracer& tracer, const Node& node, const Shape& kernel,
+                              Axes axes) {
+  if (kernel.size() + 2 != tracer.shape(node.inputs[0]).size()) return std::nullopt;
+  if (kernel.size() == 2) {
+    const auto across = slide_along(tracer, node, kernel, axes.time == 2 ? 3 : 2);
+    if (!across || across->kernel != 1 || across->pad_before != 0) return std::nullopt;
+  }
+  return slide_along(tracer, node, kernel, axes.time);
+}
+
+Taps forward_taps(const Slide& slide) {
+  return {.count = slide.kernel,
+          .stride = slide.stride,
+          .step = slide.dilation,
+          .offset = -slide.pad_before};
+}
+
+/// From [input channels, outputs of a group, taps] to [output channels, inputs of a group, taps].
+Weights swap_channels(const Weights& source, Index groups, Index taps) {
+  const Index inputs = source.shape[0] / groups;
+  const Index outputs = source.shape[1];
+  const auto pattern = [=](Index) {
+    std::vector<Index> elements;
+    for (Index i = 0; i < inputs * taps; ++i)
+      elements.push_back((i / taps * outputs * taps) + (i % taps));
+    return elements;
+  };
+  const auto start = [=](Index row) {
+    return ((row / outputs * inputs * outputs) + (row % outputs)) * taps;
+  };
+  return rearrange(source, {.shape = {groups * outputs, inputs, taps},
+                            .key = "swap" + std::to_string(groups),
+                            .start = start,
+                            .channel = [=](Index row) { return row % outputs; },
+                            .rows_per_pattern = groups * outputs,
+                            .pattern = pattern});
+}
+
+Refused refuse_weights(const std::optional<Weights>& weights, Index output_axis) {
+  if (!weights) return "its weights are computed at run time";
+  const auto& grid = weights->quantization;
+  if (!grid && !is_float(weights->type)) return kShapesDisagree;
+  if (grid && grid->scales.size() > 1 && grid->axis != output_axis) {
+    return "its weights have a scale for each input channel, not each output channel";
+  }
+  return kAccepted;
+}
+
+}  // namespace
+
+Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
+  const bool transposed = node.op == "ConvTranspose";
+  auto weights = weights_of(tracer.graph, tracer.links, input_at(node, 1));
+  if (auto refused = refuse_weights(weights, transposed ? 1 : 0)) return refused;
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const Shape& output = tracer.shape(node.outputs[0]);
+  const Shape filter = weights->shape;
+  const auto groups = attribute<Index>(node, "group", 1);
+  const Index leading = (transposed ? input : output)[1];
+  if (filter.size() != input.size() || input[0] != output[0] || groups < 1 ||
+      filter[0] != leading || leading % groups != 0 ||
+      filter[1] * groups != (transposed ? output : input)[1]) {
+    return kShapesDisagree;
+  }
+  const auto slide = slide_of(tracer, node, Shape(filter.begin() + 2, filter.end()), axes);
+  if (!slide) return "its kernel, stride or padding is not that of a plain 1-D convolution";
+
+  Convolve conv{.taps = forward_taps(*slide), .groups = groups, .weights = std::move(*weights)};
+  conv.weights.shape = {filter[0], filter[1], slide->kernel};
+  if (transposed) {
+    conv.weights = swap_channels(conv.weights, groups, slide->kernel);
+    conv.taps = {.count = slide->kernel,
+                 .upsample = slide->stride,
+                 .step = -slide->dilation,
+                 .offset = slide->pad_before};
+  }
+  if (input_at(node, 2) != kNoTensor) {
+    conv.bias = weights_of(tracer.graph, tracer.links, node.inputs[2]);
+    if (!conv.bias) return "its bias is computed at run time";
+    if (conv.bias->shape != Shape{output[1]}) return kShapesDisagree;
+  }
+  tracer.compute(node.outputs[0], axes, std::move(conv), {tracer.read(node.inputs[0], axes)});
+  return kAccepted;
+}
+
+Refused read_matmul(Tracer& tracer, const Node& node, Axes axes) {
+  const auto weights = weights_of(tracer.graph, tracer.links, input_at(node, 1));
+  if (auto refused = refuse_weights(weights, 1)) return refused;
+  const Shape& input = tracer.shape(node.inputs[0]);
+  if (axes.channel + 1 != std::ssize(input) || weights->shape.size() != 2) {
+    return "it does not mix the channels of each sample";
+  }
+  if (weights->shape[0] != input.back() ||
+      tracer.shape(node.outputs[0]) != with_size(input, axes.channel, weights->shape[1])) {
+    return kShapesDisagree;
+  }
+  tracer.compute(node.outputs[0], axes, Convolve{.weights = swap_channels(*weights, 1, 1)},
+                 {tracer.read(node.inputs[0], axes)});
+  return kAccepted;
+}
+
+Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
+  const auto axes = sliding_axes(tracer.graph, node);
+  const auto kernel = attribute<Shape>(node, "kernel_shape", {});
+  const auto slide = axes ? slide_of(tracer, node, kernel, *axes) : std::nullopt;
+  if (!slide) return "it does not pool along time alone";
+  const Shape& input = tracer.shape(node.inputs[0]);
+  const Index length = tracer.shape(node.outputs[0])[axes->time];
+  if (tracer.shape(node.outputs[0]) != with_size(input, axes->time, length)) return kShapesDisagree;
+  Taps taps = forward_taps(*slide);
+  const Index overhang = ((length - 1) * taps.stride) + taps.last() + 1 - input[axes->time];
+  const bool pads = slide->pad_before > 0 || overhang > 0;
+
+  if (node.op == "AveragePool") {
+    if ((pads && attribute<Index>(node, "count_include_pad", 0) == 0) ||
+        overhang > slide->pad_after) {
+      return "it divides by fewer samples at the edges";
+    }
+    const SignalId x = tracer.read(node.inputs[0], *axes);
+    const Weights mean =
+        multiples_of(1 / static_cast<float>(taps.count), std::vector<std::uint8_t>(taps.count, 1),
+                     {1, 1, taps.count}, tracer.signal(x).grid);
+    tracer.compute(
+        node.outputs[0], *axes,
+        Convolve{.taps = taps, .groups = input[1], .weights = repeat_rows(mean, input[1])}, {x});
+    return kAccepted;
+  }
+  if (pads && (taps.step > 1 || std::max(slide->pad_before, overhang) >= taps.count)) {
+    return "its padded windows can miss the signal's edge";
+  }
+  SignalId x = tracer.read(node.inputs[0], *axes);
+  if (pads) {
+    // Every window that covers padding also covers the edge, so repeating it keeps each maximum.
+    Signal padded = tracer.signal(x);
+    padded.length += slide->pad_before + std::max<Index>(overhang, 0);
+    x = tracer.add_step(Retime{.delay = slide->pad_before, .mode = "edge"}, {x}, padded);
+    taps.offset = 0;
+  }
+  tracer.move(node.outputs[0], *axes, MaxPool{taps}, x);
+  return kAccepted;
+}
+
+}  // namespace wavefold

@@ -1,0 +1,71 @@
+#include "timeline/region.h"
+
+#include <algorithm>
+
+namespace wavefold {
+
+Taps taps_of(const Step& step) {
+  if (const auto* conv = step.as<Convolve>()) return conv->taps;
+  if (const auto* pool = step.as<MaxPool>()) return pool->taps;
+  if (const auto* retime = step.as<Retime>()) return {.offset = -retime->delay};
+  if (const auto* repeat = step.as<Repeat>()) {
+    return {.count = repeat->times, .upsample = repeat->times, .step = -1};
+  }
+  return {};
+}
+
+Uses::Uses(const Region& region)
+    : producer(region.signals.size(), -1),
+      readers(region.signals.size()),
+      is_exit(region.signals.size()) {
+  for (Index index = 0; index < std::ssize(region.steps); ++index) {
+    const Step& step = region.steps[index];
+    producer[step.output] = index;
+    for (const SignalId input : step.inputs) readers[input].push_back(index);
+  }
+  for (const Port& exit : region.exits) is_exit[exit.signal] = true;
+}
+
+void remove_dead_steps(Region& region) {
+  std::vector<bool> needed(region.signals.size());
+  for (const Port& exit : region.exits) needed[exit.signal] = true;
+  for (auto step = region.steps.rbegin(); step != region.steps.rend(); ++step) {
+    if (!needed[step->output]) continue;
+    for (const SignalId input : step->inputs) needed[input] = true;
+  }
+  std::erase_if(region.steps, [&](const Step& step) { return !needed[step.output]; });
+  std::erase_if(region.entries, [&](const Port& entry) { return !needed[entry.signal]; });
+
+  std::vector<SignalId> renamed(region.signals.size(), -1);
+  std::vector<Signal> signals;
+  signals.swap(region.signals);
+  for (std::size_t id = 0; id < signals.size(); ++id) {
+    if (needed[id]) renamed[id] = region.add(std::move(signals[id]));
+  }
+  for (Signal& signal : region.signals) {
+    if (signal.copy_of >= 0) signal.copy_of = renamed[signal.copy_of];
+  }
+  for (Step& step : region.steps) {
+    step.output = renamed[step.output];
+    for (SignalId& input : step.inputs) input = renamed[input];
+  }
+  for (auto* ports : {&region.entries, &region.exits}) {
+    for (Port& port : *ports) port.signal = renamed[port.signal];
+  }
+}
+
+Convolve channel_picker(const std::vector<Index>& channels, const Signal& input) {
+  const Index width = input.channels;
+  return {.weights = rearrange(multiples_of(1, {1}, {1}, input.grid),
+                               {.shape = {std::ssize(channels), width, 1},
+                                .key = "pick" + key_of(channels),
+                                .start = [](Index) { return 0; },
+                                .pattern =
+                                    [channels, width](Index row) {
+                                      std::vector<Index> pattern(width, kZero);
+                                      pattern[channels[row]] = 0;
+                                      return pattern;
+                                    }})};
+}
+
+}  // namespace wavefold

@@ -1,0 +1,172 @@
+// A region: signals along time and the steps between them, whatever the source's orientation.
+#pragma once
+
+#include "graph/weights.h"
+
+namespace wavefold {
+
+/// An index into Region::signals.
+using SignalId = std::int32_t;
+
+struct Signal {
+  Index batch = 1;
+  Index channels = 1;
+  Index length = 1;
+  ElementType type = ElementType::Float32;
+  std::optional<Quantization> grid;  ///< What the values are rounded to in a quantized model.
+  SignalId copy_of = -1;             ///< In a chunk: the same signal in the first chunk.
+};
+
+/// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.
+struct Taps {
+  Index count = 1;
+  Index stride = 1;
+  Index upsample = 1;  ///< This or `stride` is 1.
+  Index step = 1;
+  Index offset = 0;
+
+  [[nodiscard]] Index first() const { return offset + std::min<Index>(0, step * (count - 1)); }
+  [[nodiscard]] Index last() const { return offset + std::max<Index>(0, step * (count - 1)); }
+};
+
+/// Conv, ConvTranspose, MatMul, AveragePool and linear Resize. Outside the signal lie zeros.
+struct Convolve {
+  Taps taps;
+  Index groups = 1;
+  Weights weights;  ///< [output channels, input channels of a group, taps]
+  std::optional<Weights> bias;
+};
+
+/// Stands for the step's next input signal.
+struct NextInput {};
+/// An optional operand that is left out.
+struct Absent {};
+/// A tensor of the graph that is computed at run time and is the same at every time.
+struct Conditioning {
+  TensorId tensor = kNoTensor;
+  Index batch = 1;
+  Index channels = 1;
+};
+/// Weights hold one value, or one per channel.
+using Operand = std::variant<NextInput, Absent, Weights, Conditioning>;
+
+/// An ONNX op that treats every element alike.
+struct Elementwise {
+  std::string op;
+  std::string domain;
+  Attributes attributes;
+  std::vector<Operand> operands = {NextInput()};
+};
+
+/// Rounds to the output's grid.
+struct Requantize {};
+
+/// x * scale + shift, by channel.
+struct Affine {
+  std::vector<float> scale;
+  std::vector<float> shift;
+};
+
+struct SelectChannels {
+  std::vector<Index> channels;
+};
+struct JoinChannels {};
+
+/// Pads and crops: y[t] = x[t - delay], with Pad's `mode` outside the signal.
+struct Retime {
+  Index delay = 0;
+  std::string mode = "constant";
+  TensorId value = kNoTensor;  ///< Zero if absent.
+};
+struct JoinTime {};
+
+/// Nearest upsampling.
+struct Repeat {
+  Index times = 1;
+};
+
+/// Never reads outside the signal.
+struct MaxPool {
+  Taps taps;
+};
+
+/// An ONNX op on each sample's channels: a batch or layer norm, a softmax, or a reduction.
+struct AcrossChannels {
+  std::string op;
+  Attributes attributes;
+  std::vector<TensorId> parameters;
+};
+
+/// Instance and group norm. Without parameters, the scale is 1 and the bias 0.
+struct NormalizeTime {
+  Index groups = 1;
+  float epsilon = 0;
+  std::vector<TensorId> parameters;  ///< A scale and a bias for each group.
+};
+
+/// Its output has length 1 and is read only from outside the region.
+struct ReduceTime {
+  std::string op;
+};
+
+using Operation =
+    std::variant<Convolve, Elementwise, Requantize, Affine, SelectChannels, JoinChannels, Retime,
+                 JoinTime, Repeat, MaxPool, AcrossChannels, NormalizeTime, ReduceTime>;
+
+struct Step {
+  Operation operation;
+  std::vector<SignalId> inputs;
+  SignalId output = -1;
+  std::string layer;
+
+  template <typename T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&operation);
+  }
+};
+
+/// Where a signal meets a tensor of the graph.
+struct Port {
+  SignalId signal = -1;
+  TensorId tensor = kNoTensor;
+  bool channels_last = false;
+  std::string layer;
+};
+
+struct Region {
+  std::vector<Signal> signals;
+  std::vector<Step> steps;  ///< Each after the steps whose outputs it reads.
+  std::vector<Port> entries;
+  std::vector<Port> exits;
+  std::vector<std::int32_t> nodes;  ///< The nodes of the graph that the region stands for.
+
+  SignalId add(Signal signal) {
+    signals.push_back(std::move(signal));
+    return static_cast<SignalId>(signals.size() - 1);
+  }
+};
+
+/// How a step's output lines up with its inputs in time.
+Taps taps_of(const Step& step);
+
+/// Which step writes each signal, and which read it.
+struct Uses {
+  explicit Uses(const Region& region);
+
+  /// The step that reads a signal, if nothing else does. Otherwise -1.
+  [[nodiscard]] Index only_reader(SignalId signal) const {
+    return readers[signal].size() == 1 && !is_exit[signal] ? readers[signal][0] : -1;
+  }
+
+  std::vector<Index> producer;  ///< -1 for an entry.
+  std::vector<std::vector<Index>> readers;
+  std::vector<bool> is_exit;
+};
+
+/// Drops the steps, entries and signals that no exit needs.
+void remove_dead_steps(Region& region);
+
+/// 1x1 weights that copy the given input channels.
+Convolve channel_picker(const std::vector<Index>& channels, const Signal& input);
+
+}  // namespace wavefold

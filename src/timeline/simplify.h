@@ -1,0 +1,27 @@
+// Exact rewrites of a region that hold in every layout.
+#pragma once
+
+#include "timeline/region.h"
+
+namespace wavefold {
+
+/// Runs the passes below, in their order.
+void simplify(Region& region, Precision precision);
+
+/// Turns the Erf form of GELU into one step, and Pow(x, 2) into Mul.
+void recognise_activations(Region& region);
+
+/// Moves zero padding, crops and channel shuffles into the convolutions beside them.
+void absorb_movement(Region& region);
+
+/// Moves float32 arithmetic by constants into weights, wherever they stay well within fp16's range.
+/// Weights that will be quantized take only a common factor, which leaves their rounding as it is.
+void fold_arithmetic(Region& region, bool will_be_quantized);
+
+/// Makes the readers of each signal read `replacement[signal]`, which is itself final.
+void replace_signals(Region& region, const std::vector<SignalId>& replacement);
+
+/// Float32 with no rounding on the way in or out: arithmetic may be regrouped.
+bool is_plain_float(const Region& region, const Step& step);
+
+}  // namespace wavefold

@@ -1,0 +1,66 @@
+#include "timeline/stages.h"
+
+#include <algorithm>
+
+#include "graph/partition.h"
+
+namespace wavefold {
+namespace {
+
+constexpr Index kThinChannels = 16;
+
+bool shares_layout(const Step& step, const Signal& input, const Signal& output) {
+  const Taps taps = taps_of(step);
+  if (taps.stride > 1 || taps.upsample > 1) return false;
+  const auto [shorter, longer] = std::minmax(input.length, output.length);
+  if (longer > shorter + (shorter / 4)) return false;
+  // A waveform at a network's end wants many phases, and the layers beside it do not.
+  const auto [thinner, wider] = std::minmax(input.channels, output.channels);
+  return step.as<Convolve>() == nullptr || thinner >= kThinChannels || wider < 4 * thinner;
+}
+
+/// A step runs at the lower of its two rates, with the other side's samples in phases.
+SignalId pace_setter(const Step& step) {
+  const bool at_input = taps_of(step).upsample > 1 || step.as<ReduceTime>() != nullptr;
+  return at_input ? step.inputs[0] : step.output;
+}
+
+}  // namespace
+
+Stages find_stages(const Region& region) {
+  Partition parts(region.signals.size());
+  for (SignalId id = 0; id < std::ssize(region.signals); ++id) {
+    if (region.signals[id].copy_of >= 0) parts.join(id, region.signals[id].copy_of);
+  }
+  for (const Step& step : region.steps) {
+    for (const SignalId input : step.inputs) {
+      if (shares_layout(step, region.signals[input], region.signals[step.output]))
+        parts.join(input, step.output);
+    }
+  }
+  Stages stages;
+  for (SignalId id = 0; id < std::ssize(region.signals); ++id) {
+    const Index first = parts.find(id);
+    stages.of_signal.push_back(first == id ? std::ssize(stages.all) : stages.of_signal[first]);
+    Stage& stage = first == id ? stages.all.emplace_back() : stages.all[stages.of_signal[id]];
+    stage.is_chunked |= region.signals[id].copy_of >= 0;
+    if (first == id) stage.first_signal = id;
+    stage.length = std::max(stage.length, region.signals[id].length);
+    stage.channels = std::max(stage.channels, region.signals[id].channels);
+    stage.batch = std::max(stage.batch, region.signals[id].batch);
+  }
+  for (Index index = 0; index < std::ssize(region.steps); ++index) {
+    const Step& step = region.steps[index];
+    stages.of_step.push_back(stages.of_signal[pace_setter(step)]);
+    Stage& stage = stages.all[stages.of_step.back()];
+    stage.steps.push_back(index);
+    if (step.as<Convolve>() == nullptr && step.as<MaxPool>() == nullptr) continue;
+    const Taps taps = taps_of(step);
+    stage.length =
+        std::max({stage.length, ceil_div(region.signals[step.inputs[0]].length, taps.stride),
+                  ceil_div(region.signals[step.output].length, taps.upsample)});
+  }
+  return stages;
+}
+
+}  // namespace wavefold

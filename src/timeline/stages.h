@@ -1,0 +1,25 @@
+// A stage is the part of a region at one sample rate. Its signals share a layout.
+#pragma once
+
+#include "timeline/region.h"
+
+namespace wavefold {
+
+struct Stage {
+  Index length = 1;    ///< What its layout must hold.
+  Index channels = 1;  ///< Of its widest signal.
+  Index batch = 1;
+  SignalId first_signal = 0;
+  bool is_chunked = false;
+  std::vector<Index> steps;  ///< Those that run in its layout.
+};
+
+struct Stages {
+  std::vector<Stage> all;  ///< In the order in which they start.
+  std::vector<Index> of_signal;
+  std::vector<Index> of_step;
+};
+
+Stages find_stages(const Region& region);
+
+}  // namespace wavefold

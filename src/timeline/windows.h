@@ -1,0 +1,22 @@
+// What a model's inputs and outputs are along time.
+#pragma once
+
+#include "timeline/region.h"
+
+namespace wavefold {
+
+/// An input or output of the model that is a region's signal, but for axes of size 1 and rounding.
+struct Edge {
+  TensorId tensor = kNoTensor;
+  Index time_axis = 0;
+};
+
+std::optional<Edge> input_edge(const Graph& graph, const Links& links, const Port& entry,
+                               const Signal& signal);
+std::optional<Edge> output_edge(const Graph& graph, const Links& links, const Port& exit,
+                                const Signal& signal);
+
+/// The hop and context of each output that one region computes from the model's inputs.
+std::vector<Window> find_windows(const Graph& graph, const std::vector<Region>& regions);
+
+}  // namespace wavefold
