@@ -1,0 +1,37 @@
+// Moving a signal into, between and out of layouts.
+#pragma once
+
+#include "graph/builder.h"
+#include "lower/layout.h"
+
+namespace wavefold {
+
+/// A signal in one piece: [N, 1, T, C] or [N, C, 1, T].
+struct Flat {
+  TensorId tensor = kNoTensor;
+  bool channels_last = false;
+
+  [[nodiscard]] Index time_axis() const { return channels_last ? 2 : 3; }
+  [[nodiscard]] Index channel_axis() const { return channels_last ? 3 : 1; }
+};
+
+/// A signal in a layout. The samples from `length` to the layout's capacity are its tail.
+struct Folded {
+  TensorId tensor = kNoTensor;
+  Layout layout;
+  Index length = 0;
+  bool tail_is_zero = false;  ///< Otherwise it holds anything, infinities included.
+};
+
+Flat with_channels(Builder& builder, Flat x, bool last);
+Folded fold(Builder& builder, Flat x, const Layout& layout);
+Flat unfold(Builder& builder, const Folded& x, bool channels_last);
+Folded refold(Builder& builder, const Folded& x, const Layout& layout);
+
+/// Uses Slice and Pad, since a mask would turn an infinity into NaN.
+Folded with_zero_tail(Builder& builder, Folded x, Index alignment);
+
+/// Each row with the `before` and `after` columns around it in time, and zeros outside the layout.
+TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after);
+
+}  // namespace wavefold

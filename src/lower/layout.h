@@ -1,0 +1,63 @@
+// The choices of a plan. Every one of them is exact; which is fast is not decided here.
+#pragma once
+
+#include <compare>
+
+#include "timeline/stages.h"
+
+namespace wavefold {
+
+/// Sample `(h * width + w) * phases + p` of channel c is stored at `[n, p * C + c, h, w]`.
+struct Layout {
+  Index rows = 1;
+  Index width = 1;
+  Index phases = 1;
+  bool columns = false;  ///< Swaps h and w, so that time runs down each of `rows` columns.
+
+  [[nodiscard]] Index capacity() const { return rows * width * phases; }
+  [[nodiscard]] Index row_axis() const { return columns ? 3 : 2; }
+  [[nodiscard]] Index time_axis() const { return columns ? 2 : 3; }
+  [[nodiscard]] Layout unphased() const { return {rows, width * phases, 1, columns}; }
+  [[nodiscard]] Shape shape(Index batch, Index channels) const {
+    return {batch, channels * phases, columns ? width : rows, columns ? rows : width};
+  }
+  auto operator<=>(const Layout&) const = default;
+};
+
+/// How a convolution reaches its taps.
+enum class Method : std::uint8_t {
+  Aligned,   ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
+  Exact,     ///< A halo of just the taps' reach.
+  Gathered,  ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
+  Split,     ///< A few shifted copies, then a short kernel.
+};
+inline constexpr int kMethodCount = 4;
+
+/// A region, maybe cut into chunks, with its stages.
+struct StagedRegion {
+  explicit StagedRegion(Region source, Index chunk_count = 1)
+      : region(std::move(source)), stages(find_stages(region)), uses(region), chunks(chunk_count) {}
+
+  Region region;
+  Stages stages;
+  Uses uses;
+  Index chunks;
+};
+
+struct RegionPlan {
+  std::shared_ptr<const StagedRegion> staged;
+  bool rewrite = true;
+  std::vector<Layout> layouts;  ///< For each stage. Each holds its stage's length.
+  std::vector<Method> methods;  ///< For each step.
+  /// Move a channel-first entry's channels last before folding it, not after; likewise for exits.
+  bool transpose_entries_flat = false;
+  bool transpose_exits_flat = false;
+  /// Put a 1x1 identity convolution ahead of a GELU that follows none.
+  bool convolve_before_gelu = true;
+
+  bool operator==(const RegionPlan&) const = default;
+};
+
+using Plan = std::vector<RegionPlan>;
+
+}  // namespace wavefold

@@ -1,0 +1,237 @@
+#include "lower/lowering.h"
+
+#include <algorithm>
+
+#include "htp/chips.h"
+#include "lower/pointwise.h"
+#include "lower/sliding.h"
+#include "lower/statistics.h"
+
+namespace wavefold {
+
+bool is_gelu(const Step& step) {
+  const auto* map = step.as<Elementwise>();
+  return map != nullptr && map->op == "Gelu";
+}
+
+Index tile_length(bool columns, const Signal& signal, Precision precision) {
+  if (columns) return kTileHeight;
+  if (signal.grid) return tile_width(element_bytes(signal.grid->stored));
+  return tile_width(precision == Precision::W8A8 ? 1 : 2);
+}
+
+Lowering::Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan,
+                   Precision precision)
+    : graph_(graph),
+      builder_(builder),
+      plan_(plan),
+      region_(plan.staged->region),
+      precision_(precision) {}
+
+void Lowering::enter(const Port& entry) {
+  builder_.set_layer(entry.layer);
+  const Signal& signal = region_.signals[entry.signal];
+  const Shape shape = entry.channels_last ? Shape{signal.batch, 1, signal.length, signal.channels}
+                                          : Shape{signal.batch, signal.channels, 1, signal.length};
+  values_[entry.signal] = Flat{builder_.reshape(entry.tensor, shape), entry.channels_last};
+}
+
+void Lowering::write(Index step) {
+  const Step& source = region_.steps[step];
+  builder_.set_layer(source.layer);
+  const Site site{.step = source,
+                  .output = region_.signals[source.output],
+                  .layout = plan_.layouts[plan_.staged->stages.of_step[step]],
+                  .method = plan_.methods[step]};
+  Value value =
+      std::visit([&](const auto& operation) { return lower(operation, site); }, source.operation);
+  values_[source.output] = value;
+}
+
+TensorId Lowering::leave(const Port& exit) {
+  builder_.set_layer(exit.layer);
+  const bool channels_last = exit.channels_last && region_.signals[exit.signal].length > 1;
+  return builder_.reshape(flat(exit.signal, channels_last).tensor, builder_.shape(exit.tensor));
+}
+
+Folded Lowering::settled(SignalId id) {
+  return in_layout(id, plan_.layouts[plan_.staged->stages.of_signal[id]]);
+}
+
+const Lowering::Value& Lowering::value_of(SignalId id) {
+  if (!values_.contains(id)) {
+    const Signal& signal = region_.signals[id];
+    const Layout& layout = plan_.layouts[plan_.staged->stages.of_signal[id]];
+    values_[id] = Folded{
+        builder_.placeholder(signal.type, layout.shape(signal.batch, signal.channels), signal.grid),
+        layout, signal.length};
+  }
+  return values_[id];
+}
+
+Folded Lowering::in_layout(SignalId id, const Layout& layout) {
+  if (const auto* folded = std::get_if<Folded>(&value_of(id)))
+    return refold(builder_, *folded, layout);
+  const Flat x = std::get<Flat>(value_of(id));
+  return fold(builder_, with_channels(builder_, x, x.channels_last || plan_.transpose_entries_flat),
+              layout);
+}
+
+Flat Lowering::flat(SignalId id, bool channels_last) {
+  const auto* folded = std::get_if<Folded>(&value_of(id));
+  const Flat x = folded != nullptr
+                     ? unfold(builder_, *folded, channels_last || plan_.transpose_exits_flat)
+                     : std::get<Flat>(value_of(id));
+  return with_channels(builder_, x, channels_last);
+}
+
+/// Pads, crops and joins along time work in the order that their data comes in or must leave in.
+bool Lowering::moves_channels_last(const Step& step) const {
+  const auto input = values_.find(step.inputs[0]);
+  if (input != values_.end() && std::holds_alternative<Flat>(input->second)) {
+    return std::get<Flat>(input->second).channels_last;
+  }
+  const Uses& uses = plan_.staged->uses;
+  SignalId id = step.output;
+  if (const Index reader = uses.only_reader(id);
+      reader >= 0 && region_.steps[reader].as<JoinTime>() != nullptr) {
+    id = region_.steps[reader].output;
+  }
+  if (!uses.readers[id].empty()) return true;
+  return std::ranges::find(region_.exits, id, &Port::signal)->channels_last;
+}
+
+Index Lowering::alignment(const Layout& layout, const Signal& signal) const {
+  return tile_length(layout.columns, signal, precision_);
+}
+
+std::vector<Folded> Lowering::inputs_in(const Step& step, const Layout& layout) {
+  std::vector<Folded> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const SignalId id : step.inputs) inputs.push_back(in_layout(id, layout));
+  return inputs;
+}
+
+Folded Lowering::for_statistics(const Step& step, const Layout& layout) {
+  const Signal& input = region_.signals[step.inputs[0]];
+  if (input.length == layout.capacity() || allows_tail(graph_, step, input)) {
+    return in_layout(step.inputs[0], layout.unphased());
+  }
+  Index rows = std::max(layout.rows, kTileHeight);
+  while (input.length % rows != 0) --rows;
+  return in_layout(step.inputs[0], {.rows = rows, .width = input.length / rows});
+}
+
+Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
+  const Folded x =
+      in_layout(site.step.inputs[0], input_layout(site.step, site.layout, site.method));
+  return convolve(builder_, x, conv, site.output,
+                  {.method = site.method,
+                   .alignment = alignment(site.layout, region_.signals[site.step.inputs[0]])});
+}
+
+Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
+  const auto spreads = [&](SignalId id) {
+    return region_.signals[id].channels != site.output.channels;
+  };
+  if (std::ranges::any_of(site.step.inputs, spreads)) site.layout = site.layout.unphased();
+  // GELU stays in the phases that an upsampling gave it, straight after the convolution.
+  const auto* made = std::get_if<Folded>(&value_of(site.step.inputs[0]));
+  if (is_gelu(site.step) && made != nullptr) site.layout = made->layout;
+  std::vector<Folded> inputs = inputs_in(site.step, site.layout);
+
+  const Signal& input = region_.signals[site.step.inputs[0]];
+  const bool runs_in_fp16 = !input.grid && !site.output.grid && precision_ == Precision::Float16;
+  const Node* writer = builder_.producer(inputs[0].tensor);
+  const bool is_fused =
+      writer != nullptr &&
+      (writer->op == "Add" || (writer->op == "Conv" && attribute<Index>(*writer, "group", 1) == 1));
+  if (runs_in_fp16 && (map.op == "Tanh" || map.op == "Sigmoid")) {
+    inputs[0].tensor = unfused(builder_, inputs[0].tensor);
+  } else if (runs_in_fp16 && is_gelu(site.step) && !is_fused && plan_.convolve_before_gelu) {
+    std::vector<Index> channels(input.channels);
+    for (Index c = 0; c < input.channels; ++c) channels[c] = c;
+    inputs[0] = convolve(builder_, inputs[0], channel_picker(channels, input), input,
+                         {.alignment = alignment(site.layout, input)});
+  }
+  Folded result = site.holding(map_elements(builder_, map, inputs, site.output));
+  result.tail_is_zero =
+      inputs[0].tail_is_zero && (map.op == "Relu" || map.op == "LeakyRelu") && !site.output.grid;
+  return result;
+}
+
+Lowering::Value Lowering::lower(const Requantize& /*requantize*/, Site site) {
+  Value value = value_of(site.step.inputs[0]);
+  std::visit([&](auto& x) { x.tensor = builder_.quantize(x.tensor, *site.output.grid); }, value);
+  return value;
+}
+
+Lowering::Value Lowering::lower(const Affine& affine, Site site) {
+  return site.holding(
+      scale_and_shift(builder_, affine, in_layout(site.step.inputs[0], site.layout)));
+}
+
+Lowering::Value Lowering::lower(const SelectChannels& select, Site site) {
+  return site.holding(
+      select_channels(builder_, select, in_layout(site.step.inputs[0], site.layout)));
+}
+
+Lowering::Value Lowering::lower(const JoinChannels& /*join*/, Site site) {
+  return site.holding(join_channels(builder_, inputs_in(site.step, site.layout), site.output));
+}
+
+Lowering::Value Lowering::lower(const Retime& retime, Site site) {
+  Flat x = flat(site.step.inputs[0], moves_channels_last(site.step));
+  const Index length = region_.signals[site.step.inputs[0]].length;
+  const Index end = site.output.length - retime.delay;
+  x.tensor = builder_.slice(x.tensor, x.time_axis(), std::max<Index>(-retime.delay, 0),
+                            std::min(end, length));
+  x.tensor = builder_.pad(x.tensor, x.time_axis(), std::max<Index>(retime.delay, 0),
+                          std::max<Index>(end - length, 0), retime.mode, retime.value);
+  return x;
+}
+
+Lowering::Value Lowering::lower(const JoinTime& /*join*/, Site site) {
+  Flat whole{.channels_last = moves_channels_last(site.step)};
+  std::vector<TensorId> parts;
+  parts.reserve(site.step.inputs.size());
+  for (const SignalId id : site.step.inputs) parts.push_back(flat(id, whole.channels_last).tensor);
+  whole.tensor = builder_.concat(parts, whole.time_axis(), site.output.grid);
+  return whole;
+}
+
+Lowering::Value Lowering::lower(const Repeat& repeat, Site site) {
+  site.layout = site.layout.unphased();
+  const TensorId x = in_layout(site.step.inputs[0], site.layout).tensor;
+  site.layout.phases = repeat.times;
+  return site.holding(builder_.concat(std::vector(repeat.times, x), 1));
+}
+
+Lowering::Value Lowering::lower(const MaxPool& pool, Site site) {
+  return max_pool(builder_,
+                  in_layout(site.step.inputs[0], input_layout(site.step, site.layout, site.method)),
+                  pool, site.output);
+}
+
+Lowering::Value Lowering::lower(const AcrossChannels& across, Site site) {
+  site.layout = site.layout.unphased();
+  return site.holding(across_channels(
+      builder_, across, in_layout(site.step.inputs[0], site.layout).tensor, site.output));
+}
+
+Lowering::Value Lowering::lower(const NormalizeTime& norm, Site site) {
+  const Folded x = for_statistics(site.step, site.layout);
+  site.layout = x.layout;
+  return site.holding(
+      normalize_time(builder_, norm, x, site.output, alignment(x.layout, site.output)));
+}
+
+Lowering::Value Lowering::lower(const ReduceTime& reduce, Site site) {
+  const Folded x = for_statistics(site.step, site.layout);
+  const TensorId statistic =
+      reduce_time(builder_, reduce, x, site.output, alignment(x.layout, site.output));
+
+  return Flat{statistic};
+}
+
+}  // namespace wavefold

@@ -1,0 +1,135 @@
+#include "lower/pointwise.h"
+
+#include <algorithm>
+#include <numbers>
+
+namespace wavefold {
+namespace {
+
+constexpr Index kOpsetWithGelu = 20;
+
+TensorId by_channel(Builder& builder, Weights weights, Index phases, ElementType type) {
+  if (weights.shape[0] == 1) {
+    weights.shape = {};
+  } else {
+    weights = repeat_rows(weights, phases);
+    weights.shape = {1, weights.shape[0], 1, 1};
+  }
+  return builder.constant(weights, type);
+}
+
+TensorId by_channel(Builder& builder, const Conditioning& vector, Index phases) {
+  if (vector.batch * vector.channels == 1 && builder.shape(vector.tensor).size() < 2)
+    return vector.tensor;
+  const TensorId one = builder.reshape(vector.tensor, {vector.batch, vector.channels, 1, 1});
+  return builder.concat(std::vector(vector.channels == 1 ? 1 : phases, one), 1);
+}
+
+TensorId with_number(Builder& builder, const std::string& op, TensorId x, float number) {
+  const TensorId operand = builder.constant(float_weights({number}, {}), builder.type(x));
+  return builder.compute({.op = op, .inputs = {x, operand}}, builder.shape(x));
+}
+
+/// In the order that runtimes recognise and fuse.
+TensorId spelled_gelu(Builder& builder, TensorId x) {
+  const Shape shape = builder.shape(x);
+  const TensorId erf = builder.compute(
+      {.op = "Erf", .inputs = {with_number(builder, "Div", x, std::numbers::sqrt2_v<float>)}},
+      shape);
+  const TensorId product =
+      builder.compute({.op = "Mul", .inputs = {x, with_number(builder, "Add", erf, 1)}}, shape);
+  return with_number(builder, "Mul", product, 0.5F);
+}
+
+}  // namespace
+
+TensorId map_elements(Builder& builder, const Elementwise& map, const std::vector<Folded>& inputs,
+                      const Signal& output) {
+  if (map.op == "Gelu" && map.domain.empty() && builder.opset() < kOpsetWithGelu) {
+    return spelled_gelu(builder, inputs[0].tensor);
+  }
+  const Layout& layout = inputs[0].layout;
+  Node node{.op = map.op, .domain = map.domain, .attributes = map.attributes};
+  auto next = inputs.begin();
+  for (const Operand& operand : map.operands) {
+    if (const auto* weights = std::get_if<Weights>(&operand)) {
+      node.inputs.push_back(by_channel(builder, *weights, layout.phases, output.type));
+    } else if (const auto* vector = std::get_if<Conditioning>(&operand)) {
+      node.inputs.push_back(by_channel(builder, *vector, layout.phases));
+    } else {
+      node.inputs.push_back(std::holds_alternative<Absent>(operand) ? kNoTensor : (next++)->tensor);
+    }
+  }
+  return builder.compute(std::move(node), layout.shape(output.batch, output.channels), output.grid);
+}
+
+TensorId scale_and_shift(Builder& builder, const Affine& affine, const Folded& x) {
+  const Index channels = std::ssize(affine.scale);
+  if (std::ranges::count(affine.scale, affine.scale[0]) == channels &&
+      std::ranges::count(affine.shift, affine.shift[0]) == channels) {
+    const TensorId scaled =
+        affine.scale[0] == 1 ? x.tensor : with_number(builder, "Mul", x.tensor, affine.scale[0]);
+    return affine.shift[0] == 0 ? scaled : with_number(builder, "Add", scaled, affine.shift[0]);
+  }
+  // The compiler runs a depthwise 1x1 convolution ten times faster than a Mul by the same constant.
+  const auto constant = [&](const std::vector<float>& values, Shape shape) {
+    return builder.constant(repeat_rows(float_weights(values, std::move(shape)), x.layout.phases),
+                            ElementType::Float32);
+  };
+  return builder.compute(
+      {.op = "Conv",
+       .inputs = {x.tensor, constant(affine.scale, {channels, 1, 1, 1}),
+                  constant(affine.shift, {channels})},
+       .attributes = {{"kernel_shape", Shape{1, 1}}, {"group", channels * x.layout.phases}}},
+      builder.shape(x.tensor));
+}
+
+TensorId select_channels(Builder& builder, const SelectChannels& select, const Folded& x) {
+  const Index channels = builder.size(x.tensor, 1) / x.layout.phases;
+  std::vector<TensorId> parts;
+  for (Index phase = 0; phase < x.layout.phases; ++phase) {
+    const Index begin = (phase * channels) + select.channels.front();
+    parts.push_back(builder.slice(x.tensor, 1, begin, begin + std::ssize(select.channels)));
+  }
+  return builder.concat(parts, 1);
+}
+
+TensorId join_channels(Builder& builder, const std::vector<Folded>& inputs, const Signal& output) {
+  const Index phases = inputs[0].layout.phases;
+  std::vector<TensorId> parts;
+  for (Index phase = 0; phase < phases; ++phase) {
+    for (const Folded& x : inputs) {
+      const Index channels = builder.size(x.tensor, 1) / phases;
+      parts.push_back(builder.slice(x.tensor, 1, phase * channels, (phase + 1) * channels));
+    }
+  }
+  return builder.concat(parts, 1, output.grid);
+}
+
+TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorId x,
+                         const Signal& output) {
+  if (across.op.starts_with("Reduce")) return builder.reduce(across.op, x, {1}, output.grid);
+  Node node{.op = across.op, .inputs = {x}, .attributes = across.attributes};
+  node.inputs.insert(node.inputs.end(), across.parameters.begin(), across.parameters.end());
+  if (across.op == "BatchNormalization")
+    return builder.compute(std::move(node), builder.shape(x), output.grid);
+  if (across.op == "LayerNormalization" && across.parameters.empty()) {
+    node.inputs.push_back(builder.constant(
+        float_weights(std::vector<float>(output.channels, 1), {output.channels}), output.type));
+  }
+  const TensorId last = node.inputs[0] = builder.transpose(x, {0, 2, 3, 1});
+  node.attributes["axis"] = Index{3};
+  return builder.transpose(builder.compute(std::move(node), builder.shape(last), output.grid),
+                           {0, 3, 1, 2});
+}
+
+TensorId unfused(Builder& builder, TensorId x) {
+  const Node* writer = builder.producer(x);
+  if (writer != nullptr && writer->op == "Slice" &&
+      builder.size(writer->inputs[0], 1) != builder.size(x, 1))
+    return x;
+  return builder.compute({.op = "LeakyRelu", .inputs = {x}, .attributes = {{"alpha", 1.0F}}},
+                         builder.shape(x));
+}
+
+}  // namespace wavefold

@@ -1,0 +1,25 @@
+// Steps that treat each sample on its own, in a layout. They leave anything in the tail.
+#pragma once
+
+#include "lower/folding.h"
+
+namespace wavefold {
+
+/// `inputs` share one layout, which has no phases if one of them is broadcast over channels.
+TensorId map_elements(Builder& builder, const Elementwise& map, const std::vector<Folded>& inputs,
+                      const Signal& output);
+
+TensorId scale_and_shift(Builder& builder, const Affine& affine, const Folded& x);
+
+TensorId select_channels(Builder& builder, const SelectChannels& select, const Folded& x);
+TensorId join_channels(Builder& builder, const std::vector<Folded>& inputs, const Signal& output);
+
+/// `x` has no phases.
+TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorId x,
+                         const Signal& output);
+
+/// The same values, from an op that the compiler cannot fuse with what follows. A Tanh or Sigmoid
+/// that it fuses into a convolution or an Add loses up to 35 dB.
+TensorId unfused(Builder& builder, TensorId x);
+
+}  // namespace wavefold

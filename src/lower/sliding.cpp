@@ -1,0 +1,254 @@
+#include "lower/sliding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "htp/chips.h"
+
+namespace wavefold {
+namespace {
+
+constexpr Index kSplitKernel = 4;
+
+/// One tap of the source, as one output phase sees it.
+struct Tap {
+  Index index;
+  Index output_phase;
+  Index column;
+  Index phase;
+};
+
+/// A shifted copy of the input, with the phases that some tap reads.
+struct Copy {
+  Index column;
+  Index first_phase;
+  Index phases;
+};
+
+/// A stride-1 kernel over copies that are joined on the channel axis.
+struct Kernel {
+  std::vector<Tap> taps;
+  std::vector<Copy> copies;
+  Index size = 1;
+  Index dilation = 1;
+  Index output_phases = 1;
+
+  [[nodiscard]] Index reach() const { return (size - 1) * dilation; }
+};
+
+bool keeps_groups(const Convolve& conv, Method method) {
+  return conv.groups > 1 && (method == Method::Aligned || method == Method::Exact);
+}
+
+std::vector<Tap> taps_in_phases(const Taps& taps, Index first_output, Index outputs, Index phases) {
+  std::vector<Tap> found;
+  for (Index output = 0; output < outputs; ++output) {
+    for (Index index = 0; index < taps.count; ++index) {
+      const Index position =
+          (taps.stride * (first_output + output)) + (taps.step * index) + taps.offset;
+      if (position % taps.upsample != 0) continue;
+      const Index sample = position / taps.upsample;
+      found.push_back({index, output, floor_div(sample, phases), floor_mod(sample, phases)});
+    }
+  }
+  return found;
+}
+
+Kernel kernel_for(std::vector<Tap> taps, Index output_phases, Index phases, Method method,
+                  bool trim_phases) {
+  Kernel kernel{.taps = std::move(taps), .output_phases = output_phases};
+  if (kernel.taps.empty()) {
+    kernel.copies = {{0, 0, phases}};
+    return kernel;
+  }
+  const auto [lowest, highest] = std::ranges::minmax(kernel.taps, {}, &Tap::column);
+  Index divisor = 0;
+  for (const Tap& tap : kernel.taps) divisor = std::gcd(divisor, tap.column - lowest.column);
+  kernel.dilation = std::max<Index>(divisor, 1);
+  kernel.size = ((highest.column - lowest.column) / kernel.dilation) + 1;
+  if (method == Method::Gathered) kernel.size = 1;
+  if (method == Method::Split) kernel.size = std::min(kernel.size, kSplitKernel);
+
+  std::map<Index, std::pair<Index, Index>> phases_at;
+  const Index span = kernel.size * kernel.dilation;
+  for (const Tap& tap : kernel.taps) {
+    const Index column = tap.column - ((tap.column - lowest.column) % span);
+    auto& [first, last] = phases_at.try_emplace(column, tap.phase, tap.phase).first->second;
+    first = trim_phases ? std::min(first, tap.phase) : 0;
+    last = trim_phases ? std::max(last, tap.phase) : phases - 1;
+  }
+  for (const auto& [column, used] : phases_at)
+    kernel.copies.push_back({column, used.first, used.second - used.first + 1});
+  if (kernel.size == 1) kernel.dilation = 1;
+  return kernel;
+}
+
+/// With `dense`, the groups are spread over all the input channels, with zeros between them.
+Weights kernel_weights(const Convolve& conv, const Kernel& kernel, bool dense, bool columns) {
+  const Index outputs = conv.weights.shape[0];
+  const Index group_inputs = conv.weights.shape[1];
+  const Index count = conv.weights.shape[2];
+  const Index spread = dense ? conv.groups : 1;
+  std::vector<Index> places;  // Of each tap: its output phase, input block and kernel position.
+  std::vector<Index> first_block{0};
+  for (const Copy& copy : kernel.copies) first_block.push_back(first_block.back() + copy.phases);
+  for (const Tap& tap : kernel.taps) {
+    const auto copy = std::ranges::upper_bound(kernel.copies, tap.column, {}, &Copy::column) - 1;
+    places.insert(places.end(),
+                  {tap.index, tap.output_phase,
+                   first_block[copy - kernel.copies.begin()] + tap.phase - copy->first_phase,
+                   (tap.column - copy->column) / kernel.dilation});
+  }
+  const Index inputs = first_block.back() * spread * group_inputs;
+  const auto pattern = [=, size = kernel.size](Index block) {
+    std::vector<Index> elements(inputs * size, kZero);
+    for (auto place = places.begin(); place != places.end(); place += 4) {
+      if (place[1] != block / spread) continue;
+      const Index first = ((place[2] * spread) + (block % spread)) * group_inputs;
+      for (Index i = 0; i < group_inputs; ++i)
+        elements[((first + i) * size) + place[3]] = (i * count) + place[0];
+    }
+    return elements;
+  };
+  return rearrange(conv.weights,
+                   {.shape = {kernel.output_phases * outputs, inputs, columns ? kernel.size : 1,
+                              columns ? 1 : kernel.size},
+                    .key = "kernel" + std::to_string(spread) + "," + key_of(places),
+                    .start = [=](Index row) { return row % outputs * group_inputs * count; },
+                    .channel = [=](Index row) { return row % outputs; },
+                    .rows_per_pattern = outputs / spread,
+                    .pattern = pattern});
+}
+
+Shape along_time(const Layout& layout, Index value, Index across) {
+  return layout.columns ? Shape{value, across} : Shape{across, value};
+}
+
+/// The columns that each copy takes, and the padding and crop that leave exactly the outputs.
+struct Extent {
+  Index lead = 0;  ///< Columns ahead of the first tap.
+  Index width = 0;
+  Index padding = 0;
+};
+
+Extent extent_of(const Kernel& kernel, const Layout& layout, Index stride, SlidingOptions options) {
+  const Index first = kernel.copies[0].column;
+  const Index needed = layout.width - stride + 1 + kernel.reach();
+  if (stride > 1 || kernel.size == 1) return {.width = needed};
+  if (layout.rows == 1 && kernel.copies.size() == 1) {
+    return {.lead = first,
+            .width = layout.width,
+            .padding = std::max({-first, first + kernel.reach(), Index{0}})};
+  }
+  if (options.method == Method::Exact) return {.width = needed};
+  const Index lead = floor_mod(first, options.alignment);
+  return {.lead = lead,
+          .width = round_up(lead + needed, options.alignment),
+          .padding = floor_mod(-lead, options.alignment)};
+}
+
+TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, Extent extent,
+                       SlidingOptions options) {
+  const Layout& layout = x.layout;
+  const Index alignment =
+      options.method == Method::Exact || layout.rows == 1 ? 1 : options.alignment;
+  const Index before =
+      round_up(std::max<Index>(extent.lead - kernel.copies.front().column, 0), alignment);
+  const Index after = round_up(
+      std::max<Index>(kernel.copies.back().column - extent.lead + extent.width - layout.width, 0),
+      alignment);
+  const TensorId haloed = with_halo(builder, x, before, after);
+  const Index channels = builder.size(x.tensor, 1) / layout.phases;
+  std::vector<TensorId> copies;
+  for (const Copy& copy : kernel.copies) {
+    const Index begin = before + copy.column - extent.lead;
+    const TensorId phases = builder.slice(haloed, 1, copy.first_phase * channels,
+                                          (copy.first_phase + copy.phases) * channels);
+    copies.push_back(builder.slice(phases, layout.time_axis(), begin, begin + extent.width));
+  }
+  return builder.concat(copies, 1);
+}
+
+/// Output column w reads from column `w * stride` on. Only a grouped kernel has a stride.
+TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& kernel,
+               const Signal& output, SlidingOptions options) {
+  const Layout layout = x.layout;
+  const bool grouped = keeps_groups(conv, options.method);
+  const Index stride = grouped ? conv.taps.stride : 1;
+  const Index outputs_per_column = grouped ? conv.taps.upsample : kernel.output_phases;
+  const Index last_read = ((output.length - 1) / outputs_per_column * stride) +
+                          kernel.copies.back().column + kernel.reach();
+  if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
+
+  const Extent extent = extent_of(kernel, layout, stride, options);
+  const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
+  const Shape pads = along_time(layout, extent.padding, 0);
+  Node node{.op = "Conv",
+            .inputs = {joined_copies(builder, x, kernel, extent, options),
+                       builder.constant(weights, output.type)},
+            .attributes = {{"kernel_shape", along_time(layout, kernel.size, 1)},
+                           {"dilations", along_time(layout, kernel.dilation, 1)},
+                           {"strides", along_time(layout, stride, 1)},
+                           {"pads", Shape{pads[0], pads[1], pads[0], pads[1]}},
+                           {"group", grouped ? conv.groups : 1}}};
+  if (conv.bias)
+    node.inputs.push_back(
+        builder.constant(repeat_rows(*conv.bias, kernel.output_phases), output.type));
+  Layout result = layout;
+  result.phases = 1;
+  result.width = ((extent.width + (2 * extent.padding) - kernel.reach() - 1) / stride) + 1;
+  const TensorId y =
+      builder.compute(std::move(node), result.shape(output.batch, weights.shape[0]), output.grid);
+  const Index crop = extent.lead + extent.padding;
+  return builder.slice(y, layout.time_axis(), crop, crop + (layout.width / stride));
+}
+
+}  // namespace
+
+Layout input_layout(const Step& step, const Layout& stage, Method method) {
+  Layout layout = stage;
+  layout.phases *= taps_of(step).stride;
+  const auto* conv = step.as<Convolve>();
+  return conv == nullptr || keeps_groups(*conv, method) ? layout.unphased() : layout;
+}
+
+Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& output,
+                SlidingOptions options) {
+  const Taps& taps = conv.taps;
+  Layout layout = x.layout;
+  if (!keeps_groups(conv, options.method)) {
+    layout.phases = x.layout.phases * taps.upsample / taps.stride;
+    const bool whole_tiles = conv.weights.shape[1] * conv.groups % kTileDepth == 0;
+    const Kernel kernel = kernel_for(taps_in_phases(taps, 0, layout.phases, x.layout.phases),
+                                     layout.phases, x.layout.phases, options.method, whole_tiles);
+    return {apply(builder, x, conv, kernel, output, options), layout, output.length};
+  }
+  // Phases would interleave the groups, so each output phase is a convolution of its own.
+  std::vector<TensorId> phases;
+  for (Index phase = 0; phase < taps.upsample; ++phase) {
+    const Kernel kernel =
+        kernel_for(taps_in_phases(taps, phase, 1, 1), 1, 1, options.method, false);
+    phases.push_back(apply(builder, x, conv, kernel, output, options));
+  }
+  layout.width /= taps.stride;
+  layout.phases = taps.upsample;
+  return {builder.concat(phases, 1), layout, output.length};
+}
+
+Folded max_pool(Builder& builder, const Folded& x, const MaxPool& pool, const Signal& output) {
+  const Taps& taps = pool.taps;
+  Layout layout = x.layout;
+  const Index needed = layout.width - taps.stride + taps.last() + 1;
+  const TensorId haloed = with_halo(builder, x, 0, std::max<Index>(needed - layout.width, 0));
+  layout.width /= taps.stride;
+  Node node{.op = "MaxPool",
+            .inputs = {haloed},
+            .attributes = {{"kernel_shape", along_time(layout, taps.count, 1)},
+                           {"dilations", along_time(layout, taps.step, 1)},
+                           {"strides", along_time(layout, taps.stride, 1)}}};
+  return {
+      builder.compute(std::move(node), layout.shape(output.batch, output.channels), output.grid),
+      layout, output.length};
+}
+
+}  // namespace wavefold

@@ -1,0 +1,18 @@
+// Norms and reductions over time, in a layout with no phases.
+#pragma once
+
+#include "lower/folding.h"
+
+namespace wavefold {
+
+/// Whether the step's result can be corrected for a tail. If not, its layout must have none.
+bool allows_tail(const Graph& graph, const Step& step, const Signal& input);
+
+TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
+                        Index alignment);
+
+/// Returns [N, C, 1, 1].
+TensorId reduce_time(Builder& builder, const ReduceTime& reduce, const Folded& x,
+                     const Signal& output, Index alignment);
+
+}  // namespace wavefold
