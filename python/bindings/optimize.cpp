@@ -139,7 +139,7 @@ void bind_optimize(nb::module_& module) {
         PythonEstimator estimator(std::move(*submit));
         return optimize(graph, options, &estimator);
       },
-      "graph"_a, "options"_a, "submit"_a = nb::none(),
+      "graph"_a, "options"_a, "submit"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
       "its Estimate.");
 }

@@ -1,14 +1,33 @@
 #include "htp/cost_model.h"
 
+#include <numeric>
+
+#include "graph/quantization.h"
+#include "htp/cost_table.h"
+
 namespace wavefold {
 
-std::vector<double> modelled_costs(const Graph& graph, const Target& /*estimator*/) {
-  constexpr double kMacsPerMicrosecond = 2e6;
+std::vector<double> modelled_costs(const Graph& graph, const Target& estimator) {
+  Graph annotated = graph;
+  annotate_quantization(annotated);
+  return modelled_costs(annotated, estimator, Precision::Float16);
+}
+
+std::vector<double> modelled_costs(const Graph& graph, const Target& estimator,
+                                   Precision precision) {
+  const auto& table = estimator.soc == "SA8797" ? kPricesOnSA8797 : kPricesOnSA8255;
   std::vector<double> costs;
-  for (const Node& node : graph.nodes) {
-    costs.push_back(static_cast<double>(macs(graph, node)) / kMacsPerMicrosecond);
+  costs.reserve(graph.nodes.size());
+  for (const NodeWork& work : count_work(graph, estimator, precision)) {
+    const Prices& prices = table[static_cast<std::size_t>(work.precision)];
+    costs.push_back(std::inner_product(prices.begin(), prices.end(), work.amounts.begin(), 0.0));
   }
   return costs;
+}
+
+double modelled_total(const Graph& graph, const Target& estimator, Precision precision) {
+  const std::vector<double> costs = modelled_costs(graph, estimator, precision);
+  return std::accumulate(costs.begin(), costs.end(), 0.0);
 }
 
 }  // namespace wavefold

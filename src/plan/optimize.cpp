@@ -1,29 +1,41 @@
-#include <numeric>
+#include <algorithm>
 
 #include "graph/validate.h"
-#include "htp/chips.h"
 #include "htp/cost_model.h"
+#include "lower/channels_last.h"
+#include "plan/describe.h"
+#include "plan/verdict.h"
+#include "timeline/find_regions.h"
+#include "timeline/windows.h"
 
 namespace wavefold {
 
 Result optimize(Graph graph, const Options& options, Estimator* estimator) {
-  validate(graph);
   const Chip& chip = find_chip(options.soc);
-  Result result;
-  result.chip = target_of(chip);
-  result.estimator = estimator_for(chip);
-  for (std::int32_t i = 0; i < std::ssize(graph.nodes); ++i) graph.nodes[i].origin = i;
-  const std::vector<double> costs = modelled_costs(graph, result.estimator);
-  result.modelled_before = result.modelled_after = std::reduce(costs.begin(), costs.end());
-  result.graph = std::make_shared<const Graph>(std::move(graph));
-  if (estimator == nullptr || options.effort == Effort::Fast) return result;
-  const auto compare = [&](const Target& target) {
-    const Estimate estimate = estimator->estimate(result.graph, target, 120).get();
-    return Comparison{.target = target, .before = estimate, .after = estimate};
-  };
-  result.ranking = compare(result.estimator);
-  if (const auto second = second_estimator_for(chip)) result.second_opinion = compare(*second);
-  result.on_chip = compare(result.chip);
+  Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
+  prepare(graph);
+  const bool is_quantized = std::ranges::any_of(graph.nodes, is_quantize);
+  const Precision precision = is_quantized ? Precision::Float16 : options.precision;
+
+  Timeline timeline = find_regions(graph, precision);
+  if (options.channels_last) {
+    result.moved_axes = move_channels_last(graph, timeline.regions);
+    timeline = find_regions(graph, precision);
+  }
+  result.refusals = timeline.refusals;
+  result.windows = find_windows(graph, timeline.regions);
+
+  if (options.progress) options.progress("Planning");
+  Problem problem(graph, timeline.regions, result.estimator, precision);
+  const bool compiles = estimator != nullptr && options.effort != Effort::Fast;
+  const Plan plan = compiles ? choose_by_compiler(problem, *estimator, chip, options, result)
+                             : problem.modelled_best();
+
+  result.graph = problem.build(plan);
+  result.changed = std::ranges::any_of(plan, &RegionPlan::rewrite) || !result.moved_axes.empty();
+  result.modelled_before = modelled_total(graph, result.estimator, precision);
+  result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
+  for (const RegionPlan& region : plan) result.regions.push_back(report_of(graph, region));
   return result;
 }
 

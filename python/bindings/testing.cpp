@@ -1,0 +1,40 @@
+// What the tests and the fitting of the cost model need.
+#include "bindings.h"
+#include "graph/quantization.h"
+#include "graph/validate.h"
+#include "htp/work.h"
+#include "plan/forced.h"
+
+namespace wavefold {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+void bind_testing(nb::module_& module) {
+  nb::class_<Forced>(module, "Forced")
+      .def_ro("graph", &Forced::graph)
+      .def_ro("plan", &Forced::plan)
+      .def_ro("refusals", &Forced::refusals);
+  module.def("force_random_plan", &force_random_plan, "graph"_a, "seed"_a, "plausible"_a,
+             "precision"_a);
+  module.def(
+      "with_placeholder_quantization",
+      [](Graph graph, Precision precision) {
+        prepare(graph);
+        return with_placeholder_quantization(std::move(graph), precision);
+      },
+      "graph"_a, "precision"_a);
+  module.def(
+      "total_work",
+      [](Graph graph, const Target& estimator, Precision precision) {
+        prepare(graph);
+        std::vector<double> total(kWorkKinds);
+        for (const NodeWork& work : count_work(graph, estimator, precision)) {
+          for (std::size_t kind = 0; kind < kWorkKinds; ++kind) total[kind] += work.amounts[kind];
+        }
+        return total;
+      },
+      "graph"_a, "estimator"_a, "precision"_a);
+}
+
+}  // namespace wavefold

@@ -1,0 +1,119 @@
+#include "plan/choices.h"
+
+#include <algorithm>
+#include <set>
+
+#include "htp/chips.h"
+#include "lower/chunks.h"
+#include "lower/lowering.h"
+
+namespace wavefold {
+namespace {
+
+constexpr Index kMostRows = 256;
+constexpr Index kMostPhases = 64;
+constexpr Index kWidestPhasedSignal = 256;
+// On taller columns the SA8255 estimate implies several times the matrix unit's peak.
+constexpr Index kTallestColumn = 256;
+constexpr Index kWideAlignment = 32;
+constexpr Index kMostChunks = 256;
+constexpr Index kMegabyte = Index{1} << 20;
+
+Index widest_reach(const StagedRegion& staged, const Stage& stage) {
+  Index reach = 0;
+  for (const Index step : stage.steps) {
+    const Taps taps = taps_of(staged.region.steps[step]);
+    reach =
+        std::max(reach, std::max(-taps.first(), taps.last()) / (taps.stride * taps.upsample) + 1);
+  }
+  return reach;
+}
+
+std::set<Index> row_counts(Index length) {
+  std::set<Index> counts{1, kTileHeight};
+  for (Index rows = 2 * kTileHeight; rows <= kMostRows && rows * tile_width(2) <= length; rows *= 2)
+    counts.insert(rows);
+  // A count that divides the length leaves no tail, which can outweigh a part-filled tile.
+  for (Index rows = 2; rows <= std::min(length / 2, 8 * kTileHeight); ++rows) {
+    if (length % rows == 0 && 8 * rows >= 7 * round_up(rows, kTileHeight)) counts.insert(rows);
+  }
+  return counts;
+}
+
+Index stage_bytes(const Stage& stage, Precision precision) {
+  return stage.batch * stage.length * stage.channels * (precision == Precision::W8A8 ? 1 : 2);
+}
+
+}  // namespace
+
+std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
+                                   const std::vector<Index>& capacities, Precision precision) {
+  const Stage& facts = staged.stages.all[stage];
+  const Signal& signal = staged.region.signals[facts.first_signal];
+  const Index reach = widest_reach(staged, facts);
+  std::set<Layout> layouts;
+  const auto add = [&](Index rows, Index phases, bool columns) {
+    const Index least = ceil_div(facts.length, rows * phases);
+    std::set<Index> widths{least};
+    if (rows > 1) widths.insert(round_up(least, tile_length(columns, signal, precision)));
+    if (rows > 1 && round_up(least, kWideAlignment) <= least + (least / 12))
+      widths.insert(round_up(least, kWideAlignment));
+    for (const Index capacity : capacities) {
+      const Index width = capacity / (rows * phases);
+      if (width * rows * phases == capacity && width >= least && width <= least + (least / 4) + 1)
+        widths.insert(width);
+    }
+    for (const Index width : widths) {
+      // QAIRT 2.51 miscompiles a single row that it folds by itself if the padding outruns a row.
+      if (rows == 1 && !columns && width % kTileHeight == 0 && reach > width / kTileHeight)
+        continue;
+      if (columns && width > kTallestColumn) continue;
+      layouts.insert({rows, width, phases, columns});
+    }
+  };
+  for (Index phases = 1;
+       phases == 1 || (phases <= kMostPhases && phases * facts.channels <= kWidestPhasedSignal);
+       phases *= 2) {
+    for (const Index rows : row_counts(ceil_div(facts.length, phases))) {
+      if (phases == 1 || (rows % kTileHeight == 0 && rows * phases <= facts.length))
+        add(rows, phases, false);
+    }
+  }
+  for (const Index columns : {1, 2, 4}) add(columns, 1, true);
+  return {layouts.begin(), layouts.end()};
+}
+
+std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& region,
+                                                               const Target& estimator,
+                                                               Precision precision) {
+  std::vector<std::shared_ptr<const StagedRegion>> choices{std::make_shared<StagedRegion>(region)};
+  const StagedRegion& whole = *choices[0];
+  const auto& stages = whole.stages.all;
+  const auto bytes = [&](Index stage) {
+    return can_chunk(whole, stage) ? stage_bytes(stages[stage], precision) : 0;
+  };
+  Index largest = 0;
+  for (Index stage = 0; stage < std::ssize(stages); ++stage) {
+    if (bytes(stage) > bytes(largest)) largest = stage;
+  }
+  std::set<std::tuple<Index, Index, Index>> tried;
+  for (const Index share : {4, 8, 16, 32}) {
+    const Index budget = estimator.vtcm_mb * kMegabyte / share;
+    const Index count = std::min(ceil_div(bytes(largest), budget), kMostChunks);
+    // A stage that follows is taken along while it is large or cheap to join.
+    Index first = largest;
+    Index last = largest;
+    while (first > 0 && bytes(first - 1) > 2 * budget) --first;
+    while (last + 1 < std::ssize(stages) && bytes(last + 1) > 0 &&
+           (bytes(last + 1) > budget || stages[last + 1].length >= stages[last].length)) {
+      ++last;
+    }
+    if (!tried.emplace(first, last, count).second) continue;
+    if (auto pieces = chunked(whole, first, last, count)) {
+      choices.push_back(std::make_shared<StagedRegion>(std::move(*pieces), count));
+    }
+  }
+  return choices;
+}
+
+}  // namespace wavefold

@@ -1,0 +1,18 @@
+// The layouts and chunks that are worth a look.
+#pragma once
+
+#include "lower/layout.h"
+
+namespace wavefold {
+
+/// `capacities` are those of neighbouring stages at this stage's rate: matching one makes the
+/// change of layout a plain Reshape.
+std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
+                                   const std::vector<Index>& capacities, Precision precision);
+
+/// The region as it is, then in chunks of several sizes if it outgrows VTCM.
+std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& region,
+                                                               const Target& estimator,
+                                                               Precision precision);
+
+}  // namespace wavefold

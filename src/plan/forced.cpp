@@ -1,0 +1,90 @@
+#include "plan/forced.h"
+
+#include <algorithm>
+#include <random>
+
+#include "graph/validate.h"
+#include "lower/assemble.h"
+#include "lower/chunks.h"
+#include "plan/choices.h"
+#include "plan/describe.h"
+#include "timeline/find_regions.h"
+
+namespace wavefold {
+namespace {
+
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : engine_(seed) {}
+
+  // Unlike the standard distributions, this gives the same numbers with every library.
+  Index below(Index limit) {
+    return static_cast<Index>(engine_() % static_cast<std::uint64_t>(limit));
+  }
+
+  template <typename T>
+  T one_of(const std::vector<T>& choices) {
+    return choices[below(std::ssize(choices))];
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+Layout any_layout(const Stage& stage, Dice& dice) {
+  Layout layout{.rows = dice.one_of<Index>({1, 2, 3, 5, 8, 16}),
+                .phases = dice.one_of<Index>({1, 1, 2, 3, 4}),
+                .columns = dice.below(4) == 0};
+  layout.width =
+      ceil_div(stage.length, layout.rows * layout.phases) + dice.one_of<Index>({0, 0, 1, 5});
+  return layout;
+}
+
+RegionPlan random_plan(const Region& region, bool plausible, Precision precision, Dice& dice) {
+  RegionPlan plan{.staged = std::make_shared<StagedRegion>(region)};
+  if (!plausible && dice.below(2) == 0) {
+    const Index stages = std::ssize(plan.staged->stages.all);
+    const Index first = dice.below(stages);
+    const Index last = first + dice.below(stages - first);
+    const Index count = 2 + dice.below(3);
+    if (auto pieces = chunked(*plan.staged, first, last, count))
+      plan.staged = std::make_shared<StagedRegion>(std::move(*pieces), count);
+  }
+  for (Index stage = 0; stage < std::ssize(plan.staged->stages.all); ++stage) {
+    if (!plausible) {
+      plan.layouts.push_back(any_layout(plan.staged->stages.all[stage], dice));
+      continue;
+    }
+    // Few rows usually win, so the cost model must be at its best there.
+    const std::vector<Layout> choices = layout_choices(*plan.staged, stage, {}, precision);
+    const Layout one = dice.one_of(choices);
+    const Layout other = dice.one_of(choices);
+    plan.layouts.push_back(std::abs(one.rows - 8) <= std::abs(other.rows - 8) ? one : other);
+  }
+  const Index common = dice.below(kMethodCount);
+  for (std::size_t step = 0; step < plan.staged->region.steps.size(); ++step) {
+    plan.methods.push_back(static_cast<Method>(plausible ? common : dice.below(kMethodCount)));
+  }
+  plan.transpose_entries_flat = dice.below(2) == 0;
+  plan.transpose_exits_flat = dice.below(2) == 0;
+  plan.convolve_before_gelu = dice.below(2) == 0;
+  return plan;
+}
+
+}  // namespace
+
+Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision) {
+  prepare(graph);
+  Timeline timeline = find_regions(graph, precision);
+  Dice dice(seed);
+  Forced forced{.refusals = std::move(timeline.refusals)};
+  Plan plan;
+  for (const Region& region : timeline.regions) {
+    plan.push_back(random_plan(region, plausible, precision, dice));
+    std::ranges::copy(describe(plan.back()), std::back_inserter(forced.plan));
+  }
+  forced.graph = assemble(graph, plan, precision);
+  return forced;
+}
+
+}  // namespace wavefold

@@ -1,0 +1,123 @@
+#include "plan/moves.h"
+
+#include <algorithm>
+
+namespace wavefold {
+namespace {
+
+std::string name_of(const Layout& layout) {
+  return to_string({layout.rows, layout.width, layout.phases, layout.columns ? 1 : 0});
+}
+
+class MoveList {
+ public:
+  MoveList(Planner& planner, const RegionPlan& plan, std::size_t region)
+      : planner_(planner), plan_(plan), region_(region) {}
+
+  void add(const std::string& knob, const std::string& value, double change, double affected,
+           std::function<void(RegionPlan&)> apply) {
+    const std::string full_knob = std::to_string(region_) + " " + knob;
+    moves.push_back(
+        {full_knob + " " + value, full_knob, region_, change, affected, std::move(apply)});
+  }
+
+  void add_layouts(Index stage) {
+    const double now = planner_.stage_cost(plan_, stage);
+    RegionPlan trial = plan_;
+    for (const Layout& layout : planner_.layouts_for(plan_, stage)) {
+      if (layout == plan_.layouts[stage]) continue;
+      planner_.set_layout(trial, stage, layout);
+      const double change = planner_.stage_cost(trial, stage) - now;
+      // The cost model could not tell them apart, so nothing runs in this stage's layout.
+      if (change == 0) continue;
+      add(stage_name(stage), name_of(layout), change * copies(stage), now * copies(stage),
+          [&planner = planner_, stage, layout](RegionPlan& plan) {
+            planner.set_layout(plan, stage, layout);
+          });
+    }
+  }
+
+  /// For each class of convolutions, and for all of the stage's at once.
+  void add_methods(Index stage) {
+    const ConvClasses& classes = planner_.conv_classes(plan_, stage);
+    const std::string knob = stage_name(stage) + name_of(plan_.layouts[stage]) + " method";
+    RegionPlan trial = plan_;
+    for (int number = 0; number < kMethodCount; ++number) {
+      const auto method = static_cast<Method>(number);
+      const auto setting = [method](std::vector<Index> steps) {
+        return [method, steps = std::move(steps)](RegionPlan& plan) {
+          for (const Index step : steps) plan.methods[step] = method;
+        };
+      };
+      std::vector<Index> together;
+      double change = 0;
+      double affected = 0;
+      for (const std::vector<Index>& steps : classes) {
+        trial.methods[steps[0]] = method;
+        const auto count = static_cast<double>(steps.size());
+        const double now = planner_.step_cost(plan_, steps[0]) * count;
+        const double difference = (planner_.step_cost(trial, steps[0]) * count) - now;
+        if (difference == 0) continue;
+        add(knob + std::to_string(steps[0]), std::to_string(number), difference, now,
+            setting(steps));
+        if (difference > now / 2) continue;
+        together.insert(together.end(), steps.begin(), steps.end());
+        change += difference;
+        affected += now;
+      }
+      if (!together.empty()) add(knob, std::to_string(number), change, affected, setting(together));
+    }
+  }
+
+  void add_switch(const std::string& knob, bool RegionPlan::* flag, double now) {
+    RegionPlan trial = plan_;
+    const bool value = trial.*flag = !(plan_.*flag);
+    const double change = planner_.region_cost(trial) - now;
+    if (change == 0) return;
+    add(knob, value ? "on" : "off", change, std::max(now / 4, 4 * std::abs(change)),
+        [flag, value](RegionPlan& plan) { plan.*flag = value; });
+  }
+
+  std::vector<Move> moves;
+
+ private:
+  [[nodiscard]] std::string stage_name(Index stage) const {
+    return "chunks " + std::to_string(plan_.staged->chunks) + " stage " + std::to_string(stage);
+  }
+
+  [[nodiscard]] double copies(Index stage) const {
+    return plan_.staged->stages.all[stage].is_chunked ? static_cast<double>(plan_.staged->chunks)
+                                                      : 1;
+  }
+
+  Planner& planner_;
+  const RegionPlan& plan_;
+  std::size_t region_;
+};
+
+}  // namespace
+
+std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size_t region,
+                             const std::vector<Proposal>& proposals, double cost_left_alone) {
+  MoveList list(planner, plan, region);
+  const double now = plan.rewrite ? planner.region_cost(plan) : cost_left_alone;
+  for (std::size_t i = 0; i < proposals.size(); ++i) {
+    // The cost model knows least about spills, and so about chunks.
+    const double doubt = proposals[i].plan.staged == plan.staged && plan.rewrite ? 1 : 2;
+    list.add("proposal", std::to_string(i), proposals[i].cost - now, doubt * now,
+             [&proposal = proposals[i].plan](RegionPlan& changed) { changed = proposal; });
+  }
+  if (!plan.rewrite) return std::move(list.moves);
+  list.add("rewrite", "off", cost_left_alone - now, now,
+           [](RegionPlan& changed) { changed.rewrite = false; });
+  list.add_switch("entries", &RegionPlan::transpose_entries_flat, now);
+  list.add_switch("exits", &RegionPlan::transpose_exits_flat, now);
+  list.add_switch("gelu", &RegionPlan::convolve_before_gelu, now);
+  for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
+    list.add_layouts(stage);
+    list.add_methods(stage);
+  }
+  return std::move(list.moves);
+}
+
+}  // namespace wavefold

@@ -1,0 +1,60 @@
+// Proposes plans for a region, by the cost model alone.
+#pragma once
+
+#include "lower/lowering.h"
+
+namespace wavefold {
+
+/// Convolutions of one shape in one stage get the same method.
+using ConvClasses = std::vector<std::vector<Index>>;
+
+struct Proposal {
+  RegionPlan plan;
+  double cost = 0;
+};
+
+class Planner {
+ public:
+  Planner(const Graph& graph, Target estimator, Precision precision);
+
+  /// Good plans that differ in their chunks or rows, the cheapest first.
+  std::vector<Proposal> propose(const Region& region);
+
+  /// The layouts worth trying for a stage, given those of its neighbours.
+  std::vector<Layout> layouts_for(const RegionPlan& plan, Index stage);
+  /// Changes a stage's layout, and picks its convolutions' methods again.
+  void set_layout(RegionPlan& plan, Index stage, const Layout& layout);
+  const ConvClasses& conv_classes(const RegionPlan& plan, Index stage);
+
+  /// The stage's own steps, and the changes of layout on the way in and out.
+  double stage_cost(const RegionPlan& plan, Index stage);
+  /// One step with the plan's method, and a GELU that follows it.
+  double step_cost(const RegionPlan& plan, Index step);
+  double region_cost(const RegionPlan& plan);
+
+ private:
+  struct StageFacts {
+    std::vector<Index> inner_steps;   ///< Those whose signals all lie in the stage.
+    std::vector<Index> border_steps;  ///< Those with some signal in it, and some elsewhere.
+    std::vector<Port> entries;
+    std::vector<Port> exits;
+    ConvClasses classes;
+    std::map<Layout, std::vector<Method>> methods;
+    std::map<std::pair<Layout, std::vector<Method>>, double> inner_costs;
+  };
+
+  StageFacts& facts(const RegionPlan& plan, Index stage);
+  double cost_of(const RegionPlan& plan, const std::function<void(Lowering&)>& lower);
+  double inner_cost(const RegionPlan& plan, Index stage);
+  double border_cost(const RegionPlan& plan, Index stage);
+  RegionPlan starting_plan(const std::shared_ptr<const StagedRegion>& staged, Index rows);
+  void improve(RegionPlan& plan, bool keep_rows);
+
+  Graph scratch_;
+  std::size_t source_tensors_;
+  Target estimator_;
+  Precision precision_;
+  std::map<std::shared_ptr<const StagedRegion>, std::vector<StageFacts>> facts_;
+};
+
+}  // namespace wavefold
