@@ -36,6 +36,11 @@ std::string form_of(const LayerReport& layer) {
   return kForms.at(static_cast<std::size_t>(layer.form));
 }
 
+const Graph& checked(const Graph& graph) {
+  validate_ids(graph);
+  return graph;  // NOLINT(bugprone-return-const-ref-from-parameter): used within one call
+}
+
 template <typename T>
 nb::class_<T> class_with_traffic(nb::module_& module, const char* name) {
   nb::class_<T> bound(module, name);
@@ -138,12 +143,10 @@ void bind_explain(nb::module_& module) {
   module.def("differences", &differences, "first"_a, "second"_a, "first_microseconds"_a,
              "second_microseconds"_a);
   module.def(
-      "convolution_cuts",
-      [](const Graph& graph) {
-        validate_ids(graph);
-        return convolution_cuts(graph);
-      },
+      "convolution_cuts", [](const Graph& graph) { return convolution_cuts(checked(graph)); },
       "graph"_a);
+  module.def(
+      "known_macs", [](const Graph& graph) { return known_macs(checked(graph)); }, "graph"_a);
 }
 
 }  // namespace wavefold

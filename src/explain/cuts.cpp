@@ -78,7 +78,7 @@ class Finder {
   std::int32_t start_part(const NodeView& conv, const Shape& weight) {
     const TensorId input = conv.node().inputs[0];
     Shape shape(weight.size(), 1);
-    const Index groups = std::clamp<Index>(attribute<Index>(conv.node(), "group", 1), 1, 1 << 20);
+    const Index groups = std::clamp<Index>(attribute<Index>(conv.node(), "group", 1), 1, 1'000'000);
     shape[1] = conv.is("Conv") ? weight[1] * groups : weight[0];
     parts_.push_back({.input = input, .shape = std::move(shape)});
     return part_of_[input] = static_cast<std::int32_t>(parts_.size() - 1);
@@ -171,5 +171,11 @@ class Finder {
 }  // namespace
 
 std::vector<Cut> convolution_cuts(const Graph& graph) { return Finder(graph).run(); }
+
+Index known_macs(const Graph& graph) {
+  Index total = 0;
+  for (const Node& node : graph.nodes) total += macs(graph, node);
+  return total;
+}
 
 }  // namespace wavefold

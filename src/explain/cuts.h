@@ -19,4 +19,7 @@ struct Cut {
 /// Largest first. Needs only the weights' shapes.
 std::vector<Cut> convolution_cuts(const Graph& graph);
 
+/// Of the rest of the graph, whose shapes are known.
+Index known_macs(const Graph& graph);
+
 }  // namespace wavefold

@@ -106,7 +106,7 @@ std::optional<Finding> spill_finding(const Profile& profile) {
   for (const Site& site : profile.sites) {
     if (spilled(&site) > total.spill_bytes / 100) sites.push_back(&site);
   }
-  const Index vtcm_bytes = Index{profile.estimator.vtcm_mb} << 20;
+  const Index vtcm_bytes = Index{profile.estimator.vtcm_mb} * 1024 * 1024;
   if (sites.empty() || total.spill_bytes < vtcm_bytes / 4) return std::nullopt;
   std::ranges::stable_sort(sites, std::greater<>(), spilled);
   return Finding{.kind = "spills",

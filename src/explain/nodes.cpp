@@ -18,7 +18,7 @@ constexpr auto kElementwise = std::to_array<std::string_view>(
 
 /// Attributes are unchecked, so the product is kept within bounds.
 Index product_of(const Shape& factors) {
-  constexpr Index kLargest = Index{1} << 30;
+  constexpr Index kLargest = 1'000'000'000;
   Index product = 1;
   for (const Index factor : factors) {
     product = std::min(product * std::clamp<Index>(factor, 1, kLargest), kLargest);

@@ -1,5 +1,6 @@
 #include "explain/remedies.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "explain/words.h"
@@ -10,11 +11,28 @@ namespace {
 
 std::string microseconds(double value) { return words::number(std::llround(value)) + " us"; }
 
+/// A plan has a line per stage, which starts "32 channels x 16384 samples". This gives the one for
+/// a layer's output, or else the first.
+std::string plan_for(const RegionReport& region, const std::optional<Dims>& dims) {
+  if (region.plan.empty()) return "a new layout";
+  const auto likeness = [&](const std::string& line) {
+    if (!dims) return 0;
+    const std::string length = " x " + std::to_string((*dims)[1] * (*dims)[2]) + " ";
+    return (line.find(length) != std::string::npos ? 2 : 0) +
+           (line.starts_with(std::to_string((*dims)[3]) + " ") ? 1 : 0);
+  };
+  return *std::ranges::max_element(region.plan, {}, likeness);
+}
+
 }  // namespace
 
 Remedies::Remedies(const Profile& profile, const std::string& soc)
     : result_(optimize(profile.graph, {.soc = soc, .effort = Effort::Fast})) {
-  for (const Site& site : profile.sites) outcomes_[site.layer].before += site.microseconds;
+  for (const Site& site : profile.sites) {
+    Outcome& outcome = outcomes_[site.layer];
+    outcome.before += site.microseconds;
+    if (!outcome.dims) outcome.dims = site.node.channel_last_dims();
+  }
   const Graph& after = *result_.graph;
   const Links links(after);
   const std::vector<double> costs = modelled_costs(after, result_.estimator);
@@ -40,7 +58,7 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     if (sum.refusal == nullptr) sum.refusal = outcome.refusal;
     in_region = in_region || outcome.region != nullptr;
     if (outcome.region == nullptr || !outcome.region->rewritten) continue;
-    if (sum.region == nullptr) sum.region = outcome.region;
+    if (sum.region == nullptr) sum = {.dims = outcome.dims, .region = outcome.region};
     sum.before += outcome.before;
     sum.after += outcome.after;
     ++rewritten;
@@ -50,11 +68,10 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     return in_region ? "Leaves this alone: the cost model knows no faster form for this chip."
                      : "Cannot rewrite this: it is not part of a convolution region.";
   }
-  std::string plan;
-  for (const std::string& line : sum.region->plan) plan += (plan.empty() ? "" : "; ") + line;
   const Index others = std::ssize(layers) - rewritten;
-  return "Rewrites the region (" + plan + "). The cost model gives these layers " +
-         microseconds(sum.before) + " before and " + microseconds(sum.after) + " after." +
+  return "Rewrites the region (" + plan_for(*sum.region, sum.dims) +
+         "). The cost model gives these layers " + microseconds(sum.before) + " before and " +
+         microseconds(sum.after) + " after." +
          (others > 0 ? " It leaves " + words::number(others) + " of them alone." : "");
 }
 

@@ -19,6 +19,7 @@ class Remedies {
   struct Outcome {
     double before = 0;  ///< Modelled microseconds.
     double after = 0;
+    std::optional<Dims> dims;
     const RegionReport* region = nullptr;
     const Refusal* refusal = nullptr;
   };

@@ -7,7 +7,7 @@ namespace wavefold {
 namespace {
 
 /// Far above any size or byte count of one op, and low enough that sums of them cannot overflow.
-constexpr std::uint64_t kMaxNumber = std::uint64_t{1} << 36;
+constexpr std::uint64_t kMaxNumber = std::uint64_t{1} << 36U;
 
 constexpr std::string_view kNameLetters = "abcdefghijklmnopqrstuvwxyz0123456789_";
 

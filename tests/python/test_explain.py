@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from huggingface_hub import hf_hub_download
+from onnx import helper
 from rich.cells import cell_len
 
 import wavefold
@@ -144,6 +145,18 @@ def test_a_region_keeps_the_sizes_that_the_model_fixes(tmp_path):
     assert "--soc SM8550" in " ".join(report.cuts[0].command)
 
 
+def test_a_small_part_with_unknown_shapes_is_a_note_on_the_report_of_the_rest(tmp_path):
+    network = Network("1d", 64, 1024)
+    x = network.op("Identity", network.conv("x", 64, 3))
+    model = network.model(network.conv(x, 1, 1))
+    model.graph.node[1].domain = model.opset_import.add(domain="custom", version=1).domain
+    del model.graph.value_info[:]
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    (report,) = wavefold.explain(saved(model, tmp_path), soc=SOC).models
+    assert report.estimate.microseconds > 0
+    assert "leave out 1 conv whose shapes are not known" in report.notes[0]
+
+
 def test_layers_add_up_to_the_schematics_totals(tmp_path):
     network = Network("1d", 64, 8192)
     path = saved(network.model(network.conv_transpose("x", 32, 8, 4, 2)), tmp_path)
@@ -242,6 +255,26 @@ def test_an_op_on_the_cpu_comes_first_with_its_reason(tmp_path):
     assert (op.layer, op.op, kinds(report)[0]) == ("Hardmax_1", "Hardmax", "cpu")
     assert op.reason.split()[0] in str(explanation).partition("On the CPU")[2]
     assert [layer.name for layer in report.layers if layer.tile_fill] == ["Conv_0", "Conv_2"]
+
+
+def test_a_quantized_model_has_one_line_for_each_layer_and_its_own_tile_width(tmp_path):
+    network = Network("hx1", 32, 200)
+    scale, zero = network.constant(np.array(0.1, "f4")), network.constant(np.array(128, "u1"))
+
+    def rounded(x):
+        return network.op(
+            "DequantizeLinear", network.op("QuantizeLinear", x, scale, zero), scale, zero
+        )
+
+    stored = helper.make_node(
+        "DequantizeLinear", [network.constant(np.ones((32, 32, 1, 1), "u1")), scale, zero], ["w"]
+    )
+    network._graph.node.append(stored)
+    model = network.model(rounded(network.op("Conv", rounded("x"), "w")))
+    (report,) = wavefold.explain(saved(model, tmp_path), soc=SOC).models
+    (conv,) = (layer for layer in report.layers if layer.op)
+    assert (conv.name, conv.layout, conv.pieces[0].tile) == ("Conv_3", "25 strips of 8", [8, 8, 32])
+    assert report.cpu_ops == []
 
 
 def test_out_of_time_the_cost_model_explains_and_says_so(cli, folder):

@@ -1,8 +1,7 @@
 """Graphs in, an Explanation out. Knows no framework."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
 from wavefold import _core, qnn
 from wavefold.errors import InputError
@@ -12,8 +11,7 @@ from wavefold.planning import Progress
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
 from wavefold.report import records
-
-_Record = TypeVar("_Record")
+from wavefold.summary import record_of
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,6 @@ class _Evidence:
     cpu_ops: Sequence[_core.CpuOp] = ()
     estimate: records.Timing | None = None
     second_opinion: records.Timing | None = None
-
-
-def record_of(kind: type[_Record], source: object, **given: Any) -> _Record:
-    """Fill the fields that are not given from the core's object."""
-    record: Any = kind
-    rest = (field.name for field in fields(record) if field.name not in given)
-    return kind(**{name: getattr(source, name) for name in rest}, **given)
 
 
 def _timing(target: _core.Target, estimate: _core.Estimate) -> records.Timing | None:

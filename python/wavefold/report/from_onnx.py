@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from wavefold import _core
-from wavefold.files import StrPath, require_writable
+from wavefold.files import StrPath, is_pytorch_file, require_writable
 from wavefold.onnx_io import Model, load_model, to_graph, to_model
 from wavefold.onnx_io.prepare import require_fixed_inputs
 from wavefold.planning import DEFAULT_SOC, Progress
 from wavefold.report import records
-from wavefold.report.build import (
-    Subject,
-    explain_graphs,
-    record_of,
-    write_files,
-)
+from wavefold.report.build import Subject, explain_graphs, write_files
+from wavefold.summary import record_of
+from wavefold.text import counted
 
 
 def subject_of(name: str, graph: _core.Graph, source: Model) -> Subject:
@@ -60,8 +58,14 @@ def _regions(
     return records.Explanation(chip.name, chip.estimator.soc, [report])
 
 
-def _is_pytorch(path: StrPath) -> bool:
-    return Path(path).suffix.lower() == ".pt2"
+def _unshaped(name: str, cuts: Sequence[_core.Cut]) -> list[str]:
+    if not cuts:
+        return []
+    convs = counted(sum(cut.convs for cut in cuts), "conv")
+    return [
+        f"The figures of {name} leave out {convs} whose shapes are not known. Cut out the largest "
+        f"such region with --inputs {cuts[0].input} and a --shape for it."
+    ]
 
 
 def _pytorch_subject(name: str, path: StrPath, **onnx_options: object) -> Subject:
@@ -107,7 +111,7 @@ def explain(
     is_whole = other is None and not inputs
     subjects = []
     for name, path in zip(display_names(paths), paths, strict=True):
-        if _is_pytorch(path):
+        if is_pytorch_file(path):
             subjects.append(
                 _pytorch_subject(name, path, shape=shapes, inputs=inputs, outputs=outputs)
             )
@@ -117,11 +121,12 @@ def explain(
         )
         require_writable([html, json], source.files)
         graph = to_graph(source)
-        if is_whole and (cuts := _core.convolution_cuts(graph)):
+        cuts = _core.convolution_cuts(graph)
+        if is_whole and cuts and cuts[0].macs >= _core.known_macs(graph):
             explanation = _regions(path, source, cuts, chip)
             break
         require_fixed_inputs(source)
-        subjects.append(subject_of(name, graph, source))
+        subjects.append(replace(subject_of(name, graph, source), notes=_unshaped(name, cuts)))
     else:
         explanation = explain_graphs(subjects, soc=soc, time_limit=time_limit, progress=progress)
     write_files(explanation, html=html, json=json)

@@ -1,9 +1,9 @@
 """The report as typed data. Its fields are those of the JSON."""
 
-import json
 from dataclasses import asdict, dataclass, field
 
-FORMAT_VERSION = 1
+from wavefold.text import to_json
+
 DEFAULT_TIME_LIMIT = 120.0  # seconds, for each compile
 
 
@@ -136,7 +136,7 @@ class Explanation:
     matches: list[tuple[int | None, int | None]] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+        return to_json(asdict(self))
 
     def to_html(self) -> str:
         """One page that needs no other file and no network."""
