@@ -170,8 +170,6 @@ std::string_view sentence_for(Form form) {
       return kFolded;
     case Form::HeightOne:
       return kHeightOne;
-    case Form::Rows:
-      return "A signal that is written in rows fills its tiles, and needs no folding.";
     default:
       return "";
   }

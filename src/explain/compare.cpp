@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <unordered_map>
 
 #include "explain/causes.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr std::size_t kMostDifferences = 2;
 constexpr double kLeastGapShare = 0.1;
+constexpr double kLeastCover = 0.3;
 
 using Partners = std::vector<std::optional<std::size_t>>;
 
@@ -76,11 +78,34 @@ std::string describe(const std::vector<Pair>& pairs, const LayerReport* Pair::* 
   return words::listed(facts);
 }
 
-Difference difference_of(std::vector<Pair> pairs, bool first_is_slower) {
+/// The pair that shows a difference best: one tensor, in tiles in both models, laid out two ways.
+const Pair& example_of(const std::vector<Pair>& pairs) {
+  return *std::ranges::max_element(pairs, {}, [](const Pair& pair) {
+    const auto& [first, second, gap] = pair;
+    return std::tuple(first->tile_fill && second->tile_fill, first->layout != second->layout,
+                      element_count(first->shape) == element_count(second->shape), gap);
+  });
+}
+
+/// Names the slower model's findings that cover much of these pairs' gap and are not said yet.
+std::string findings_among(const std::vector<Pair>& pairs, const Report& slower,
+                           const LayerReport* Pair::* side, const Difference& difference) {
+  std::string text;
+  for (const Finding& finding : slower.findings) {
+    const std::set<std::string_view> layers(finding.layers.begin(), finding.layers.end());
+    double gap = 0;
+    for (const Pair& pair : pairs) gap += layers.contains((pair.*side)->name) ? pair.gap : 0;
+    const bool said = difference.cause.find(finding.cause) != std::string::npos;
+    if (said || gap < kLeastCover * difference.gap_share) continue;
+    text += (text.empty() ? " Found in these layers: " : "; ") + finding.title;
+  }
+  return text.empty() ? text : text + ".";
+}
+
+Difference difference_of(std::vector<Pair> pairs, const Report& slower_model,
+                         bool first_is_slower) {
   std::ranges::stable_sort(pairs, std::greater<>(), &Pair::gap);
-  const auto in_both = std::ranges::find_if(
-      pairs, [](const Pair& pair) { return pair.first->tile_fill && pair.second->tile_fill; });
-  const Pair& example = in_both == pairs.end() ? pairs.front() : *in_both;
+  const Pair& example = example_of(pairs);
   Difference difference{
       .title = layout_of(*example.first) + " against " + layout_of(*example.second),
       .first = describe(pairs, &Pair::first),
@@ -93,8 +118,11 @@ Difference difference_of(std::vector<Pair> pairs, bool first_is_slower) {
   const Form faster = (first_is_slower ? example.second : example.first)->form;
   difference.cause = sentence_for(slower);
   if (faster != slower && !sentence_for(faster).empty()) {
-    difference.cause += (difference.cause.empty() ? "" : " ") + std::string(sentence_for(faster));
+    difference.cause += " " + std::string(sentence_for(faster));
   }
+  difference.cause += findings_among(pairs, slower_model,
+                                     first_is_slower ? &Pair::first : &Pair::second, difference);
+  difference.cause.erase(0, difference.cause.find_first_not_of(' '));
   return difference;
 }
 
@@ -140,7 +168,7 @@ std::vector<Difference> differences(const Report& first, const Report& second,
   }
   std::vector<Difference> found;
   for (auto& [form, pairs] : by_slower_form) {
-    Difference difference = difference_of(std::move(pairs), gap > 0);
+    Difference difference = difference_of(std::move(pairs), gap > 0 ? first : second, gap > 0);
     if (difference.gap_share < kLeastGapShare) continue;
     difference.gap_share = std::min(difference.gap_share, 1.0);
     found.push_back(std::move(difference));

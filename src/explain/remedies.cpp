@@ -31,6 +31,7 @@ Remedies::Remedies(const Profile& profile, const std::string& soc)
   for (const Site& site : profile.sites) {
     Outcome& outcome = outcomes_[site.layer];
     outcome.before += site.microseconds;
+    outcome.is_ours = outcome.is_ours || site.node.is_rewritten();
     if (!outcome.dims) outcome.dims = site.node.channel_last_dims();
   }
   const Graph& after = *result_.graph;
@@ -56,6 +57,7 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     if (found == outcomes_.end()) continue;
     const Outcome& outcome = found->second;
     if (sum.refusal == nullptr) sum.refusal = outcome.refusal;
+    sum.is_ours = sum.is_ours || outcome.is_ours;
     in_region = in_region || outcome.region != nullptr;
     if (outcome.region == nullptr || !outcome.region->rewritten) continue;
     if (sum.region == nullptr) sum = {.dims = outcome.dims, .region = outcome.region};
@@ -64,6 +66,8 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     ++rewritten;
   }
   if (sum.region == nullptr) {
+    if (sum.is_ours)
+      return "Wrote these layers itself. On the original model, a higher --effort may do better.";
     if (sum.refusal != nullptr) return "Cannot rewrite this: " + sum.refusal->reason + ".";
     return in_region ? "Leaves this alone: the cost model knows no faster form for this chip."
                      : "Cannot rewrite this: it is not part of a convolution region.";

@@ -19,6 +19,7 @@ class Remedies {
   struct Outcome {
     double before = 0;  ///< Modelled microseconds.
     double after = 0;
+    bool is_ours = false;  ///< The model is already a result of `optimize`.
     std::optional<Dims> dims;
     const RegionReport* region = nullptr;
     const Refusal* refusal = nullptr;

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -110,12 +111,15 @@ def test_piper_is_slow_in_its_last_stage(before_and_after):
     }
     assert activations.remedy.startswith("Rewrites")
     assert finding(report, "transposed_conv").layers[0] == "/dec/ups.2/ConvTranspose"
+    assert "The 32-channel stage (16,384 samples)" in str(
+        replace(before_and_after, models=[report])
+    )
     assert {"spills", "thin_dilation"} <= set(kinds(report))
 
 
 def test_what_optimize_fixed_is_gone_from_its_report(before_and_after):
     before, after = before_and_after.models
-    fixed = {"elementwise_at_height_one", "transposed_conv", "spills", "thin_dilation"}
+    fixed = {"elementwise_at_height_one", "transposed_conv", "thin_dilation", "compiler_fold"}
     assert not fixed & set(kinds(after))
     assert {layer.name for layer in after.layers if layer.op} <= {x.name for x in before.layers}
     assert after.macs == pytest.approx(before.macs, rel=0.15)

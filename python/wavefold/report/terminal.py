@@ -156,17 +156,21 @@ def _in_brief(layer: Layer | None) -> list[str]:
 def _layers(explanation: Explanation) -> _Parts:
     models = explanation.models
     rows = wording.side_by_side(explanation)
-    sums = [">Ops", ">DRAM", ">Cost"]
-    if len(models) == 1:
-        cells, headers = _in_full, ["Shape", "Pieces, HxWxC", "Cut", "Unit", ">Fill", *sums]
+    alone = len(models) == 1
+    if alone:
+        headers = ["Shape", "Pieces, HxWxC", "Cut", "Unit", ">Fill", ">Ops", ">DRAM", ">Cost"]
     else:
-        cells, headers = _in_brief, ["A", ">Fill", *sums, "B", ">Fill", *sums]
+        headers = [name for side in _LETTERS for name in (side, ">Fill", ">Ops", ">Cost")]
 
     def line(name: str, group: Sequence[Sequence[Layer | None]], *, single: bool) -> list[str]:
         parts = [name]
         for side, model in enumerate(models):
             layers = [row[side] for row in group]
-            parts += cells(layers[0] if single else None) + _sums(model, layers)
+            shown = layers[0] if single else None
+            ops, dram, cost = _sums(model, layers)
+            parts += (
+                [*_in_full(shown), ops, dram, cost] if alone else [*_in_brief(shown), ops, cost]
+            )
         return parts
 
     def first(row: Sequence[Layer | None]) -> Layer:
@@ -185,7 +189,7 @@ def _layers(explanation: Explanation) -> _Parts:
     lines = [[_tail(name, max(room, 12)), *others] for name, *others in lines]
     yield _table(["LAYERS", *headers], lines, gap=1)
     yield ""
-    if len(models) == 1:
+    if alone:
         yield "Cut: along the batch, height, width or channels. Fill: how full its tiles are."
     yield wording.COST_SHARE_NOTE
 
