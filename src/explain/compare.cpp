@@ -78,11 +78,13 @@ std::string describe(const std::vector<Pair>& pairs, const LayerReport* Pair::* 
   return words::listed(facts);
 }
 
-/// The pair that shows a difference best: one tensor, in tiles in both models, laid out two ways.
+/// The pair that shows a difference best: a heavy one, in tiles in both models, with one tensor
+/// laid out two ways. `pairs` has the widest gap first.
 const Pair& example_of(const std::vector<Pair>& pairs) {
-  return *std::ranges::max_element(pairs, {}, [](const Pair& pair) {
+  return *std::ranges::max_element(pairs, {}, [&](const Pair& pair) {
     const auto& [first, second, gap] = pair;
-    return std::tuple(first->tile_fill && second->tile_fill, first->layout != second->layout,
+    return std::tuple(first->tile_fill && second->tile_fill, gap >= pairs.front().gap / 4,
+                      first->layout != second->layout,
                       element_count(first->shape) == element_count(second->shape), gap);
   });
 }

@@ -49,7 +49,7 @@ bool NodeView::is_constant() const {
          (is_quantization() && std::ranges::all_of(node().inputs, known));
 }
 
-bool NodeView::is_rewritten() const { return node().name.find(kRewritten) != std::string::npos; }
+bool is_rewritten(const Node& node) { return node.name.find(kRewritten) != std::string::npos; }
 
 std::string NodeView::layer() const {
   std::optional<NodeView> served;

@@ -8,6 +8,9 @@ namespace wavefold {
 /// The user's layer behind a name, which may be one that wavefold wrote.
 std::string source_layer(const std::string& name);
 
+/// Whether wavefold wrote the node.
+bool is_rewritten(const Node& node);
+
 class NodeView {
  public:
   NodeView(const Graph& graph, const Links& links, std::int32_t index)
@@ -20,8 +23,7 @@ class NodeView {
 
   /// Whether it only prepares a weight.
   [[nodiscard]] bool is_constant() const;
-  /// Whether wavefold wrote it.
-  [[nodiscard]] bool is_rewritten() const;
+  [[nodiscard]] bool is_rewritten() const { return wavefold::is_rewritten(node()); }
   /// The user's layer, also in a model that wavefold wrote. A QuantizeLinear or DequantizeLinear
   /// belongs to the layer that it serves.
   [[nodiscard]] std::string layer() const;

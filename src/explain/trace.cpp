@@ -3,6 +3,7 @@
 #include <charconv>
 #include <unordered_map>
 
+#include "explain/nodes.h"
 #include "explain/tiling.h"
 
 namespace wavefold {
@@ -73,6 +74,7 @@ void add_piece(NodeTiling& tiling, const TiledOp& op) {
 struct Source {
   const SourceOp* op = nullptr;
   std::int32_t owner = kNobody;
+  bool is_users = false;  ///< Added neither by the front end nor by wavefold.
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> readers;
   std::vector<const TiledOp*> pieces;
@@ -88,7 +90,9 @@ class Tracer {
     std::unordered_map<std::uint32_t, std::size_t> positions;
     for (const SourceOp& op : schematic.sources) {
       if (!positions.try_emplace(op.id, sources_.size()).second) continue;
-      sources_.push_back({.op = &op, .owner = traced_node(op.name, graph)});
+      const std::int32_t owner = traced_node(op.name, graph);
+      sources_.push_back(
+          {.op = &op, .owner = owner, .is_users = owner >= 0 && !is_rewritten(graph.nodes[owner])});
     }
     for (std::size_t at = 0; at < sources_.size(); ++at) {
       for (const std::uint32_t id : sources_[at].op->inputs) {
@@ -149,7 +153,7 @@ class Tracer {
     }
   }
 
-  /// Gives an edge the layout changes that the front end put next to it.
+  /// Gives an edge the layout changes that the front end or wavefold put next to it.
   void claim_edge(std::string_view op, std::int32_t edge,
                   std::vector<std::size_t> Source::* inwards) {
     std::vector<std::size_t> pending;
@@ -160,7 +164,7 @@ class Tracer {
     while (!pending.empty()) {
       Source& source = sources_[pending.back()];
       pending.pop_back();
-      if (source.owner == kNobody) source.owner = edge;
+      if (!source.is_users && source.owner != kInputs) source.owner = edge;
       for (const std::size_t next : source.*inwards) {
         if (seen[next] || !rearranges(*sources_[next].op)) continue;
         seen[next] = true;
