@@ -1,10 +1,13 @@
 """`wavefold.optimize`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 from wavefold import _core, metadata, torch
 from wavefold.check.checker import Checker
@@ -22,6 +25,8 @@ from wavefold.report.from_onnx import display_names, subject_of
 from wavefold.summary import Candidate, Summary, record_of, summarize
 
 _CANDIDATES = 5
+_MEMORY_BYTES = psutil.virtual_memory().total
+_CHECK_BYTES_PER_ELEMENT = 16  # an op's input, output and workspace, and a residual, in float32
 
 
 def optimize(
@@ -97,6 +102,7 @@ def optimize(
     checker = Checker(part, sample)
 
     graph = to_graph(part)
+    _require_memory_to_check(graph)
     result = plan(graph, options, write=partial(to_model, source=part))
     summary = summarize(result, options, check=None)
     if result.changed:
@@ -106,6 +112,8 @@ def optimize(
         summary = replace(summary, check=check, notes=[*summary.notes, *_notes(part, optimized)])
     else:
         optimized = original if is_whole else part
+    if keep_candidates and not result.candidates:
+        summary.notes.append("No plan was ranked, so there are no candidates to keep.")
 
     with ExitStack() as drafts:  # each file takes its place only once all of them are written
 
@@ -128,6 +136,9 @@ def optimize(
         if html:
             graphs = [graph, result.graph] if result.changed else [graph]
             draft(html).write_text(_page([model, output], graphs, part, options), encoding="utf-8")
+    for earlier in _candidate_paths(keep_candidates)[len(summary.candidates) :]:
+        earlier.unlink(missing_ok=True)  # or `measure` would rank another run's plans
+        data_path(earlier).unlink(missing_ok=True)
     return summary
 
 
@@ -159,6 +170,17 @@ def _require_destinations(
         reports = [*reports, candidates]
     require_writable([*models, *reports], sources)
     require_writable([*(data_path(path) for path in models if path), *reports], sources)
+
+
+def _require_memory_to_check(graph: _core.Graph) -> None:
+    """Refuse now what the system would kill after the search."""
+    for tensor in graph.tensors():
+        needed = _CHECK_BYTES_PER_ELEMENT * math.prod(tensor.shape or ())
+        if needed > _MEMORY_BYTES and not tensor.is_constant:
+            raise InputError(
+                f"the tensor '{tensor.name}' of shape {tensor.shape} is too large to check in this "
+                f"machine's {_MEMORY_BYTES / 2**30:.0f} GB of memory; use a shorter --shape"
+            )
 
 
 def _require_match(check: Verification) -> Verification:

@@ -16,6 +16,7 @@ from wavefold.summary import Window
 from wavefold.text import listed
 
 _Array = NDArray[Any]
+_FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 def _hops(windows: list[Window]) -> dict[str, int]:
@@ -56,6 +57,7 @@ class WindowedModel:
         )
         windows = windows_in(self._session.get_modelmeta().custom_metadata_map)
         self._inputs = {value.name: value.shape for value in self._session.get_inputs()}
+        self._types = {v.name: _FLOAT_TYPES.get(v.type) for v in self._session.get_inputs()}
         self._outputs = {value.name: value.shape for value in self._session.get_outputs()}
         self._axes = {w.input: w.input_axis for w in windows}
         self._axes |= {w.output: w.output_axis for w in windows}
@@ -84,7 +86,7 @@ class WindowedModel:
         """
         if missing := [name for name in self._inputs if name not in inputs]:
             raise InputError(f"the model also needs {listed(missing)}; add it to the inputs")
-        arrays = {name: np.asarray(inputs[name]) for name in self._inputs}
+        arrays = {name: np.asarray(inputs[name], self._types[name]) for name in self._inputs}
         if exact and self._inexact_because:
             raise InputError(f"windows are inexact: {self._inexact_because}; pass exact=False")
         end = self._last_shift(arrays, exact)

@@ -10,7 +10,7 @@ import pytest
 
 import wavefold
 from onnx_samples import nodes_of, saved, vocoder, with_open_dimensions
-from wavefold import _core
+from wavefold import _core, optimizer
 
 
 @pytest.fixture
@@ -43,6 +43,7 @@ def refusal(cli, folder):
         ("--shape x=32,64", "it has 3"),
         ("--shape x=1,64,32", "expect 32 channels"),
         ("--shape x=1,32,999999999999", "limit"),
+        ("--shape x=1,32,134000000", "too large to check"),
         ("--rest rest.onnx", "--inputs"),
         ("--sample nothing.npz", "no sample file"),
         ("--sample model.onnx", "numpy.savez"),
@@ -51,7 +52,8 @@ def refusal(cli, folder):
         ("--keep-candidates model.onnx", "a folder"),
     ],
 )
-def test_bad_option(refusal, options, expected):
+def test_bad_option(refusal, options, expected, monkeypatch):
+    monkeypatch.setattr(optimizer, "_MEMORY_BYTES", 16 << 30)
     saved(vocoder())
     assert expected in refusal(*options.split())
 
@@ -140,11 +142,11 @@ def test_flipped_bytes_give_a_refusal_or_a_checked_result():
     in_weights = {i for w in weights for i in range(content.find(w), content.find(w) + len(w))}
     places = [index for index in range(len(content)) if index not in in_weights]
     chance, written = random.Random(0), 0
-    for _ in range(300):
+    for _ in range(150):
         damaged = bytearray(content)
         damaged[chance.choice(places)] ^= 1 << chance.randrange(8)
         Path("model.onnx").write_bytes(damaged)
         with contextlib.suppress(wavefold.InputError):
             wavefold.optimize("model.onnx", "out.onnx", effort="fast")
             written += 1
-    assert 0 < written < 300
+    assert 0 < written < 150

@@ -92,6 +92,19 @@ def test_rounded_model_is_judged_in_float32(convert):
     assert verify(model, with_other_slope(model, 0.1005)).verdict == "failed"
 
 
+def test_fp16_weights_are_rounded_only_where_the_original_rounds_them():
+    def scaling(body, **weights):
+        model = parsed(f"g (float16[1,4,64] x) => (float16[1,4,64] y) {{ {body} }}")
+        for name, value in weights.items():
+            add_weight(model, name, value)
+        return model
+
+    third = np.float16(1 / 3)
+    original = scaling("h = Cast<to = 10>(w) a = Mul(x, h) y = Mul(a, h)", w=np.float32(1 / 3))
+    folded = scaling("f = Cast<to = 10>(w) y = Mul(x, f)", w=np.float32(third) ** 2)
+    assert verify(original, folded).checks[0].error < 1e-6
+
+
 def test_coarser_quantization_fails_in_the_real_type():
     def rounding(scale):
         model = unary("q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", "1,4,4096")

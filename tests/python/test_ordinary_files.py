@@ -133,6 +133,11 @@ def stale_value_info(model):
         value.type.tensor_type.shape.dim[2].dim_value = 7
 
 
+def duplicate_node_names(model):
+    for node in model.graph.node:
+        node.name = "layer"
+
+
 def edges_repeated_in_value_info(model):
     model.graph.value_info.extend([*model.graph.input, *model.graph.output])
 
@@ -162,7 +167,6 @@ def local_functions(model):
         no_node_names,
         non_ascii_names,
         nodes_out_of_order,
-        stale_value_info,
         edges_repeated_in_value_info,
         local_functions,
     ],
@@ -176,10 +180,10 @@ def test_form_gains_as_much_as_the_clean_one(edit, clean_time):
     assert not {v.name for v in graph.value_info} & {v.name for v in (*graph.input, *graph.output)}
 
 
-def test_duplicate_node_names(clean_time):
+@pytest.mark.parametrize("edit", [duplicate_node_names, stale_value_info])
+def test_form_that_onnx_runtime_refuses(edit, clean_time):
     model = vocoder()
-    for node in model.graph.node:
-        node.name = "layer"
+    edit(model)
     assert_rewritten(optimize_fast(model), clean_time)
     assert_same_outputs(saved(vocoder(), "clean.onnx"), "out.onnx")
 
@@ -290,7 +294,7 @@ def test_tensor_in_mid_region_is_also_an_output():
     [
         """z = If(yes) <then_branch = a () => (float[1,16,1024] p) { p = Neg(Add_3_out) },
                         else_branch = b () => (float[1,16,1024] q) { q = Abs(Add_3_out) }>""",
-        """z = Loop(twice, yes, ConvTranspose_0_out) <body =
+        """z = Loop(twice, yes, Add_3_out) <body =
             a (int64 i, bool go, float[1,16,1024] sum) => (bool on, float[1,16,1024] more) {
                 on = Identity(go) more = Add(sum, Add_3_out) }>""",
     ],

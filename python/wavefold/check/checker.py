@@ -50,10 +50,6 @@ def _run(model: Model, feeds: Feeds) -> Outputs:
     return {name: value for name, value in tensors.items() if value.dtype.kind in "biuf"}
 
 
-def _in_float32(model: Model, feeds: Feeds) -> Outputs:
-    return _run(expose_ahead_of_tanh(lift(model)), feeds)
-
-
 def _in_real_type(model: Model, feeds: Feeds) -> Outputs:
     return _run(in_real_type(model), feeds)
 
@@ -114,7 +110,7 @@ class Checker:
         best = _Reference({}, {}, "wavefold cannot make values of an input's type")
         for feeds in feeds_to_try(self._original, self._sample):
             try:
-                best = _Reference(feeds, _in_float32(self._original, feeds))
+                best = _Reference(feeds, self._in_float32(self._original, feeds))
             except RunError as error:
                 best = best if best.outputs else _Reference(feeds, {}, str(error))
                 continue
@@ -145,11 +141,14 @@ class Checker:
                 checks += self._compare_rounded("emulator", _on_emulator(emulate), result, moved)
         return Verification.of([_labelled(check) for check in checks], notes)
 
+    def _in_float32(self, model: Model, feeds: Feeds) -> Outputs:
+        return _run(expose_ahead_of_tanh(lift(model, self._original)), feeds)
+
     def _compare_exactly(
         self, result: Model, moved: Sequence[MovedAxes], notes: list[str]
     ) -> list[OutputCheck]:
         try:
-            actual = run_with_moved_axes(_in_float32, result, self._reference.feeds, moved)
+            actual = run_with_moved_axes(self._in_float32, result, self._reference.feeds, moved)
         except RunError as error:
             return [self._not_run("float32", f"the result does not run: {error}")]
         checks = []

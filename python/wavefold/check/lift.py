@@ -33,14 +33,14 @@ def is_rounded(model: Model) -> bool:
     return _has_half(model) or any(_quantizes(node) for node in model.proto.graph.node)
 
 
-def _freeze_constants(model: Model, facts: dict[str, Fact]) -> Model:
+def _freeze_constants(model: Model, facts: dict[str, Fact], but: Collection[str] = ()) -> Model:
     """Store what the model computes from constants: that rounding belongs to the weights."""
     model = model.copy()
     nodes = []
     for node in model.proto.graph.node:
         values = {name: facts[name].value for name in node.output if name}
         known = {name: value for name, value in values.items() if value is not None}
-        if len(known) < len(values):
+        if len(known) < len(values) or any(name in but for name in known):
             nodes.append(node)
             continue
         for name, value in known.items():
@@ -100,11 +100,19 @@ def _bypass_quantization(model: Model) -> Model:
     return with_outputs(model, [value.name for value in graph.output])
 
 
-def lift(model: Model) -> Model:
-    """The model in float32, with the same weights and no rounding of activations."""
+def _casts(model: Model) -> set[str]:
+    return {node.output[0] for node in model.proto.graph.node if is_op(node, "Cast")}
+
+
+def lift(model: Model, original: Model) -> Model:
+    """`original` or a rewrite of it in float32: the same weights, and no rounding of activations.
+
+    A rewrite stores a product of fp16 weights in float32, behind a Cast. That rounding stands for
+    an activation's in the original, so it is lifted too.
+    """
     if not is_rounded(model):
         return model
-    model = _freeze_constants(model, infer(model))
+    model = _freeze_constants(model, infer(model), but=_casts(model) - _casts(original))
     _widen(model)
     return _bypass_quantization(model)
 

@@ -5,6 +5,7 @@ nothing slow until `run` is called.
 """
 
 import io
+import os
 import signal
 import sys
 import threading
@@ -45,10 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         code: int = arguments.run(arguments)
+        sys.stdout.flush()
     except InputError as error:
         return _fail(error, 2)
     except MismatchError as error:
         return _fail(error, 1)
+    except MemoryError:
+        return _fail("out of memory; use a shorter --shape, or cut out a part with --inputs", 2)
+    except BrokenPipeError:  # whatever reads the output has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         place = f" ('{error.filename}')" if error.filename else ""
         return _fail(f"{error.strerror or error}{place}; check the disk's space and access", 2)
