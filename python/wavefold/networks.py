@@ -46,11 +46,17 @@ class Network:
     def leaky_relu(self, x: str) -> str:
         return self.op("LeakyRelu", x, alpha=0.1)
 
-    def conv(self, x: str, channels: int, kernel: int, dilation: int = 1) -> str:
-        """A Conv that keeps the length."""
-        fan_in = self._channels[x] * kernel
-        weight = self._weights([channels, self._channels[x], *self._spatial(kernel)], fan_in)
-        attributes = {"pads": self._spatial(kernel // 2 * dilation, 0) * 2}
+    def conv(
+        self, x: str, channels: int, kernel: int, dilation: int = 1, stride: int = 1, groups: int = 1
+    ) -> str:
+        """A Conv with half its kernel as padding on each side."""
+        inputs = self._channels[x] // groups
+        weight = self._weights([channels, inputs, *self._spatial(kernel)], inputs * kernel)
+        attributes: dict[str, Any] = {"pads": self._spatial(kernel // 2 * dilation, 0) * 2}
+        if stride > 1:
+            attributes["strides"] = self._spatial(stride)
+        if groups > 1:
+            attributes["group"] = groups
         if dilation > 1:
             attributes["dilations"] = self._spatial(dilation)
         y = self.op("Conv", x, weight, self._weights([channels], 100), **attributes)
@@ -65,8 +71,8 @@ class Network:
         self._channels[y] = channels
         return y
 
-    def model(self, output: str) -> onnx.ModelProto:
-        opsets = [helper.make_opsetid("", 17)]
+    def model(self, output: str, opset: int = 17) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", opset)]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=9)
         model.graph.output.add(name=output)
         return onnx.shape_inference.infer_shapes(model, strict_mode=True)

@@ -122,6 +122,13 @@ TensorId Builder::constant(const Weights& weights, ElementType type) {
               type, weights.shape);
 }
 
+TensorId Builder::zero_like(TensorId x) {
+  const auto grid = quantization(x);
+  Weights zero = grid ? zero_points_of(*grid, {}) : float_weights({0}, {});
+  zero.quantization = grid;
+  return constant(zero, type(x));
+}
+
 TensorId Builder::quantize(TensorId x, const Quantization& grid) {
   return convert("DequantizeLinear", convert("QuantizeLinear", x, grid, grid.stored), grid,
                  type(x));
@@ -170,6 +177,12 @@ TensorId Builder::concat(const std::vector<TensorId>& parts, Index axis,
   for (const TensorId part : parts) result[axis] += size(part, axis);
   return compute({.op = "Concat", .inputs = parts, .attributes = {{"axis", axis}}},
                  std::move(result), grid);
+}
+
+TensorId Builder::where(TensorId mask, TensorId x, TensorId otherwise) {
+  const TensorId result = emit({.op = "Where", .inputs = {mask, x, otherwise}}, type(x), shape(x));
+  const auto grid = quantization(x);
+  return grid ? quantize(result, *grid) : result;
 }
 
 TensorId Builder::reshape(TensorId x, const Shape& shape) {

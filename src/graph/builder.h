@@ -51,6 +51,9 @@ class Builder {
   /// As a tensor of `type`, behind a DequantizeLinear or a Cast if it is stored otherwise.
   TensorId constant(const Weights& weights, ElementType type);
 
+  /// A scalar with the type and the grid of `x`.
+  TensorId zero_like(TensorId x);
+
   /// One op with the type of its first input, rounded to `grid` if there is one.
   TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);
   TensorId quantize(TensorId x, const Quantization& grid);
@@ -61,6 +64,7 @@ class Builder {
   TensorId pad(TensorId x, Index axis, Index before, Index after,
                const std::string& mode = "constant", TensorId value = kNoTensor);
   TensorId concat(const std::vector<TensorId>& parts, Index axis);
+  TensorId where(TensorId mask, TensorId x, TensorId otherwise);
   TensorId reshape(TensorId x, const Shape& shape);
   TensorId transpose(TensorId x, const Shape& permutation);
 

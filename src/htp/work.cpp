@@ -15,7 +15,8 @@ constexpr double kMillion = 1e6;
 constexpr Index kLongestFastKernel = 7;
 
 using OpSet = std::set<std::string, std::less<>>;
-const OpSet kCheapOps = {"Abs", "Add", "Clip", "LeakyRelu", "Mul", "Neg", "PRelu", "Relu", "Sub"};
+const OpSet kCheapOps = {"Abs", "Add",   "Clip", "LeakyRelu", "Mul",
+                         "Neg", "PRelu", "Relu", "Sub",       "Where"};
 const OpSet kTableOps = {"Div", "Erf", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh"};
 const OpSet kNormOps = {
     "BatchNormalization", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization",
@@ -61,7 +62,8 @@ class Counter {
         !std::ranges::all_of(reads_of(node), is_fixed)) {
       return work_;
     }
-    if (const auto& grid = graph_.tensors[node.inputs[0]].quantization) {
+    if (const auto& grid =
+            graph_.tensors[node.op == "Where" ? node.inputs.back() : node.inputs[0]].quantization) {
       work_.precision = element_bytes(grid->stored) == 1 ? Precision::W8A8 : Precision::W8A16;
     }
     const bool is_rounding = is_quantize(node) || is_dequantize(node);
@@ -160,7 +162,8 @@ class Counter {
     } else if (kNormOps.contains(node.op)) {
       work_[Work::NormElements] += block(input, permuted).tiled();
     } else {
-      if (node.op == "Add" || op_of(input) == "Conv") output = output.self_folded();
+      if (node.op == "Add" || (op_of(input) == "Conv" && kCheapOps.contains(node.op)))
+        output = output.self_folded();
       work_[kind_of_elements(node)] += output.tiled();
     }
     work_[Work::Ops] += 1;

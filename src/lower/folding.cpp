@@ -34,15 +34,27 @@ TensorId from_time_order(Builder& builder, TensorId x, const Layout& layout, Ind
                            kChannelsFirst);
 }
 
-TensorId zero_rows_from(Builder& builder, TensorId x, const Layout& layout, Index row) {
-  return builder.pad(builder.slice(x, layout.row_axis(), 0, row), layout.row_axis(), 0,
-                     layout.rows - row);
-}
-
-/// Zeros of a piece's shape, without reading it.
-TensorId zeros_like(Builder& builder, TensorId piece, const Layout& layout) {
-  const TensorId padded = builder.pad(piece, layout.row_axis(), 0, layout.rows);
-  return builder.slice(padded, layout.row_axis(), layout.rows, 2 * layout.rows);
+/// True for the signal's own samples, in the columns from `first_column` on.
+Weights signal_mask(const Folded& x, Index channels, Index first_column) {
+  const Layout layout = x.layout;
+  Layout strip = layout;
+  strip.width -= first_column;
+  if (x.length % layout.phases == 0) channels = strip.phases = 1;
+  const Shape shape = strip.shape(1, channels);
+  const auto data = [=, length = x.length] {
+    std::vector<std::uint8_t> mask(element_count(shape));
+    for (Index i = 0; i < std::ssize(mask); ++i) {
+      const Shape at{0, i / (shape[2] * shape[3]), i / shape[3] % shape[2], i % shape[3]};
+      const Index column =
+          (at[layout.row_axis()] * layout.width) + first_column + at[layout.time_axis()];
+      mask[i] = (column * layout.phases) + (at[1] / channels) < length ? 1 : 0;
+    }
+    return to_bytes(std::move(mask));
+  };
+  return {.type = ElementType::Bool,
+          .shape = shape,
+          .data = data,
+          .key = "mask" + to_string({x.length, layout.width, layout.phases, layout.time_axis()})};
 }
 
 /// Row h of the result is row `h + shift` of x.
@@ -109,39 +121,22 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
           layout, x.length, x.tail_is_zero};
 }
 
-Folded with_zero_tail(Builder& builder, Folded x, Index alignment) {
+TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment) {
   const Layout& layout = x.layout;
-  if (x.tail_is_zero || x.length == layout.capacity()) return x;
-  const Index row = x.length / layout.phases / layout.width;
-  const Index column = x.length / layout.phases % layout.width;
-  const Index split = x.length % layout.phases * channels_of(builder, x);
   const Index axis = layout.time_axis();
-  const auto keep_rows = [&](TensorId piece, Index rows) {
-    return rows == 0 ? zeros_like(builder, piece, layout)
-                     : zero_rows_from(builder, piece, layout, rows);
-  };
-  const auto add_columns = [&](std::vector<TensorId>& pieces, Index begin, Index end, Index rows) {
-    if (begin < end) pieces.push_back(keep_rows(builder.slice(x.tensor, axis, begin, end), rows));
-  };
-  // Only the tiles in which the signal ends are cut apart; the others are kept or zeroed whole.
-  const Index tail_column = column + (split > 0 ? 1 : 0);
-  const Index tile_begin = column / alignment * alignment;
-  const Index tile_end = std::min(round_up(tail_column, alignment), layout.width);
-  std::vector<TensorId> tile;
-  add_columns(tile, tile_begin, column, row + 1);
-  if (split > 0) {
-    const TensorId last = builder.slice(x.tensor, axis, column, tail_column);
-    tile.push_back(
-        builder.concat({keep_rows(builder.slice(last, 1, 0, split), row + 1),
-                        keep_rows(builder.slice(last, 1, split, builder.size(last, 1)), row)},
-                       1));
-  }
-  add_columns(tile, tail_column, tile_end, row);
-  std::vector<TensorId> pieces;
-  add_columns(pieces, 0, tile_begin, row + 1);
-  if (!tile.empty()) pieces.push_back(builder.concat(tile, axis));
-  add_columns(pieces, tile_end, layout.width, row);
-  return {builder.concat(pieces, axis), layout, x.length, true};
+  // A cut on a tile's border is nearly free, so only the tiles that hold some tail are rewritten.
+  const Index in_last_row = (x.length / layout.phases) - ((layout.rows - 1) * layout.width);
+  const Index cut = std::max<Index>(in_last_row, 0) / alignment * alignment;
+  const TensorId mask =
+      builder.constant(signal_mask(x, channels_of(builder, x), cut), ElementType::Bool);
+  const TensorId strip =
+      builder.where(mask, builder.slice(x.tensor, axis, cut, layout.width), value);
+  return cut == 0 ? strip : builder.concat({builder.slice(x.tensor, axis, 0, cut), strip}, axis);
+}
+
+Folded with_zero_tail(Builder& builder, Folded x, Index alignment) {
+  if (x.tail_is_zero || x.length == x.layout.capacity()) return x;
+  return {with_tail(builder, x, builder.zero_like(x.tensor), alignment), x.layout, x.length, true};
 }
 
 TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after) {

@@ -28,7 +28,8 @@ Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);
 Folded refold(Builder& builder, const Folded& x, const Layout& layout);
 
-/// Uses Slice and Pad, since a mask would turn an infinity into NaN.
+/// Broadcasts `value` into the tail. It selects, since multiplying would turn an infinity into NaN.
+TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment);
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment);
 
 /// Each row with the `before` and `after` columns around it in time, and zeros outside the layout.

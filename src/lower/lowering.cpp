@@ -39,10 +39,13 @@ void Lowering::enter(const Port& entry) {
 void Lowering::write(Index step) {
   const Step& source = region_.steps[step];
   builder_.set_layer(source.layer);
-  const Site site{.step = source,
-                  .output = region_.signals[source.output],
-                  .layout = plan_.layouts[plan_.staged->stages.of_step[step]],
-                  .method = plan_.methods[step]};
+  Site site{.step = source,
+            .output = region_.signals[source.output],
+            .layout = plan_.layouts[plan_.staged->stages.of_step[step]],
+            .method = plan_.methods[step]};
+  const Index needed = frame_length(region_, source);
+  site.layout.width =
+      std::max(site.layout.width, ceil_div(needed, site.layout.rows * site.layout.phases));
   Value value =
       std::visit([&](const auto& operation) { return lower(operation, site); }, source.operation);
   values_[source.output] = value;

@@ -25,14 +25,15 @@ TensorId by_group(Builder& builder, TensorId x, Index groups) {
   return builder.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
 }
 
-TensorId centred(Builder& builder, Folded x, Index groups, Index alignment) {
+TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Index alignment) {
+  const Shape shape = builder.shape(x.tensor);
   const TensorId grouped = by_group(builder, with_zero_tail(builder, x, alignment).tensor, groups);
-  const TensorId mean = true_mean(builder, grouped, padding_ratio(x));
-  const TensorId difference =
-      builder.compute({.op = "Sub", .inputs = {grouped, mean}}, builder.shape(grouped));
-  x.tensor = builder.reshape(difference, builder.shape(x.tensor));
-  x.tail_is_zero = false;
-  return with_zero_tail(builder, x, alignment).tensor;
+  TensorId mean = true_mean(builder, grouped, padding_ratio(x));
+  if (groups > 1 && groups < shape[1]) {
+    mean = builder.reshape(builder.concat(std::vector(shape[1] / groups, mean), 2),
+                           {shape[0], shape[1], 1, 1});
+  }
+  return with_tail(builder, x, mean, alignment);
 }
 
 }  // namespace
@@ -45,8 +46,8 @@ bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
                         Index alignment) {
-  // A centred signal with a zero tail has the true variance divided by this ratio. Dividing epsilon
-  // by it, and the gain by its root, gives the true norm.
+  // With its mean in the tail, a signal has the true variance divided by this ratio. Dividing
+  // epsilon by it, and the gain by its root, gives the true norm.
   const float ratio = padding_ratio(x);
   const bool has_tail = x.length != x.layout.capacity();
   const auto constant = [&](std::vector<float> values) {
@@ -60,8 +61,9 @@ TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, c
     parameters = {constant(gains),
                   parameters.empty() ? constant(std::vector<float>(norm.groups)) : parameters[1]};
   }
-  const TensorId grouped = by_group(
-      builder, has_tail ? centred(builder, x, norm.groups, alignment) : x.tensor, norm.groups);
+  const TensorId grouped =
+      by_group(builder, has_tail ? with_mean_in_tail(builder, x, norm.groups, alignment) : x.tensor,
+               norm.groups);
   const TensorId result = builder.compute({.op = "InstanceNormalization",
                                            .inputs = {grouped, parameters[0], parameters[1]},
                                            .attributes = {{"epsilon", norm.epsilon / ratio}}},

@@ -55,6 +55,8 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
   const auto add = [&](Index rows, Index phases, bool columns) {
     const Index least = ceil_div(facts.length, rows * phases);
     std::set<Index> widths{least};
+    if (4 * facts.frame_length <= 5 * facts.length)
+      widths.insert(std::max(least, ceil_div(facts.frame_length, rows * phases)));
     if (rows > 1) widths.insert(round_up(least, tile_length(columns, signal, precision)));
     if (rows > 1 && round_up(least, kWideAlignment) <= least + (least / 12))
       widths.insert(round_up(least, kWideAlignment));
@@ -65,8 +67,7 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     }
     for (const Index width : widths) {
       // QAIRT 2.51 miscompiles a single row that it folds by itself if the padding outruns a row.
-      if (rows == 1 && !columns && width % kTileHeight == 0 && reach > width / kTileHeight)
-        continue;
+      if (rows == 1 && !columns && reach > width / kTileHeight) continue;
       if (columns && width > kTallestColumn) continue;
       layouts.insert({rows, width, phases, columns});
     }

@@ -18,6 +18,8 @@ namespace {
 constexpr double kWorthRewriting = 0.9;
 // How far the compiler's figure for a part tends to fall below the cost model's.
 constexpr double kOptimism = 0.35;
+constexpr double kLongShot = 0.1;
+constexpr double kSmallestShare = 0.01;
 constexpr double kSmallestGain = 0.002;
 constexpr std::size_t kInFlight = 3;
 constexpr double kChargePerOpWithoutCost = 0.01;
@@ -38,7 +40,10 @@ class Search {
         estimator_(estimator),
         options_(options),
         limits_(limits_for(options.effort)) {
-    for (const auto& proposals : problem.proposals) best_.plan.push_back(proposals[0].plan);
+    for (const auto& proposals : problem.proposals) {
+      best_.plan.push_back(proposals[0].plan);
+      modelled_seed_ += proposals[0].cost;
+    }
     best_.estimate.failure = "not compiled";
     moves_.resize(best_.plan.size());
   }
@@ -87,8 +92,10 @@ class Search {
   double promise(const Move& move) {
     const auto tried = tried_.find(move.key);
     if (tried != tried_.end()) return tried->second;
-    return (kOptimism * move.affected / std::sqrt(1 + misses_[move.knob]) - move.change) /
-           (1 + misses_[move.knob] / 4);
+    const double gain = (kOptimism * move.affected) - move.change;
+    const double long_shot = kLongShot * move.affected * std::exp(-4 * move.change / move.affected);
+    if (move.change > move.affected || move.affected < kSmallestShare * modelled_seed_) return 0;
+    return std::max(gain, std::min(long_shot, move.affected)) / (1 + (misses_[move.knob] / 2));
   }
 
   bool submit_best_move() {
@@ -160,6 +167,7 @@ class Search {
   std::set<std::size_t> seen_;
   std::map<std::string, double> tried_;
   std::map<std::string, double> misses_;
+  double modelled_seed_ = 0;
   double predicted_seconds_ = 0;
   double true_seconds_ = 0;
 };

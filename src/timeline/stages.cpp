@@ -27,6 +27,13 @@ SignalId pace_setter(const Step& step) {
 
 }  // namespace
 
+Index frame_length(const Region& region, const Step& step) {
+  if (step.as<Convolve>() == nullptr && step.as<MaxPool>() == nullptr) return 1;
+  const Taps taps = taps_of(step);
+  return std::max(ceil_div(region.signals[step.inputs[0]].length, taps.stride),
+                  ceil_div(region.signals[step.output].length, taps.upsample));
+}
+
 Stages find_stages(const Region& region) {
   Partition parts(region.signals.size());
   for (SignalId id = 0; id < std::ssize(region.signals); ++id) {
@@ -54,11 +61,7 @@ Stages find_stages(const Region& region) {
     stages.of_step.push_back(stages.of_signal[pace_setter(step)]);
     Stage& stage = stages.all[stages.of_step.back()];
     stage.steps.push_back(index);
-    if (step.as<Convolve>() == nullptr && step.as<MaxPool>() == nullptr) continue;
-    const Taps taps = taps_of(step);
-    stage.length =
-        std::max({stage.length, ceil_div(region.signals[step.inputs[0]].length, taps.stride),
-                  ceil_div(region.signals[step.output].length, taps.upsample)});
+    stage.frame_length = std::max(stage.frame_length, frame_length(region, step));
   }
   return stages;
 }

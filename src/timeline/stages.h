@@ -6,8 +6,9 @@
 namespace wavefold {
 
 struct Stage {
-  Index length = 1;    ///< What its layout must hold.
-  Index channels = 1;  ///< Of its widest signal.
+  Index length = 1;        ///< What its layout must hold.
+  Index frame_length = 1;  ///< What it must hold for its steps to run without a wider copy of it.
+  Index channels = 1;      ///< Of its widest signal.
   Index batch = 1;
   SignalId first_signal = 0;
   bool is_chunked = false;
@@ -19,6 +20,9 @@ struct Stages {
   std::vector<Index> of_signal;
   std::vector<Index> of_step;
 };
+
+/// The samples, at the lower of its two rates, that a step's input and output take up.
+Index frame_length(const Region& region, const Step& step);
 
 Stages find_stages(const Region& region);
 
