@@ -190,8 +190,9 @@ class Counter {
   Block count_conv(const Node& node, Block output) {
     const Shape& filter = shape(node.inputs[1]);
     const auto largest = [&](std::string_view name) {
-      return std::ranges::max(
-          attribute<Shape>(node, name, {}).empty() ? Shape{1} : attribute<Shape>(node, name, {}));
+      Index found = 1;
+      for (const Index value : attribute<Shape>(node, name, {})) found = std::max(found, value);
+      return found;
     };
     const Index taps = element_count(Shape(filter.begin() + 2, filter.end()));
     const bool resamples = node.op != "Conv" || largest("strides") > 1;
@@ -209,8 +210,7 @@ class Counter {
     if (attribute<Index>(node, "group", 1) > 1) {
       work_[Work::DepthwiseMacs] += output.tiled() * real(taps * ceil_div(filter[1], kTileDepth));
     } else if (resamples) {
-      work_[Work::ResamplingMacs] +=
-          node.op == "Conv" ? macs : macs / real(std::max<Index>(largest("strides"), 1));
+      work_[Work::ResamplingMacs] += node.op == "Conv" ? macs : macs / real(largest("strides"));
     } else if (taps == 1) {
       work_[Work::PointMacs] += macs;
     } else if (taps > kLongestFastKernel || largest("dilations") > 1) {
@@ -242,6 +242,12 @@ class Counter {
   void count_move(const Node& node, const Block& output, bool permuted) {
     const Shape& from = shape(node.inputs[0]);
     const Shape& to = shape(node.outputs[0]);
+    const Shape steps = integers_of(graph_, input_at(node, 4)).value_or(Shape());
+    if (node.op == "Slice" && std::ranges::count(steps, 1) != std::ssize(steps)) {
+      work_[Work::SteppedSlices] += 1;
+      work_[Work::SteppedElements] += output.elements();
+      return;
+    }
     const Index axis = std::ranges::mismatch(from, to).in2 - to.begin();
     const bool is_depth = permuted ? axis == 1 : axis + 1 == std::ssize(to);
     const bool is_width = axis + (permuted ? 1 : 2) == std::ssize(to);

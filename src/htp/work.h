@@ -31,6 +31,8 @@ enum class Work : std::uint8_t {
   AlignedMoves,
   UnalignedMoves,
   ChannelMoves,
+  SteppedSlices,
+  SteppedElements,
   Reshapes,
   Transposes,
   TransposedRows,

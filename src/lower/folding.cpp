@@ -1,6 +1,7 @@
 #include "lower/folding.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace wavefold {
 namespace {
@@ -77,10 +78,30 @@ Flat with_channels(Builder& builder, Flat x, bool last) {
   return {builder.reshape(x.tensor, shape), last};
 }
 
+Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& how) {
+  const Index axis = x.time_axis();
+  const Index length = builder.size(x.tensor, axis);
+  const Index edge = how.mode == "reflect" ? std::max(before, after) + 1 : 1;
+  if (!x.channels_last || length <= 2 * edge) {
+    return {builder.pad(x.tensor, axis, before, after, how.mode, how.value), x.channels_last};
+  }
+  // A Pad of a whole long channel-last signal is estimated at up to 100 times this.
+  const Index begin = before > 0 ? edge : 0;
+  const Index end = after > 0 ? length - edge : length;
+  const auto piece = [&](Index from, Index to, Index ahead, Index behind) {
+    return builder.pad(builder.slice(x.tensor, axis, from, to), axis, ahead, behind, how.mode,
+                       how.value);
+  };
+  std::vector<TensorId> pieces{piece(begin, end, 0, 0)};
+  if (before > 0) pieces.insert(pieces.begin(), piece(0, begin, before, 0));
+  if (after > 0) pieces.push_back(piece(end, length, 0, after));
+  return {builder.concat(pieces, axis), true};
+}
+
 Folded fold(Builder& builder, Flat x, const Layout& layout) {
   const Index length = builder.size(x.tensor, x.time_axis());
   const Index channels = builder.size(x.tensor, x.channel_axis());
-  x.tensor = builder.pad(x.tensor, x.time_axis(), 0, layout.capacity() - length);
+  x = padded(builder, x, 0, layout.capacity() - length);
   if (x.channels_last || channels == 1) {
     return {from_time_order(builder, x.tensor, layout, channels), layout, length, true};
   }
@@ -115,10 +136,19 @@ Flat unfold(Builder& builder, const Folded& x, bool channels_last) {
 
 Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
   if (x.layout == layout) return x;
-  if (x.layout.capacity() != layout.capacity())
-    return fold(builder, unfold(builder, x, true), layout);
-  return {from_time_order(builder, in_time_order(builder, x), layout, channels_of(builder, x)),
-          layout, x.length, x.tail_is_zero};
+  const Index channels = channels_of(builder, x);
+  const Index from = x.layout.capacity();
+  const Index to = layout.capacity();
+  TensorId samples = in_time_order(builder, x);
+  if (from != to) {
+    // Adding or dropping whole blocks along the height is far cheaper than along one long row.
+    const Index block = std::gcd(from, to);
+    samples = builder.reshape(samples, {builder.size(samples, 0), from / block, block, channels});
+    samples = to < from ? builder.slice(samples, 1, 0, to / block)
+                        : builder.pad(samples, 1, 0, (to - from) / block);
+  }
+  return {from_time_order(builder, samples, layout, channels), layout, x.length,
+          x.tail_is_zero || x.length == from};
 }
 
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment) {

@@ -24,6 +24,7 @@ struct Folded {
 };
 
 Flat with_channels(Builder& builder, Flat x, bool last);
+Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& how = {});
 Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);
 Folded refold(Builder& builder, const Folded& x, const Layout& layout);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "htp/chips.h"
+#include "lower/padding.h"
 #include "lower/pointwise.h"
 #include "lower/sliding.h"
 #include "lower/statistics.h"
@@ -184,14 +185,21 @@ Lowering::Value Lowering::lower(const JoinChannels& /*join*/, Site site) {
 }
 
 Lowering::Value Lowering::lower(const Retime& retime, Site site) {
-  Flat x = flat(site.step.inputs[0], moves_channels_last(site.step));
-  const Index length = region_.signals[site.step.inputs[0]].length;
-  const Index end = site.output.length - retime.delay;
-  x.tensor = builder_.slice(x.tensor, x.time_axis(), std::max<Index>(-retime.delay, 0),
-                            std::min(end, length));
-  x.tensor = builder_.pad(x.tensor, x.time_axis(), std::max<Index>(retime.delay, 0),
-                          std::max<Index>(end - length, 0), retime.mode, retime.value);
-  return x;
+  const SignalId input = site.step.inputs[0];
+  const Layout layout = site.layout.unphased();
+  const Uses& uses = plan_.staged->uses;
+  const auto is_joined = [&](Index reader) {
+    return region_.steps[reader].as<JoinTime>() != nullptr;
+  };
+  const bool stays_folded = std::holds_alternative<Folded>(value_of(input)) &&
+                            !std::ranges::all_of(uses.readers[site.step.output], is_joined);
+  if (stays_folded &&
+      can_retime_in(layout, retime, region_.signals[input].length, site.output.length)) {
+    return retime_folded(builder_, in_layout(input, layout), retime, site.output.length,
+                         alignment(layout, site.output));
+  }
+  return retime_flat(builder_, flat(input, moves_channels_last(site.step)), retime,
+                     site.output.length);
 }
 
 Lowering::Value Lowering::lower(const JoinTime& /*join*/, Site site) {

@@ -134,17 +134,18 @@ struct Extent {
 Extent extent_of(const Kernel& kernel, const Layout& layout, Index stride, SlidingOptions options) {
   const Index first = kernel.copies[0].column;
   const Index needed = layout.width - stride + 1 + kernel.reach();
-  if (stride > 1 || kernel.size == 1) return {.width = needed};
-  if (layout.rows == 1 && kernel.copies.size() == 1) {
-    return {.lead = first,
-            .width = layout.width,
-            .padding = std::max({-first, first + kernel.reach(), Index{0}})};
-  }
-  if (options.method == Method::Exact) return {.width = needed};
+  const Extent exact{.width = needed};
+  if (stride > 1 || kernel.size == 1) return exact;
   const Index lead = floor_mod(first, options.alignment);
-  return {.lead = lead,
-          .width = round_up(lead + needed, options.alignment),
-          .padding = floor_mod(-lead, options.alignment)};
+  Extent extent{lead, round_up(lead + needed, options.alignment),
+                floor_mod(-lead, options.alignment)};
+  if (layout.rows == 1 && kernel.copies.size() == 1) {
+    extent = {first, layout.width, std::max(-first, first + kernel.reach())};
+  } else if (options.method == Method::Exact) {
+    return exact;
+  }
+  // QAIRT 2.51 computes garbage for a convolution whose padding is longer than its kernel reaches.
+  return extent.padding > kernel.reach() ? exact : extent;
 }
 
 TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, Extent extent,
