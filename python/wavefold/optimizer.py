@@ -1,19 +1,15 @@
 """`wavefold.optimize`."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 from wavefold import _core, metadata, torch
-from wavefold.check.checker import Checker
-from wavefold.check.inputs import Sample
-from wavefold.check.verdicts import Verification
-from wavefold.errors import InputError, MismatchError
+from wavefold.check.gate import Gate, require_memory_to_check
+from wavefold.check.inputs import Sample, read_sample
+from wavefold.errors import InputError
 from wavefold.files import StrPath, is_pytorch_file, require_writable, staged
 from wavefold.onnx_io import Model, to_graph, to_model
 from wavefold.onnx_io.prepare import prepare, upstream_of
@@ -25,8 +21,6 @@ from wavefold.report.from_onnx import display_names, subject_of
 from wavefold.summary import Candidate, Summary, record_of, summarize
 
 _CANDIDATES = 5
-_MEMORY_BYTES = psutil.virtual_memory().total
-_CHECK_BYTES_PER_ELEMENT = 16  # an op's input, output and workspace, and a residual, in float32
 
 
 def optimize(
@@ -99,44 +93,45 @@ def optimize(
     if not is_whole:
         part.set_metadata(metadata.WINDOWS, None)
     upstream = upstream_of(original, part) if rest else None
-    checker = Checker(part, sample)
+    feeds = read_sample(sample, part)
 
     graph = to_graph(part)
-    _require_memory_to_check(graph)
-    result = plan(graph, options, write=partial(to_model, source=part))
+    require_memory_to_check(graph)
+    write = partial(to_model, source=part)
+    result = plan(graph, options, write=write)
     summary = summarize(result, options, check=None)
+    gate = Gate(part, graph, result, feeds)
+    optimized = original if is_whole else part
     if result.changed:
         options.progress("Checking the result")
-        optimized = to_model(result.graph, part)
-        check = _require_match(checker.check(optimized, summary.moved_axes))
-        summary = replace(summary, check=check, notes=[*summary.notes, *_notes(part, optimized)])
-    else:
-        optimized = original if is_whole else part
+        optimized = write(result.graph)
+        notes = [*summary.notes, *_notes(part, optimized)]
+        summary = replace(summary, check=gate.admit(optimized), notes=notes)
     if keep_candidates and not result.candidates:
         summary.notes.append("No plan was ranked, so there are no candidates to keep.")
 
+    candidate_paths = _candidate_paths(keep_candidates)
     with ExitStack() as drafts:  # each file takes its place only once all of them are written
 
         def draft(path: StrPath) -> Path:
             return drafts.enter_context(staged(path))
 
         write_model(_annotated(optimized, summary), draft(output))
-        del optimized
         if rest and upstream:
             write_model(upstream, draft(rest))
-        for candidate, path in zip(
-            result.candidates, _candidate_paths(keep_candidates), strict=False
-        ):
+        for candidate, path in zip(result.candidates, candidate_paths, strict=False):
             options.progress(f"Checking {path}")
+            optimized = write(candidate.graph)
+            gate.admit(optimized)
             path.parent.mkdir(exist_ok=True)
+            write_model(_annotated(optimized, summary), draft(path))
             summary.candidates.append(record_of(Candidate, candidate, file=str(path)))
-            write_model(_checked(candidate, part, checker, summary), draft(path))
         if json:
             draft(json).write_text(summary.to_json(), encoding="utf-8")
         if html:
             graphs = [graph, result.graph] if result.changed else [graph]
             draft(html).write_text(_page([model, output], graphs, part, options), encoding="utf-8")
-    for earlier in _candidate_paths(keep_candidates)[len(summary.candidates) :]:
+    for earlier in candidate_paths[len(summary.candidates) :]:
         earlier.unlink(missing_ok=True)  # or `measure` would rank another run's plans
         data_path(earlier).unlink(missing_ok=True)
     return summary
@@ -172,26 +167,6 @@ def _require_destinations(
     require_writable([*(data_path(path) for path in models if path), *reports], sources)
 
 
-def _require_memory_to_check(graph: _core.Graph) -> None:
-    """Refuse now what the system would kill after the search."""
-    for tensor in graph.tensors():
-        needed = _CHECK_BYTES_PER_ELEMENT * math.prod(tensor.shape or ())
-        if needed > _MEMORY_BYTES and not tensor.is_constant:
-            raise InputError(
-                f"the tensor '{tensor.name}' of shape {tensor.shape} is too large to check in this "
-                f"machine's {_MEMORY_BYTES / 2**30:.0f} GB of memory; use a shorter --shape"
-            )
-
-
-def _require_match(check: Verification) -> Verification:
-    if check.verdict == "failed":
-        raise MismatchError(
-            f"the result differs from the original, so nothing was written: "
-            f"{check.lines()[1].strip()}. This is a bug in wavefold; please report it"
-        )
-    return check
-
-
 def _notes(part: Model, optimized: Model) -> list[str]:
     if len(part.proto.graph.input) > len(part.inputs) == len(optimized.proto.graph.input):
         return ["Weights that the file also listed as inputs are now constants only."]
@@ -207,9 +182,3 @@ def _annotated(model: Model, summary: Summary) -> Model:
         windows = metadata.encode(summary.windows) if summary.windows else None
         model.set_metadata(metadata.WINDOWS, windows)
     return model
-
-
-def _checked(candidate: _core.Candidate, part: Model, checker: Checker, summary: Summary) -> Model:
-    model = to_model(candidate.graph, part)
-    _require_match(checker.check(model, summary.moved_axes))
-    return _annotated(model, summary)

@@ -10,7 +10,8 @@ import pytest
 
 import wavefold
 from onnx_samples import nodes_of, saved, vocoder, with_open_dimensions
-from wavefold import _core, optimizer
+from wavefold import _core
+from wavefold.check import gate
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def refusal(cli, folder):
     ],
 )
 def test_bad_option(refusal, options, expected, monkeypatch):
-    monkeypatch.setattr(optimizer, "_MEMORY_BYTES", 16 << 30)
+    monkeypatch.setattr(gate, "_MEMORY_BYTES", 16 << 30)
     saved(vocoder())
     assert expected in refusal(*options.split())
 

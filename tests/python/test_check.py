@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 from onnxruntime.quantization import QuantType
 
 import wavefold
@@ -170,7 +171,13 @@ def test_result_is_as_accurate_on_the_emulator():
     assert all(20 < check.result_snr_db < 100 for check in emulated)
 
 
-def test_wrong_rewrite_writes_nothing(cli, folder, monkeypatch):
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_wrong_rewrite_writes_nothing(cli, folder, monkeypatch, is_hidden):
+    model = vocoder()
+    if is_hidden:  # by an op outside the region, which gives the same for Softsign as for Tanh
+        model.graph.node.append(helper.make_node("ArgMax", ["Tanh_9_out"], ["peak"], axis=2))
+        peak = helper.make_tensor_value_info("peak", onnx.TensorProto.INT64, [1, 1, 1])
+        model.graph.output[0].CopyFrom(peak)
     to_model = optimizer.to_model
 
     def with_a_bug(graph, source):
@@ -179,9 +186,7 @@ def test_wrong_rewrite_writes_nothing(cli, folder, monkeypatch):
         return model
 
     monkeypatch.setattr(optimizer, "to_model", with_a_bug)
-    ran = cli(
-        "optimize", saved(vocoder()), "-o", "out.onnx", "--json", "out.json", "--effort", "fast"
-    )
+    ran = cli("optimize", saved(model), "-o", "out.onnx", "--json", "out.json", "--effort", "fast")
     assert ran.code == 1
     assert "nothing was written" in ran.err
     assert [path.name for path in folder.iterdir()] == ["model.onnx"]

@@ -1,7 +1,7 @@
 """Runs an original and its rewrites on the same inputs, and judges them."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -98,11 +98,19 @@ class _Reference:
 
 
 class Checker:
-    """Judges rewrites of `original`, which it runs only once."""
+    """Judges rewrites of `original`, which it runs only once.
 
-    def __init__(self, original: Model, sample: Sample | None = None) -> None:
+    The `inner` tensors are compared too, wherever a rewrite still has them: what follows a region
+    may hide an error in it, as a rounded duration does.
+    """
+
+    def __init__(
+        self, original: Model, sample: Sample | None = None, inner: Collection[str] = ()
+    ) -> None:
         self._sample = read_sample(sample, original)
         self._original, self._foreign = without_foreign_ops(_repeatable(original))
+        outputs = {value.name for value in self._original.proto.graph.output}
+        self._inner = sorted(set(inner) - outputs)
         self._rounded: dict[Method, Outputs] = {}
 
     @cached_property
@@ -142,6 +150,10 @@ class Checker:
         return Verification.of([_labelled(check) for check in checks], notes)
 
     def _in_float32(self, model: Model, feeds: Feeds) -> Outputs:
+        graph = model.proto.graph
+        written = {name for node in graph.node for name in node.output}
+        if inner := [name for name in self._inner if name in written]:
+            model = with_outputs(model, [*(value.name for value in graph.output), *inner])
         return _run(expose_ahead_of_tanh(lift(model, self._original)), feeds)
 
     def _compare_exactly(
@@ -153,11 +165,14 @@ class Checker:
             return [self._not_run("float32", f"the result does not run: {error}")]
         checks = []
         for name, expected in self._reference.outputs.items():
+            is_inner = name.removesuffix(AHEAD_OF_TANH) in self._inner
             if name in actual:
                 check = compare_exact(name, expected, actual[name])
-                # A length or a flag is constant by nature.
-                if expected.dtype.kind == "f" or check.verdict != "inconclusive":
+                may_be_constant = is_inner or expected.dtype.kind != "f"  # a mask, or a length
+                if check.verdict != "inconclusive" or not may_be_constant:
                     checks.append(check)
+            elif is_inner:
+                continue
             elif name.endswith(AHEAD_OF_TANH):
                 notes.append(f"Only the original has a final Tanh, so '{name}' was not compared.")
             else:

@@ -1,5 +1,6 @@
 """Inputs to run a model on: the user's sample, or seeded values that suit each input's use."""
 
+import math
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,7 @@ _SEE_THROUGH = (
     "Transpose",
     "Unsqueeze",
 )
+_LARGEST_SETTING = 4
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
@@ -139,7 +141,8 @@ class _Generator:
             values = np.ones(shape) if cautious else _mask(shape)
         elif dtype.kind != "f":
             values = np.ones(shape) if cautious else self._integers(value.name, shape, dtype)
-        elif cautious:  # within the domain of Log, Sqrt and Div
+        elif cautious or math.prod(shape) <= _LARGEST_SETTING:
+            # Within the domain of Log, Sqrt and Div, and sensible for a speed or a temperature.
             values = self._random.uniform(0.25, 1, shape)
         else:
             values = self._noise(value.name, shape)

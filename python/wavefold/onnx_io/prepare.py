@@ -173,12 +173,13 @@ def prepare(
     allow_dynamic: bool = False,
 ) -> Model:
     """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned."""
+    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
     model = model.copy()
     _inline_functions(model)
     rename_repeated_nodes(model.proto.graph)
     if inputs or outputs:
         model = _cut(model, inputs, outputs)
-    _pin(model, shapes or {})
+    _pin(model, {name: [int(n) for n in shape] for name, shape in (shapes or {}).items()})
     if not allow_dynamic:
         require_fixed_inputs(model)
     if shapes or inputs or outputs:
