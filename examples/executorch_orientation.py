@@ -13,6 +13,8 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+
+import wavefold.torch
 from torch_networks import (
     Form,
     LargeConv2d1x5Sequential,
@@ -20,8 +22,6 @@ from torch_networks import (
     LongStage,
     signal,
 )
-
-import wavefold.torch
 from wavefold.summary import Estimate
 
 Case = tuple[nn.Module, Tensor]
@@ -79,9 +79,13 @@ def compare(cases: dict[str, Case], soc: str, folder: Path | None) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--soc", default="SM8650")
-    parser.add_argument("--length", type=int, default=200, help="of long_stage; 12800 in the report")
+    parser.add_argument(
+        "--length", type=int, default=200, help="of long_stage; 12800 in the report"
+    )
     parser.add_argument("--pte", type=Path, metavar="DIR", help="write each .pte, before and after")
     arguments = parser.parse_args()
     if arguments.pte:

@@ -49,22 +49,23 @@ def _fold_quantization(network: Network) -> Network:
 
 
 def _unfold_quantization(network: Network) -> Network:
+    """Write the marks as ops again. The provider needs a DequantizeLinear for each reader."""
     ops: list[Op] = []
-    rounded: dict[Value, Value] = {}
+    stored: dict[Value, Value] = {}
 
     def read(x: Value) -> Value:
         pattern = x.quantizer
-        if pattern is None or x in rounded:
-            return rounded.get(x, x)
-        stored, operands = x, pattern.inputs[1:]
-        if not x.is_constant:
-            stored = Value(f"{x.name}/stored", pattern.input(2).type, x.shape)
+        if pattern is None:
+            return x
+        grid = pattern.inputs[1:]
+        if not x.is_constant and x not in stored:
+            stored[x] = Value(f"{x.name}/stored", pattern.input(2).type, x.shape)
             ops.append(
-                replace(pattern, kind="QuantizeLinear", inputs=[x, *operands], outputs=[stored])
+                replace(pattern, kind="QuantizeLinear", inputs=[x, *grid], outputs=[stored[x]])
             )
-        rounded[x] = Value(f"{x.name}/rounded", pattern.output.type, x.shape)
-        ops.append(replace(pattern, inputs=[stored, *operands], outputs=[rounded[x]]))
-        return rounded[x]
+        rounded = Value(f"{x.name}/rounded", pattern.output.type, x.shape)
+        ops.append(replace(pattern, inputs=[stored.get(x, x), *grid], outputs=[rounded]))
+        return rounded
 
     for op in network.ops:
         inputs = [x and read(x) for x in op.inputs]
@@ -119,6 +120,19 @@ def _undilate(build: Builder, op: Op) -> Value | None:
     return build.add(op.kind, *inputs, shape=op.output.shape, **attributes)
 
 
+def _quantized_norm(build: Builder, op: Op) -> Value | None:
+    """Stand in, with ops that do the same work, for the norms that the provider cannot quantize."""
+    x = op.input()
+    if op.kind == "GroupNormalization":
+        return build.add("InstanceNormalization", x, op.input(1), op.input(2), shape=x.shape)
+    if op.kind == "BatchNormalization":
+        scale, bias = (
+            build.reshape(op.input(i), (x.shape[1], *[1] * (x.rank - 2))) for i in (1, 2)
+        )
+        return build.add("Add", build.add("Mul", x, scale), bias)
+    return None
+
+
 def _lower(build: Builder, op: Op) -> Value | None:
     x = op.input()
     if op.kind in _WINDOWED and x.rank == 3:
@@ -127,6 +141,8 @@ def _lower(build: Builder, op: Op) -> Value | None:
         return build.add("PRelu", x, _scalar(build, op.attributes.get("alpha", 0.01)))
     if op.kind == "Reciprocal":
         return build.add("Div", _scalar(build, 1), x)
+    if op.output.quantizer is not None:
+        return _quantized_norm(build, op)
     return None
 
 

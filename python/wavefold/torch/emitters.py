@@ -100,6 +100,12 @@ def _reduce(name: str, out: Sink, op: Op) -> fx.Node:
     return out.call(name, op.input(), axes, bool(op.attributes.get("keepdims", 1)))
 
 
+def _max_pool(out: Sink, op: Op) -> fx.Node:
+    given = op.attributes
+    window = given["kernel_shape"], given["strides"], [0, 0], given["dilations"]
+    return out.call("max_pool2d.default", op.input(), *window)
+
+
 def _resize(out: Sink, op: Op) -> fx.Node:
     size = list(op.output.shape[2:])
     if op.attributes["mode"] == "nearest":
@@ -169,12 +175,14 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda out, op: out.call("leaky_relu.default", op.input(), op.attributes["alpha"]),
     "MatMul": lambda out, op: out.call("matmul.default", *op.inputs),
+    "MaxPool": _max_pool,
     "Pad": _pad,
     "PRelu": _prelu,
     "ReduceMean": partial(_reduce, "mean.dim"),
     "ReduceSum": partial(_reduce, "sum.dim_IntList"),
     "Resize": _resize,
     "Slice": _slice,
+    "Softmax": lambda out, op: out.call("softmax.int", op.input(), op.attributes.get("axis", -1)),
     "Transpose": lambda out, op: out.call("permute.default", op.input(), op.attributes["perm"]),
     "Where": lambda out, op: out.call("where.self", *_broadcast(out, op)),
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from onnx import helper
 
 from wavefold.torch import layout
 from wavefold.torch.builder import Builder, Rule, resized, rewrite
@@ -132,6 +133,12 @@ def _variadic(build: Builder, op: Op) -> Value | None:
     return x
 
 
+def _cast(_: Builder, op: Op) -> Value | None:
+    """The backend takes a weight only as it is stored."""
+    x, dtype = op.input(), helper.tensor_dtype_to_np_dtype(op.output.type)
+    return constant(x.name, x.array().astype(dtype)) if x.is_constant else None
+
+
 def _reshape(_: Builder, op: Op) -> Value | None:
     return op.input() if op.origin < 0 and op.input().shape == op.output.shape else None
 
@@ -143,6 +150,7 @@ _RULES: dict[str, Rule] = {
     "Resize": _resize,
     "Softplus": _softplus,
     "InstanceNormalization": _instance_norm,
+    "Cast": _cast,
     "Max": _variadic,
     "Min": _variadic,
     "Reshape": _reshape,

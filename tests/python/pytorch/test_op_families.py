@@ -1,0 +1,47 @@
+"""Each family of ops, through both directions of the adapter."""
+
+import pytest
+import torch
+from modules import FAMILIES, assert_same, family, signal
+
+from wavefold import _core
+from wavefold.onnx_io import to_model
+from wavefold.onnx_io.cpu import run_on_cpu
+from wavefold.planning import make_options
+from wavefold.torch.network import from_core, to_core
+from wavefold.torch.optimizer import optimize_program
+from wavefold.torch.program import capture
+from wavefold.torch.reader import translate
+from wavefold.torch.writer import write
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def case(request):
+    torch.manual_seed(0)
+    model, x = family(request.param), signal()
+    return capture(model, (x,)), x, model(x).detach()
+
+
+def test_the_translation_means_the_same_in_onnx(case):
+    program, x, expected = case
+    model = to_model(to_core(translate(program.graph).network))
+    (actual,) = run_on_cpu(model, {model.inputs[0].name: x.numpy()}).values()
+    assert_same(torch.tensor(actual), expected)
+
+
+def test_the_result_is_rewritten_and_exact(case):
+    program, x, expected = case
+    optimized = optimize_program(program, make_options(effort="fast"))
+    assert_same(optimized.module(x), expected)
+    assert not [op.kind for op in from_core(optimized.graph).ops if op.domain]
+    assert optimized.summary.changed
+
+
+def test_a_plan_that_is_forced_at_random_is_exact_too(case):
+    program, x, expected = case
+    translation = translate(program.graph)
+    seed = len(translation.network.ops)
+    forced = _core.force_random_plan(
+        to_core(translation.network), seed, False, _core.Precision.fp16
+    )
+    assert_same(write(translation, from_core(forced.graph), program.inputs).module()(x), expected)
