@@ -113,8 +113,10 @@ Refused refuse_types(const Tracer& tracer, const Node& node) {
   if (!is_float(type) || type != tracer.graph.tensors[node.outputs[0]].type) {
     return "it is not float32, float16 or QDQ";
   }
+  if (!node.captures.empty()) return kShapesDisagree;
   for (const TensorId id : reads_of(node)) {
     const Tensor& tensor = tracer.graph.tensors[id];
+    if (tracer.holds_signal(id) && tensor.type != type) return "its operands differ in type";
     if (tensor.quantization && tensor.quantization->scales.size() > 1 && tracer.axes_of(id)) {
       return "its input has a scale per channel";
     }
@@ -136,7 +138,8 @@ Refused read_node(Tracer& tracer, const Node& node) {
   if (auto refused = refuse_types(tracer, node)) return refused;
   if (node.outputs.size() > 1 && node.op != "Split") return "it has a second output";
   const auto axes = axes_for(tracer, node, family->flow);
-  if (!axes) return "it does not run along one time axis";
+  const bool broadcasts = family->flow == Flow::EveryInput;
+  if (!axes || (!broadcasts && !fits(tracer.shape(node.inputs[0]), *axes))) return "it does not run along one time axis";
   return family->read(tracer, node, *axes);
 }
 
@@ -166,7 +169,7 @@ Timeline find_regions(const Graph& graph, Precision precision) {
     const bool matters =
         is_op(node, "Conv") || is_op(node, "ConvTranspose") ||
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
-    const bool worth_trying = matters || is_rounding(node) || tracer.axes_of(node.outputs[0]);
+    const bool worth_trying = matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
     const Refused refused = worth_trying ? read_node(tracer, node) : Refused("");
     if (!refused) continue;
     if (matters) timeline.refusals.push_back({.layer = node.layer, .reason = *refused});

@@ -83,7 +83,7 @@ Refused read_elementwise(Tracer& tracer, const Node& node, Axes axes) {
     }
     std::ranges::transform(widest, shape, widest.begin(), std::ranges::max);
   }
-  if (widest != output) return "a constant spreads its input to a larger shape";
+  if (inputs.empty() || widest != output) return "a constant spreads its input to a larger shape";
   tracer.compute(node.outputs[0], axes, std::move(map), std::move(inputs));
   return kAccepted;
 }
@@ -92,7 +92,8 @@ Refused read_quantize(Tracer& tracer, const Node& node) {
   const auto grid = quantization_of(tracer.graph, node);
   auto id = tracer.written_signal(node.inputs[0]);
   if (!id || !grid || grid->scales.size() != 1) return "it does not have one constant scale";
-  if (tracer.shape(node.inputs[0]) != tracer.shape(node.outputs[0])) return kShapesDisagree;
+  const bool is_stored = !is_float(tracer.graph.tensors[node.inputs[0]].type);
+  if (is_stored != is_dequantize(node) || tracer.shape(node.inputs[0]) != tracer.shape(node.outputs[0])) return kShapesDisagree;
   Signal signal = tracer.signal(*id);
   if (signal.grid != grid) {
     if (is_dequantize(node)) return "its scale is not that of the QuantizeLinear ahead of it";

@@ -1,0 +1,107 @@
+"""Rebuild the cases, measure them, and write the tables and the chart of docs/performance.md.
+
+Figures are kept in docs/performance.json, so naming a few cases retakes only those.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxsim
+import onnxslim
+from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_model
+
+import wavefold
+from cases import CASES, case_file
+from performance_page import COMPARED, ESTIMATORS, write_page
+from wavefold import _core
+from wavefold.onnx_io import load_model, to_graph
+from wavefold.qnn.estimator import Estimator
+
+ROOT = Path(__file__).parents[1]
+FIGURES = ROOT / "docs" / "performance.json"
+TIME_LIMIT = 400.0
+
+
+def _preprocess(source: Path, target: Path) -> None:
+    if not qnn_preprocess_model(source, target):
+        onnx.save(onnx.load(source), target)
+
+
+OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {
+    "onnxslim": lambda source, target: onnxslim.slim(str(source), str(target)),
+    "onnxsim": lambda source, target: onnx.save(onnxsim.simplify(onnx.load(source))[0], target),
+    "qnn_preprocess_model": _preprocess,
+}
+
+
+def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
+    with Estimator() as estimator:
+        waits = {
+            name: estimator.submit(to_graph(load_model(path)), _core.find_chip(soc).target, TIME_LIMIT)
+            for name, (path, soc) in jobs.items()
+        }
+        return {name: wait() for name, wait in waits.items()}
+
+
+def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
+    source = case_file(name, folder)
+    figures: dict[str, Any] = {}
+    files = {}
+    for effort in ("fast", "normal"):
+        files[effort] = folder / f"{name}.{soc}.{effort}.onnx"
+        start = time.monotonic()
+        summary = wavefold.optimize(source, files[effort], soc=soc, effort=effort)
+        figures[f"{effort}_seconds"] = round(time.monotonic() - start, 1)
+        if effort == "fast":
+            figures["modelled"] = round(summary.modelled_after_us)
+    if name in COMPARED:
+        for tool, apply in OTHER_TOOLS.items():
+            files[tool] = folder / f"{name}.{tool}.onnx"
+            if not files[tool].exists():
+                apply(source, files[tool])
+    jobs = {label: (path, soc) for label, path in files.items() if label != "normal"}
+    assert summary.ranking is not None
+    has_baseline = not summary.ranking.before.failure
+    if soc == ESTIMATORS[0]:
+        jobs["chip after"] = (files["normal"], "SM8650")
+        jobs |= {"chip before": (source, "SM8650")} if has_baseline else {}
+    found = estimates(jobs)
+    for label, estimate in found.items():
+        if label.startswith("chip"):
+            figures[label] = {"dram_bytes": estimate.dram_bytes, "seconds": round(estimate.compile_seconds, 1)}
+        else:
+            figures[label] = estimate.microseconds
+    return figures | {
+        "original": summary.ranking.before.microseconds,
+        "normal": summary.ranking.after.microseconds,
+        "ops_without_cost": summary.ranking.after.ops_without_cost,
+        "macs": sum(region.macs for region in summary.regions),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--soc", choices=ESTIMATORS, help="measure for this estimator alone")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
+    parser.add_argument("--redraw", action="store_true", help="measure nothing")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
+    for name in [] if arguments.redraw else arguments.cases or CASES:
+        both = name in COMPARED or name.startswith("short_chain")
+        for soc in ESTIMATORS if both else ESTIMATORS[:1]:
+            if arguments.soc in (None, soc):
+                figures.setdefault(name, {})[soc] = measure(name, soc, arguments.folder)
+                print(name, soc, figures[name][soc], flush=True)
+                FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
+    write_page(figures, ROOT / "docs")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+// The search and its verdict, against estimators whose answers the tests choose.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "sample_graph.h"
+
+namespace wavefold {
+namespace {
+
+/// `answer` gets the number of the rewritten graph, in order of first sight, or 0 for the original.
+class ScriptedEstimator : public Estimator {
+ public:
+  using Answer = std::function<Estimate(Index number, const Target& target)>;
+  explicit ScriptedEstimator(Answer answer) : answer_(std::move(answer)) {}
+
+  std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target, double /*limit*/) override {
+    std::promise<Estimate> promise;
+    promise.set_value(answer_(number_of(*graph), target));
+    return promise.get_future();
+  }
+
+  Index number_of(const Graph& graph) {
+    if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.origin >= 0; })) return 0;
+    return numbers_.try_emplace(structure_of(graph), std::ssize(numbers_) + 1).first->second;
+  }
+
+ private:
+  Answer answer_;
+  std::map<std::string, Index> numbers_;
+};
+
+struct Outcome {
+  Result result;
+  Index winner;
+};
+
+Outcome run(ScriptedEstimator::Answer answer, const Options& options = {}) {
+  ScriptedEstimator estimator(std::move(answer));
+  Result result = optimize(sample_graph(24), options, &estimator);
+  const Index winner = estimator.number_of(*result.graph);
+  return {std::move(result), winner};
+}
+
+/// Plan 3 is the fastest, then plan 2.
+Estimate usual(Index number) {
+  const std::map<Index, double> times = {{0, 1000}, {2, 200}, {3, 100}};
+  return {.microseconds = times.contains(number) ? times.at(number) : 500};
+}
+
+TEST(Search, TheFastestPlanWins) {
+  const auto [result, winner] = run([](Index number, const Target&) { return usual(number); });
+  EXPECT_EQ(winner, 3);
+  EXPECT_EQ(result.ranking->before.microseconds, 1000);
+  EXPECT_EQ(result.ranking->after.microseconds, 100);
+}
+
+TEST(Search, AModelThatNoPlanBeatsIsUnchanged) {
+  const auto [result, winner] = run([](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; });
+  EXPECT_EQ(winner, 0);
+  EXPECT_FALSE(result.changed);
+}
+
+TEST(Search, APlanCannotWinByOpsWithoutACostOrOffTheChip) {
+  for (const auto field : {&Estimate::ops_without_cost, &Estimate::ops_off_chip}) {
+    const auto outcome = run([&](Index number, const Target&) {
+      Estimate estimate = usual(number);
+      estimate.*field = number == 3 ? 1 : 0;
+      return estimate;
+    });
+    EXPECT_EQ(outcome.winner, 2);
+  }
+}
+
+TEST(Search, APlanThatTheRealChipRefusesCostsOnlyThatPlan) {
+  const auto outcome = run([](Index number, const Target& target) {
+    return number == 3 && target.soc == "SM8650" ? Estimate{.failure = "refused"} : usual(number);
+  });
+  EXPECT_EQ(outcome.winner, 2);
+}
+
+TEST(Search, AnOriginalThatTimesOutIsStillOptimized) {
+  const auto [result, winner] = run([](Index number, const Target&) { return number == 0 ? Estimate{.failure = "late"} : usual(number); });
+  EXPECT_EQ(winner, 3);
+  EXPECT_EQ(result.ranking->before.failure, "late");
+}
+
+TEST(Search, TheOtherEstimatorBreaksANearTie) {
+  const auto outcome = run([](Index number, const Target& target) {
+    if (number != 2) return usual(number);
+    return Estimate{.microseconds = target.soc == "SA8797" ? 50 : 100.5};
+  });
+  EXPECT_EQ(outcome.winner, 2);
+}
+
+TEST(Search, FastEffortCompilesNothing) {
+  const auto [result, winner] = run([](Index, const Target&) -> Estimate { throw std::logic_error("compiled"); }, {.effort = Effort::Fast});
+  EXPECT_FALSE(result.ranking.has_value());
+}
+
+}  // namespace
+}  // namespace wavefold

@@ -1,0 +1,96 @@
+"""With Qualcomm's real compiler and emulator, on networks that compile in a moment."""
+
+import numpy as np
+import onnx
+import pytest
+
+import wavefold
+from families import FAMILIES
+from layers import Layers, feeds_for, forced_plans, loaded, run
+from wavefold import _core, networks
+from wavefold.check.compare import snr_db
+from wavefold.onnx_io import to_graph
+from wavefold.planning import make_options
+from wavefold.qnn.emulator import run_on_emulator
+from wavefold.qnn.estimator import Estimator
+
+SM8650 = _core.find_chip("SM8650").target
+
+
+def fast_result(model, soc, **options):
+    return _core.optimize(to_graph(loaded(model)), make_options(soc=soc, effort="fast", **options))
+
+
+def thin_stage(form, length):
+    net = Layers(form)
+    x = net.conv(net.input(64, length), 32, 8, stride=4, pads=(2, 2), output_padding=0)
+    for dilation in (1, 3, 12):
+        x = net.op("Add", x, net.conv(net.op("LeakyRelu", x), kernel=7, dilation=dilation))
+    return net.model(net.op("Tanh", net.conv(net.op("LeakyRelu", x), 1, 7)))
+
+
+def test_every_form_of_a_network_gets_the_same_plan():
+    plans = {str(fast_result(networks.long_stage(form, 400), "SA8255").regions[0].plan) for form in networks.FORMS}
+    assert len(plans) == 1
+
+
+@pytest.mark.parametrize("soc", ["SA8255", "SA8797"])
+def test_the_cost_model_alone_makes_a_thin_stage_several_times_faster(soc):
+    """A prime length must not cost much more than the round one above it."""
+    target = _core.find_chip(soc).target
+    graphs = [to_graph(loaded(thin_stage("1d", 2048)))]
+    graphs += [fast_result(thin_stage("1d", length), soc).graph for length in (2048, 2039)]
+    with Estimator() as estimator:
+        waits = [estimator.submit(graph, target, 120) for graph in graphs]
+        before, after, prime = (wait() for wait in waits)
+    assert after.microseconds < before.microseconds / 3
+    assert prime.microseconds < 1.5 * after.microseconds
+    assert (after.ops_without_cost, after.ops_off_chip, prime.ops_off_chip) == (0, 0, 0)
+
+
+def test_the_search_removes_the_gap_between_two_orientations(folder):
+    def optimized(form):
+        net = Layers(form)
+        x = net.conv(net.input(64, 96), kernel=11)
+        onnx.save(net.model(net.conv(net.op("LeakyRelu", x), kernel=11)), "model.onnx")
+        return wavefold.optimize("model.onnx", "out.onnx", soc="SA8255").ranking
+
+    wide, tall = optimized("1xw"), optimized("hx1")
+    assert tall.before.microseconds > 3 * wide.before.microseconds
+    assert wide.after.microseconds <= wide.before.microseconds
+    assert tall.after.microseconds <= 1.05 * wide.after.microseconds
+
+
+def emulated_snr(model, result):
+    [actual] = run_on_emulator(loaded(result), feeds_for(model), SM8650, 120).values()
+    return snr_db(run(model)[0], actual)
+
+
+def test_a_final_tanh_no_longer_loses_precision():
+    net = Layers()
+    quiet = net.op("Mul", net.conv(net.input(32, 256), 1, 7, bias=False), 0.05)
+    model = net.model(net.op("Tanh", quiet))
+    [(result, _)] = forced_plans(model, [0], plausible=True)
+    assert emulated_snr(model, model) < 40
+    assert emulated_snr(model, result) > 55
+
+
+def test_a_spelled_norm_no_longer_overflows():
+    net = Layers()
+    loud = net.op("Mul", net.conv(net.input(32, 101)), 300.0)
+    model = net.model(net.conv(FAMILIES["adain"](net, loud)))
+    [(result, _)] = forced_plans(model, [0], plausible=True)
+    assert not emulated_snr(model, model) > 20
+    assert emulated_snr(model, result) > 50
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_chip_computes_what_the_cpu_does_in_any_plausible_plan(seed):
+    """The compiler gets some legal graphs wrong, which the CPU provider cannot show."""
+    net = Layers()
+    x = net.conv(net.input(32, 53), kernel=11, stride=2, output_padding=0)
+    for family in np.random.default_rng(seed).choice(["grouped", "reflect", "gated", "snake", "mask", "instance norm", "nearest", "max pool", "causal"], 3):
+        x = net.conv(FAMILIES[family](net, x), 32, int(2 + seed))
+    model = net.model(x)
+    [(result, forced)] = forced_plans(model, [seed], plausible=True)
+    assert emulated_snr(model, result) > 45, forced.plan

@@ -1,0 +1,181 @@
+"""Simplifications fire where they are exact, and what has no exact rewrite is left alone."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from families import FAMILIES
+from layers import Layers, assert_exact, count_ops, forced_plans, loaded
+from wavefold import _core
+from wavefold.onnx_io import to_graph
+from wavefold.planning import make_options
+
+
+def between_convs(block, length=64, **options):
+    net = Layers(**options)
+    return net.model(net.conv(block(net, net.conv(net.input(4, length), 8))))
+
+
+def planned(model, **options):
+    return _core.optimize(to_graph(loaded(model)), make_options(effort="fast", **options))
+
+
+def test_constant_arithmetic_moves_into_the_weights():
+    def block(net, x):
+        x = net.op("Add", net.op("Mul", x, net.by_channel(x)), np.zeros((1, 8, 64)))
+        return net.op("LeakyRelu", net.op("Div", net.op("Relu", x), 3.0))
+
+    for result in assert_exact(between_convs(block)):
+        assert [count_ops(result, op) for op in ("Mul", "Add", "Div")] == [0, 0, 0]
+
+
+def test_a_negative_factor_does_not_pass_through_relu():
+    assert_exact(between_convs(lambda net, x: net.op("Relu", net.op("Mul", net.op("Sin", x), -2.0))))
+
+
+@pytest.mark.parametrize("factor", [1e6, 1e-6])
+def test_a_factor_stays_out_of_weights_that_fp16_could_not_hold(factor):
+    for result in assert_exact(between_convs(lambda net, x: net.op("Mul", x, factor))):
+        assert count_ops(result, "Mul") > 0
+
+
+def test_a_channel_flip_moves_into_the_weights():
+    model = between_convs(lambda net, x: net.slice(net.op("Relu", x), 1, -1, -9, -1))
+    for result in assert_exact(model):
+        assert {node.name.split("/")[0] for node in result.graph.node} == {"Conv0", "Relu1", "Conv3"}
+
+
+def test_a_square_becomes_a_product():
+    for result in assert_exact(between_convs(FAMILIES["snake"])):
+        assert count_ops(result, "Pow") == 0
+
+
+@pytest.mark.parametrize(("opset", "op"), [(13, "Erf"), (20, "Gelu")])
+def test_gelu_is_spelled_for_the_models_opset(opset, op):
+    for result in assert_exact(between_convs(FAMILIES["spelled gelu"], opset=opset)):
+        assert count_ops(result, op) > 0
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17, 18])
+@pytest.mark.parametrize("family", ["adain", "spelled channel norm", "squeeze and excite", "reflect"])
+def test_older_opsets_get_their_own_spelling(family, opset):
+    assert_exact(between_convs(FAMILIES[family], length=61, opset=opset), range(4))
+
+
+def test_a_spelled_norm_no_longer_squares_the_signal():
+    for result in assert_exact(between_convs(FAMILIES["adain"], length=61)):
+        assert (count_ops(result, "InstanceNormalization"), count_ops(result, "Sqrt")) == (1, 0)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 8])
+def test_group_norm(groups):
+    def block(net, x):
+        net.graph.node.append(helper.make_node("GroupNormalization", [x, net.gains(8), net.normal(8)], ["norm"], "norm", num_groups=groups))
+        net.types["norm"] = net.types[x]
+        return "norm"
+
+    assert_exact(between_convs(block, length=61, opset=21))
+
+
+def test_a_norm_with_run_time_gains_is_exact():
+    def block(net, x):
+        gain = net.op("Reshape", net.input(8, 1), [8])
+        return net.op("InstanceNormalization", x, gain, gain)
+
+    assert_exact(between_convs(block, length=61), kept=["Reshape"])
+
+
+def test_a_statistic_may_leave_the_region_and_come_back():
+    def block(net, x):
+        squeezed = net.op("Flatten", net.op("GlobalAveragePool", x))
+        gain = net.op("Unsqueeze", net.op("Gemm", squeezed, net.normal(8, 8)), [2])
+        return net.op("Mul", x, gain)
+
+    assert_exact(between_convs(block, length=61), kept=["Flatten", "Gemm", "Unsqueeze"])
+
+
+def test_an_unknown_op_ends_the_region_and_a_residual_goes_around_it():
+    model = between_convs(lambda net, x: net.op("Add", x, net.conv(net.op("CumSum", x, 2))))
+    assert_exact(model, kept=["CumSum"])
+    assert len(planned(model).regions) == 2
+
+
+def test_two_convs_may_see_time_on_different_axes():
+    net = Layers()
+    swapped = net.op("Transpose", net.conv(net.input(4, 12), 12), perm=[0, 2, 1])
+    assert_exact(net.model(net.conv(swapped)))
+
+
+def test_an_output_may_repeat_an_input_or_another_output():
+    net = Layers()
+    x = net.op("Identity", net.input(4, 64))
+    y = net.conv(x)
+    assert_exact(net.model(x, y, net.op("Identity", y), net.op("Identity", y)))
+
+
+def _resized(scale, **attributes):
+    return lambda net, x: net.op("Resize", x, "", [1.0, 1.0, scale], **attributes)
+
+
+LEFT_ALONE = {
+    "fewer samples": ("AveragePool", lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1])),
+    "whole factor": ("Resize", _resized(2.01)),
+    "align_corners": ("Resize", _resized(2.0, mode="linear", coordinate_transformation_mode="align_corners")),
+    "this nearest Resize": ("Resize", _resized(3.0, coordinate_transformation_mode="asymmetric")),
+    "wrap Pad": ("Pad", lambda net, x: net.pad(x, 2, 2, "wrap")),
+    "time alone": ("Pad", lambda net, x: net.op("Pad", x, [0, 1, 0, 0, 1, 0])),
+    "reverses time": ("Slice", lambda net, x: net.slice(x, 2, -1, -99, -1)),
+    "channels of each sample": ("Softmax", lambda net, x: net.op("Softmax", x, axis=2)),
+    "mix the channels": ("MatMul", lambda net, x: net.op("MatMul", x, net.normal(64, 64))),
+}
+
+
+@pytest.mark.parametrize("reason", LEFT_ALONE)
+def test_what_has_no_exact_rewrite_is_kept_with_a_reason(reason):
+    op, block = LEFT_ALONE[reason]
+    model = between_convs(block)
+    assert_exact(model, range(3), kept=[op])
+    [refusal] = planned(model).refusals
+    assert refusal.layer == f"{op}1"
+    assert reason in refusal.reason
+
+
+def test_padding_never_outruns_a_kernel():
+    """The compiler computes garbage where it does."""
+    net = Layers()
+    x = net.conv(net.conv(net.input(4, 200), kernel=11), kernel=2, pads=(5, 0))
+    for result, _ in forced_plans(net.model(x), range(60)):
+        for node in (node for node in result.graph.node if node.op_type == "Conv"):
+            given = {attribute.name: np.array(attribute.ints) for attribute in node.attribute}
+            assert (given["pads"][:2] <= (given["kernel_shape"] - 1) * given["dilations"]).all()
+
+
+def test_chunks_share_their_weights():
+    net = Layers()
+    result = planned(net.model(net.conv(net.op("Relu", net.conv(net.input(64, 2**17), kernel=7)))))
+    assert "chunks" in result.regions[0].plan[0]
+    convs = [node for node in result.graph.nodes() if node.op == "Conv"]
+    assert len(convs) > 4
+    assert len({node.inputs[1] for node in convs}) == 2
+
+
+def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_weights():
+    net = Layers()
+    x = net.conv(net.input(32, 999), stride=2)
+    model = net.model(net.op("Mul", x, net.by_channel(x)))
+    ops = {precision: [node.op for node in planned(model, precision=precision).graph.nodes()] for precision in ("fp16", "w8a8")}
+    assert ("Mul" in ops["fp16"], "Mul" in ops["w8a8"]) == (False, True)
+    assert "QuantizeLinear" not in ops["w8a8"]
+
+
+def test_hop_and_context_follow_from_the_taps():
+    net = Layers()
+    x = net.conv(net.input(4, 64), kernel=5, pads=(4, 0))
+    [window] = planned(net.model(net.conv(x, kernel=8, stride=4, pads=(2, 2), output_padding=0))).windows
+    assert (window.input_hop, window.output_hop) == (1, 4)
+    assert (window.left_context, window.right_context, window.inexact_because) == (5, 1, "")
+
+
+def test_a_constant_that_varies_along_time_makes_windows_inexact():
+    model = between_convs(FAMILIES["positions"])
+    assert "not an input" in planned(model).windows[0].inexact_because

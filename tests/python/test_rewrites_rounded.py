@@ -1,0 +1,92 @@
+"""QDQ and fp16 models keep their scales and types through every layout."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
+from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+
+from families import FAMILIES
+from layers import Layers, feeds_for, forced_plans, loaded, run
+
+from wavefold.check.checker import Checker
+
+KINDS = {
+    "w8a16": {"activation_type": QuantType.QUInt16},
+    "w8a8": {"activation_type": QuantType.QUInt8},
+    "w8a16 per channel": {"activation_type": QuantType.QUInt16, "weight_type": QuantType.QInt8, "per_channel": True},
+    "w8a8 per channel": {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8, "per_channel": True},
+}
+BLOCKS = ["grouped", "depthwise transposed", "causal", "reflect", "crop", "nearest", "linear", "average pool",
+          "max pool", "gated", "coupling", "mask", "prelu", "constants", "instance norm", "squeeze and excite"]  # fmt: skip
+
+
+def network(family):
+    net = Layers(opset=21)
+    x = net.conv(net.input(4, 31), 8, 4, stride=2, output_padding=1)
+    x = FAMILIES[family](net, net.conv(net.op("LeakyRelu", x), dilation=3))
+    return net.model(net.op("Relu", net.conv(x, 4, stride=2)))
+
+
+def quantized(model, kind, folder):
+    class Noise(CalibrationDataReader):
+        feeds = iter([feeds_for(model)])
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    source, target = folder / "float.onnx", folder / "quantized.onnx"
+    onnx.save(model, source)
+    quantize(source, target, get_qnn_qdq_config(source, Noise(), **KINDS[kind]))
+    return onnx.load(target)
+
+
+def in_fp16(model):
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            half = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    return model
+
+
+def assert_checks_pass(model, seeds):
+    checker = Checker(loaded(model), feeds_for(model))
+    results = []
+    for result, forced in forced_plans(model, seeds):
+        assert [(refusal.layer, refusal.reason) for refusal in forced.refusals] == []
+        checks = checker.check(loaded(result)).checks
+        assert all(check.verdict != "failed" for check in checks), (checks, forced.plan)
+        assert any(check.method == "float32" and check.verdict == "passed" for check in checks)
+        results.append(result)
+    return results
+
+
+@pytest.mark.parametrize(("family", "kind"), [(family, list(KINDS)[i % 4]) for i, family in enumerate(BLOCKS)])
+def test_quantized_families(family, kind, tmp_path):
+    assert_checks_pass(quantized(network(family), kind, tmp_path), range(5))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_scales_and_zero_points_are_carried_through(kind, tmp_path):
+    model = quantized(network("causal"), kind, tmp_path)
+
+    def floats(each):
+        arrays = (numpy_helper.to_array(tensor) for tensor in each.graph.initializer)
+        return {float(value) for array in arrays if array.dtype.kind == "f" for value in array.flat}
+
+    for result in assert_checks_pass(model, range(8)):
+        assert floats(result) <= floats(model)
+        writers = {name: node.op_type for node in result.graph.node for name in node.output}
+        convs = [node for node in result.graph.node if node.op_type == "Conv"]
+        assert {writers[name] for node in convs for name in node.input} == {"DequantizeLinear"}
+        step = numpy_helper.to_array(next(t for t in model.graph.initializer if t.name == model.graph.node[-1].input[1]))
+        np.testing.assert_allclose(run(result)[0], run(model)[0], rtol=0, atol=8 * step)
+
+
+@pytest.mark.parametrize("family", ["grouped", "reflect", "gated", "snake", "constants", "adain", "average pool", "batch norm"])
+def test_fp16_families(family):
+    for result in assert_checks_pass(in_fp16(network(family)), range(4)):
+        assert run(result)[0].dtype == np.float16
