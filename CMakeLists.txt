@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(wavefold VERSION 0.1.0 LANGUAGES CXX)
 
-option(WAVEFOLD_PYTHON "Build the Python module" ${SKBUILD})
+option(WAVEFOLD_PYTHON "Build the Python module" OFF)
 option(WAVEFOLD_TESTS "Build the C++ tests" OFF)
 option(WAVEFOLD_SANITIZE "Build with ASan and UBSan" OFF)
 

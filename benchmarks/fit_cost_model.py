@@ -23,6 +23,8 @@ from wavefold.qnn.estimator import Estimator
 TABLE = Path(__file__).parents[1] / "src" / "htp" / "cost_table.h"
 ESTIMATORS = ("SA8255", "SA8797")
 TIME_LIMIT = 6.0
+LARGE_TIME_LIMIT = 30.0
+LARGE_SAMPLES = 16
 MOST_MACS = 1.5e9
 MOST_MODELLED_STRIPS = 2500
 
@@ -43,7 +45,7 @@ def _activation(network: Network, x: str, channels: int, spread: list[int], dice
     return network.op("Mul", x, x) if kind == "square" else network.op(kind, x)
 
 
-def synthetic_network(dice: random.Random, as_written: bool) -> onnx.ModelProto:
+def synthetic_network(dice: random.Random, as_written: bool, stretch: int) -> onnx.ModelProto:
     """A few layers of one kind, between optional changes of rate and width."""
     while True:
         channels = dice.choice([32, 32, 64, 64, 96, 128, 128, 192, 256, 384, 512, 768])
@@ -52,6 +54,7 @@ def synthetic_network(dice: random.Random, as_written: bool) -> onnx.ModelProto:
         kernel, depth = dice.choice([1, 3, 3, 5, 7, 7, 11]), dice.choice([1, 2, 3, 4])
         if channels**2 * length * kernel * depth < MOST_MACS and channels * length < 1.6e6:
             break
+    length = length if stretch == 1 else stretch * 2**19 // channels // 256 * 256
     form = dice.choice(FORMS) if as_written else "1d"
     start = dice.choice(["plain", "plain", "plain", "up", "down"])
     factor = dice.choice([2, 2, 4, 5, 8])
@@ -75,11 +78,15 @@ def synthetic_network(dice: random.Random, as_written: bool) -> onnx.ModelProto:
 
 
 def sample(seed: int, precision: _core.Precision) -> _core.Graph:
-    """One in four is as written. The others have a plan that is plausible, but not chosen."""
+    """One in four is as written. The others have a plan that is plausible, but not chosen.
+
+    A negative seed gives a network that may outgrow VTCM.
+    """
     dice = random.Random(seed)
-    as_written = seed % 4 == 0
-    graph = to_graph(prepare(Model(synthetic_network(dice, as_written))))
-    return graph if as_written else _core.force_random_plan(graph, seed, True, precision).graph
+    as_written = seed >= 0 and seed % 4 == 0
+    stretch = 1 if seed >= 0 else 2 + seed % 4 * 2
+    graph = to_graph(prepare(Model(synthetic_network(dice, as_written, stretch))))
+    return graph if as_written else _core.force_random_plan(graph, abs(seed), True, precision).graph
 
 
 def measure(count: int, precision: _core.Precision) -> dict[str, tuple[Floats, Floats]]:
@@ -87,14 +94,15 @@ def measure(count: int, precision: _core.Precision) -> dict[str, tuple[Floats, F
     targets = {soc: _core.find_chip(soc).target for soc in ESTIMATORS}
     pending: list[tuple[str, list[float], Callable[[], _core.Estimate]]] = []
     with Estimator() as estimator:
-        for seed in range(count):
+        for seed in range(-LARGE_SAMPLES if precision == _core.Precision.fp16 else 0, count):
+            limit = TIME_LIMIT if seed >= 0 else LARGE_TIME_LIMIT
             graph = built = sample(seed, precision)
             if precision != _core.Precision.fp16:
                 built = _core.with_placeholder_quantization(graph, precision)
             for soc, target in targets.items():
                 work = _core.total_work(graph, target, precision)
                 if work[1] < MOST_MODELLED_STRIPS:
-                    pending.append((soc, work, estimator.submit(built, target, TIME_LIMIT)))
+                    pending.append((soc, work, estimator.submit(built, target, limit)))
         found = [(soc, work, wait().microseconds) for soc, work, wait in pending]
     return {
         soc: (
@@ -146,7 +154,7 @@ def write_table(prices: dict[str, list[Floats]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=500, help="in fp16; a quarter for 8 and 16 bits")
+    parser.add_argument("--samples", type=int, default=480, help="in fp16; a quarter for 8 and 16 bits")
     count = parser.parse_args().samples
     prices: dict[str, list[Floats]] = {soc: [] for soc in ESTIMATORS}
     for precision in _core.Precision:

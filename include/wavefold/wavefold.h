@@ -138,6 +138,7 @@ struct Options {
   Precision precision = Precision::Float16;
   bool channels_last = false;  ///< Change the inputs and outputs to that layout.
   std::int32_t keep_candidates = 0;
+  std::int32_t max_plans = 0;  ///< The most plans to compile. With 0 the effort decides.
   std::function<void(const std::string&)> progress;
 };
 

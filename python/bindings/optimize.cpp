@@ -68,6 +68,7 @@ void bind_options(nb::module_& module) {
       .def_rw("precision", &Options::precision)
       .def_rw("channels_last", &Options::channels_last)
       .def_rw("keep_candidates", &Options::keep_candidates)
+      .def_rw("max_plans", &Options::max_plans)
       .def_rw("progress", &Options::progress);
 }
 

@@ -74,6 +74,9 @@ class Counter {
     made.is_permuted =
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return is_permuted(id); });
     if (!reads_no_signal && !is_rounding) made.is_permuted = count_op(node, made.is_permuted);
+    if (!made.is_permuted)
+      made.left_tiles = is_permuted(node.inputs[0]) ? block(node.inputs[0], true).tiled()
+                                                    : left_tiles(node.inputs[0]);
     for (const TensorId id : node.outputs) made_[id] = made;
     if (!reads_no_signal) count_edges(node);
     return work_;
@@ -84,6 +87,8 @@ class Counter {
     std::string_view op;
     bool is_permuted = false;  ///< Channel-first in the graph, and channel-last on the chip.
     bool is_known = false;
+    double left_tiles =
+        0;  ///< Of a tensor that is not permuted: the tiled size of what it came from.
   };
 
   [[nodiscard]] const Shape& shape(TensorId id) const { return *graph_.tensors[id].shape; }
@@ -97,6 +102,9 @@ class Counter {
   }
   [[nodiscard]] std::string_view op_of(TensorId id) const {
     return made_.contains(id) ? made_.at(id).op : "";
+  }
+  [[nodiscard]] double left_tiles(TensorId id) const {
+    return made_.contains(id) ? made_.at(id).left_tiles : 0;
   }
   /// What no node wrote, other than an input or a constant, stands for a folded signal.
   [[nodiscard]] bool is_permuted(TensorId id) const {
@@ -143,7 +151,7 @@ class Counter {
     if (node.op == "Transpose") return count_permutation(node, permuted);
     if (kReshapeOps.contains(node.op)) {
       if (permuted) count_transpose(input);
-      if (op_of(input) == "Transpose") work_[Work::Reshapes] += block(input, permuted).tiled();
+
       return false;
     }
     if (kChannelFirstOps.contains(node.op) && !permuted) count_transpose(input);
@@ -180,7 +188,8 @@ class Counter {
     const bool to_first = order == Shape{0, 3, 1, 2} || order == Shape{0, 2, 1};
     const bool to_last = order == Shape{0, 2, 3, 1} || order == Shape{0, 2, 1};
     if (!permuted && to_first) {
-      work_[Work::Reshapes] += is_input(node.inputs[0]) ? 0 : block(node.outputs[0], true).tiled();
+      const double before = left_tiles(node.inputs[0]);
+      if (before > 0) work_[Work::Reshapes] += before + block(node.outputs[0], true).tiled();
       return true;
     }
     if (!permuted || !to_last) count_transpose(node.inputs[0]);
@@ -254,8 +263,9 @@ class Counter {
     const Index tile = is_depth ? kTileDepth : (is_width ? output.tile_width : kTileHeight);
     const bool aligned =
         std::ranges::all_of(cuts_of(node, axis), [&](Index cut) { return cut % tile == 0; });
-    work_[aligned ? Work::AlignedMoves : (is_depth ? Work::ChannelMoves : Work::UnalignedMoves)] +=
-        output.tiled();
+    Work kind = node.op == "Slice" ? Work::UnalignedSlices : Work::UnalignedJoins;
+    if (is_depth) kind = Work::ChannelMoves;
+    work_[aligned ? Work::AlignedMoves : kind] += output.tiled();
     if (aligned) return;
     work_[Work::Ops] += 1;
     work_[Work::Strips] += output.strips();

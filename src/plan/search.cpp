@@ -40,6 +40,7 @@ class Search {
         estimator_(estimator),
         options_(options),
         limits_(limits_for(options.effort)) {
+    if (options.max_plans > 0) limits_.trials = options.max_plans;
     for (const auto& proposals : problem.proposals) {
       best_.plan.push_back(proposals[0].plan);
       modelled_seed_ += proposals[0].cost;
