@@ -114,7 +114,7 @@ def _undilate(build: Builder, op: Op) -> Value | None:
     weight = op.input(1)
     kernel = [step * (size - 1) + 1 for step, size in zip(steps, weight.shape[2:], strict=True)]
     spread = np.zeros((*weight.shape[:2], *kernel), weight.array().dtype)
-    spread[(..., *(slice(None, None, step) for step in steps))] = weight.array()
+    spread[tuple(slice(None, None, step) for step in (1, 1, *steps))] = weight.array()
     inputs = op.input(), replace(weight, shape=spread.shape, load=lambda: spread), *op.inputs[2:]
     attributes = {**op.attributes, "kernel_shape": kernel, "dilations": [1] * len(steps)}
     return build.add(op.kind, *inputs, shape=op.output.shape, **attributes)

@@ -1,6 +1,6 @@
 """The ATen call for each op that the core, or a translator, can write.
 
-Where ATen has a choice, these are the overloads that QnnQuantizer annotates.
+Where ATen has a choice, these are mostly the overloads that QnnQuantizer annotates.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from torch import fx
 
 from wavefold.torch.aten.elementwise import BINARY, UNARY
 from wavefold.torch.network import Op, Shape, Value
+from wavefold.torch.quantizable import PLAIN_CONCAT
 from wavefold.torch.reader import ELEMENT_TYPES
 from wavefold.torch.spelling import slice_ranges
 
@@ -85,6 +86,10 @@ def _slice(out: Sink, op: Op) -> fx.Node:
         assert len(kept) == op.input().shape[axis]
         return out.call("flip.default", op.input(), [axis])
     return out.call("slice.Tensor", op.input(), axis, kept.start, kept.stop, kept.step)
+
+
+def _concat(name: str, out: Sink, op: Op) -> fx.Node:
+    return out.call(name, _broadcast(out, op), op.attributes["axis"] % op.output.rank)
 
 
 def _pad(out: Sink, op: Op) -> fx.Node:
@@ -162,9 +167,8 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     "Clip": lambda out, op: out.call(
         "clamp.default", op.input(), _number(op.optional(1)), _number(op.optional(2))
     ),
-    "Concat": lambda out, op: out.call(
-        "cat.default", _broadcast(out, op), op.attributes["axis"] % op.output.rank
-    ),
+    "Concat": partial(_concat, "cat.default"),
+    PLAIN_CONCAT: partial(_concat, "concatenate.default"),
     "Elu": lambda out, op: out.call("elu.default", op.input(), op.attributes.get("alpha", 1.0)),
     "Expand": lambda out, op: out.call("expand.default", op.input(), list(op.output.shape)),
     "Gelu": lambda out, op: out.call("gelu.default", op.input(), **op.attributes),

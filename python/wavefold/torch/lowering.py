@@ -35,10 +35,18 @@ class Lowered:
         return f"The .pte has {delegates}, and runs {listed(sorted(set(self.cpu_ops)))} on the CPU."
 
 
+class _ExecuTorchWorker(Worker):
+    def memory(self) -> int:
+        """Lift the limits meant for candidates: this job has no fallback, and a restart is slow."""
+        return 0
+
+
 def start_worker(script: Path | None = None) -> Worker:
     """Return a worker for `lower` and `emulate`. Its first job waits for ExecuTorch's import."""
     require("executorch")
-    return Worker(script or Path(__file__).with_name("child.py"), {**os.environ, **sdk.exports()})
+    return _ExecuTorchWorker(
+        script or Path(__file__).with_name("child.py"), {**os.environ, **sdk.exports()}
+    )
 
 
 def _run(worker: Worker, job: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def optimize_program(program: Program, options: _core.Options) -> Optimized:
     graph = to_core(translation.network)
     result = plan(graph, options, as_built=as_built, write=to_onnx)
     options.progress("Checking the result against eager PyTorch")
-    exported = write(translation, from_core(result.graph), program.inputs)
+    to_quantize = options.precision != _core.Precision.fp16
+    exported = write(translation, from_core(result.graph), program.inputs, to_quantize=to_quantize)
     module = as_module(exported)
     verification = check(program, module)
     if verification.verdict == "failed":

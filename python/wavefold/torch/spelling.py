@@ -157,7 +157,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
-def _respell(build: Builder, op: Op) -> Value | None:
+def _respell(build: Builder, op: Op) -> Value | list[Value] | None:
     rule = None if op.domain else _RULES.get(op.kind)
     return rule(build, op) if rule else None
 

@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 from wavefold.torch.emitters import EMITTERS, overload
 from wavefold.torch.network import UNKNOWN_DOMAIN, Network, Op, Shape, Value
 from wavefold.torch.program import Inputs, cloned, quietly
+from wavefold.torch.quantizable import with_plain_concats
 from wavefold.torch.reader import Step, Translation, is_random, returns_several
 from wavefold.torch.spelling import spell
 
@@ -172,10 +173,13 @@ class _Writer:
         return fx.GraphModule(self.attributes, self.graph)
 
 
-def write(translation: Translation, result: Network, inputs: Inputs) -> ExportedProgram:
+def write(
+    translation: Translation, result: Network, inputs: Inputs, *, to_quantize: bool = False
+) -> ExportedProgram:
     """Export `result`, which is the translation's network or the core's rewrite of it."""
+    network = with_plain_concats(spell(result)) if to_quantize else spell(result)
     with quietly():
-        return torch.export.export(_Writer(translation, spell(result)).write(), *cloned(inputs))
+        return torch.export.export(_Writer(translation, network).write(), *cloned(inputs))
 
 
 def as_module(program: ExportedProgram) -> fx.GraphModule:
