@@ -47,7 +47,13 @@ class Network:
         return self.op("LeakyRelu", x, alpha=0.1)
 
     def conv(
-        self, x: str, channels: int, kernel: int, dilation: int = 1, stride: int = 1, groups: int = 1
+        self,
+        x: str,
+        channels: int,
+        kernel: int,
+        dilation: int = 1,
+        stride: int = 1,
+        groups: int = 1,
     ) -> str:
         """A Conv with half its kernel as padding on each side."""
         inputs = self._channels[x] // groups

@@ -23,7 +23,9 @@ def _pool(net, x, op, kernel, stride, pads, **attributes):
 
 def _resize(net, x, factor, mode, placement, **attributes):
     scales = [1.0, 1.0, *net.spatial(float(factor), 1.0)]
-    return net.op("Resize", x, "", scales, mode=mode, coordinate_transformation_mode=placement, **attributes)
+    return net.op(
+        "Resize", x, "", scales, mode=mode, coordinate_transformation_mode=placement, **attributes
+    )
 
 
 def gated(net, x):
@@ -59,10 +61,14 @@ def adain(net, x):
 def convnext(net, x):
     def block(y, channels):
         y = net.op("LayerNormalization", y, net.gains(channels), net.normal(channels))
-        y = net.op("Add", net.op("MatMul", y, net.normal(channels, 16, fan_in=channels)), net.normal(16))
+        y = net.op(
+            "Add", net.op("MatMul", y, net.normal(channels, 16, fan_in=channels)), net.normal(16)
+        )
         return net.op("MatMul", net.op("Gelu", y), net.normal(16, channels, fan_in=16))
 
-    return net.op("Add", x, _channels_last(net, net.conv(x, kernel=7, groups=net.channels(x)), block))
+    return net.op(
+        "Add", x, _channels_last(net, net.conv(x, kernel=7, groups=net.channels(x)), block)
+    )
 
 
 def reshaped_group_norm(net, x):
@@ -73,7 +79,9 @@ def reshaped_group_norm(net, x):
 
 def unit_axes(net, x):
     if net.form != "1d":
-        return net.op("Unsqueeze", net.op("Relu", net.op("Squeeze", x, [5 - net.time])), [5 - net.time])
+        return net.op(
+            "Unsqueeze", net.op("Relu", net.op("Squeeze", x, [5 - net.time])), [5 - net.time]
+        )
     weight = net.normal(net.channels(x), net.channels(x), 1, 3, fan_in=12)
     return net.op("Squeeze", net.op("Conv", net.op("Unsqueeze", x, [2]), weight), [2])
 
@@ -85,16 +93,24 @@ def _per_channel(net, x, count):
 FAMILIES = {
     "grouped": lambda net, x: net.conv(x, 8, 5, groups=2, dilation=2),
     "depthwise strided": lambda net, x: net.conv(x, kernel=4, stride=2, groups=net.channels(x)),
-    "depthwise transposed": lambda net, x: net.conv(x, kernel=5, stride=3, groups=net.channels(x), output_padding=1),
-    "transposed with gaps": lambda net, x: net.conv(x, kernel=2, stride=3, groups=2, pads=(0, 0), output_padding=0),
+    "depthwise transposed": lambda net, x: net.conv(
+        x, kernel=5, stride=3, groups=net.channels(x), output_padding=1
+    ),
+    "transposed with gaps": lambda net, x: net.conv(
+        x, kernel=2, stride=3, groups=2, pads=(0, 0), output_padding=0
+    ),
     "causal": lambda net, x: net.conv(net.pad(x, 6, 0), dilation=3, pads=(0, 0)),
     "reflect": lambda net, x: net.conv(net.pad(x, 3, 2, "reflect"), kernel=6, pads=(0, 0)),
     "edge": lambda net, x: net.pad(x, 1, 4, "edge"),
     "pad with a value": lambda net, x: net.pad(x, 2, 1, "constant", 0.5),
     "negative pad": lambda net, x: net.pad(net.op("Relu", x), -3, 2),
-    "crop": lambda net, x: net.op("Add", net.slice(x, net.time, 2, -1), net.conv(x, kernel=4, pads=(0, 0))),
+    "crop": lambda net, x: net.op(
+        "Add", net.slice(x, net.time, 2, -1), net.conv(x, kernel=4, pads=(0, 0))
+    ),
     "every other sample": lambda net, x: net.slice(x, net.time, 1, 10**9, 2),
-    "join along time": lambda net, x: net.op("Concat", net.input(net.channels(x), 5, net.shape(x)[0]), x, axis=net.time),
+    "join along time": lambda net, x: net.op(
+        "Concat", net.input(net.channels(x), 5, net.shape(x)[0]), x, axis=net.time
+    ),
     "nearest": lambda net, x: _resize(net, x, 3, "nearest", "asymmetric", nearest_mode="floor"),
     "nearest centred": lambda net, x: _resize(net, x, 2, "nearest", "half_pixel"),
     "linear": lambda net, x: _resize(net, x, 4, "linear", "half_pixel"),
@@ -114,9 +130,15 @@ FAMILIES = {
     "prelu": lambda net, x: net.op("PRelu", x, net.by_channel(x)),
     "clip": lambda net, x: net.op("Clip", x, "", 0.5),
     "snake": snake,
-    "constants": lambda net, x: net.op("Relu", net.op("Div", net.op("Sub", net.by_channel(x), net.op("Abs", x)), 3.0)),
-    "batch norm": lambda net, x: net.op("BatchNormalization", net.op("Relu", x), *_per_channel(net, x, 4)),
-    "instance norm": lambda net, x: net.op("InstanceNormalization", x, *_per_channel(net, x, 2), epsilon=0.1),
+    "constants": lambda net, x: net.op(
+        "Relu", net.op("Div", net.op("Sub", net.by_channel(x), net.op("Abs", x)), 3.0)
+    ),
+    "batch norm": lambda net, x: net.op(
+        "BatchNormalization", net.op("Relu", x), *_per_channel(net, x, 4)
+    ),
+    "instance norm": lambda net, x: net.op(
+        "InstanceNormalization", x, *_per_channel(net, x, 2), epsilon=0.1
+    ),
     "reshaped group norm": reshaped_group_norm,
     "spelled channel norm": lambda net, x: _spelled_norm(net, x, 1),
     "mean over channels": lambda net, x: net.op("Sub", x, net.mean(x, 1)),

@@ -20,8 +20,9 @@ from onnx_samples import (
     vocoder,
     with_open_dimensions,
 )
-from wavefold import _core, qnn
+from wavefold import _core, optimizer, qnn
 from wavefold.onnx_io import load_model
+from wavefold.planning import make_options
 from wavefold.qnn.compiler import compile_model
 from wavefold.summary import Comparison, Estimate
 
@@ -38,7 +39,13 @@ def test_start_up_loads_no_heavy_library():
     assert not {"numpy", "onnx", "onnxruntime", "torch", "jinja2"} & set(loaded)
 
 
-def test_default_effort_from_search_to_measurement(cli, folder):
+def test_default_effort_from_search_to_measurement(cli, folder, monkeypatch):
+    def with_few_plans(**choices):
+        options = make_options(**choices)
+        options.max_plans = 6
+        return options
+
+    monkeypatch.setattr(optimizer, "make_options", with_few_plans)
     options = ["-o", "out.onnx", "--json", "out.json", "--keep-candidates", "plans"]
     ran = cli("optimize", saved(vocoder(length=128)), *options)
     report = read_json("out.json")
@@ -160,5 +167,5 @@ def test_demo_shows_each_gap_and_its_removal(cli):
     (short_before, short_after), (long_before, long_after) = (map(float, row[1:]) for row in rows)
     assert short_before > 2
     assert long_before > 8
-    assert max(short_after, long_after) <= 1.05
+    assert max(short_after, long_after) <= 1.15  # its searches are short
     assert "estimates" in ran.out

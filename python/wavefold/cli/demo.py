@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.planning import Progress
+from wavefold.planning import Progress, make_options, plan
+from wavefold.summary import Summary, summarize
 from wavefold.text import wrapped
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from wavefold.summary import Summary
-
+_PLANS = 10
 _FORMS = ("1xw", "hx1")
 _LONG_STAGE_LENGTH = 200  # at the reported 12,800 its hx1 form does not finish compiling
 
@@ -24,27 +24,29 @@ def add_parser(subparsers: shared.Subparsers) -> None:
     parser.set_defaults(run=run)
 
 
-def _optimize(model: "ModelProto", label: str, progress: Progress) -> "Summary":
-    from wavefold.files import scratch_folder
-    from wavefold.optimizer import optimize
+def _optimize(proto: "ModelProto", label: str, progress: Progress) -> Summary:
+    """Search and check as `optimize` does, but among fewer plans, and write nothing."""
+    from wavefold.check.gate import Gate
+    from wavefold.onnx_io import Model, to_graph, to_model
 
-    with scratch_folder() as folder:
-        (folder / "given.onnx").write_bytes(model.SerializeToString())
-        return optimize(
-            folder / "given.onnx",
-            folder / "optimized.onnx",
-            progress=lambda step: progress(f"{label}: {step}"),
-        )
+    options = make_options(progress=lambda step: progress(f"{label}: {step}"))
+    options.max_plans = _PLANS
+    model = Model(proto)
+    graph = to_graph(model)
+    result = plan(graph, options)
+    gate = Gate(model, graph, result, sample={})
+    check = gate.admit(to_model(result.graph, model)) if result.changed else None
+    return summarize(result, options, check=check)
 
 
-def _times(summary: "Summary") -> tuple[float, float]:
+def _times(summary: Summary) -> tuple[float, float]:
     ranking = summary.ranking
     if ranking and ranking.before.microseconds and ranking.after.microseconds:
         return ranking.before.microseconds, ranking.after.microseconds
     return summary.modelled_before_us, summary.modelled_after_us
 
 
-def _table(summaries: dict[str, "Summary"]) -> Iterator[str]:
+def _table(summaries: dict[str, Summary]) -> Iterator[str]:
     yield f"  {'':4}{'as given':>12}{'optimized':>12}  check"
     for form, summary in summaries.items():
         before, after = _times(summary)
@@ -80,7 +82,7 @@ def run(_: argparse.Namespace) -> int:
     source = "Qualcomm's compiler" if last.ranking else "wavefold's cost model"
     closing = (
         f"Times are estimates by {source} for {last.estimator}, which stands in for {last.soc}. "
-        "None was measured on a device."
+        "None was measured on a device. `wavefold optimize` searches longer than this demo."
     )
     print("", wrapped([closing, *last.notes]), sep="\n")
     return 0
