@@ -28,6 +28,43 @@ LARGE_SAMPLES = 16
 MOST_MACS = 1.5e9
 MOST_MODELLED_STRIPS = 2500
 
+# Where the fit starts, for each kind of Work in src/htp/work.h and each estimator: what one more op
+# of that kind adds to a synthetic chain of 128 channels. Whole networks cannot tell apart kinds of
+# work that always come together, such as a 1x1 convolution's inputs and its multiplies.
+MARGINAL_PRICES = {
+    "Ops": (0.5, 0.3),
+    "Strips": (0.2, 0.1),
+    "PointMacs": (0.3, 0.07),
+    "KernelMacs": (0.45, 0.15),
+    "SlowMacs": (0.5, 0.1),
+    "SlowTapPositions": (3000, 1000),
+    "SlowStrips": (3, 1),
+    "ColumnMacs": (0.15, 0.3),
+    "ResamplingMacs": (1.0, 0.15),
+    "DepthwiseMacs": (15, 5),
+    "ConvInputs": (8, 2),
+    "ConvOutputs": (12, 6),
+    "WeightBytes": (22, 14),
+    "CheapElements": (20, 8),
+    "BroadcastElements": (200, 60),
+    "TableElements": (100, 30),
+    "SlowElements": (550, 550),
+    "LoneGeluElements": (2400, 180),
+    "NormElements": (170, 110),
+    "AlignedMoves": (3, 2),
+    "UnalignedSlices": (10, 10),
+    "UnalignedJoins": (110, 90),
+    "ChannelMoves": (250, 250),
+    "SteppedSlices": (140, 140),
+    "SteppedElements": (5000, 2500),
+    "Reshapes": (130, 90),
+    "Transposes": (300, 100),
+    "TransposedRows": (10, 5),
+    "EdgeElements": (250, 200),
+    "SpilledBytes": (100, 100),
+}
+PULL = 2.0
+
 Floats = NDArray[np.float64]
 
 
@@ -113,16 +150,13 @@ def measure(count: int, precision: _core.Precision) -> dict[str, tuple[Floats, F
     }
 
 
-def fit(work: Floats, times: Floats, prior: Floats | None) -> Floats:
-    """Non-negative prices with the least relative error, pulled gently toward `prior`."""
+def fit(work: Floats, times: Floats, prior: Floats) -> Floats:
+    """Non-negative prices with the least relative error. Each prior counts as four samples."""
     weights = 1 / times
     prices = np.zeros(work.shape[1])
     for _ in range(30):
-        rows, wanted = work * weights[:, None], times * weights
-        if prior is not None:
-            known = prior > 0
-            pull = np.diag(np.where(known, 0.15 / np.where(known, prior, 1), 0))
-            rows, wanted = np.vstack([rows, pull]), np.concatenate([wanted, pull @ prior])
+        rows = np.vstack([work * weights[:, None], np.diag(PULL / prior)])
+        wanted = np.concatenate([times * weights, np.full(len(prior), PULL)])
         sizes = np.linalg.norm(rows, axis=0) + 1e-12
         prices = nnls(rows / sizes, wanted)[0] / sizes
         # Weigh by the ratio, whichever side is larger, and trust the estimate's lumps less.
@@ -160,7 +194,9 @@ def main() -> None:
     for precision in _core.Precision:
         is_float = precision == _core.Precision.fp16
         for soc, (work, times) in measure(count if is_float else count // 4, precision).items():
-            prices[soc].append(fit(work, times, None if is_float else prices[soc][0]))
+            marginal = np.array([pair[ESTIMATORS.index(soc)] for pair in MARGINAL_PRICES.values()])
+            scale = 1 if is_float else np.median(times / (work @ marginal))
+            prices[soc].append(fit(work, times, marginal * scale))
             errors = np.exp(np.abs(np.log(work @ prices[soc][-1] / times)))
             median, worst = np.percentile(errors, [50, 90])
             print(f"{soc} {precision.name}: {len(times)} samples, off by {median:.2f}x (median), {worst:.2f}x (90th percentile)", flush=True)

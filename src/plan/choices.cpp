@@ -57,8 +57,9 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     std::set<Index> widths{least};
     if (4 * facts.frame_length <= 5 * facts.length)
       widths.insert(std::max(least, ceil_div(facts.frame_length, rows * phases)));
-    if (rows > 1) widths.insert(round_up(least, tile_length(columns, signal, precision)));
-    if (rows > 1 && round_up(least, kWideAlignment) <= least + (least / 12))
+    const bool aligns = rows > 1 && !columns;
+ if (aligns) widths.insert(round_up(least, tile_length(columns, signal, precision)));
+    if (aligns && round_up(least, kWideAlignment) <= least + (least / 12))
       widths.insert(round_up(least, kWideAlignment));
     for (const Index capacity : capacities) {
       const Index width = capacity / (rows * phases);

@@ -51,6 +51,13 @@ std::vector<std::string> describe(const RegionPlan& plan) {
   return lines;
 }
 
+std::vector<std::string> describe(const Plan& plan) {
+  std::vector<std::string> lines;
+  for (const RegionPlan& region : plan)
+    std::ranges::copy(describe(region), std::back_inserter(lines));
+  return lines;
+}
+
 RegionReport report_of(const Graph& graph, const RegionPlan& plan) {
   RegionReport report{.rewritten = plan.rewrite, .plan = describe(plan)};
   for (const std::int32_t index : plan.staged->region.nodes) {

@@ -77,14 +77,12 @@ Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precis
   prepare(graph);
   Timeline timeline = find_regions(graph, precision);
   Dice dice(seed);
-  Forced forced{.refusals = std::move(timeline.refusals)};
   Plan plan;
-  for (const Region& region : timeline.regions) {
+  for (const Region& region : timeline.regions)
     plan.push_back(random_plan(region, plausible, precision, dice));
-    std::ranges::copy(describe(plan.back()), std::back_inserter(forced.plan));
-  }
-  forced.graph = assemble(graph, plan, precision);
-  return forced;
+  return {.graph = assemble(graph, plan, precision),
+          .plan = describe(plan),
+          .refusals = std::move(timeline.refusals)};
 }
 
 }  // namespace wavefold

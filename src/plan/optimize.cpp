@@ -29,7 +29,7 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   Problem problem(graph, timeline.regions, result.estimator, precision);
   const bool compiles = estimator != nullptr && options.effort != Effort::Fast;
   const Plan plan = compiles ? choose_by_compiler(problem, *estimator, chip, options, result)
-                             : problem.modelled_best();
+                             : choose_by_cost_model(problem, options, result);
 
   result.graph = problem.build(plan);
   result.changed = std::ranges::any_of(plan, &RegionPlan::rewrite) || !result.moved_axes.empty();

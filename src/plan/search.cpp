@@ -26,8 +26,8 @@ constexpr double kChargePerOpWithoutCost = 0.01;
 
 double predicted_compile_seconds(const Graph& graph, const Problem& problem) {
   constexpr double kPerCompile = 0.1;
-  constexpr double kPerNode = 1.0 / 1500;
-  constexpr double kPerModelledMicrosecond = 1.0 / 2000;
+  constexpr double kPerNode = 1.0 / 1000;
+  constexpr double kPerModelledMicrosecond = 1.0 / 4000;
   const Target steady{.soc = "SA8255", .vtcm_mb = problem.estimator.vtcm_mb};
   return kPerCompile + (kPerNode * static_cast<double>(graph.nodes.size())) +
          (kPerModelledMicrosecond * modelled_total(graph, steady, problem.precision));
@@ -218,7 +218,7 @@ std::shared_ptr<const Graph> Problem::to_estimate(std::shared_ptr<const Graph> b
 SearchLimits limits_for(Effort effort) {
   if (effort == Effort::Thorough)
     return {.compile_seconds = 1200, .seconds_each = 600, .trials = 600};
-  return {.compile_seconds = 120, .seconds_each = 150, .trials = 80};
+  return {.compile_seconds = 100, .seconds_each = 200, .trials = 64};
 }
 
 double score_of(const Estimate& estimate) {

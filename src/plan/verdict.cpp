@@ -144,13 +144,11 @@ class Judge {
     promote_second_favourite(distinct, distinct.size(), 1);
     distinct.resize(std::min(distinct.size(), wanted));
     for (const Trial& trial : distinct) {
-      Candidate candidate{
-          .graph = problem_.build(trial.plan),
-          .microseconds = trial.estimate.microseconds,
-          .second_opinion_microseconds = start(trial.plan, *second_).get().microseconds};
-      for (const RegionPlan& region : trial.plan)
-        std::ranges::copy(describe(region), std::back_inserter(candidate.plan));
-      result.candidates.push_back(std::move(candidate));
+      result.candidates.push_back(
+          {.graph = problem_.build(trial.plan),
+           .plan = describe(trial.plan),
+           .microseconds = trial.estimate.microseconds,
+           .second_opinion_microseconds = start(trial.plan, *second_).get().microseconds});
     }
   }
 
@@ -163,6 +161,21 @@ class Judge {
 };
 
 }  // namespace
+
+Plan choose_by_cost_model(const Problem& problem, const Options& options, Result& result) {
+  Plan plan = problem.modelled_best();
+  for (Index rank = 0; rank < options.keep_candidates; ++rank) {
+    bool is_new = false;
+    for (std::size_t region = 0; region < plan.size(); ++region) {
+      if (!plan[region].rewrite || rank >= std::ssize(problem.proposals[region])) continue;
+      plan[region] = problem.proposals[region][rank].plan;
+      is_new = true;
+    }
+    if (!is_new) break;
+    result.candidates.push_back({.graph = problem.build(plan), .plan = describe(plan)});
+  }
+  return problem.modelled_best();
+}
 
 Plan choose_by_compiler(Problem& problem, Estimator& estimator, const Chip& chip,
                         const Options& options, Result& result) {
