@@ -14,7 +14,7 @@ echo "== C++ tests, under ASan and UBSan"
 cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
   -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_TESTS=ON -DWAVEFOLD_SANITIZE=ON
 cmake --build build/sanitize -- --quiet
-ctest --test-dir build/sanitize --parallel "$cores" --output-on-failure --progress
+ctest --test-dir build/sanitize --parallel "$cores" --output-on-failure
 
 echo "== The C++ example, against the installed CMake package"
 cmake --install build/sanitize --prefix build/installed >/dev/null
