@@ -1,0 +1,113 @@
+"""With the real ExecuTorch, compiler and emulator."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from modules import FAMILIES, conv, randomised, signal, vocoder
+from torch import nn
+
+from torch_networks import LargeConv2d1x5Sequential, LongStage, PiperGenerator, Residual
+from torch_networks import signal as signal_in_form
+from wavefold import _core
+from wavefold.check.compare import snr_db
+from wavefold.planning import make_options, plan
+from wavefold.qnn.compiler import compile_model
+from wavefold.qnn.estimator import Estimator
+from wavefold.torch import lowering
+from wavefold.torch.as_built import as_built, to_onnx
+from wavefold.torch.network import to_core
+from wavefold.torch.optimizer import optimize_program, unoptimized
+from wavefold.torch.program import capture
+from wavefold.torch.reader import translate
+
+SOC = "SM8650"
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with lowering.start_worker(Path(__file__).with_name("executorch_child.py")) as started:
+        yield started
+
+
+def lower_and_run(worker, program, x, folder, **job):
+    folder.mkdir()
+    lowering.save(program, folder / "model.pt2")
+    outcome = worker.run({"task": "lower module", "soc": SOC, **job}, folder, 600)
+    assert not outcome.failure
+    assert (outcome.answer["delegates"], outcome.answer["cpu_ops"]) == (1, [])
+    (y,) = lowering.emulate(worker, folder / "model.pte", ((x,), {}), folder)
+    return y
+
+
+def mixed():
+    names = ("padding modes", "resampling", "activations", "snake", "gates", "norms", "convnext")
+    return randomised(vocoder(*(layer for name in names for layer in FAMILIES[name]()))), signal(96)
+
+
+# Below 36 frames, the compiler gets the Piper generator as given wrong, so there is no baseline.
+NETWORKS = {
+    "short_chain": lambda: (LargeConv2d1x5Sequential(), signal_in_form("1xw", 64, 200)),
+    "long_stage": lambda: (LongStage("1d"), signal_in_form("1d", 256, 48)),
+    "piper": lambda: (PiperGenerator(), signal_in_form("1d", 192, 36)),
+    "mixed": mixed,
+}
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_pte_is_what_was_estimated_and_sounds_as_good(name, worker, tmp_path):
+    model, x = NETWORKS[name]()
+    program = capture(model.eval(), (x,))
+    optimized = optimize_program(program, make_options(effort="fast"))
+    assert optimized.summary.changed
+    before = lower_and_run(worker, unoptimized(program), x, tmp_path / "before")
+    after = lower_and_run(worker, optimized.program, x, tmp_path / "after", schematic=True)
+    exact = model(x).detach()
+    assert snr_db(exact, before) > 20
+    assert snr_db(exact, after) >= snr_db(exact, before) - 1
+
+    copy = to_onnx(as_built(optimized.graph))
+    (estimated_path,) = compile_model(copy, _core.find_chip(SOC).target, tmp_path, 300).schematics
+    estimated = _core.read_schematic(estimated_path.read_bytes())
+    real = _core.read_schematic((tmp_path / "after" / "forward_schematic.bin").read_bytes())
+    assert estimated.ops == pytest.approx(real.ops, rel=0.05)
+    assert estimated.dram_bytes == pytest.approx(real.dram_bytes, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["long_stage", "piper"])
+def test_a_plan_is_as_fast_through_executorch_as_through_onnx_runtime(name):
+    model, x = NETWORKS[name]()
+    graph = to_core(translate(capture(model.eval(), (x,)).graph).network)
+    planned = plan(graph, make_options(effort="fast")).graph
+    target = _core.find_chip(SOC).estimator
+    with Estimator(to_onnx) as estimator:
+        pending = [estimator.submit(each, target, 120) for each in (as_built(planned), planned)]
+        executorch, onnx_runtime = (wait().microseconds for wait in pending)
+    assert executorch <= 1.1 * onnx_runtime
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("w8a16", "use_16a8w"), ("w8a8", "use_8a8w")])
+def test_the_result_quantizes_as_well_as_the_original(precision, dtype, worker, tmp_path):
+    block = Residual(nn.LeakyReLU(0.1), conv(7, dilation=3, padding=9))
+    model = vocoder(block, nn.LeakyReLU(0.1)).append(nn.Tanh()).eval()
+    calibration = [signal() * torch.linspace(1, 0.1, 1000) for _ in range(4)]
+    torch.save(calibration, tmp_path / "calibration.pt")
+    x = calibration[0]
+    options = make_options(effort="fast", precision=precision)
+    optimized = optimize_program(capture(model, (x,)), options)
+    assert optimized.summary.changed
+    job = {"task": "quantize", "dtype": dtype, "calibration": str(tmp_path / "calibration.pt")}
+    before = lower_and_run(worker, torch.export.export(model, (x,)), x, tmp_path / "before", **job)
+    after = lower_and_run(worker, optimized.program, x, tmp_path / "after", **job)
+    exact = model(x).detach()
+    assert snr_db(exact, before) > 20
+    assert snr_db(exact, after) >= snr_db(exact, before) - 1
+
+
+def test_the_compiler_ranks_quantized_copies():
+    model = vocoder(Residual(nn.LeakyReLU(), nn.GroupNorm(2, 8), conv(padding=1)))
+    options = make_options(soc="SA8255", precision="w8a16")
+    options.max_plans = 3
+    ranking = optimize_program(capture(model, signal(256)), options).summary.ranking
+    assert ranking.speedup >= 1
+    assert ranking.before.ops_off_chip == ranking.after.ops_off_chip == 0
