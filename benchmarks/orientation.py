@@ -32,6 +32,7 @@ FORMS = ("1xw", "hx1")
 LENGTHS = (32, 64, 128, 256, 512, 1024, 2048)
 CHANNELS_AND_KERNELS = ((32, 5), (128, 5), (256, 5), (512, 5), (128, 11))
 SHORT_CHAIN_CHANNELS = [64, 128, 256, 512, 1024, 512, 256, 128, 64]
+OPTIMIZED = (("short_chain", "SM8650"), ("short_chain", "SA8797"), ("long_stage", "SM8650"))
 
 Build = Callable[[str], onnx.ModelProto]
 Row = dict[str, Any]
@@ -145,8 +146,7 @@ def experiments() -> dict[str, Row]:
 def results() -> dict[str, Row]:
     return {
         f"{name}, optimized for {soc}": measure(EXPERIMENTS[name], optimize_for=soc)
-        for name in ("short_chain", "long_stage")
-        for soc in ("SM8650", "SA8797")
+        for name, soc in OPTIMIZED
     }
 
 
