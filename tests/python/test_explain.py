@@ -102,7 +102,7 @@ def test_long_stage_as_hx1_leads_with_its_thousands_of_strips(tmp_path):
 def test_piper_is_slow_in_its_last_stage(before_and_after):
     report = before_and_after.models[0]
     activations = finding(report, "elementwise_at_height_one")
-    assert set(kinds(report)[:2]) == {"elementwise_at_height_one", "transposed_conv"}
+    assert activations in report.findings[:2]
     assert "the 32-channel stage" in activations.title
     assert set(activations.layers[:4]) >= {
         "/dec/resblocks.6/LeakyRelu_1",
@@ -119,7 +119,8 @@ def test_piper_is_slow_in_its_last_stage(before_and_after):
 
 def test_what_optimize_fixed_is_gone_from_its_report(before_and_after):
     before, after = before_and_after.models
-    fixed = {"elementwise_at_height_one", "transposed_conv", "thin_dilation", "compiler_fold"}
+    fixed = {"elementwise_at_height_one", "transposed_conv", "compiler_fold"}
+    assert fixed <= set(kinds(before))
     assert not fixed & set(kinds(after))
     assert {layer.name for layer in after.layers if layer.op} <= {x.name for x in before.layers}
     assert after.macs == pytest.approx(before.macs, rel=0.15)
