@@ -58,6 +58,16 @@ Weights signal_mask(const Folded& x, Index channels, Index first_column) {
           .key = "mask" + to_string({x.length, layout.width, layout.phases, layout.time_axis()})};
 }
 
+/// Cuts one axis into equal parts, and joins them along another.
+TensorId regrouped(Builder& builder, TensorId x, Index parts, Index from_axis, Index to_axis) {
+  const Index size = builder.size(x, from_axis) / parts;
+  std::vector<TensorId> pieces;
+  pieces.reserve(parts);
+  for (Index part = 0; part < parts; ++part)
+    pieces.push_back(builder.slice(x, from_axis, part * size, (part + 1) * size));
+  return builder.concat(pieces, to_axis);
+}
+
 /// Row h of the result is row `h + shift` of x.
 TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index shift) {
   const Index axis = layout.row_axis();
@@ -149,6 +159,14 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
   }
   return {from_time_order(builder, samples, layout, channels), layout, x.length,
           x.tail_is_zero || x.length == from};
+}
+
+TensorId stacked(Builder& builder, const Folded& x) {
+  return regrouped(builder, x.tensor, x.layout.phases, 1, x.layout.row_axis());
+}
+
+TensorId unstacked(Builder& builder, TensorId x, const Layout& layout) {
+  return regrouped(builder, x, layout.phases, layout.row_axis(), 1);
 }
 
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment) {

@@ -29,6 +29,11 @@ Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);
 Folded refold(Builder& builder, const Folded& x, const Layout& layout);
 
+/// Each phase as further rows, for an op that must see a sample's own channels and does not care
+/// about the order in time. Unlike a change of layout, it only moves whole tiles.
+TensorId stacked(Builder& builder, const Folded& x);
+TensorId unstacked(Builder& builder, TensorId x, const Layout& layout);
+
 /// Broadcasts `value` into the tail. It selects, since multiplying would turn an infinity into NaN.
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment);
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment);

@@ -1,6 +1,7 @@
 #include "lower/lowering.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "htp/chips.h"
 #include "lower/padding.h"
@@ -119,7 +120,7 @@ std::vector<Folded> Lowering::inputs_in(const Step& step, const Layout& layout) 
 Folded Lowering::for_statistics(const Step& step, const Layout& layout) {
   const Signal& input = region_.signals[step.inputs[0]];
   if (input.length == layout.capacity() || allows_tail(graph_, step, input)) {
-    return in_layout(step.inputs[0], layout.unphased());
+    return in_layout(step.inputs[0], layout);
   }
   Index rows = std::max(layout.rows, kTileHeight);
   while (input.length % rows != 0) --rows;
@@ -135,33 +136,36 @@ Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
 }
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
-  const auto spreads = [&](SignalId id) {
-    return region_.signals[id].channels != site.output.channels;
-  };
-  if (std::ranges::any_of(site.step.inputs, spreads)) site.layout = site.layout.unphased();
   // GELU stays in the phases that an upsampling gave it, straight after the convolution.
   const auto* made = std::get_if<Folded>(&value_of(site.step.inputs[0]));
   if (is_gelu(site.step) && made != nullptr) site.layout = made->layout;
   std::vector<Folded> inputs = inputs_in(site.step, site.layout);
+  Folded& x = inputs[0];
 
   const Signal& input = region_.signals[site.step.inputs[0]];
   const bool runs_in_fp16 = !input.grid && !site.output.grid && precision_ == Precision::Float16;
-  const Node* writer = builder_.producer(inputs[0].tensor);
-  const bool is_fused =
-      writer != nullptr &&
-      (writer->op == "Add" || (writer->op == "Conv" && attribute<Index>(*writer, "group", 1) == 1));
-  if (runs_in_fp16 && (map.op == "Tanh" || map.op == "Sigmoid")) {
-    inputs[0].tensor = unfused(builder_, inputs[0].tensor);
-  } else if (runs_in_fp16 && is_gelu(site.step) && !is_fused && plan_.convolve_before_gelu) {
-    std::vector<Index> channels(input.channels);
-    for (Index c = 0; c < input.channels; ++c) channels[c] = c;
-    inputs[0] = convolve(builder_, inputs[0], channel_picker(channels, input), input,
-                         {.alignment = alignment(site.layout, input)});
+  if (runs_in_fp16 && (map.op == "Tanh" || map.op == "Sigmoid"))
+    x.tensor = unfused(builder_, x.tensor);
+  const bool needs_conv = runs_in_fp16 && is_gelu(site.step) && plan_.convolve_before_gelu &&
+                          !fuses_activations(builder_, x.tensor);
+  const auto spreads = [&](SignalId id) {
+    return region_.signals[id].channels != site.output.channels;
+  };
+  if (!needs_conv && std::ranges::none_of(site.step.inputs, spreads)) {
+    Folded result = site.holding(map_elements(builder_, map, inputs, site.output));
+    result.tail_is_zero = x.tail_is_zero && (map.op == "Relu" || map.op == "LeakyRelu");
+    return result;
   }
-  Folded result = site.holding(map_elements(builder_, map, inputs, site.output));
-  result.tail_is_zero =
-      inputs[0].tail_is_zero && (map.op == "Relu" || map.op == "LeakyRelu") && !site.output.grid;
-  return result;
+  const Layout rows{site.layout.rows * site.layout.phases, site.layout.width, 1,
+                    site.layout.columns};
+  for (Folded& each : inputs) each = {stacked(builder_, each), rows, rows.capacity()};
+  if (needs_conv) {
+    std::vector<Index> channels(input.channels);
+    std::iota(channels.begin(), channels.end(), 0);
+    x = convolve(builder_, x, channel_picker(channels, input), input, {});
+  }
+  return site.holding(
+      unstacked(builder_, map_elements(builder_, map, inputs, site.output), site.layout));
 }
 
 Lowering::Value Lowering::lower(const Requantize& /*requantize*/, Site site) {
@@ -225,9 +229,9 @@ Lowering::Value Lowering::lower(const MaxPool& pool, Site site) {
 }
 
 Lowering::Value Lowering::lower(const AcrossChannels& across, Site site) {
-  site.layout = site.layout.unphased();
-  return site.holding(across_channels(
-      builder_, across, in_layout(site.step.inputs[0], site.layout).tensor, site.output));
+  const TensorId x = stacked(builder_, in_layout(site.step.inputs[0], site.layout));
+  return site.holding(
+      unstacked(builder_, across_channels(builder_, across, x, site.output), site.layout));
 }
 
 Lowering::Value Lowering::lower(const NormalizeTime& norm, Site site) {

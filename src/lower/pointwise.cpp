@@ -123,6 +123,12 @@ TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorI
                            {0, 3, 1, 2});
 }
 
+bool fuses_activations(const Builder& builder, TensorId x) {
+  const Node* writer = builder.producer(x);
+  return writer != nullptr && (writer->op == "Add" || (writer->op == "Conv" &&
+                                                       attribute<Index>(*writer, "group", 1) == 1));
+}
+
 TensorId unfused(Builder& builder, TensorId x) {
   const Node* writer = builder.producer(x);
   if (writer != nullptr && writer->op == "Slice" &&

@@ -26,12 +26,13 @@ TensorId by_group(Builder& builder, TensorId x, Index groups) {
 }
 
 TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Index alignment) {
-  const Shape shape = builder.shape(x.tensor);
-  const TensorId grouped = by_group(builder, with_zero_tail(builder, x, alignment).tensor, groups);
-  TensorId mean = true_mean(builder, grouped, padding_ratio(x));
-  if (groups > 1 && groups < shape[1]) {
+  const TensorId clean = stacked(builder, with_zero_tail(builder, x, alignment));
+  const Shape shape = builder.shape(clean);
+  TensorId mean = true_mean(builder, by_group(builder, clean, groups), padding_ratio(x));
+  if (groups > 1) {
     mean = builder.reshape(builder.concat(std::vector(shape[1] / groups, mean), 2),
                            {shape[0], shape[1], 1, 1});
+    mean = builder.concat(std::vector(x.layout.phases, mean), 1);
   }
   return with_tail(builder, x, mean, alignment);
 }
@@ -61,19 +62,19 @@ TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, c
     parameters = {constant(gains),
                   parameters.empty() ? constant(std::vector<float>(norm.groups)) : parameters[1]};
   }
-  const TensorId grouped =
-      by_group(builder, has_tail ? with_mean_in_tail(builder, x, norm.groups, alignment) : x.tensor,
-               norm.groups);
+  if (has_tail) x.tensor = with_mean_in_tail(builder, x, norm.groups, alignment);
+  const TensorId rows = stacked(builder, x);
+  const TensorId grouped = by_group(builder, rows, norm.groups);
   const TensorId result = builder.compute({.op = "InstanceNormalization",
                                            .inputs = {grouped, parameters[0], parameters[1]},
                                            .attributes = {{"epsilon", norm.epsilon / ratio}}},
                                           builder.shape(grouped), output.grid);
-  return builder.reshape(result, builder.shape(x.tensor));
+  return unstacked(builder, builder.reshape(result, builder.shape(rows)), x.layout);
 }
 
 TensorId reduce_time(Builder& builder, const ReduceTime& reduce, const Folded& x,
                      const Signal& output, Index alignment) {
-  const TensorId clean = with_zero_tail(builder, x, alignment).tensor;
+  const TensorId clean = stacked(builder, with_zero_tail(builder, x, alignment));
   if (reduce.op == "ReduceSum" || x.length == x.layout.capacity()) {
     return builder.reduce(reduce.op, clean, kTimeAxes, output.grid);
   }

@@ -1,4 +1,4 @@
-// Norms and reductions over time, in a layout with no phases.
+// Norms and reductions over time, in a layout.
 #pragma once
 
 #include "lower/folding.h"

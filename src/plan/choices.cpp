@@ -40,6 +40,21 @@ std::set<Index> row_counts(Index length) {
   return counts;
 }
 
+std::set<Index> phase_counts(const StagedRegion& staged, Index stage) {
+  std::set<Index> counts{1};
+  const Index channels = staged.stages.all[stage].channels;
+  for (Index phases = 2; phases <= kMostPhases && phases * channels <= kWidestPhasedSignal;
+       phases *= 2)
+    counts.insert(phases);
+  // A strided convolution reads phases, so a stage that ends in one may as well make them.
+  for (const Index step : staged.stages.all[stage].steps) {
+    for (const Index reader : staged.uses.readers[staged.region.steps[step].output]) {
+      counts.insert(std::min(taps_of(staged.region.steps[reader]).stride, kMostPhases));
+    }
+  }
+  return counts;
+}
+
 Index stage_bytes(const Stage& stage, Precision precision) {
   return stage.batch * stage.length * stage.channels * (precision == Precision::W8A8 ? 1 : 2);
 }
@@ -58,7 +73,7 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     if (4 * facts.frame_length <= 5 * facts.length)
       widths.insert(std::max(least, ceil_div(facts.frame_length, rows * phases)));
     const bool aligns = rows > 1 && !columns;
- if (aligns) widths.insert(round_up(least, tile_length(columns, signal, precision)));
+    if (aligns) widths.insert(round_up(least, tile_length(columns, signal, precision)));
     if (aligns && round_up(least, kWideAlignment) <= least + (least / 12))
       widths.insert(round_up(least, kWideAlignment));
     for (const Index capacity : capacities) {
@@ -73,9 +88,7 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
       layouts.insert({rows, width, phases, columns});
     }
   };
-  for (Index phases = 1;
-       phases == 1 || (phases <= kMostPhases && phases * facts.channels <= kWidestPhasedSignal);
-       phases *= 2) {
+  for (const Index phases : phase_counts(staged, stage)) {
     for (const Index rows : row_counts(ceil_div(facts.length, phases))) {
       if (phases == 1 || (rows % kTileHeight == 0 && rows * phases <= facts.length))
         add(rows, phases, false);
