@@ -67,7 +67,9 @@ def _piper_w8a16(path: Path) -> None:
     quantization.quantize(source, path, config)
 
 
-def _front_end(repository: str, shape: list[int], convs: list[tuple[str, int, int]], norm: str, path: Path) -> None:
+def _front_end(
+    repository: str, shape: list[int], convs: list[tuple[str, int, int]], norm: str, path: Path
+) -> None:
     """Convs, given as (name, stride, padding), each with a GELU. The first may have a norm."""
     graph = onnx.GraphProto(name=path.stem)
     graph.input.append(helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, shape))
@@ -96,7 +98,13 @@ def hifigan_generator(frames: int = 200) -> onnx.ModelProto:
     """The whole generator of ExecuTorch issue 12537."""
     network = networks.Network("1d", 80, frames)
     x = network.conv("x", 1024, 7)
-    for channels, *geometry in ((512, 16, 8, 4), (256, 16, 8, 4), (128, 7, 3, 2), (64, 4, 2, 1), (32, 4, 2, 1)):
+    for channels, *geometry in (
+        (512, 16, 8, 4),
+        (256, 16, 8, 4),
+        (128, 7, 3, 2),
+        (64, 4, 2, 1),
+        (32, 4, 2, 1),
+    ):
         upsampled = network.conv_transpose(network.leaky_relu(x), channels, *geometry)
         blocks = []
         for kernel in (3, 7, 11):
@@ -121,12 +129,29 @@ CASES: dict[str, Writer] = {
     "piper_medium_decoder_w8a16": _piper_w8a16,
     "piper_high_decoder": piper_decoder(64, PIPER_HIGH),
     "piper_medium_flow": _piper_flow,
-    "kokoro_generator": partial(_cut, KOKORO, KOKORO_INPUTS, "/decoder/decoder/generator/conv_post/Conv_output_0"),
-    "whisper_tiny_stem": partial(_front_end, "openai/whisper-tiny", [1, 80, 3000], [("model.encoder.conv1", 1, 1), ("model.encoder.conv2", 2, 1)], ""),
-    "wav2vec2_feature_extractor": partial(_front_end, "facebook/wav2vec2-base-960h", [1, 1, 16000], [(f"{_WAV2VEC2}.{i}.conv", 2 if i else 5, 0) for i in range(7)], f"{_WAV2VEC2}.0.layer_norm"),
+    "kokoro_generator": partial(
+        _cut, KOKORO, KOKORO_INPUTS, "/decoder/decoder/generator/conv_post/Conv_output_0"
+    ),
+    "whisper_tiny_stem": partial(
+        _front_end,
+        "openai/whisper-tiny",
+        [1, 80, 3000],
+        [("model.encoder.conv1", 1, 1), ("model.encoder.conv2", 2, 1)],
+        "",
+    ),
+    "wav2vec2_feature_extractor": partial(
+        _front_end,
+        "facebook/wav2vec2-base-960h",
+        [1, 1, 16000],
+        [(f"{_WAV2VEC2}.{i}.conv", 2 if i else 5, 0) for i in range(7)],
+        f"{_WAV2VEC2}.0.layer_norm",
+    ),
     **{f"long_stage_{form}": _built(partial(networks.long_stage, form)) for form in networks.FORMS},
-    **{f"short_chain_{form}": _built(partial(networks.short_chain, form)) for form in networks.FORMS},
-    **{f"piper_medium_decoder_{frames}": piper_decoder(frames) for frames in (61, 128, 256, 640)},
+    **{
+        f"short_chain_{form}": _built(partial(networks.short_chain, form))
+        for form in networks.FORMS
+    },
+    **{f"piper_medium_decoder_{frames}": piper_decoder(frames) for frames in (61, 640)},
     "hifigan_generator": _built(hifigan_generator),
 }
 

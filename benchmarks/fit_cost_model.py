@@ -50,6 +50,7 @@ MARGINAL_PRICES = {
     "TableElements": (100, 30),
     "SlowElements": (550, 550),
     "LoneGeluElements": (2400, 180),
+    "WideGeluElements": (5.5, 6),
     "NormElements": (170, 110),
     "AlignedMoves": (3, 2),
     "UnalignedSlices": (10, 10),
@@ -68,8 +69,12 @@ PULL = 2.0
 Floats = NDArray[np.float64]
 
 
-def _activation(network: Network, x: str, channels: int, spread: list[int], dice: random.Random) -> str:
-    kind = dice.choice(["LeakyRelu"] * 6 + ["Gelu", "Gelu", "Tanh", "Sin", "norm", "gain", "square", "flip"])
+def _activation(
+    network: Network, x: str, channels: int, spread: list[int], dice: random.Random
+) -> str:
+    kind = dice.choice(
+        ["LeakyRelu"] * 6 + ["Gelu", "Gelu", "Tanh", "Sin", "norm", "gain", "square", "flip"]
+    )
     values = np.linspace(0.5, 2, channels, dtype=np.float32)
     if kind == "norm":
         gain, bias = network.constant(values), network.constant(values)
@@ -100,7 +105,12 @@ def synthetic_network(dice: random.Random, as_written: bool, stretch: int) -> on
     if start == "up":
         x = network.conv_transpose("x", channels, 2 * factor, factor, factor // 2)
     else:
-        x = network.conv("x", channels, factor + 1 if start == "down" else 1, stride=factor if start == "down" else 1)
+        x = network.conv(
+            "x",
+            channels,
+            factor + 1 if start == "down" else 1,
+            stride=factor if start == "down" else 1,
+        )
     dilation = dice.choice([1, 1, 1, 2, 3, 5, 12]) if kernel > 1 else 1
     groups = channels if dice.random() < 0.08 else 1
     residual, seed = dice.random() < 0.5, dice.random()
@@ -161,7 +171,9 @@ def fit(work: Floats, times: Floats, prior: Floats) -> Floats:
         prices = nnls(rows / sizes, wanted)[0] / sizes
         # Weigh by the ratio, whichever side is larger, and trust the estimate's lumps less.
         modelled = np.maximum(work @ prices, 1)
-        weights = 1 / np.sqrt(modelled * times) / np.sqrt(np.hypot(np.log(modelled / times), 0.15) / 0.15)
+        weights = (
+            1 / np.sqrt(modelled * times) / np.sqrt(np.hypot(np.log(modelled / times), 0.15) / 0.15)
+        )
     return prices
 
 
@@ -188,7 +200,9 @@ def write_table(prices: dict[str, list[Floats]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=480, help="in fp16; a quarter for 8 and 16 bits")
+    parser.add_argument(
+        "--samples", type=int, default=480, help="in fp16; a quarter for 8 and 16 bits"
+    )
     count = parser.parse_args().samples
     prices: dict[str, list[Floats]] = {soc: [] for soc in ESTIMATORS}
     for precision in _core.Precision:
@@ -199,7 +213,10 @@ def main() -> None:
             prices[soc].append(fit(work, times, marginal * scale))
             errors = np.exp(np.abs(np.log(work @ prices[soc][-1] / times)))
             median, worst = np.percentile(errors, [50, 90])
-            print(f"{soc} {precision.name}: {len(times)} samples, off by {median:.2f}x (median), {worst:.2f}x (90th percentile)", flush=True)
+            print(
+                f"{soc} {precision.name}: {len(times)} samples, off by {median:.2f}x (median), {worst:.2f}x (90th percentile)",
+                flush=True,
+            )
     write_table(prices)
 
 

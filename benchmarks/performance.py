@@ -42,7 +42,9 @@ OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {
 def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
     with Estimator() as estimator:
         waits = {
-            name: estimator.submit(to_graph(load_model(path)), _core.find_chip(soc).target, TIME_LIMIT)
+            name: estimator.submit(
+                to_graph(load_model(path)), _core.find_chip(soc).target, TIME_LIMIT
+            )
             for name, (path, soc) in jobs.items()
         }
         return {name: wait() for name, wait in waits.items()}
@@ -73,7 +75,10 @@ def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
     found = estimates(jobs)
     for label, estimate in found.items():
         if label.startswith("chip"):
-            figures[label] = {"dram_bytes": estimate.dram_bytes, "seconds": round(estimate.compile_seconds, 1)}
+            figures[label] = {
+                "dram_bytes": estimate.dram_bytes,
+                "seconds": round(estimate.compile_seconds, 1),
+            }
         else:
             figures[label] = estimate.microseconds
     return figures | {

@@ -169,6 +169,9 @@ class Counter {
       work_[Work::WeightBytes] += block(node.inputs.back(), false).elements() * element_size();
     } else if (kNormOps.contains(node.op)) {
       work_[Work::NormElements] += block(input, permuted).tiled();
+    } else if (node.op == "Gelu" && op_of(input) == "LeakyRelu") {
+      work_[Work::WideGeluElements] +=
+          output.tiled() * real(std::clamp<Index>(output.width, 32, 200));
     } else {
       if (node.op == "Add" || (op_of(input) == "Conv" && kCheapOps.contains(node.op)))
         output = output.self_folded();

@@ -27,6 +27,7 @@ enum class Work : std::uint8_t {
   TableElements,
   SlowElements,
   LoneGeluElements,
+  WideGeluElements,  ///< After LeakyRelu, a GELU's cost grows with the width of its rows.
   NormElements,
   AlignedMoves,
   UnalignedSlices,

@@ -52,7 +52,7 @@ struct RegionPlan {
   /// Move a channel-first entry's channels last before folding it, not after; likewise for exits.
   bool transpose_entries_flat = false;
   bool transpose_exits_flat = false;
-  /// Put a 1x1 identity convolution ahead of a GELU that follows none.
+  /// Put a 1x1 identity convolution ahead of a GELU that may fuse but follows none.
   bool convolve_before_gelu = true;
 
   bool operator==(const RegionPlan&) const = default;

@@ -11,11 +11,6 @@
 
 namespace wavefold {
 
-bool is_gelu(const Step& step) {
-  const auto* map = step.as<Elementwise>();
-  return map != nullptr && map->op == "Gelu";
-}
-
 Index tile_length(bool columns, const Signal& signal, Precision precision) {
   if (columns) return kTileHeight;
   if (signal.grid) return tile_width(element_bytes(signal.grid->stored));
@@ -136,17 +131,17 @@ Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
 }
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
-  // GELU stays in the phases that an upsampling gave it, straight after the convolution.
+  // A fused GELU stays in the phases that an upsampling gave it, straight after the convolution.
   const auto* made = std::get_if<Folded>(&value_of(site.step.inputs[0]));
-  if (is_gelu(site.step) && made != nullptr) site.layout = made->layout;
+  if (map.may_fuse && made != nullptr) site.layout = made->layout;
   std::vector<Folded> inputs = inputs_in(site.step, site.layout);
   Folded& x = inputs[0];
 
   const Signal& input = region_.signals[site.step.inputs[0]];
   const bool runs_in_fp16 = !input.grid && !site.output.grid && precision_ == Precision::Float16;
-  if (runs_in_fp16 && (map.op == "Tanh" || map.op == "Sigmoid"))
-    x.tensor = unfused(builder_, x.tensor);
-  const bool needs_conv = runs_in_fp16 && is_gelu(site.step) && plan_.convolve_before_gelu &&
+  const bool loses_by_fusion = map.op == "Tanh" || map.op == "Sigmoid" || map.op == "Gelu";
+  if (runs_in_fp16 && loses_by_fusion && !map.may_fuse) x.tensor = unfused(builder_, x.tensor);
+  const bool needs_conv = runs_in_fp16 && map.may_fuse && plan_.convolve_before_gelu &&
                           !fuses_activations(builder_, x.tensor);
   const auto spreads = [&](SignalId id) {
     return region_.signals[id].channels != site.output.channels;

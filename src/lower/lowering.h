@@ -61,9 +61,6 @@ class Lowering {
   std::unordered_map<SignalId, Value> values_;
 };
 
-/// Whether the step is a GELU, which is fast only straight after a convolution.
-bool is_gelu(const Step& step);
-
 /// The size of a tile along a layout's time axis.
 Index tile_length(bool columns, const Signal& signal, Precision precision);
 

@@ -21,7 +21,7 @@ TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorI
 /// Whether the compiler fuses an activation into the op that wrote `x`.
 bool fuses_activations(const Builder& builder, TensorId x);
 
-/// The same values, from an op that the compiler cannot fuse with what follows. A Tanh or Sigmoid
+/// The same values, from an op that the compiler cannot fuse with what follows. An activation
 /// that it fuses into a convolution or an Add loses up to 35 dB.
 TensorId unfused(Builder& builder, TensorId x);
 

@@ -84,6 +84,10 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     for (const Index width : widths) {
       // QAIRT 2.51 miscompiles a single row that it folds by itself if the padding outruns a row.
       if (rows == 1 && !columns && reach > width / kTileHeight) continue;
+      // It also fails to compile some rows that are no longer than their halo.
+      if (rows > 1 && reach > 1 &&
+          round_up(ceil_div(reach, phases), tile_length(columns, signal, precision)) >= width)
+        continue;
       if (columns && width > kTallestColumn) continue;
       layouts.insert({rows, width, phases, columns});
     }

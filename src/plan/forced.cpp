@@ -57,6 +57,7 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
     }
     // Few rows usually win, so the cost model must be at its best there.
     const std::vector<Layout> choices = layout_choices(*plan.staged, stage, {}, precision);
+    if (choices.empty()) throw InputError("a stage has no plausible layout");
     const Layout one = dice.one_of(choices);
     const Layout other = dice.one_of(choices);
     plan.layouts.push_back(std::abs(one.rows - 8) <= std::abs(other.rows - 8) ? one : other);

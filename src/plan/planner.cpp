@@ -217,9 +217,13 @@ void Planner::improve(RegionPlan& plan, bool keep_rows) {
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
     const std::vector<Layout> before = plan.layouts;
     for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
-      std::pair best(stage_cost(plan, stage), plan.layouts[stage]);
-      for (const Layout& layout : layouts_for(plan, stage)) {
-        if (keep_rows && layout.rows != before[stage].rows) continue;
+      const std::vector<Layout> choices = layouts_for(plan, stage);
+      const bool keeps =
+          keep_rows && std::ranges::count(choices, before[stage].rows, &Layout::rows) > 0;
+      const bool is_a_choice = std::ranges::count(choices, before[stage]) > 0;
+      std::pair best(is_a_choice ? stage_cost(plan, stage) : HUGE_VAL, before[stage]);
+      for (const Layout& layout : choices) {
+        if (keeps && layout.rows != before[stage].rows) continue;
         set_layout(plan, stage, layout);
         if (inner_cost(plan, stage) >= best.first) continue;
         if (const double cost = stage_cost(plan, stage); cost < best.first) best = {cost, layout};

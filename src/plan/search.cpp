@@ -15,7 +15,7 @@ namespace wavefold {
 namespace {
 
 // The cost model must promise this much before it alone may rewrite a region.
-constexpr double kWorthRewriting = 0.9;
+constexpr double kWorthRewriting = 0.8;
 // How far the compiler's figure for a part tends to fall below the cost model's.
 constexpr double kOptimism = 0.35;
 constexpr double kLongShot = 0.1;
@@ -148,12 +148,6 @@ class Search {
     }
     if (options_.progress)
       options_.progress(describe_progress(trials_.size(), best_.estimate, problem_.estimator));
-    if (getenv("WF_TRACE"))
-      fprintf(stderr, "%8.0f miss %ld %5.1fs pred %5.1f  %s  (%+.0f of %.0f) %s\n",
-              trial.estimate.microseconds.value_or(-1), trial.estimate.ops_without_cost,
-              trial.estimate.compile_seconds, predicted_seconds_,
-              done.move ? done.move->key.c_str() : "seed", done.move ? done.move->change : 0,
-              done.move ? done.move->affected : 0, trial.estimate.failure.substr(0, 200).c_str());
   }
 
   Problem& problem_;

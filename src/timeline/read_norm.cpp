@@ -34,7 +34,8 @@ std::optional<std::vector<TensorId>> parameters_of(Tracer& tracer, const Node& n
   parameters.erase(parameters.begin());
   if (parameters.size() != count) return std::nullopt;
   for (const TensorId id : parameters) {
-    if (tracer.shape(tracer.read_tensor(id)) != Shape{size}) return std::nullopt;
+    const Tensor& tensor = tracer.graph.tensors[tracer.read_tensor(id)];
+    if (tensor.shape != Shape{size} || !is_float(tensor.type)) return std::nullopt;
   }
   return parameters;
 }

@@ -14,6 +14,11 @@ Taps taps_of(const Step& step) {
   return {};
 }
 
+bool is_gelu(const Step& step) {
+  const auto* map = step.as<Elementwise>();
+  return map != nullptr && map->op == "Gelu";
+}
+
 Uses::Uses(const Region& region)
     : producer(region.signals.size(), -1),
       readers(region.signals.size()),

@@ -56,6 +56,8 @@ struct Elementwise {
   std::string domain;
   Attributes attributes;
   std::vector<Operand> operands = {NextInput()};
+  /// For GELU, Tanh and Sigmoid, which are less precise when fused into a convolution.
+  bool may_fuse = false;
 };
 
 /// Rounds to the output's grid.
@@ -148,6 +150,8 @@ struct Region {
 
 /// How a step's output lines up with its inputs in time.
 Taps taps_of(const Step& step);
+
+bool is_gelu(const Step& step);
 
 /// Which step writes each signal, and which read it.
 struct Uses {

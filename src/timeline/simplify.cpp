@@ -94,9 +94,31 @@ void recognise_activations(Region& region) {
   remove_dead_steps(region);
 }
 
+void allow_gelu_fusion(Region& region) {
+  // At equal noise from each, one more in five costs 0.8 dB.
+  constexpr Index kFusedForEachNew = 5;
+  const Uses uses(region);
+  std::vector<Elementwise*> precise;
+  Index fused = 0;
+  for (Step& step : region.steps) {
+    if (!is_gelu(step)) continue;
+    const Index writer = uses.producer[step.inputs[0]];
+    const auto* conv = writer < 0 ? nullptr : region.steps[writer].as<Convolve>();
+    auto& gelu = std::get<Elementwise>(step.operation);
+    // The compiler fuses after a convolution unless it has folded that into eight rows by itself.
+    gelu.may_fuse = conv != nullptr && conv->groups == 1 && conv->taps.upsample == 1 &&
+                    (conv->taps.stride > 1 || region.signals[step.output].length % 8 != 0);
+    fused += gelu.may_fuse ? 1 : 0;
+    if (!gelu.may_fuse) precise.push_back(&gelu);
+  }
+  for (Elementwise* gelu : precise)
+    gelu->may_fuse = kFusedForEachNew * std::ssize(precise) <= fused;
+}
+
 void simplify(Region& region, Precision precision) {
   remove_dead_steps(region);
   recognise_activations(region);
+  allow_gelu_fusion(region);
   absorb_movement(region);
   fold_arithmetic(region, precision != Precision::Float16);
 }

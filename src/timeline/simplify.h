@@ -11,6 +11,10 @@ void simplify(Region& region, Precision precision);
 /// Turns the Erf form of GELU into one step, and Pow(x, 2) into Mul.
 void recognise_activations(Region& region);
 
+/// A fused GELU is many times faster and 15 dB less precise, so it is allowed only where the source
+/// has it too, or already has so many that one more does not show.
+void allow_gelu_fusion(Region& region);
+
 /// Moves zero padding, crops and channel shuffles into the convolutions beside them.
 void absorb_movement(Region& region);
 

@@ -68,10 +68,24 @@ class Layers:
         self.graph.node.append(node)
         known = {t.name: t for t in self.graph.initializer if t.name in names}
         schema = onnx.defs.get_schema(op, self.opset)
-        self.types |= onnx.shape_inference.infer_node_outputs(schema, node, {"": onnx.TypeProto()} | self.types, known)
+        self.types |= onnx.shape_inference.infer_node_outputs(
+            schema, node, {"": onnx.TypeProto()} | self.types, known
+        )
         return results[0] if outputs == 1 else results
 
-    def conv(self, x, channels=None, kernel=3, *, stride=1, dilation=1, pads=None, groups=1, bias=True, output_padding=None):
+    def conv(
+        self,
+        x,
+        channels=None,
+        kernel=3,
+        *,
+        stride=1,
+        dilation=1,
+        pads=None,
+        groups=1,
+        bias=True,
+        output_padding=None,
+    ):
         """A ConvTranspose if `output_padding` is given. By default it keeps the shape."""
         inputs, channels = self.channels(x), channels or self.channels(x)
         reach = (kernel - 1) * dilation
@@ -102,7 +116,9 @@ class Layers:
         return self.op("ReduceMean", x, [axis])
 
     def model(self, *outputs):
-        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        model = helper.make_model(
+            self.graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10
+        )
         model.graph.output.extend(helper.make_value_info(y, self.types[y]) for y in outputs)
         return model
 
@@ -148,7 +164,9 @@ def assert_exact(model, seeds=range(12), kept=()):
         assert untouched == set(kept), [(r.layer, r.reason) for r in forced.refusals]
         for wanted, actual in zip(expected, run(result), strict=True):
             limit = 1e-4 * np.abs(wanted).max()
-            np.testing.assert_allclose(actual, wanted, rtol=0, atol=limit, equal_nan=False, err_msg=str(forced.plan))
+            np.testing.assert_allclose(
+                actual, wanted, rtol=0, atol=limit, equal_nan=False, err_msg=str(forced.plan)
+            )
         results.append(result)
     return results
 

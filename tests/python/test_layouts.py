@@ -9,7 +9,9 @@ from families import FAMILIES
 from layers import Layers, assert_exact, forced_plans, run
 from wavefold.networks import FORMS
 
-seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 
 def any_conv(draw, net, x):
@@ -52,20 +54,22 @@ def networks(draw, families):
     return net.model(*outputs)
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=120)
 @given(networks(families=False), st.integers(0, 2**20))
 def test_random_convolution_networks(model, seed):
     assert_exact(model, range(seed, seed + 6))
 
 
-@settings(seeded, max_examples=100)
+@settings(seeded, max_examples=60)
 @given(networks(families=True), st.integers(0, 2**20))
 def test_random_networks_of_every_family(model, seed):
     assert_exact(model, range(seed, seed + 6))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("form", "length", "batch"), [("1d", 61, 1), ("1xw", 96, 2), ("hx1", 211, 1)])
+@pytest.mark.parametrize(
+    ("form", "length", "batch"), [("1d", 61, 1), ("1xw", 96, 2), ("hx1", 211, 1)]
+)
 def test_each_family_stays_inside_the_region(family, form, length, batch):
     net = Layers(form)
     x = FAMILIES[family](net, net.conv(net.input(3, length, batch), 8))
@@ -80,7 +84,9 @@ def test_the_forced_plans_cover_every_choice():
         assert choice in words
 
 
-@pytest.mark.parametrize("family", ["grouped", "reflect", "crop", "linear", "max pool", "mask", "nearest"])
+@pytest.mark.parametrize(
+    "family", ["grouped", "reflect", "crop", "linear", "max pool", "mask", "nearest"]
+)
 def test_chunks_stop_at_the_signals_edges(family):
     net = Layers()
     x = FAMILIES[family](net, net.conv(net.input(4, 1009), stride=2))

@@ -30,7 +30,9 @@ def test_constant_arithmetic_moves_into_the_weights():
 
 
 def test_a_negative_factor_does_not_pass_through_relu():
-    assert_exact(between_convs(lambda net, x: net.op("Relu", net.op("Mul", net.op("Sin", x), -2.0))))
+    assert_exact(
+        between_convs(lambda net, x: net.op("Relu", net.op("Mul", net.op("Sin", x), -2.0)))
+    )
 
 
 @pytest.mark.parametrize("factor", [1e6, 1e-6])
@@ -42,7 +44,11 @@ def test_a_factor_stays_out_of_weights_that_fp16_could_not_hold(factor):
 def test_a_channel_flip_moves_into_the_weights():
     model = between_convs(lambda net, x: net.slice(net.op("Relu", x), 1, -1, -9, -1))
     for result in assert_exact(model):
-        assert {node.name.split("/")[0] for node in result.graph.node} == {"Conv0", "Relu1", "Conv3"}
+        assert {node.name.split("/")[0] for node in result.graph.node} == {
+            "Conv0",
+            "Relu1",
+            "Conv3",
+        }
 
 
 def test_a_square_becomes_a_product():
@@ -57,7 +63,9 @@ def test_gelu_is_spelled_for_the_models_opset(opset, op):
 
 
 @pytest.mark.parametrize("opset", [11, 13, 17, 18])
-@pytest.mark.parametrize("family", ["adain", "spelled channel norm", "squeeze and excite", "reflect"])
+@pytest.mark.parametrize(
+    "family", ["adain", "spelled channel norm", "squeeze and excite", "reflect"]
+)
 def test_older_opsets_get_their_own_spelling(family, opset):
     assert_exact(between_convs(FAMILIES[family], length=61, opset=opset), range(4))
 
@@ -70,7 +78,15 @@ def test_a_spelled_norm_no_longer_squares_the_signal():
 @pytest.mark.parametrize("groups", [1, 2, 8])
 def test_group_norm(groups):
     def block(net, x):
-        net.graph.node.append(helper.make_node("GroupNormalization", [x, net.gains(8), net.normal(8)], ["norm"], "norm", num_groups=groups))
+        net.graph.node.append(
+            helper.make_node(
+                "GroupNormalization",
+                [x, net.gains(8), net.normal(8)],
+                ["norm"],
+                "norm",
+                num_groups=groups,
+            )
+        )
         net.types["norm"] = net.types[x]
         return "norm"
 
@@ -118,9 +134,15 @@ def _resized(scale, **attributes):
 
 
 LEFT_ALONE = {
-    "fewer samples": ("AveragePool", lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1])),
+    "fewer samples": (
+        "AveragePool",
+        lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1]),
+    ),
     "whole factor": ("Resize", _resized(2.01)),
-    "align_corners": ("Resize", _resized(2.0, mode="linear", coordinate_transformation_mode="align_corners")),
+    "align_corners": (
+        "Resize",
+        _resized(2.0, mode="linear", coordinate_transformation_mode="align_corners"),
+    ),
     "this nearest Resize": ("Resize", _resized(3.0, coordinate_transformation_mode="asymmetric")),
     "wrap Pad": ("Pad", lambda net, x: net.pad(x, 2, 2, "wrap")),
     "time alone": ("Pad", lambda net, x: net.op("Pad", x, [0, 1, 0, 0, 1, 0])),
@@ -152,7 +174,9 @@ def test_padding_never_outruns_a_kernel():
 
 def test_chunks_share_their_weights():
     net = Layers()
-    result = planned(net.model(net.conv(net.op("Relu", net.conv(net.input(64, 2**17), kernel=7)))))
+    result = planned(
+        net.model(net.conv(net.op("Relu", net.conv(net.input(64, 2**17 + 1), kernel=7))))
+    )
     assert "chunks" in result.regions[0].plan[0]
     convs = [node for node in result.graph.nodes() if node.op == "Conv"]
     assert len(convs) > 4
@@ -163,7 +187,10 @@ def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_w
     net = Layers()
     x = net.conv(net.input(32, 999), stride=2)
     model = net.model(net.op("Mul", x, net.by_channel(x)))
-    ops = {precision: [node.op for node in planned(model, precision=precision).graph.nodes()] for precision in ("fp16", "w8a8")}
+    ops = {
+        precision: [node.op for node in planned(model, precision=precision).graph.nodes()]
+        for precision in ("fp16", "w8a8")
+    }
     assert ("Mul" in ops["fp16"], "Mul" in ops["w8a8"]) == (False, True)
     assert "QuantizeLinear" not in ops["w8a8"]
 
@@ -171,7 +198,9 @@ def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_w
 def test_hop_and_context_follow_from_the_taps():
     net = Layers()
     x = net.conv(net.input(4, 64), kernel=5, pads=(4, 0))
-    [window] = planned(net.model(net.conv(x, kernel=8, stride=4, pads=(2, 2), output_padding=0))).windows
+    [window] = planned(
+        net.model(net.conv(x, kernel=8, stride=4, pads=(2, 2), output_padding=0))
+    ).windows
     assert (window.input_hop, window.output_hop) == (1, 4)
     assert (window.left_context, window.right_context, window.inexact_because) == (5, 1, "")
 

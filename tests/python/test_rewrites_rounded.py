@@ -15,8 +15,16 @@ from wavefold.check.checker import Checker
 KINDS = {
     "w8a16": {"activation_type": QuantType.QUInt16},
     "w8a8": {"activation_type": QuantType.QUInt8},
-    "w8a16 per channel": {"activation_type": QuantType.QUInt16, "weight_type": QuantType.QInt8, "per_channel": True},
-    "w8a8 per channel": {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8, "per_channel": True},
+    "w8a16 per channel": {
+        "activation_type": QuantType.QUInt16,
+        "weight_type": QuantType.QInt8,
+        "per_channel": True,
+    },
+    "w8a8 per channel": {
+        "activation_type": QuantType.QUInt8,
+        "weight_type": QuantType.QInt8,
+        "per_channel": True,
+    },
 }
 BLOCKS = ["grouped", "depthwise transposed", "causal", "reflect", "crop", "nearest", "linear", "average pool",
           "max pool", "gated", "coupling", "mask", "prelu", "constants", "instance norm", "squeeze and excite"]  # fmt: skip
@@ -64,7 +72,9 @@ def assert_checks_pass(model, seeds):
     return results
 
 
-@pytest.mark.parametrize(("family", "kind"), [(family, list(KINDS)[i % 4]) for i, family in enumerate(BLOCKS)])
+@pytest.mark.parametrize(
+    ("family", "kind"), [(family, list(KINDS)[i % 4]) for i, family in enumerate(BLOCKS)]
+)
 def test_quantized_families(family, kind, tmp_path):
     assert_checks_pass(quantized(network(family), kind, tmp_path), range(5))
 
@@ -82,11 +92,16 @@ def test_scales_and_zero_points_are_carried_through(kind, tmp_path):
         writers = {name: node.op_type for node in result.graph.node for name in node.output}
         convs = [node for node in result.graph.node if node.op_type == "Conv"]
         assert {writers[name] for node in convs for name in node.input} == {"DequantizeLinear"}
-        step = numpy_helper.to_array(next(t for t in model.graph.initializer if t.name == model.graph.node[-1].input[1]))
+        step = numpy_helper.to_array(
+            next(t for t in model.graph.initializer if t.name == model.graph.node[-1].input[1])
+        )
         np.testing.assert_allclose(run(result)[0], run(model)[0], rtol=0, atol=8 * step)
 
 
-@pytest.mark.parametrize("family", ["grouped", "reflect", "gated", "snake", "constants", "adain", "average pool", "batch norm"])
+@pytest.mark.parametrize(
+    "family",
+    ["grouped", "reflect", "gated", "snake", "constants", "adain", "average pool", "batch norm"],
+)
 def test_fp16_families(family):
     for result in assert_checks_pass(in_fp16(network(family)), range(4)):
         assert run(result)[0].dtype == np.float16

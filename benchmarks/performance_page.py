@@ -1,0 +1,146 @@
+"""Writes the tables and the chart of docs/performance.md from the benchmark's figures."""
+
+import re
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+ESTIMATORS = ("SA8255", "SA8797")
+COMPARED = (
+    "piper_medium_decoder",
+    "piper_medium_decoder_w8a16",
+    "piper_high_decoder",
+    "piper_medium_flow",
+    "kokoro_generator",
+    "whisper_tiny_stem",
+    "wav2vec2_feature_extractor",
+    "long_stage_1xw",
+)
+TOOLS = ("onnxslim", "onnxsim", "qnn_preprocess_model")
+PEAK_MACS_PER_MICROSECOND = 6e6
+
+# By case, then by estimator, then by the figure's name.
+Figures = dict[str, dict[str, dict[str, Any]]]
+
+
+def _number(value: float | None, digits: int = 0) -> str:
+    return "none" if value is None else f"{value:,.{digits}f}"
+
+
+def _ratio(above: float | None, below: float | None, digits: int = 1) -> str:
+    return f"{above / below:.{digits}f}x" if above and below else ""
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def _on(figures: Figures, soc: str, compared: bool) -> dict[str, dict[str, Any]]:
+    names = COMPARED if compared else sorted(set(figures) - set(COMPARED))
+    return {name: figures[name][soc] for name in names if soc in figures.get(name, {})}
+
+
+def _comparison(figures: Figures, soc: str) -> str:
+    def row(name: str, case: dict[str, Any]) -> list[str]:
+        times = [_number(case.get(key)) for key in ("original", *TOOLS, "fast", "normal")]
+        return [name, *times, f"**{_ratio(case['original'], case['normal'])}**"]
+
+    header = ["case", "original", *TOOLS, "wavefold, fast", "wavefold", "gain"]
+    return _table(header, (row(*item) for item in _on(figures, soc, True).items()))
+
+
+def _others(figures: Figures) -> str:
+    rows = (
+        [
+            name,
+            soc,
+            _number(case["original"]),
+            _number(case["normal"]),
+            _ratio(case["original"], case["normal"]),
+        ]
+        for soc in ESTIMATORS
+        for name, case in _on(figures, soc, False).items()
+    )
+    return _table(["case", "estimator", "original", "wavefold", "gain"], rows)
+
+
+def _on_chip(figures: Figures) -> str:
+    def row(name: str, case: dict[str, Any]) -> list[str]:
+        sides = [case.get(f"chip {side}", {}) for side in ("before", "after")]
+        traffic = [
+            _number(side["dram_bytes"] / 1e6 if side.get("dram_bytes") else None) for side in sides
+        ]
+        seconds = [
+            _number(side.get("seconds") if side.get("dram_bytes") else None, 1) for side in sides
+        ]
+        times = (case["original"], case["normal"])
+        shares = [
+            f"{case['macs'] / time / PEAK_MACS_PER_MICROSECOND:.0%}" if time else "none"
+            for time in times
+        ]
+        waits = [_number(case["fast_seconds"], 1), _number(case["normal_seconds"])]
+        return [name, *(" → ".join(pair) for pair in (traffic, seconds, shares)), *waits]
+
+    cases = _on(figures, ESTIMATORS[0], True) | _on(figures, ESTIMATORS[0], False)
+    header = ["case", "DRAM, MB", "compile, s", "share of peak", "fast, s", "default, s"]
+    return _table(header, (row(*item) for item in cases.items()))
+
+
+def _cost_model(figures: Figures) -> str:
+    def row(soc: str) -> list[str]:
+        cases = _on(figures, soc, True).values()
+        errors = [
+            max(case["modelled"] / case["fast"], case["fast"] / case["modelled"]) for case in cases
+        ]
+        losses = [case["fast"] / case["normal"] for case in cases]
+        ratios = (
+            f(values) for values in (errors, losses) for f in (statistics.geometric_mean, max)
+        )
+        return [soc, *(f"{ratio:.2f}x" for ratio in ratios)]
+
+    header = ["estimator", "model against compiler", "worst", "fast against default", "worst"]
+    return _table(header, map(row, ESTIMATORS))
+
+
+def _draw(figures: Figures, path: Path) -> None:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for axes, soc in zip(figure.subplots(1, 2, sharey=True), ESTIMATORS, strict=True):
+        cases = _on(figures, soc, True)
+        for offset, label, keys, colour in (
+            (-0.2, "wavefold", ["normal"], "#1f6fb2"),
+            (0.2, "best other tool", TOOLS, "#b0b0b0"),
+        ):
+            gains = [
+                case["original"] / min(case.get(key) or case["original"] for key in keys)
+                for case in cases.values()
+            ]
+            bars = axes.barh(
+                [i + offset for i in range(len(cases))], gains, 0.38, label=label, color=colour
+            )
+            axes.bar_label(bars, fmt="%.1fx", padding=2, fontsize=8)
+        axes.set_yticks(range(len(cases)), list(cases))
+        axes.set(xlabel=f"Estimated gain over the original on {soc}", ylim=(len(cases) - 0.4, -0.6))
+        axes.margins(x=0.12)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
+    figure.savefig(path, dpi=110)
+
+
+def write_page(figures: Figures, docs: Path) -> None:
+    """Replace the table that follows each `<!-- table: NAME -->` line."""
+    tables = {soc: _comparison(figures, soc) for soc in ESTIMATORS}
+    tables |= {"others": _others(figures), "chip": _on_chip(figures), "model": _cost_model(figures)}
+    page = docs / "performance.md"
+    text = re.sub(
+        r"(<!-- table: (\w+) -->\n)(\|.*\n)*",
+        lambda found: found[1] + tables[found[2]],
+        page.read_text(encoding="utf-8"),
+    )
+    page.write_text(text, encoding="utf-8")
+    _draw(figures, docs / "images" / "performance.png")
