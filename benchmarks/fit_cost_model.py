@@ -213,10 +213,8 @@ def main() -> None:
             prices[soc].append(fit(work, times, marginal * scale))
             errors = np.exp(np.abs(np.log(work @ prices[soc][-1] / times)))
             median, worst = np.percentile(errors, [50, 90])
-            print(
-                f"{soc} {precision.name}: {len(times)} samples, off by {median:.2f}x (median), {worst:.2f}x (90th percentile)",
-                flush=True,
-            )
+            print(f"{soc} {precision.name}: {len(times)} samples", end=", ")
+            print(f"off by {median:.2f}x (median) and {worst:.2f}x (90th percentile)")
     write_table(prices)
 
 

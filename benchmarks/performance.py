@@ -1,6 +1,6 @@
 """Rebuild the cases, measure them, and write the tables and the chart of docs/performance.md.
 
-Figures are kept in docs/performance.json, so naming a few cases retakes only those.
+Figures are kept in benchmarks/performance.json, so naming a few cases retakes only those.
 """
 
 import argparse
@@ -23,8 +23,8 @@ from wavefold.onnx_io import load_model, to_graph
 from wavefold.qnn.estimator import Estimator
 
 ROOT = Path(__file__).parents[1]
-FIGURES = ROOT / "docs" / "performance.json"
-TIME_LIMIT = 400.0
+FIGURES = ROOT / "benchmarks" / "performance.json"
+TIME_LIMIT = 200.0
 
 
 def _preprocess(source: Path, target: Path) -> None:
@@ -33,19 +33,21 @@ def _preprocess(source: Path, target: Path) -> None:
 
 
 OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {
-    "onnxslim": lambda source, target: onnxslim.slim(str(source), str(target)),
+    "onnxslim": lambda source, target: onnx.save(onnxslim.slim(onnx.load(source)), target),
     "onnxsim": lambda source, target: onnx.save(onnxsim.simplify(onnx.load(source))[0], target),
     "qnn_preprocess_model": _preprocess,
 }
 
 
 def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
-    with Estimator() as estimator:
+    """Of each file as it is, by the name of its job."""
+    models = {name: load_model(path) for name, (path, _) in jobs.items()}
+    graphs = {name: to_graph(model) for name, model in models.items()}
+    model_of = {id(graphs[name]): model for name, model in models.items()}
+    with Estimator(lambda graph: model_of[id(graph)]) as estimator:
         waits = {
-            name: estimator.submit(
-                to_graph(load_model(path)), _core.find_chip(soc).target, TIME_LIMIT
-            )
-            for name, (path, soc) in jobs.items()
+            name: estimator.submit(graphs[name], _core.find_chip(soc).target, TIME_LIMIT)
+            for name, (_, soc) in jobs.items()
         }
         return {name: wait() for name, wait in waits.items()}
 

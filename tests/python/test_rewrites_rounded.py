@@ -9,7 +9,6 @@ from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from families import FAMILIES
 from layers import Layers, feeds_for, forced_plans, loaded, run
-
 from wavefold.check.checker import Checker
 
 KINDS = {
@@ -26,8 +25,24 @@ KINDS = {
         "per_channel": True,
     },
 }
-BLOCKS = ["grouped", "depthwise transposed", "causal", "reflect", "crop", "nearest", "linear", "average pool",
-          "max pool", "gated", "coupling", "mask", "prelu", "constants", "instance norm", "squeeze and excite"]  # fmt: skip
+BLOCKS = [
+    "grouped",
+    "depthwise transposed",
+    "causal",
+    "reflect",
+    "crop",
+    "nearest",
+    "linear",
+    "average pool",
+    "max pool",
+    "gated",
+    "coupling",
+    "mask",
+    "prelu",
+    "constants",
+    "instance norm",
+    "squeeze and excite",
+]
 
 
 def network(family):
