@@ -28,8 +28,10 @@ TIME_LIMIT = 200.0
 
 
 def _preprocess(source: Path, target: Path) -> None:
-    if not qnn_preprocess_model(source, target):
-        onnx.save(onnx.load(source), target)
+    model = onnx.load(source)
+    del model.metadata_props[:]  # on which it raises a TypeError
+    if not qnn_preprocess_model(model, target):
+        onnx.save(model, target)
 
 
 OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {

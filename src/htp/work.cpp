@@ -180,9 +180,10 @@ class Counter {
     work_[Work::Ops] += 1;
     work_[Work::Strips] += output.strips();
     // Several tensors of a size are alive at once, so spilling starts well before one fills VTCM.
-    const double megabytes = std::max(output.tiled(), work_[Work::ConvInputs]) * element_size();
+    // Gathered taps are made a piece at a time, and so count for less.
+    const double megabytes = std::max(output.tiled(), work_[Work::ConvInputs] / 3) * element_size();
     work_[Work::SpilledBytes] +=
-        megabytes * std::clamp((2 * megabytes / vtcm_megabytes_) - 0.25, 0.0, 1.0);
+        megabytes * std::clamp((4 * megabytes / vtcm_megabytes_) - 0.25, 0.0, 1.0);
     return permuted;
   }
 
