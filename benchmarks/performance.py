@@ -30,8 +30,8 @@ TIME_LIMIT = 200.0
 def _preprocess(source: Path, target: Path) -> None:
     model = onnx.load(source)
     del model.metadata_props[:]  # on which it raises a TypeError
-    if not qnn_preprocess_model(model, target):
-        onnx.save(model, target)
+    onnx.save(model, target)
+    qnn_preprocess_model(target, target)
 
 
 OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {

@@ -1,4 +1,4 @@
-// Builds a graph of one dilated convolution, and optimizes it with the cost model alone.
+// Builds a graph of a few dilated convolutions, and optimizes it with the cost model alone.
 #include <wavefold/wavefold.h>
 
 #include <iostream>
@@ -6,9 +6,10 @@
 namespace {
 
 constexpr std::int64_t kChannels = 32;
-constexpr std::int64_t kLength = 16384;
+constexpr std::int64_t kLength = 16381;  // a prime, which the compiler leaves in one row
 constexpr std::int64_t kKernel = 7;
 constexpr std::int64_t kDilation = 3;
+constexpr int kLayers = 4;
 
 wavefold::TensorId add_tensor(wavefold::Graph& graph, std::string name, wavefold::Shape shape) {
   graph.tensors.push_back(
@@ -16,11 +17,11 @@ wavefold::TensorId add_tensor(wavefold::Graph& graph, std::string name, wavefold
   return static_cast<wavefold::TensorId>(graph.tensors.size() - 1);
 }
 
-wavefold::Graph dilated_layer() {
+wavefold::Graph dilated_layers() {
   wavefold::Graph graph;
-  const auto input = add_tensor(graph, "input", {1, kChannels, kLength});
+  auto signal = add_tensor(graph, "input", {1, kChannels, kLength});
+  graph.inputs = {signal};
   const auto weight = add_tensor(graph, "weight", {kChannels, kChannels, kKernel});
-  const auto output = add_tensor(graph, "output", {1, kChannels, kLength});
 
   const auto values = std::make_shared<std::vector<float>>(kChannels * kChannels * kKernel, 0.01F);
   graph.tensors[weight].data = [values] {
@@ -28,22 +29,25 @@ wavefold::Graph dilated_layer() {
   };
 
   constexpr std::int64_t kPad = kKernel / 2 * kDilation;
-  graph.nodes.push_back({.op = "Conv",
-                         .name = "conv",
-                         .layer = "conv",
-                         .inputs = {input, weight},
-                         .outputs = {output},
-                         .attributes = {{"dilations", wavefold::Shape{kDilation}},
-                                        {"pads", wavefold::Shape{kPad, kPad}}}});
-  graph.inputs = {input};
-  graph.outputs = {output};
+  for (int layer = 0; layer < kLayers; ++layer) {
+    const std::string name = "conv" + std::to_string(layer);
+    const auto output = add_tensor(graph, name + "_output", {1, kChannels, kLength});
+    graph.nodes.push_back({.op = "Conv",
+                           .name = name,
+                           .inputs = {signal, weight},
+                           .outputs = {output},
+                           .attributes = {{"dilations", wavefold::Shape{kDilation}},
+                                          {"pads", wavefold::Shape{kPad, kPad}}}});
+    signal = output;
+  }
+  graph.outputs = {signal};
   return graph;
 }
 
 }  // namespace
 
 int main() try {
-  const wavefold::Result result = wavefold::optimize(dilated_layer(), {.soc = "SM8650"});
+  const wavefold::Result result = wavefold::optimize(dilated_layers(), {.soc = "SM8650"});
   std::cout << "The cost model's estimate for " << result.estimator.soc << ": "
             << result.modelled_before << " us -> " << result.modelled_after << " us\n";
   for (const wavefold::RegionReport& region : result.regions) {

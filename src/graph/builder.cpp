@@ -189,9 +189,8 @@ TensorId Builder::reshape(TensorId x, const Shape& shape) {
   if (element_count(shape) != element_count(this->shape(x))) {
     throw std::logic_error("reshape of " + to_string(this->shape(x)) + " to " + to_string(shape));
   }
-  if (const Node* last = producer(x); last != nullptr && last->op == "Reshape") {
-    if (shape != this->shape(x)) x = last->inputs[0];
-  }
+  const Node* last = shape == this->shape(x) ? nullptr : producer(x);
+  if (last != nullptr && last->op == "Reshape") x = last->inputs[0];
   if (shape == this->shape(x)) return x;
   return compute({.op = "Reshape", .inputs = {x, integers(shape)}}, shape, quantization(x));
 }

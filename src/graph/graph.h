@@ -22,10 +22,10 @@ std::string to_string(const Shape& shape);
 
 /// The attribute, or `fallback` when it is absent or of another type.
 template <typename T>
-T attribute(const Node& node, std::string_view name, T fallback) {
+T attribute(const Node& node, std::string_view name, const T& fallback) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
-  return value != nullptr ? *value : std::move(fallback);
+  return value != nullptr ? *value : fallback;
 }
 
 /// kNoTensor when the node has no such input.

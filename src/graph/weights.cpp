@@ -123,15 +123,15 @@ std::optional<std::vector<Index>> integers_of(const Graph& graph, TensorId id) {
   return convert_integers<Index>(graph.tensors[id].type, graph.tensors[id].data());
 }
 
-Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, Shape shape,
+Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const Shape& shape,
                      const std::optional<Quantization>& activations) {
   if (!activations) {
     std::vector<float> values;
     values.reserve(counts.size());
     for (const std::uint8_t count : counts) values.push_back(step * static_cast<float>(count));
-    return float_weights(std::move(values), std::move(shape));
+    return float_weights(std::move(values), shape);
   }
-  Weights weights = make_weights(ElementType::UInt8, counts, std::move(shape));
+  Weights weights = make_weights(ElementType::UInt8, counts, shape);
   weights.quantization = {.scales = {step}, .zero_points = {0}, .domain = activations->domain};
   weights.key += key_of(weights.quantization->scales);
   return weights;

@@ -36,20 +36,20 @@ std::string key_of(const std::vector<T>& values) {
 }
 
 template <typename T>
-Weights make_weights(ElementType type, std::vector<T> values, Shape shape) {
+Weights make_weights(ElementType type, std::vector<T> values, const Shape& shape) {
   std::string key = std::to_string(static_cast<int>(type)) + "=" + key_of(values);
   return {.type = type,
-          .shape = std::move(shape),
+          .shape = shape,
           .data = [bytes = to_bytes(std::move(values))] { return Bytes(bytes); },
           .key = std::move(key)};
 }
 
-inline Weights float_weights(std::vector<float> values, Shape shape) {
-  return make_weights(ElementType::Float32, std::move(values), std::move(shape));
+inline Weights float_weights(std::vector<float> values, const Shape& shape) {
+  return make_weights(ElementType::Float32, std::move(values), shape);
 }
 
 /// `counts * step`: as floats, or for a quantized layer as 8-bit weights with no rounding.
-Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, Shape shape,
+Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const Shape& shape,
                      const std::optional<Quantization>& activations);
 
 /// In a pattern: this element is zero, which is the zero point of quantized weights.

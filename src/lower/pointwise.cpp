@@ -72,8 +72,8 @@ TensorId scale_and_shift(Builder& builder, const Affine& affine, const Folded& x
     return affine.shift[0] == 0 ? scaled : with_number(builder, "Add", scaled, affine.shift[0]);
   }
   // The compiler runs a depthwise 1x1 convolution ten times faster than a Mul by the same constant.
-  const auto constant = [&](const std::vector<float>& values, Shape shape) {
-    return builder.constant(repeat_rows(float_weights(values, std::move(shape)), x.layout.phases),
+  const auto constant = [&](const std::vector<float>& values, const Shape& shape) {
+    return builder.constant(repeat_rows(float_weights(values, shape), x.layout.phases),
                             ElementType::Float32);
   };
   return builder.compute(

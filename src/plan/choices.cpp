@@ -55,6 +55,36 @@ std::set<Index> phase_counts(const StagedRegion& staged, Index stage) {
   return counts;
 }
 
+/// `layout` has everything but its width.
+std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index tile,
+                              const std::vector<Index>& capacities) {
+  const Index column = layout.rows * layout.phases;
+  const Index least = ceil_div(stage.length, column);
+  std::set<Index> widths{least};
+  if (4 * stage.frame_length <= 5 * stage.length)
+    widths.insert(std::max(least, ceil_div(stage.frame_length, column)));
+  if (layout.rows > 1 && !layout.columns) {
+    widths.insert(round_up(least, tile));
+    const Index wide = round_up(least, kWideAlignment);
+    if (wide <= least + (least / 12)) widths.insert(wide);
+  }
+  for (const Index capacity : capacities) {
+    const Index width = capacity / column;
+    if (capacity % column == 0 && width >= least && width <= least + (least / 4) + 1)
+      widths.insert(width);
+  }
+  return widths;
+}
+
+/// Whether QAIRT 2.51 compiles the layout correctly, and estimates it plausibly.
+bool is_trusted(const Layout& layout, Index reach, Index tile) {
+  if (layout.columns && layout.width > kTallestColumn) return false;
+  // It computes garbage for a single row that it folds by itself, if the padding outruns a row.
+  if (layout.rows == 1) return layout.columns || reach <= layout.width / kTileHeight;
+  // It fails on some rows that are no longer than their halo.
+  return reach <= 1 || round_up(ceil_div(reach, layout.phases), tile) < layout.width;
+}
+
 Index stage_bytes(const Stage& stage, Precision precision) {
   return stage.batch * stage.length * stage.channels * (precision == Precision::W8A8 ? 1 : 2);
 }
@@ -68,28 +98,10 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
   const Index reach = widest_reach(staged, facts);
   std::set<Layout> layouts;
   const auto add = [&](Index rows, Index phases, bool columns) {
-    const Index least = ceil_div(facts.length, rows * phases);
-    std::set<Index> widths{least};
-    if (4 * facts.frame_length <= 5 * facts.length)
-      widths.insert(std::max(least, ceil_div(facts.frame_length, rows * phases)));
-    const bool aligns = rows > 1 && !columns;
-    if (aligns) widths.insert(round_up(least, tile_length(columns, signal, precision)));
-    if (aligns && round_up(least, kWideAlignment) <= least + (least / 12))
-      widths.insert(round_up(least, kWideAlignment));
-    for (const Index capacity : capacities) {
-      const Index width = capacity / (rows * phases);
-      if (width * rows * phases == capacity && width >= least && width <= least + (least / 4) + 1)
-        widths.insert(width);
-    }
-    for (const Index width : widths) {
-      // QAIRT 2.51 miscompiles a single row that it folds by itself if the padding outruns a row.
-      if (rows == 1 && !columns && reach > width / kTileHeight) continue;
-      // It also fails to compile some rows that are no longer than their halo.
-      if (rows > 1 && reach > 1 &&
-          round_up(ceil_div(reach, phases), tile_length(columns, signal, precision)) >= width)
-        continue;
-      if (columns && width > kTallestColumn) continue;
-      layouts.insert({rows, width, phases, columns});
+    const Index tile = tile_length(columns, signal, precision);
+    for (const Index width : width_choices(facts, {rows, 1, phases, columns}, tile, capacities)) {
+      const Layout layout{rows, width, phases, columns};
+      if (is_trusted(layout, reach, tile)) layouts.insert(layout);
     }
   };
   for (const Index phases : phase_counts(staged, stage)) {

@@ -37,7 +37,7 @@ class Judge {
     std::vector<Trial> trials = search(problem_, estimator_, options_);
     result.plans_compiled = static_cast<std::int32_t>(trials.size());
     say("Compiling the original");
-    const Estimate before = baseline.get();
+    const Estimate& before = baseline.get();
     const bool nothing_compiles =
         !compiled(before) && std::ranges::none_of(trials, compiled, &Trial::estimate);
     std::erase_if(trials, [&](const Trial& trial) { return !beats(trial.estimate, before); });
@@ -51,13 +51,13 @@ class Judge {
     auto before_second = start_original(untouched, second_, before);
     auto before_on_chip = start_original(untouched, chip_, before);
     break_near_ties(trials);
-    const Estimate original_on_chip = before_on_chip.get();
+    const Estimate& original_on_chip = before_on_chip.get();
     const Estimate on_chip = drop_until_one_compiles(trials, original_on_chip);
     const Trial winner = trials.empty() ? Trial{untouched, before} : trials[0];
     result.ranking = {problem_.estimator, before, winner.estimate};
     result.on_chip = {chip_, original_on_chip, on_chip};
     if (second_) {
-      const Estimate original = before_second.get();
+      const Estimate& original = before_second.get();
       result.second_opinion = {*second_, original,
                                trials.empty() ? original : start(winner.plan, *second_).get()};
     }

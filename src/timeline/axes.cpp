@@ -36,7 +36,7 @@ std::optional<Axes> reshaped_axes(const Shape& from, Axes axes, const Shape& to)
 std::optional<Shape> permutation_of(const Node& node, Index rank) {
   Shape identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
-  const auto permutation = attribute<Shape>(node, "perm", {});
+  auto permutation = attribute<Shape>(node, "perm", {});
   if (rank == 0 || !std::ranges::is_permutation(permutation, identity) || permutation[0] != 0) {
     return std::nullopt;
   }

@@ -139,16 +139,17 @@ Refused read_node(Tracer& tracer, const Node& node) {
   if (node.outputs.size() > 1 && node.op != "Split") return "it has a second output";
   const auto axes = axes_for(tracer, node, family->flow);
   const bool broadcasts = family->flow == Flow::EveryInput;
-  if (!axes || (!broadcasts && !fits(tracer.shape(node.inputs[0]), *axes))) return "it does not run along one time axis";
+  if (!axes || (!broadcasts && !fits(tracer.shape(node.inputs[0]), *axes)))
+    return "it does not run along one time axis";
   return family->read(tracer, node, *axes);
 }
 
 }  // namespace
 
 std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
-                                      std::string_view name, Shape fallback) {
+                                      std::string_view name, const Shape& fallback) {
   if (input_at(node, position) != kNoTensor) return integers_of(graph, node.inputs[position]);
-  return attribute<Shape>(node, name, std::move(fallback));
+  return attribute<Shape>(node, name, fallback);
 }
 
 std::optional<float> scalar_of(const Tracer& tracer, TensorId id) {
@@ -169,7 +170,8 @@ Timeline find_regions(const Graph& graph, Precision precision) {
     const bool matters =
         is_op(node, "Conv") || is_op(node, "ConvTranspose") ||
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
-    const bool worth_trying = matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
+    const bool worth_trying =
+        matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
     const Refused refused = worth_trying ? read_node(tracer, node) : Refused("");
     if (!refused) continue;
     if (matters) timeline.refusals.push_back({.layer = node.layer, .reason = *refused});

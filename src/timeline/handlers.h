@@ -44,7 +44,7 @@ bool read_reshaped_group_norm(Tracer& tracer, const Node& reshape, Axes axes);
 
 /// An operand that older opsets give as an attribute. None if it is computed at run time.
 std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
-                                      std::string_view name, Shape fallback);
+                                      std::string_view name, const Shape& fallback);
 
 /// The value of a constant with one element.
 std::optional<float> scalar_of(const Tracer& tracer, TensorId id);

@@ -29,6 +29,7 @@ std::optional<Weights> by_channel(Weights weights, const Shape& shape, Axes axes
   }
   const bool uniform = std::ranges::count(values, values[0]) == std::ssize(values);
   std::vector<Index> firsts;
+  firsts.reserve(channels);
   for (Index channel = 0; channel < (uniform ? 1 : channels); ++channel) {
     firsts.push_back(channel * channel_step);
   }
@@ -93,7 +94,9 @@ Refused read_quantize(Tracer& tracer, const Node& node) {
   auto id = tracer.written_signal(node.inputs[0]);
   if (!id || !grid || grid->scales.size() != 1) return "it does not have one constant scale";
   const bool is_stored = !is_float(tracer.graph.tensors[node.inputs[0]].type);
-  if (is_stored != is_dequantize(node) || tracer.shape(node.inputs[0]) != tracer.shape(node.outputs[0])) return kShapesDisagree;
+  if (is_stored != is_dequantize(node) ||
+      tracer.shape(node.inputs[0]) != tracer.shape(node.outputs[0]))
+    return kShapesDisagree;
   Signal signal = tracer.signal(*id);
   if (signal.grid != grid) {
     if (is_dequantize(node)) return "its scale is not that of the QuantizeLinear ahead of it";

@@ -88,6 +88,7 @@ Weights swap_channels(const Weights& source, Index groups, Index taps) {
   const Index outputs = source.shape[1];
   const auto pattern = [=](Index) {
     std::vector<Index> elements;
+    elements.reserve(inputs * taps);
     for (Index i = 0; i < inputs * taps; ++i)
       elements.push_back((i / taps * outputs * taps) + (i % taps));
     return elements;

@@ -166,6 +166,7 @@ std::vector<Region> Tracer::regions() && {
     return region < 0 ? without_convolution : regions[region];
   };
   std::vector<SignalId> local;
+  local.reserve(traced_.signals.size());
   for (SignalId id = 0; id < std::ssize(traced_.signals); ++id) {
     local.push_back(region_of(id).add(traced_.signals[id]));
   }

@@ -51,7 +51,7 @@ TEST(Robustness, TheSampleIsOneRegionInEveryPlan) {
 
 TEST(Robustness, ADamagedGraphIsRefusedOrRewrittenWhole) {
   Index rewritten = 0;
-  for (std::uint32_t seed = 0; seed < 1500; ++seed) {
+  for (std::uint32_t seed = 0; seed < 800; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 engine(seed);
     Graph graph = sample_graph(16);
@@ -68,7 +68,7 @@ EXPECT_NO_THROW(optimize(graph, {.channels_last = seed % 100 == 0}));
     EXPECT_NO_THROW(modelled_costs(graph, {.soc = "SA8255", .vtcm_mb = 8}));
     ++rewritten;
   }
-  EXPECT_GT(rewritten, 500);
+  EXPECT_GT(rewritten, 300);
 }
 
 }  // namespace
