@@ -182,8 +182,10 @@ class Counter {
     // Several tensors of a size are alive at once, so spilling starts well before one fills VTCM.
     // Gathered taps are made a piece at a time, and so count for less.
     const double megabytes = std::max(output.tiled(), work_[Work::ConvInputs] / 3) * element_size();
-    work_[Work::SpilledBytes] +=
-        megabytes * std::clamp((4 * megabytes / vtcm_megabytes_) - 0.25, 0.0, 1.0);
+    const double share = megabytes / vtcm_megabytes_;
+    // Past half of VTCM, an op's input and output no longer fit together, and both go through DRAM.
+    work_[Work::SpilledBytes] += megabytes * (std::clamp((4 * share) - 0.25, 0.0, 1.0) +
+                                              std::clamp((4 * share) - 2, 0.0, 1.0));
     return permuted;
   }
 
@@ -259,6 +261,11 @@ class Counter {
     if (node.op == "Slice" && std::ranges::count(steps, 1) != std::ssize(steps)) {
       work_[Work::SteppedSlices] += 1;
       work_[Work::SteppedElements] += output.elements();
+      return;
+    }
+    // Data that is not in tiles yet, or no longer, is copied with no padding.
+    if (!permuted && output.height == 1) {
+      work_[Work::UnalignedJoins] += output.elements();
       return;
     }
     const Index axis = std::ranges::mismatch(from, to).in2 - to.begin();

@@ -373,7 +373,7 @@ def test_descriptions_and_order_survive():
 
 
 def test_token_ids_and_a_length_get_valid_values():
-    text = """g (int64[1,1024] ids, int64[1] length) => (float[1,16,1024] y) {
+    text = """g (int64[1,1021] ids, int64[1] length) => (float[1,16,1021] y) {
         embedded = Gather(table, ids)
         x = Transpose<perm = [0, 2, 1]>(embedded)
         inside = Less(positions, length)
@@ -382,9 +382,9 @@ def test_token_ids_and_a_length_get_valid_values():
         b = Mul(a, gate)
         y = Conv<dilations = [3], pads = [6, 6]>(b, w) }"""
     model = parsed(text, table=(5, 16), w=(16, 16, 5))
-    add_weight(model, "positions", np.arange(1024).reshape(1, 1, -1))
+    add_weight(model, "positions", np.arange(1021).reshape(1, 1, -1))
     assert_rewritten(optimize_fast(model))
-    feeds = {"ids": np.arange(1024)[None] % 5, "length": np.array([700])}
+    feeds = {"ids": np.arange(1021)[None] % 5, "length": np.array([700])}
     assert_same_outputs("model.onnx", "out.onnx", feeds)
 
 

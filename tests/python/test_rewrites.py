@@ -7,6 +7,7 @@ from onnx import helper
 from families import FAMILIES
 from layers import Layers, assert_exact, count_ops, forced_plans, loaded
 from wavefold import _core
+from wavefold.networks import long_stage
 from wavefold.onnx_io import to_graph
 from wavefold.planning import make_options
 
@@ -172,15 +173,12 @@ def test_padding_never_outruns_a_kernel():
             assert (given["pads"][:2] <= (given["kernel_shape"] - 1) * given["dilations"]).all()
 
 
-def test_chunks_share_their_weights():
-    net = Layers()
-    result = planned(
-        net.model(net.conv(net.op("Relu", net.conv(net.input(64, 2**17 + 1), kernel=7))))
-    )
-    assert "chunks" in result.regions[0].plan[0]
+def test_a_stage_that_outgrows_vtcm_is_chunked_and_the_chunks_share_its_weights():
+    result = planned(long_stage("1d"))
+    assert "chunks" in result.regions[0].plan[-1]
     convs = [node for node in result.graph.nodes() if node.op == "Conv"]
-    assert len(convs) > 4
-    assert len({node.inputs[1] for node in convs}) == 2
+    assert len(convs) >= 4 * 19
+    assert len({node.inputs[1] for node in convs}) == 19
 
 
 def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_weights():
