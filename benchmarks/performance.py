@@ -62,7 +62,7 @@ def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
         files[effort] = folder / f"{name}.{soc}.{effort}.onnx"
         start = time.monotonic()
         summary = wavefold.optimize(source, files[effort], soc=soc, effort=effort)
-        figures[f"{effort}_seconds"] = round(time.monotonic() - start, 1)
+        print(f"{name} for {soc} at {effort} effort: {time.monotonic() - start:.1f} s")
         if effort == "fast":
             figures["modelled"] = round(summary.modelled_after_us)
     if name in COMPARED:

@@ -82,11 +82,10 @@ def _on_chip(figures: Figures) -> str:
             f"{case['macs'] / time / PEAK_MACS_PER_MICROSECOND:.0%}" if time else "none"
             for time in times
         ]
-        waits = [_number(case["fast_seconds"], 1), _number(case["normal_seconds"])]
-        return [name, *(" → ".join(pair) for pair in (traffic, seconds, shares)), *waits]
+        return [name, *(" → ".join(pair) for pair in (traffic, seconds, shares))]
 
     cases = _on(figures, ESTIMATORS[0], True) | _on(figures, ESTIMATORS[0], False)
-    header = ["case", "DRAM, MB", "compile, s", "share of peak", "fast, s", "default, s"]
+    header = ["case", "DRAM, MB", "compile, s", "share of peak"]
     return _table(header, (row(*item) for item in cases.items()))
 
 

@@ -20,7 +20,8 @@ Run sliced_run(Index size, Index begin, Index end, Index step) {
   const Index highest = step > 0 ? size : size - 1;
   begin = std::clamp(positive_axis(begin, size), Index{0}, highest);
   end = std::clamp(positive_axis(end, size), lowest, highest);
-  return {.first = begin, .count = ceil_div(step > 0 ? end - begin : begin - end, std::abs(step)),
+  return {.first = begin,
+          .count = ceil_div(step > 0 ? end - begin : begin - end, std::abs(step)),
           .step = step};
 }
 

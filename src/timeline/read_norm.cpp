@@ -59,7 +59,8 @@ class Pattern {
       found = node;
     }
     if (found == nullptr || tracer_.links.is_output[id] || !is_op(*found, op)) return nullptr;
-    if (found->outputs.size() != 1 || found->outputs[0] == kNoTensor || !tracer_.graph.tensors[found->outputs[0]].shape)
+    if (found->outputs.size() != 1 || found->outputs[0] == kNoTensor ||
+        !tracer_.graph.tensors[found->outputs[0]].shape)
       return nullptr;
     take(*found);
     return found;
@@ -100,7 +101,8 @@ bool read_spelled_norm(Tracer& tracer, const Node& mean, Axes axes, Over over) {
   const Node* centre = pattern.next(&mean, "Sub");
   if (centre == nullptr || centre->inputs != std::vector{x, mean.outputs[0]}) return false;
   const Node* square = square_of(tracer, centre->outputs[0]);
-  if (square == nullptr || square->outputs.size() != 1 || square->outputs[0] == kNoTensor) return false;
+  if (square == nullptr || square->outputs.size() != 1 || square->outputs[0] == kNoTensor)
+    return false;
   pattern.take(*square);
   const Node* variance = pattern.next(square, "ReduceMean");
   const Node* add = pattern.next(variance, "Add");

@@ -15,9 +15,20 @@ void damage(Graph& graph, std::mt19937& engine) {
   const auto below = [&](std::size_t limit) { return static_cast<Index>(engine() % limit); };
   const Shape numbers = {-(Index{1} << 62), -2, -1, 0, 1, 2, 3, 32, 1000, Index{1} << 62};
   const auto number = [&] { return numbers[below(numbers.size())]; };
-  const std::vector<std::string> names = {"pads", "strides", "dilations", "kernel_shape", "perm", "axis", "group", "output_shape"};
-  const std::vector<std::string> ops = {"Conv", "Split", "Gelu", "Clip", "Reshape", "Softmax", "AveragePool", "Pow",
-                                        "QuantizeLinear", "DequantizeLinear", "BatchNormalization", "LayerNormalization"};
+  const std::vector<std::string> names = {"pads", "strides", "dilations", "kernel_shape",
+                                          "perm", "axis",    "group",     "output_shape"};
+  const std::vector<std::string> ops = {"Conv",
+                                        "Split",
+                                        "Gelu",
+                                        "Clip",
+                                        "Reshape",
+                                        "Softmax",
+                                        "AveragePool",
+                                        "Pow",
+                                        "QuantizeLinear",
+                                        "DequantizeLinear",
+                                        "BatchNormalization",
+                                        "LayerNormalization"};
   Node& node = graph.nodes[below(graph.nodes.size())];
   Tensor& tensor = graph.tensors[below(graph.tensors.size())];
   const auto any_id = [&] { return static_cast<TensorId>(below(graph.tensors.size() + 1) - 1); };
@@ -31,11 +42,14 @@ void damage(Graph& graph, std::mt19937& engine) {
       [&] { node.attributes[names[below(names.size())]] = number(); },
       [&] { tensor.shape.reset(); },
       [&] { tensor.shape = Shape(below(6), 1 + below(3)); },
-      [&] { if (tensor.shape) std::ranges::reverse(*tensor.shape); },
+      [&] {
+        if (tensor.shape) std::ranges::reverse(*tensor.shape);
+      },
       [&] { tensor.type = static_cast<ElementType>(below(13)); },
       [&] {
         const Index count = element_count(tensor.shape.value_or(Shape()));
-        if (tensor.type == ElementType::Int64) tensor.data = make_weights(tensor.type, Shape(count, number()), {}).data;
+        if (tensor.type == ElementType::Int64)
+          tensor.data = make_weights(tensor.type, Shape(count, number()), {}).data;
       },
   };
   harms[below(harms.size())]();
@@ -63,8 +77,8 @@ TEST(Robustness, ADamagedGraphIsRefusedOrRewrittenWhole) {
     }
     EXPECT_NO_THROW(validate(force_random_plan(graph, seed, false, Precision::Float16).graph));
     if (seed % 50 == 0) {
-EXPECT_NO_THROW(optimize(graph, {.channels_last = seed % 100 == 0}));
-}
+      EXPECT_NO_THROW(optimize(graph, {.channels_last = seed % 100 == 0}));
+    }
     EXPECT_NO_THROW(modelled_costs(graph, {.soc = "SA8255", .vtcm_mb = 8}));
     ++rewritten;
   }

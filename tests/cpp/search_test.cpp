@@ -14,14 +14,16 @@ class ScriptedEstimator : public Estimator {
   using Answer = std::function<Estimate(Index number, const Target& target)>;
   explicit ScriptedEstimator(Answer answer) : answer_(std::move(answer)) {}
 
-  std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target, double /*limit*/) override {
+  std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target,
+                                 double /*limit*/) override {
     std::promise<Estimate> promise;
     promise.set_value(answer_(number_of(*graph), target));
     return promise.get_future();
   }
 
   Index number_of(const Graph& graph) {
-    if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.origin >= 0; })) return 0;
+    if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.origin >= 0; }))
+      return 0;
     return numbers_.try_emplace(structure_of(graph), std::ssize(numbers_) + 1).first->second;
   }
 
@@ -56,7 +58,8 @@ TEST(Search, TheFastestPlanWins) {
 }
 
 TEST(Search, AModelThatNoPlanBeatsIsUnchanged) {
-  const auto [result, winner] = run([](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; });
+  const auto [result, winner] = run(
+      [](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; });
   EXPECT_EQ(winner, 0);
   EXPECT_FALSE(result.changed);
 }
@@ -80,7 +83,9 @@ TEST(Search, APlanThatTheRealChipRefusesCostsOnlyThatPlan) {
 }
 
 TEST(Search, AnOriginalThatTimesOutIsStillOptimized) {
-  const auto [result, winner] = run([](Index number, const Target&) { return number == 0 ? Estimate{.failure = "late"} : usual(number); });
+  const auto [result, winner] = run([](Index number, const Target&) {
+    return number == 0 ? Estimate{.failure = "late"} : usual(number);
+  });
   EXPECT_EQ(winner, 3);
   EXPECT_EQ(result.ranking->before.failure, "late");
 }
@@ -94,7 +99,9 @@ TEST(Search, TheOtherEstimatorBreaksANearTie) {
 }
 
 TEST(Search, FastEffortCompilesNothing) {
-  const auto [result, winner] = run([](Index, const Target&) -> Estimate { throw std::logic_error("compiled"); }, {.effort = Effort::Fast});
+  const auto [result, winner] =
+      run([](Index, const Target&) -> Estimate { throw std::logic_error("compiled"); },
+          {.effort = Effort::Fast});
   EXPECT_FALSE(result.ranking.has_value());
 }
 

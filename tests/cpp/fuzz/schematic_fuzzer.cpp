@@ -1,4 +1,4 @@
-#include <cstring>
+#include <algorithm>
 
 #include "../schematic_writer.h"
 #include "schematic_target.h"
@@ -10,7 +10,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
                                                std::size_t most, unsigned /*seed*/) {
   static const std::string example = wavefold::example_schematic().text();
   if (size > 1 || example.size() > most) return LLVMFuzzerMutate(data, size, most);
-  std::memcpy(data, example.data(), example.size());
+  std::ranges::copy(example, data);
   return example.size();
 }
 
