@@ -106,8 +106,8 @@ def _cost_model(figures: Figures) -> str:
 
 
 def _draw(figures: Figures, path: Path) -> None:
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    for axes, soc in zip(figure.subplots(1, 2, sharey=True), ESTIMATORS, strict=True):
+    figure = Figure(figsize=(12, 4), layout="constrained")
+    for axes, soc in zip(figure.subplots(1, 2), ESTIMATORS, strict=True):
         cases = {name: case for name, case in _on(figures, soc, True).items() if case["original"]}
         for offset, label, keys, colour in (
             (-0.2, "wavefold", ["normal"], "#1f6fb2"),
