@@ -103,8 +103,9 @@ def quantized(model, name="quantized.onnx", activations=QuantType.QUInt16):
 def in_fp16(model):
     del model.graph.value_info[:]
     for tensor in model.graph.initializer:
-        half = numpy_helper.to_array(tensor).astype(np.float16)
-        tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            half = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
     return model

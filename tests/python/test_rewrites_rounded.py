@@ -9,6 +9,7 @@ from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from families import FAMILIES
 from layers import Layers, feeds_for, forced_plans, loaded, run
+from onnx_samples import in_fp16
 from wavefold.check.checker import Checker
 
 KINDS = {
@@ -63,16 +64,6 @@ def quantized(model, kind, folder):
     onnx.save(model, source)
     quantize(source, target, get_qnn_qdq_config(source, Noise(), **KINDS[kind]))
     return onnx.load(target)
-
-
-def in_fp16(model):
-    for tensor in model.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT:
-            half = numpy_helper.to_array(tensor).astype(np.float16)
-            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
-    for value in (*model.graph.input, *model.graph.output):
-        value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
-    return model
 
 
 def assert_checks_pass(model, seeds):
