@@ -1,180 +1,182 @@
-"""Fit the cost model's prices to the compiler's estimates of synthetic layers.
+"""Fit the cost model's prices to the compiler's estimates of synthetic networks.
 
-Writes src/htp/cost_table.h. Estimates are cached, so a second fit of the same samples is quick.
+Writes src/htp/cost_table.h. The sample holds the planner's own choices, so that a price which
+misleads it is corrected; a second fit, after a rebuild, therefore moves the prices a little.
 """
 
 import argparse
-import math
 import random
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-from scipy.optimize import nnls
+from scipy.optimize import minimize
 
+from synthetic import synthetic_network
 from wavefold import _core
-from wavefold.networks import FORMS, Network
+from wavefold.networks import FORMS
 from wavefold.onnx_io import Model, to_graph
 from wavefold.onnx_io.prepare import prepare
+from wavefold.planning import make_options
 from wavefold.qnn.estimator import Estimator
 
 TABLE = Path(__file__).parents[1] / "src" / "htp" / "cost_table.h"
 ESTIMATORS = ("SA8255", "SA8797")
-TIME_LIMIT = 6.0
-LARGE_TIME_LIMIT = 30.0
-LARGE_SAMPLES = 16
-MOST_MACS = 1.5e9
-MOST_MODELLED_STRIPS = 2500
+TIME_LIMIT = 8.0
+FOLDS = 4
 
-# Where the fit starts, for each kind of Work in src/htp/work.h and each estimator: what one more op
-# of that kind adds to a synthetic chain of 128 channels. Whole networks cannot tell apart kinds of
-# work that always come together, such as a 1x1 convolution's inputs and its multiplies.
+# Where the fit starts, for each kind of Work in src/htp/work.h and each estimator: roughly what one
+# more op of that kind adds to a synthetic chain. Whole networks cannot tell apart kinds of work
+# that always come together, such as a 1x1 convolution's inputs and its multiplies.
 MARGINAL_PRICES = {
-    "Ops": (0.5, 0.3),
-    "Strips": (0.2, 0.1),
+    "Ops": (0.5, 0.25),
+    "Strips": (0.2, 0.08),
     "PointMacs": (0.3, 0.07),
-    "KernelMacs": (0.45, 0.15),
-    "SlowMacs": (0.5, 0.1),
-    "SlowTapPositions": (3000, 1000),
-    "SlowStrips": (3, 1),
+    "ShortMacs": (0.6, 0.12),
+    "KernelMacs": (0.58, 0.21),
+    "SlowMacs": (0.5, 0.15),
+    "SlowTapPositions": (4500, 1200),
+    "DilatedElements": (400, 30),
+    "SlowColumnStrips": (0.4, 0.23),
     "ColumnMacs": (0.15, 0.3),
     "ResamplingMacs": (1.0, 0.15),
     "DepthwiseMacs": (15, 5),
+    "LongDepthwiseElements": (1500, 250),
     "ConvInputs": (8, 2),
-    "ConvOutputs": (12, 6),
-    "WeightBytes": (22, 14),
-    "CheapElements": (20, 8),
-    "BroadcastElements": (200, 60),
-    "TableElements": (100, 30),
-    "SlowElements": (550, 550),
-    "LoneGeluElements": (2400, 180),
-    "WideGeluElements": (5.5, 6),
-    "NormElements": (170, 110),
-    "AlignedMoves": (3, 2),
-    "UnalignedSlices": (10, 10),
-    "UnalignedJoins": (110, 90),
-    "ChannelMoves": (250, 250),
+    "PaddedConvInputs": (10, 5),
+    "UnsharedConvInputs": (5, 2),
+    "ConvOutputs": (12, 4),
+    "WeightBytes": (22, 12),
+    "CheapElements": (20, 10),
+    "UnsharedElements": (10, 5),
+    "AddedElements": (20, 8),
+    "BroadcastElements": (60, 25),
+    "ConstantElements": (150, 60),
+    "TableElements": (60, 30),
+    "TablePositions": (15000, 2000),
+    "SlowTiles": (60, 40),
+    "SlowElements": (100, 60),
+    "WaveElements": (450, 430),
+    "SmallWaveElements": (100, 2000),
+    "GeluWidth": (1.5, 0.1),
+    "GeluRowElements": (1000, 4000),
+    "WideGeluElements": (3, 1),
+    "NormElements": (170, 100),
+    "AlignedMoves": (3, 1),
+    "UnalignedSlices": (10, 5),
+    "UnalignedJoins": (80, 50),
+    "ChannelMoves": (250, 150),
+    "FlatMoves": (50, 30),
     "SteppedSlices": (140, 140),
     "SteppedElements": (5000, 2500),
-    "Reshapes": (130, 90),
-    "Transposes": (300, 100),
-    "TransposedRows": (10, 5),
+    "Reshapes": (30, 14),
+    "UnsharedReshapes": (70, 40),
+    "FlatTransposes": (120, 60),
+    "FoldedTransposes": (200, 80),
+    "FoldedTransposeOps": (5, 5),
+    "TransposedPadding": (10, 5),
+    "Edges": (3, 2),
     "EdgeElements": (250, 200),
-    "SpilledBytes": (100, 100),
+    "CrowdedBytes": (20, 8),
+    "SpilledBytes": (40, 40),
+    "SpilledConvInputs": (20, 20),
+    "SpilledWholes": (100, 50),
 }
+# The weights in the fit, beside that of an error in a plan's time: of an error against the other
+# plans of its network, which is what misleads the planner, and of leaving the starting prices.
+RANKING_WEIGHT = 3.0
 PULL = 2.0
 
 Floats = NDArray[np.float64]
+Wait = Callable[[], _core.Estimate]
 
 
-def _activation(
-    network: Network, x: str, channels: int, spread: list[int], dice: random.Random
-) -> str:
-    kind = dice.choice(
-        ["LeakyRelu"] * 6 + ["Gelu", "Gelu", "Tanh", "Sin", "norm", "gain", "square", "flip"]
-    )
-    values = np.linspace(0.5, 2, channels, dtype=np.float32)
-    if kind == "norm":
-        gain, bias = network.constant(values), network.constant(values)
-        return network.op("InstanceNormalization", x, gain, bias)
-    if kind == "flip":
-        bounds = (network.constant(np.array([n])) for n in (-1, -channels - 1, 1, -1))
-        return network.op("Slice", x, *bounds)
-    if kind == "gain":
-        return network.op("Mul", network.leaky_relu(x), network.constant(values.reshape(spread)))
-    return network.op("Mul", x, x) if kind == "square" else network.op(kind, x)
+@dataclass(frozen=True)
+class Plans:
+    """Those of one network that compiled in time."""
+
+    work: Floats
+    times: Floats
 
 
-def synthetic_network(dice: random.Random, as_written: bool, stretch: int) -> onnx.ModelProto:
-    """A few layers of one kind, between optional changes of rate and width."""
-    while True:
-        channels = dice.choice([32, 32, 64, 64, 96, 128, 128, 192, 256, 384, 512, 768])
-        length = round(2 ** dice.uniform(5.5, 12 if as_written else 15.5))
-        length = math.ceil(length / 32) * 32 if dice.random() < 0.75 else length
-        kernel, depth = dice.choice([1, 3, 3, 5, 7, 7, 11]), dice.choice([1, 2, 3, 4])
-        if channels**2 * length * kernel * depth < MOST_MACS and channels * length < 1.6e6:
-            break
-    length = length if stretch == 1 else stretch * 2**19 // channels // 256 * 256
-    form = dice.choice(FORMS) if as_written else "1d"
-    start = dice.choice(["plain", "plain", "plain", "up", "down"])
-    factor = dice.choice([2, 2, 4, 5, 8])
-    lengths = {"plain": length, "up": max(length // factor, 8), "down": length * factor}
-    network = Network(form, dice.choice([channels, channels // 2, 24]), lengths[start])
-    if start == "up":
-        x = network.conv_transpose("x", channels, 2 * factor, factor, factor // 2)
-    else:
-        x = network.conv(
-            "x",
-            channels,
-            factor + 1 if start == "down" else 1,
-            stride=factor if start == "down" else 1,
-        )
-    dilation = dice.choice([1, 1, 1, 2, 3, 5, 12]) if kernel > 1 else 1
-    groups = channels if dice.random() < 0.08 else 1
-    residual, seed = dice.random() < 0.5, dice.random()
-    spread = [1, channels, 1] if form == "1d" else [1, channels, 1, 1]
-    for _ in range(depth):
-        active = _activation(network, x, channels, spread, random.Random(seed))
-        y = network.conv(active, channels, kernel, dilation, groups=groups)
-        x = network.op("Add", y, x) if residual else y
-    if dice.random() < 0.3:
-        x = network.conv(network.leaky_relu(x), dice.choice([1, 2, 16]), 5)
-    return network.model(x, opset=20)
-
-
-def sample(seed: int, precision: _core.Precision) -> _core.Graph:
-    """One in four is as written. The others have a plan that is plausible, but not chosen.
-
-    A negative seed gives a network that may outgrow VTCM.
-    """
+def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimator) -> Plans:
+    """A network as written if it is small, in random plans, and in the search's first few."""
     dice = random.Random(seed)
-    as_written = seed >= 0 and seed % 4 == 0
-    stretch = 1 if seed >= 0 else 2 + seed % 4 * 2
-    graph = to_graph(prepare(Model(synthetic_network(dice, as_written, stretch))))
-    return graph if as_written else _core.force_random_plan(graph, abs(seed), True, precision).graph
+    is_float = precision == _core.Precision.fp16
+    is_large = is_float and seed % 7 == 6  # and may outgrow VTCM
+    elements = 2 ** (dice.uniform(20.5, 22.5) if is_large else dice.uniform(14, 20.5))
+    form = dice.choice(FORMS) if elements < 2**16 else "1d"
+    network = synthetic_network(dice, form, elements, 8e9 if is_large else 2.5e9)
+    graph = to_graph(prepare(Model(network)))
+    target = _core.find_chip(soc).target
+    pending: list[tuple[list[float], Wait]] = []
+
+    def as_run(plan: _core.Graph) -> _core.Graph:
+        return plan if is_float else _core.with_placeholder_quantization(plan, precision)
+
+    def submit(plan: _core.Graph) -> Wait:
+        wait = estimator.submit(plan, target, TIME_LIMIT)
+        pending.append((_core.total_work(plan, target, precision), wait))
+        return wait
+
+    def submit_for_search(plan: _core.Graph, *_: object) -> Wait:
+        if elements > 2**17 and all(node.origin >= 0 for node in plan.nodes() if "Conv" in node.op):
+            return _core.Estimate  # the original would take too long
+        return submit(plan)
+
+    for index in range(0 if is_large else 2):
+        submit(as_run(_core.force_random_plan(graph, 10 * seed + index, True, precision).graph))
+    options = make_options(soc=soc, precision=precision.name)
+    options.max_plans = 5 if is_large else 8
+    _core.optimize(graph, options, submit_for_search)
+    found = [(work, wait().microseconds) for work, wait in pending]
+    return Plans(
+        np.array([work for work, time in found if time]),
+        np.array([time for _, time in found if time]),
+    )
 
 
-def measure(count: int, precision: _core.Precision) -> dict[str, tuple[Floats, Floats]]:
-    """For each estimator, the work of each sample that compiled in time, and its estimate."""
-    targets = {soc: _core.find_chip(soc).target for soc in ESTIMATORS}
-    pending: list[tuple[str, list[float], Callable[[], _core.Estimate]]] = []
-    with Estimator() as estimator:
-        for seed in range(-LARGE_SAMPLES if precision == _core.Precision.fp16 else 0, count):
-            limit = TIME_LIMIT if seed >= 0 else LARGE_TIME_LIMIT
-            graph = built = sample(seed, precision)
-            if precision != _core.Precision.fp16:
-                built = _core.with_placeholder_quantization(graph, precision)
-            for soc, target in targets.items():
-                work = _core.total_work(graph, target, precision)
-                if work[1] < MOST_MODELLED_STRIPS:
-                    pending.append((soc, work, estimator.submit(built, target, limit)))
-        found = [(soc, work, wait().microseconds) for soc, work, wait in pending]
-    return {
-        soc: (
-            np.array([work for where, work, time in found if where == soc and time]),
-            np.array([time for where, _, time in found if where == soc and time]),
-        )
-        for soc in ESTIMATORS
-    }
+def fit(networks: list[Plans], start: Floats) -> Floats:
+    """The prices with the least error in the logarithm. Outliers and slow plans count for less."""
+    work = np.vstack([plans.work for plans in networks]) * start
+    times = np.concatenate([plans.times for plans in networks])
+    network = np.repeat(range(len(networks)), [len(plans.times) for plans in networks])
+    weights = np.concatenate([np.maximum(each.times.min() / each.times, 0.3) for each in networks])
+
+    def by_network(values: Floats) -> Floats:
+        means: Floats = np.bincount(network, values) / np.bincount(network, weights)
+        return means[network]
+
+    def loss_and_slope(logs: Floats) -> tuple[float, Floats]:
+        modelled = work @ np.exp(logs)
+        errors = np.log(modelled / times)
+        apart = errors - by_network(weights * errors)
+        absolute, relative = np.hypot(errors, 0.2), np.hypot(apart, 0.1)
+        loss = weights @ (absolute + RANKING_WEIGHT * relative) + PULL * logs @ logs
+        slopes = RANKING_WEIGHT * weights * apart / relative
+        slopes += weights * (errors / absolute - by_network(slopes))
+        return float(loss), np.exp(logs) * (slopes / modelled @ work) + 2 * PULL * logs
+
+    logs: Floats = minimize(loss_and_slope, np.zeros(len(start)), jac=True, method="L-BFGS-B").x
+    return start * np.exp(logs)
 
 
-def fit(work: Floats, times: Floats, prior: Floats) -> Floats:
-    """Non-negative prices with the least relative error. Each prior counts as four samples."""
-    weights = 1 / times
-    prices = np.zeros(work.shape[1])
-    for _ in range(30):
-        rows = np.vstack([work * weights[:, None], np.diag(PULL / prior)])
-        wanted = np.concatenate([times * weights, np.full(len(prior), PULL)])
-        sizes = np.linalg.norm(rows, axis=0) + 1e-12
-        prices = nnls(rows / sizes, wanted)[0] / sizes
-        # Weigh by the ratio, whichever side is larger, and trust the estimate's lumps less.
-        modelled = np.maximum(work @ prices, 1)
-        weights = (
-            1 / np.sqrt(modelled * times) / np.sqrt(np.hypot(np.log(modelled / times), 0.15) / 0.15)
-        )
-    return prices
+def held_out_error(networks: list[Plans], start: Floats) -> str:
+    errors: list[float] = []
+    losses = []
+    for fold in range(FOLDS):
+        prices = fit([each for i, each in enumerate(networks) if i % FOLDS != fold], start)
+        for plans in networks[fold::FOLDS]:
+            modelled = plans.work @ prices
+            errors.extend(np.abs(np.log(modelled / plans.times)))
+            losses.append(np.log(plans.times[modelled.argmin()] / plans.times.min()))
+    median, worst = np.exp(np.percentile(errors, [50, 90]))
+    return (
+        f"{len(errors)} plans of {len(networks)} networks, off by {median:.2f}x (median) and "
+        f"{worst:.2f}x (90th percentile); its choice is {np.exp(np.mean(losses)):.2f}x the best"
+    )
 
 
 def write_table(prices: dict[str, list[Floats]]) -> None:
@@ -201,20 +203,23 @@ def write_table(prices: dict[str, list[Floats]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--samples", type=int, default=480, help="in fp16; a quarter for 8 and 16 bits"
+        "--networks", type=int, default=100, help="for each estimator; a sixth for 8 and 16 bits"
     )
-    count = parser.parse_args().samples
+    count = parser.parse_args().networks
     prices: dict[str, list[Floats]] = {soc: [] for soc in ESTIMATORS}
-    for precision in _core.Precision:
-        is_float = precision == _core.Precision.fp16
-        for soc, (work, times) in measure(count if is_float else count // 4, precision).items():
-            marginal = np.array([pair[ESTIMATORS.index(soc)] for pair in MARGINAL_PRICES.values()])
-            scale = 1 if is_float else np.median(times / (work @ marginal))
-            prices[soc].append(fit(work, times, marginal * scale))
-            errors = np.exp(np.abs(np.log(work @ prices[soc][-1] / times)))
-            median, worst = np.percentile(errors, [50, 90])
-            print(f"{soc} {precision.name}: {len(times)} samples", end=", ")
-            print(f"off by {median:.2f}x (median) and {worst:.2f}x (90th percentile)")
+    with Estimator() as estimator:
+        for column, soc in enumerate(ESTIMATORS):
+            start = np.array([pair[column] for pair in MARGINAL_PRICES.values()], np.float64)
+            for precision in _core.Precision:
+                is_float = precision == _core.Precision.fp16
+                seeds = range(count if is_float else count // 6)
+                measured = (measure(seed, soc, precision, estimator) for seed in seeds)
+                networks = [plans for plans in measured if len(plans.times)]
+                if not is_float:
+                    ratios = [each.times / (each.work @ prices[soc][0]) for each in networks]
+                    start = prices[soc][0] * np.median(np.concatenate(ratios))
+                prices[soc].append(fit(networks, start))
+                print(f"{soc} {precision.name}: {held_out_error(networks, start)}", flush=True)
     write_table(prices)
 
 

@@ -5,6 +5,10 @@ Figures are kept in benchmarks/performance.json, so naming a few cases retakes o
 
 import argparse
 import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +19,6 @@ import onnxsim
 import onnxslim
 from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_model
 
-import wavefold
 from cases import CASES, case_file
 from performance_page import COMPARED, ESTIMATORS, write_page
 from wavefold import _core
@@ -54,28 +57,40 @@ def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
         return {name: wait() for name, wait in waits.items()}
 
 
+def optimize(source: Path, result: Path, soc: str, effort: str) -> tuple[dict[str, Any], float]:
+    """The summary, and the seconds that the whole command took."""
+    summary = result.with_suffix(".json")
+    options = ["-o", result, "--soc", soc, "--effort", effort, "--json", summary]
+    start = time.monotonic()
+    command = [sys.executable, "-m", "wavefold", "optimize", source, *options]
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+    return json.loads(summary.read_text(encoding="utf-8")), round(time.monotonic() - start, 1)
+
+
 def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
     source = case_file(name, folder)
-    figures: dict[str, Any] = {}
-    files = {}
-    for effort in ("fast", "normal"):
-        files[effort] = folder / f"{name}.{soc}.{effort}.onnx"
-        start = time.monotonic()
-        summary = wavefold.optimize(source, files[effort], soc=soc, effort=effort)
-        print(f"{name} for {soc} at {effort} effort: {time.monotonic() - start:.1f} s")
-        if effort == "fast":
-            figures["modelled"] = round(summary.modelled_after_us)
+    files = {effort: folder / f"{name}.{soc}.{effort}.onnx" for effort in ("fast", "normal")}
+    fast, fast_seconds = optimize(source, files["fast"], soc, "fast")
+    summary, seconds = optimize(source, files["normal"], soc, "normal")
+    _, cached_seconds = optimize(source, files["normal"], soc, "normal")
+    before, after = summary["ranking"]["before"], summary["ranking"]["after"]
+    figures = {
+        "original": before["microseconds"],
+        "normal": after["microseconds"],
+        "ops_without_cost": after["ops_without_cost"],
+        "modelled": round(fast["modelled_after_us"]),
+        "macs": sum(region["macs"] for region in summary["regions"]),
+        "seconds": [fast_seconds, seconds, cached_seconds],
+    }
     if name in COMPARED:
         for tool, apply in OTHER_TOOLS.items():
             files[tool] = folder / f"{name}.{tool}.onnx"
             if not files[tool].exists():
                 apply(source, files[tool])
     jobs = {label: (path, soc) for label, path in files.items() if label != "normal"}
-    assert summary.ranking is not None
-    has_baseline = not summary.ranking.before.failure
     if soc == ESTIMATORS[0]:
         jobs["chip after"] = (files["normal"], "SM8650")
-        jobs |= {"chip before": (source, "SM8650")} if has_baseline else {}
+        jobs |= {"chip before": (source, "SM8650")} if before["microseconds"] else {}
     found = estimates(jobs)
     for label, estimate in found.items():
         if label.startswith("chip"):
@@ -85,12 +100,7 @@ def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
             }
         else:
             figures[label] = estimate.microseconds
-    return figures | {
-        "original": summary.ranking.before.microseconds,
-        "normal": summary.ranking.after.microseconds,
-        "ops_without_cost": summary.ranking.after.ops_without_cost,
-        "macs": sum(region.macs for region in summary.regions),
-    }
+    return figures
 
 
 def main() -> None:
@@ -102,13 +112,15 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
-    for name in [] if arguments.redraw else arguments.cases or CASES:
-        both = name in COMPARED or name.startswith("short_chain")
-        for soc in ESTIMATORS if both else ESTIMATORS[:1]:
-            if arguments.soc in (None, soc):
-                figures.setdefault(name, {})[soc] = measure(name, soc, arguments.folder)
-                print(name, soc, figures[name][soc], flush=True)
-                FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["WAVEFOLD_CACHE_DIR"] = cache
+        for name in [] if arguments.redraw else arguments.cases or CASES:
+            both = name in COMPARED or name.startswith("short_chain")
+            for soc in ESTIMATORS if both else ESTIMATORS[:1]:
+                if arguments.soc in (None, soc):
+                    figures.setdefault(name, {})[soc] = measure(name, soc, arguments.folder)
+                    print(name, soc, figures[name][soc], flush=True)
+                    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
     write_page(figures, ROOT / "docs")
 
 

@@ -89,6 +89,17 @@ def _on_chip(figures: Figures) -> str:
     return _table(header, (row(*item) for item in cases.items()))
 
 
+def _wall_time(figures: Figures) -> str:
+    def row(name: str) -> list[str]:
+        runs = [case["seconds"] for case in figures[name].values()]
+        fast, normal, cached = map(max, zip(*runs, strict=True))
+        return [name, _number(fast, 1), _number(normal), _number(cached, 1)]
+
+    names = [*COMPARED, *sorted(set(figures) - set(COMPARED))]
+    header = ["case", "`--effort fast`, s", "default, s", "default again, s"]
+    return _table(header, (row(name) for name in names if name in figures))
+
+
 def _cost_model(figures: Figures) -> str:
     def row(soc: str) -> list[str]:
         cases = _on(figures, soc, True).values()
@@ -134,7 +145,8 @@ def _draw(figures: Figures, path: Path) -> None:
 def write_page(figures: Figures, docs: Path) -> None:
     """Replace the table that follows each `<!-- table: NAME -->` line."""
     tables = {soc: _comparison(figures, soc) for soc in ESTIMATORS}
-    tables |= {"others": _others(figures), "chip": _on_chip(figures), "model": _cost_model(figures)}
+    tables |= {"others": _others(figures), "chip": _on_chip(figures)}
+    tables |= {"wall": _wall_time(figures), "model": _cost_model(figures)}
     page = docs / "performance.md"
     text = re.sub(
         r"(<!-- table: (\w+) -->\n)(\|.*\n)*",

@@ -23,11 +23,22 @@ class Network:
         self._random = np.random.default_rng(0)
         self._channels = {"x": channels}
         self._graph = onnx.GraphProto(name="network")
+        self._add_input("x", channels, length)
+
+    def _add_input(self, name: str, channels: int, length: int) -> str:
         shape = [1, channels, *self._spatial(length)]
-        self._graph.input.append(helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape))
+        self._graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        return name
 
     def _spatial(self, time: int, other: int = 1) -> list[int]:
         return {"1d": [time], "1xw": [other, time], "hx1": [time, other]}[self._form]
+
+    def vector(self, channels: int) -> str:
+        """A further input, with one value for each channel."""
+        return self._add_input(f"vector_{len(self._graph.input)}", channels, 1)
+
+    def along_channels(self, values: Array) -> Array:
+        return values.reshape(1, -1, *self._spatial(1))
 
     def constant(self, value: Array) -> str:
         name = f"const_{len(self._graph.initializer)}"

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from wavefold import _core, metadata, torch
+from wavefold.candidates import MOST_CANDIDATES, CandidateFolder
 from wavefold.check.gate import Gate, require_memory_to_check
 from wavefold.check.inputs import Sample, read_sample
 from wavefold.errors import InputError
@@ -18,9 +19,7 @@ from wavefold.onnx_io.write import data_path, write_model
 from wavefold.planning import DEFAULT_SOC, Effort, Precision, Progress, make_options, plan
 from wavefold.report.build import explain_graphs
 from wavefold.report.from_onnx import display_names, subject_of
-from wavefold.summary import Candidate, Summary, record_of, summarize
-
-_CANDIDATES = 5
+from wavefold.summary import Summary, summarize
 
 
 def optimize(
@@ -66,7 +65,7 @@ def optimize(
         effort=effort,
         precision=precision,
         channels_last=channels_last,
-        keep_candidates=_CANDIDATES if keep_candidates else 0,
+        keep_candidates=MOST_CANDIDATES if keep_candidates else 0,
         progress=progress,
     )
     if is_pytorch_file(model):
@@ -74,20 +73,19 @@ def optimize(
         from wavefold.torch.files import optimize_file, refuse_onnx_options
 
         refuse_onnx_options(
-            shape=shapes,
-            inputs=inputs,
-            outputs=outputs,
-            rest=rest,
-            keep_candidates=keep_candidates,
-            channels_last=channels_last,
+            shape=shapes, inputs=inputs, outputs=outputs, rest=rest, channels_last=channels_last
         )
-        return optimize_file(model, output, options, sample=sample, json=json, html=html)
+        return optimize_file(
+            model, output, options, sample=sample, json=json, html=html, candidates=keep_candidates
+        )
     if is_pytorch_file(output):
         raise InputError(f"an ONNX model cannot be written as '{output}'; end the name in .onnx")
 
     original = read_model(model)
     sources = [*original.files, None if isinstance(sample, Mapping) else sample]
-    _require_destinations([output, rest], [json, html], keep_candidates, sources)
+    candidates = CandidateFolder(keep_candidates, ".onnx")
+    weights = (data_path(path) for path in (output, rest) if path)
+    require_writable([output, rest, json, html, *candidates.destinations(), *weights], sources)
     part = prepare(original, shapes=shapes, inputs=inputs, outputs=outputs)
     is_whole = not (shapes or inputs or outputs)
     if not is_whole:
@@ -107,33 +105,27 @@ def optimize(
         optimized = write(result.graph)
         notes = [*summary.notes, *_notes(part, optimized)]
         summary = replace(summary, check=gate.admit(optimized), notes=notes)
-    if keep_candidates and not result.candidates:
-        summary.notes.append("No plan was ranked, so there are no candidates to keep.")
 
-    candidate_paths = _candidate_paths(keep_candidates)
     with ExitStack() as drafts:  # each file takes its place only once all of them are written
 
         def draft(path: StrPath) -> Path:
             return drafts.enter_context(staged(path))
 
+        def save_candidate(plan: _core.Graph, path: Path) -> None:
+            options.progress(f"Checking {path}")
+            gate.admit(candidate := write(plan))
+            write_model(_annotated(candidate, summary), draft(path))
+
         write_model(_annotated(optimized, summary), draft(output))
         if rest and upstream:
             write_model(upstream, draft(rest))
-        for candidate, path in zip(result.candidates, candidate_paths, strict=False):
-            options.progress(f"Checking {path}")
-            optimized = write(candidate.graph)
-            gate.admit(optimized)
-            path.parent.mkdir(exist_ok=True)
-            write_model(_annotated(optimized, summary), draft(path))
-            summary.candidates.append(record_of(Candidate, candidate, file=str(path)))
+        candidates.write(result, summary, save_candidate)
         if json:
             draft(json).write_text(summary.to_json(), encoding="utf-8")
         if html:
             graphs = [graph, result.graph] if result.changed else [graph]
             draft(html).write_text(_page([model, output], graphs, part, options), encoding="utf-8")
-    for earlier in candidate_paths[len(summary.candidates) :]:
-        earlier.unlink(missing_ok=True)  # or `measure` would rank another run's plans
-        data_path(earlier).unlink(missing_ok=True)
+    candidates.remove_earlier(summary)
     return summary
 
 
@@ -145,26 +137,6 @@ def _page(
     return explain_graphs(
         subjects, soc=options.soc, use_compiler=use_compiler, progress=options.progress
     ).to_html()
-
-
-def _candidate_paths(folder: StrPath | None) -> list[Path]:
-    return [Path(folder, f"candidate_{i + 1}.onnx") for i in range(_CANDIDATES)] if folder else []
-
-
-def _require_destinations(
-    models: list[StrPath | None],
-    reports: list[StrPath | None],
-    candidates: StrPath | None,
-    sources: list[StrPath | None],
-) -> None:
-    if candidates and Path(candidates).is_dir():
-        models = [*models, *_candidate_paths(candidates)]
-    elif candidates and Path(candidates).exists():
-        raise InputError(f"'{candidates}' is a file; give --keep-candidates a folder")
-    elif candidates:
-        reports = [*reports, candidates]
-    require_writable([*models, *reports], sources)
-    require_writable([*(data_path(path) for path in models if path), *reports], sources)
 
 
 def _notes(part: Model, optimized: Model) -> list[str]:

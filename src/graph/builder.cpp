@@ -117,9 +117,13 @@ TensorId Builder::convert(const std::string& op, TensorId x, const Quantization&
 TensorId Builder::constant(const Weights& weights, ElementType type) {
   const TensorId id = stored_constant(weights);
   if (weights.quantization) return convert("DequantizeLinear", id, *weights.quantization, type);
-  if (weights.type == type || !is_float(weights.type)) return id;
-  return emit({.op = "Cast", .inputs = {id}, .attributes = {{"to", static_cast<Index>(type)}}},
-              type, weights.shape);
+  return is_float(weights.type) ? cast(id, type) : id;
+}
+
+TensorId Builder::cast(TensorId x, ElementType to) {
+  if (type(x) == to) return x;
+  return emit({.op = "Cast", .inputs = {x}, .attributes = {{"to", static_cast<Index>(to)}}}, to,
+              shape(x));
 }
 
 TensorId Builder::zero_like(TensorId x) {
@@ -135,7 +139,7 @@ TensorId Builder::quantize(TensorId x, const Quantization& grid) {
 }
 
 TensorId Builder::compute(Node node, Shape shape, const std::optional<Quantization>& grid) {
-  const ElementType result_type = type(node.inputs[0]);
+  const ElementType result_type = type(node.inputs[first_value(node)]);
   const TensorId result = emit(std::move(node), result_type, std::move(shape));
   return grid ? quantize(result, *grid) : result;
 }
@@ -180,9 +184,7 @@ TensorId Builder::concat(const std::vector<TensorId>& parts, Index axis,
 }
 
 TensorId Builder::where(TensorId mask, TensorId x, TensorId otherwise) {
-  const TensorId result = emit({.op = "Where", .inputs = {mask, x, otherwise}}, type(x), shape(x));
-  const auto grid = quantization(x);
-  return grid ? quantize(result, *grid) : result;
+  return compute({.op = "Where", .inputs = {mask, x, otherwise}}, shape(x), quantization(x));
 }
 
 TensorId Builder::reshape(TensorId x, const Shape& shape) {

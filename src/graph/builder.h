@@ -31,7 +31,10 @@ class Builder {
   [[nodiscard]] std::optional<Quantization> quantization(TensorId id) const {
     return graph_.tensors[id].quantization;
   }
-  /// Of a constant that is not quantized.
+  [[nodiscard]] bool is_plain_constant(TensorId id) const {
+    return graph_.tensors[id].data && !quantization(id);
+  }
+  /// Of a plain constant.
   [[nodiscard]] std::vector<float> values(TensorId id) const {
     return to_floats({.type = type(id), .data = graph_.tensors[id].data});
   }
@@ -54,7 +57,8 @@ class Builder {
   /// A scalar with the type and the grid of `x`.
   TensorId zero_like(TensorId x);
 
-  /// One op with the type of its first input, rounded to `grid` if there is one.
+  TensorId cast(TensorId x, ElementType to);
+  /// One op with the type of its first value, rounded to `grid` if there is one.
   TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);
   TensorId quantize(TensorId x, const Quantization& grid);
 

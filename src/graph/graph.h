@@ -7,6 +7,10 @@
 
 namespace wavefold {
 
+/// The permutations of a Transpose at rank 4.
+inline const Shape kChannelsLast = {0, 2, 3, 1};
+inline const Shape kChannelsFirst = {0, 3, 1, 2};
+
 using Index = std::int64_t;
 
 constexpr Index floor_div(Index a, Index b) { return (a / b) - (a % b < 0 ? 1 : 0); }
@@ -30,6 +34,8 @@ T attribute(const Node& node, std::string_view name, const T& fallback) {
 
 /// kNoTensor when the node has no such input.
 TensorId input_at(const Node& node, std::size_t position);
+/// The position of the input whose type the output has.
+inline std::size_t first_value(const Node& node) { return node.op == "Where" ? 1 : 0; }
 
 bool is_op(const Node& node, std::string_view op);
 bool is_quantize(const Node& node);

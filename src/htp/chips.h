@@ -23,6 +23,12 @@ inline constexpr std::int64_t kTileDepth = 32;
 
 constexpr std::int64_t tile_width(std::int64_t element_bytes) { return element_bytes == 1 ? 8 : 4; }
 
+/// ONNX Runtime does not move its own Transposes past these activations. Unless they are written
+/// channel-last, each runs between two.
+constexpr bool stops_transposes(std::string_view op) {
+  return op == "Elu" || op == "Mish" || op == "Swish";
+}
+
 std::span<const Chip> all_chips();
 
 /// By SoC or product name, ignoring case and punctuation. Throws InputError with a suggestion.

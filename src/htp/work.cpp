@@ -6,49 +6,27 @@
 #include <unordered_set>
 
 #include "graph/weights.h"
-#include "htp/chips.h"
+#include "htp/block.h"
 
 namespace wavefold {
 namespace {
 
-constexpr double kMillion = 1e6;
+constexpr Index kLongestShortKernel = 3;
 constexpr Index kLongestFastKernel = 7;
+constexpr Index kVector = 64;  // Of fp16 elements.
 
 using OpSet = std::set<std::string, std::less<>>;
-const OpSet kCheapOps = {"Abs", "Add",   "Clip", "LeakyRelu", "Mul",
-                         "Neg", "PRelu", "Relu", "Sub",       "Where"};
+const OpSet kCheapOps = {"Abs", "Add",   "Cast", "Clip", "LeakyRelu", "Mul",
+                         "Neg", "PRelu", "Relu", "Sub",  "Where"};
 const OpSet kTableOps = {"Div", "Erf", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh"};
 const OpSet kNormOps = {
     "BatchNormalization", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization",
     "LayerNormalization", "ReduceMean",        "ReduceSum"};
-const OpSet kChannelFirstOps = {"AveragePool",   "BatchNormalization",    "Conv",
-                                "ConvTranspose", "InstanceNormalization", "MaxPool"};
+const OpSet kChannelFirstOps = {
+    "AveragePool",   "BatchNormalization",    "Conv",   "GroupNormalization",
+    "ConvTranspose", "InstanceNormalization", "MaxPool"};
+const OpSet kMovingOps = {"Concat", "Pad", "Slice", "Split"};
 const OpSet kReshapeOps = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
-
-double real(Index value) { return static_cast<double>(value); }
-
-/// A tensor as the chip holds it.
-struct Block {
-  Index batch = 1;
-  Index height = 1;
-  Index width = 1;
-  Index depth = 1;
-  Index tile_width = 4;
-
-  [[nodiscard]] double elements() const { return real(batch * height * width * depth) / kMillion; }
-  [[nodiscard]] double positions() const {
-    return real(batch) * real(round_up(height, kTileHeight)) * real(round_up(width, tile_width)) /
-           kMillion;
-  }
-  [[nodiscard]] double tiled() const { return positions() * real(round_up(depth, kTileDepth)); }
-  [[nodiscard]] double strips() const { return real(batch * ceil_div(height, kTileHeight)); }
-
-  /// The compiler folds some ops of height 1 into a tile's rows by itself.
-  [[nodiscard]] Block self_folded() const {
-    if (height > 1 || width % kTileHeight != 0) return *this;
-    return {batch, kTileHeight, width / kTileHeight, depth, tile_width};
-  }
-};
 
 class Counter {
  public:
@@ -74,9 +52,10 @@ class Counter {
     made.is_permuted =
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return is_permuted(id); });
     if (!reads_no_signal && !is_rounding) made.is_permuted = count_op(node, made.is_permuted);
-    if (!made.is_permuted)
-      made.left_tiles = is_permuted(node.inputs[0]) ? block(node.inputs[0], true).tiled()
-                                                    : left_tiles(node.inputs[0]);
+    if (!made.is_permuted) {
+      made.came_from =
+          is_permuted(node.inputs[0]) ? block(node.inputs[0], true) : came_from(node.inputs[0]);
+    }
     for (const TensorId id : node.outputs) made_[id] = made;
     if (!reads_no_signal) count_edges(node);
     return work_;
@@ -87,8 +66,7 @@ class Counter {
     std::string_view op;
     bool is_permuted = false;  ///< Channel-first in the graph, and channel-last on the chip.
     bool is_known = false;
-    double left_tiles =
-        0;  ///< Of a tensor that is not permuted: the tiled size of what it came from.
+    std::optional<Block> came_from;  ///< Of a tensor that is not permuted: the last that was.
   };
 
   [[nodiscard]] const Shape& shape(TensorId id) const { return *graph_.tensors[id].shape; }
@@ -103,8 +81,8 @@ class Counter {
   [[nodiscard]] std::string_view op_of(TensorId id) const {
     return made_.contains(id) ? made_.at(id).op : "";
   }
-  [[nodiscard]] double left_tiles(TensorId id) const {
-    return made_.contains(id) ? made_.at(id).left_tiles : 0;
+  [[nodiscard]] std::optional<Block> came_from(TensorId id) const {
+    return made_.contains(id) ? made_.at(id).came_from : std::nullopt;
   }
   /// What no node wrote, other than an input or a constant, stands for a folded signal.
   [[nodiscard]] bool is_permuted(TensorId id) const {
@@ -124,23 +102,46 @@ class Counter {
             tile_width(work_.precision == Precision::W8A8 ? 1 : 2)};
   }
 
+  /// The tensor's megabytes, weighed from none at one share of VTCM to all at another.
+  [[nodiscard]] double spilled(double elements, double from, double to) const {
+    const double megabytes = elements * element_size();
+    return megabytes * ramp(((megabytes / vtcm_megabytes_) - from) / (to - from));
+  }
+
+  void count_whole(const Block& moved) {
+    work_[Work::SpilledWholes] += spilled(moved.elements(), 0.25, 0.5);
+  }
+
   void count_transpose(TensorId id) {
     const Block moved = block(id, true);
     if (moved.depth == 1 || moved.height * moved.width == 1) return;
-    work_[Work::Transposes] += moved.elements();
-    work_[Work::TransposedRows] += moved.tiled() - moved.elements();
+    if (moved.height == 1 || moved.width == 1) {
+      work_[Work::FlatTransposes] += moved.elements();
+      count_whole(moved);
+      return;
+    }
+    Block padded = moved;
+    padded.width = round_up(moved.width, kVector);
+    padded.depth = round_up(moved.depth, kVector);
+    work_[Work::FoldedTransposes] += moved.elements();
+    work_[Work::FoldedTransposeOps] += 1;
+    work_[Work::TransposedPadding] += padded.elements() - moved.elements();
+  }
+
+  void count_edge(TensorId id) {
+    work_[Work::Edges] += 1;
+    work_[Work::EdgeElements] += block(id, false).elements();
   }
 
   void count_edges(const Node& node) {
     for (const TensorId id : reads_of(node)) {
-      if (is_input(id) && counted_inputs_.insert(id).second)
-        work_[Work::EdgeElements] += block(id, false).elements();
+      if (is_input(id) && counted_inputs_.insert(id).second) count_edge(id);
     }
     for (const TensorId id : node.outputs) {
       if (id == kNoTensor || !graph_.tensors[id].shape ||
           std::ranges::count(graph_.outputs, id) == 0)
         continue;
-      work_[Work::EdgeElements] += block(id, false).elements();
+      count_edge(id);
       if (is_permuted(id)) count_transpose(id);
     }
   }
@@ -151,55 +152,64 @@ class Counter {
     if (node.op == "Transpose") return count_permutation(node, permuted);
     if (kReshapeOps.contains(node.op)) {
       if (permuted) count_transpose(input);
-
       return false;
     }
     if (kChannelFirstOps.contains(node.op) && !permuted) count_transpose(input);
     permuted |= kChannelFirstOps.contains(node.op);
+    if (stops_transposes(node.op) && permuted) {
+      count_transpose(input);
+      count_transpose(node.outputs[0]);
+    }
     Block output = block(node.outputs[0], permuted);
     if (node.op.starts_with("Conv") && input_at(node, 1) != kNoTensor &&
         shape(node.inputs[1]).size() > 2) {
       output = count_conv(node, output);
-    } else if (node.op == "Slice" || node.op == "Pad" || node.op == "Concat" ||
-               node.op == "Split") {
+    } else if (kMovingOps.contains(node.op)) {
       count_move(node, output, permuted);
       return permuted;
     } else if (node.op == "MatMul" || node.op == "Gemm") {
       work_[Work::PointMacs] += real(macs(graph_, node)) / kMillion;
       work_[Work::WeightBytes] += block(node.inputs.back(), false).elements() * element_size();
     } else if (kNormOps.contains(node.op)) {
-      work_[Work::NormElements] += block(input, permuted).tiled();
-    } else if (node.op == "Gelu" && op_of(input) == "LeakyRelu") {
-      work_[Work::WideGeluElements] +=
-          output.tiled() * real(std::clamp<Index>(output.width, 32, 200));
+      output = block(input, permuted);
+      work_[Work::NormElements] += output.tiled();
+    } else if (op_of(input) == "Conv" && node.op.ends_with("Relu") && node.inputs.size() == 1) {
+      return permuted;  // It is fused into the convolution.
+    } else if (kCheapOps.contains(node.op)) {
+      if (node.op == "Add" || op_of(input) == "Conv") output = output.self_folded();
+      count_cheap(node, output);
     } else {
-      if (node.op == "Add" || (op_of(input) == "Conv" && kCheapOps.contains(node.op)))
-        output = output.self_folded();
-      work_[kind_of_elements(node)] += output.tiled();
+      count_function(node, output);
     }
     work_[Work::Ops] += 1;
     work_[Work::Strips] += output.strips();
-    // Several tensors of a size are alive at once, so spilling starts well before one fills VTCM.
-    // Gathered taps are made a piece at a time, and so count for less.
-    const double megabytes = std::max(output.tiled(), work_[Work::ConvInputs] / 3) * element_size();
-    const double share = megabytes / vtcm_megabytes_;
     // Past half of VTCM, an op's input and output no longer fit together, and both go through DRAM.
-    work_[Work::SpilledBytes] += megabytes * (std::clamp((4 * share) - 0.25, 0.0, 1.0) +
-                                              std::clamp((4 * share) - 2, 0.0, 1.0));
+    work_[Work::CrowdedBytes] += spilled(output.tiled(), 0.125, 0.25);
+    work_[Work::SpilledBytes] += spilled(output.tiled(), 0.5, 0.75);
     return permuted;
   }
 
   bool count_permutation(const Node& node, bool permuted) {
     const auto order = attribute<Shape>(node, "perm", {});
-    const bool to_first = order == Shape{0, 3, 1, 2} || order == Shape{0, 2, 1};
-    const bool to_last = order == Shape{0, 2, 3, 1} || order == Shape{0, 2, 1};
+    const bool to_first = order == kChannelsFirst || order == Shape{0, 2, 1};
+    const bool to_last = order == kChannelsLast || order == Shape{0, 2, 1};
     if (!permuted && to_first) {
-      const double before = left_tiles(node.inputs[0]);
-      if (before > 0) work_[Work::Reshapes] += before + block(node.outputs[0], true).tiled();
+      if (const auto before = came_from(node.inputs[0]))
+        count_reshape(*before, block(node.outputs[0], true));
       return true;
     }
     if (!permuted || !to_last) count_transpose(node.inputs[0]);
     return !to_last && order.size() == 4 && (!permuted || order[1] == 1);
+  }
+
+  void count_reshape(const Block& from, const Block& to) {
+    if (from == to) return;
+    const bool is_flat = from.height == 1 || to.height == 1;
+    const double moved = is_flat ? 2 * to.elements() : from.tiled() + to.tiled();
+    work_[Work::Reshapes] += moved;
+    if (!is_flat)
+      work_[Work::UnsharedReshapes] += moved * (from.height == to.height ? to.unshared() : 1);
+    count_whole(to);
   }
 
   Block count_conv(const Node& node, Block output) {
@@ -211,6 +221,9 @@ class Counter {
     };
     const Index taps = element_count(Shape(filter.begin() + 2, filter.end()));
     const bool resamples = node.op != "Conv" || largest("strides") > 1;
+    const bool runs_down = filter.size() == 4 && filter[2] > 1;
+    const bool is_padded =
+        std::ranges::any_of(attribute<Shape>(node, "pads", {}), [](Index pad) { return pad > 0; });
     Block input = block(node.inputs[0], true);
     if (!resamples) {
       input = input.self_folded();
@@ -219,11 +232,16 @@ class Counter {
     const double depth = real(round_up(input.depth, kTileDepth));
     const double macs = output.tiled() * depth * real(taps);
     work_[Work::ConvInputs] += input.tiled();
+    work_[Work::PaddedConvInputs] += is_padded ? input.tiled() : 0;
+    work_[Work::UnsharedConvInputs] += input.tiled() * output.unshared();
+    work_[Work::SpilledConvInputs] += spilled(input.tiled(), 0.5, 1);
+    work_[Work::DilatedElements] += largest("dilations") > 1 ? input.tiled() : 0;
     work_[Work::ConvOutputs] += output.tiled();
     work_[Work::WeightBytes] +=
         real(element_count(filter)) / kMillion * (work_.precision == Precision::Float16 ? 2 : 1);
     if (attribute<Index>(node, "group", 1) > 1) {
       work_[Work::DepthwiseMacs] += output.tiled() * real(taps * ceil_div(filter[1], kTileDepth));
+      work_[Work::LongDepthwiseElements] += taps > kLongestFastKernel ? output.tiled() : 0;
     } else if (resamples) {
       work_[Work::ResamplingMacs] += node.op == "Conv" ? macs : macs / real(largest("strides"));
     } else if (taps == 1) {
@@ -231,11 +249,12 @@ class Counter {
     } else if (taps > kLongestFastKernel || largest("dilations") > 1) {
       work_[Work::SlowMacs] += macs;
       work_[Work::SlowTapPositions] += output.positions() * real(taps);
-      work_[Work::SlowStrips] += output.strips();
-    } else if (filter.size() == 4 && filter[2] > 1 && output.width < output.tile_width) {
+      work_[Work::SlowColumnStrips] +=
+          runs_down ? output.strips() * real(taps * ceil_div(output.depth, kTileDepth)) : 0;
+    } else if (runs_down && output.width < output.tile_width) {
       work_[Work::ColumnMacs] += macs * real(output.width) / real(output.tile_width);
     } else {
-      work_[Work::KernelMacs] += macs;
+      work_[taps <= kLongestShortKernel ? Work::ShortMacs : Work::KernelMacs] += macs;
     }
     return output;
   }
@@ -263,14 +282,13 @@ class Counter {
       work_[Work::SteppedElements] += output.elements();
       return;
     }
-    // Data that is not in tiles yet, or no longer, is copied with no padding.
-    if (!permuted && output.height == 1) {
-      work_[Work::UnalignedJoins] += output.elements();
+    if (!permuted) {
+      work_[Work::FlatMoves] += output.elements();
       return;
     }
     const Index axis = std::ranges::mismatch(from, to).in2 - to.begin();
-    const bool is_depth = permuted ? axis == 1 : axis + 1 == std::ssize(to);
-    const bool is_width = axis + (permuted ? 1 : 2) == std::ssize(to);
+    const bool is_depth = axis == 1;
+    const bool is_width = axis + 1 == std::ssize(to);
     const Index tile = is_depth ? kTileDepth : (is_width ? output.tile_width : kTileHeight);
     const bool aligned =
         std::ranges::all_of(cuts_of(node, axis), [&](Index cut) { return cut % tile == 0; });
@@ -278,22 +296,56 @@ class Counter {
     if (is_depth) kind = Work::ChannelMoves;
     work_[aligned ? Work::AlignedMoves : kind] += output.tiled();
     if (aligned) return;
+    work_[Work::UnsharedElements] += output.tiled() * output.unshared();
     work_[Work::Ops] += 1;
     work_[Work::Strips] += output.strips();
   }
 
-  [[nodiscard]] Work kind_of_elements(const Node& node) const {
-    if (node.op == "Gelu") {
-      const std::string_view writer = op_of(node.inputs[0]);
-      return writer == "Conv" || writer == "Add" ? Work::TableElements : Work::LoneGeluElements;
+  void count_cheap(const Node& node, const Block& output) {
+    Work kind = node.op == "Add" ? Work::AddedElements : Work::CheapElements;
+    for (const TensorId id : reads_of(node)) {
+      if (element_count(shape(id)) == 1 || node.op == "Where" || node.op == "PRelu") continue;
+      if (is_known(id)) {
+        kind = Work::ConstantElements;
+      } else if (shape(id) != shape(node.outputs[0])) {
+        kind = Work::BroadcastElements;
+      }
     }
-    if (kTableOps.contains(node.op)) return Work::TableElements;
-    if (!kCheapOps.contains(node.op)) return Work::SlowElements;
-    const auto is_spread = [&](TensorId id) {
-      return element_count(shape(id)) > 1 && (is_known(id) || shape(id) != shape(node.outputs[0]));
-    };
-    return std::ranges::any_of(reads_of(node), is_spread) ? Work::BroadcastElements
-                                                          : Work::CheapElements;
+    work_[kind] += output.tiled();
+    if (kind == Work::CheapElements)
+      work_[Work::UnsharedElements] += output.tiled() * output.unshared();
+  }
+
+  void count_function(const Node& node, const Block& output) {
+    const std::string_view writer = op_of(node.inputs[0]);
+    if (node.op == "Gelu" && writer != "Conv" && writer != "Add") {
+      work_[Work::GeluWidth] += real(output.width);
+      work_[Work::GeluRowElements] +=
+          real(output.width * round_up(output.depth, kTileDepth)) / kMillion;
+      work_[Work::WideGeluElements] +=
+          output.tiled() * real(std::clamp<Index>(output.width, 32, 200));
+    } else if (node.op == "Gelu") {
+      work_[Work::TableElements] += output.tiled();
+    } else if (kTableOps.contains(node.op)) {
+      work_[Work::TableElements] += output.tiled();
+      work_[Work::TablePositions] += output.positions();
+    } else if (node.op == "Sin" || node.op == "Cos") {
+      count_wave(output);
+    } else {
+      work_[Work::SlowTiles] += output.tiled();
+      work_[Work::SlowElements] += output.elements();
+    }
+  }
+
+  void count_wave(const Block& output) {
+    Block rows = output;
+    if (output.width >= kVector / 4) rows.width = round_up(output.width, kVector / 2);
+    work_[Work::SlowTiles] += output.tiled();
+    work_[Work::WaveElements] += rows.elements();
+    // One that is too small to be cut into pieces is estimated at up to eight times as much.
+    const bool is_one_piece = output.height > 1 && output.elements() < 0.14 &&
+                              output.depth <= 2 * kVector && output.width < 2 * kVector;
+    work_[Work::SmallWaveElements] += is_one_piece ? output.elements() : 0;
   }
 
   const Graph& graph_;

@@ -12,34 +12,55 @@ enum class Work : std::uint8_t {
   Ops,
   Strips,  ///< The compiler cuts a tensor into strips of one tile's height.
   PointMacs,
+  ShortMacs,  ///< Kernels of 2 and 3.
   KernelMacs,
   SlowMacs,  ///< Dilated, or longer than the fast convolution allows.
   SlowTapPositions,
-  SlowStrips,
-  ColumnMacs,  ///< Down columns that are narrower than a tile, without their padding.
+  DilatedElements,
+  SlowColumnStrips,  ///< For each tap and each tile of channels.
+  ColumnMacs,        ///< Down columns that are narrower than a tile, without their padding.
   ResamplingMacs,
   DepthwiseMacs,
+  LongDepthwiseElements,
   ConvInputs,
+  PaddedConvInputs,
+  UnsharedConvInputs,  ///< Too few strips leave some of the chip's threads idle.
   ConvOutputs,
   WeightBytes,
   CheapElements,
+  UnsharedElements,
+  AddedElements,
   BroadcastElements,
+  ConstantElements,  ///< Combined with a constant for each channel.
   TableElements,
-  SlowElements,
-  LoneGeluElements,
-  WideGeluElements,  ///< After LeakyRelu, a GELU's cost grows with the width of its rows.
+  TablePositions,
+  SlowTiles,
+  SlowElements,  ///< Without their padding.
+  WaveElements,  ///< Of Sin and Cos, in rows of whole vectors.
+  SmallWaveElements,
+  GeluWidth,  ///< The estimate of a GELU that is not fused follows its width more than its size.
+  GeluRowElements,
+  WideGeluElements,
   NormElements,
   AlignedMoves,
   UnalignedSlices,
   UnalignedJoins,
   ChannelMoves,
+  FlatMoves,  ///< Of data that is not in tiles yet, or no longer.
   SteppedSlices,
   SteppedElements,
-  Reshapes,  ///< From tiles to other tiles.
-  Transposes,
-  TransposedRows,
+  Reshapes,          ///< From tiles to other tiles.
+  UnsharedReshapes,  ///< One that changes the number of rows is not cut into strips.
+  FlatTransposes,
+  FoldedTransposes,
+  FoldedTransposeOps,
+  TransposedPadding,
+  Edges,
   EdgeElements,
+  CrowdedBytes,  ///< Of tensors that do not fit VTCM beside their neighbours.
   SpilledBytes,
+  SpilledConvInputs,
+  SpilledWholes,  ///< Of ops that the compiler does not cut into pieces.
   Count,
 };
 

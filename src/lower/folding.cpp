@@ -6,8 +6,6 @@
 namespace wavefold {
 namespace {
 
-const Shape kChannelsLast = {0, 2, 3, 1};
-const Shape kChannelsFirst = {0, 3, 1, 2};
 const Shape kSwapRowsAndColumns = {0, 1, 3, 2};
 const Shape kSwapChannelsAndColumns = {0, 3, 2, 1};
 

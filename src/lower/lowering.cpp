@@ -30,7 +30,11 @@ void Lowering::enter(const Port& entry) {
   const Signal& signal = region_.signals[entry.signal];
   const Shape shape = entry.channels_last ? Shape{signal.batch, 1, signal.length, signal.channels}
                                           : Shape{signal.batch, signal.channels, 1, signal.length};
-  values_[entry.signal] = Flat{builder_.reshape(entry.tensor, shape), entry.channels_last};
+  // The chip cannot pad booleans, so a condition travels as zeros and ones.
+  const TensorId numbers = signal.type == ElementType::Bool
+                               ? builder_.cast(entry.tensor, ElementType::Float32)
+                               : entry.tensor;
+  values_[entry.signal] = Flat{builder_.reshape(numbers, shape), entry.channels_last};
 }
 
 void Lowering::write(Index step) {
@@ -73,8 +77,11 @@ Folded Lowering::in_layout(SignalId id, const Layout& layout) {
   if (const auto* folded = std::get_if<Folded>(&value_of(id)))
     return refold(builder_, *folded, layout);
   const Flat x = std::get<Flat>(value_of(id));
-  return fold(builder_, with_channels(builder_, x, x.channels_last || plan_.transpose_entries_flat),
-              layout);
+  // QAIRT 2.51 can take many minutes to compile the Transpose of a larger signal that is folded.
+  constexpr Index kLargestFoldedTranspose = Index{1} << 20;
+  const bool transposes_flat = plan_.transpose_entries_flat ||
+                               element_count(builder_.shape(x.tensor)) > kLargestFoldedTranspose;
+  return fold(builder_, with_channels(builder_, x, x.channels_last || transposes_flat), layout);
 }
 
 Flat Lowering::flat(SignalId id, bool channels_last) {
@@ -233,7 +240,7 @@ Lowering::Value Lowering::lower(const NormalizeTime& norm, Site site) {
   const Folded x = for_statistics(site.step, site.layout);
   site.layout = x.layout;
   return site.holding(
-      normalize_time(builder_, norm, x, site.output, alignment(x.layout, site.output)));
+      normalize_time(builder_, norm, x, site.output, alignment(x.layout, site.output), precision_));
 }
 
 Lowering::Value Lowering::lower(const ReduceTime& reduce, Site site) {

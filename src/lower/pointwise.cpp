@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "htp/chips.h"
+
 namespace wavefold {
 namespace {
 
@@ -21,8 +23,22 @@ TensorId by_channel(Builder& builder, Weights weights, Index phases, ElementType
 TensorId by_channel(Builder& builder, const Conditioning& vector, Index phases) {
   if (vector.batch * vector.channels == 1 && builder.shape(vector.tensor).size() < 2)
     return vector.tensor;
-  const TensorId one = builder.reshape(vector.tensor, {vector.batch, vector.channels, 1, 1});
+  TensorId one = builder.reshape(vector.tensor, {vector.batch, vector.channels, 1, 1});
+  if (!vector.gains.empty()) {
+    const TensorId gains =
+        by_channel(builder, float_weights(vector.gains, {vector.channels}), 1, builder.type(one));
+    one = builder.compute({.op = "Mul", .inputs = {one, gains}}, builder.shape(one));
+  }
   return builder.concat(std::vector(vector.channels == 1 ? 1 : phases, one), 1);
+}
+
+/// The estimate for a product or sum with a vector differs up to sixfold with their order.
+bool is_faster_swapped(const Elementwise& map) {
+  if (map.operands.size() != 2) return false;
+  const auto* weights = std::get_if<Weights>(&map.operands[1]);
+  if (map.op == "Add") return std::holds_alternative<Conditioning>(map.operands[1]);
+  return map.op == "Mul" && (std::holds_alternative<Conditioning>(map.operands[0]) ||
+                             (weights != nullptr && weights->shape[0] > 1));
 }
 
 TensorId with_number(Builder& builder, const std::string& op, TensorId x, float number) {
@@ -39,6 +55,12 @@ TensorId spelled_gelu(Builder& builder, TensorId x) {
   const TensorId product =
       builder.compute({.op = "Mul", .inputs = {x, with_number(builder, "Add", erf, 1)}}, shape);
   return with_number(builder, "Mul", product, 0.5F);
+}
+
+TensorId with_channels_last(Builder& builder, Node node, const Signal& output) {
+  const TensorId last = node.inputs[0] = builder.transpose(node.inputs[0], kChannelsLast);
+  return builder.transpose(builder.compute(std::move(node), builder.shape(last), output.grid),
+                           kChannelsFirst);
 }
 
 }  // namespace
@@ -60,6 +82,9 @@ TensorId map_elements(Builder& builder, const Elementwise& map, const std::vecto
       node.inputs.push_back(std::holds_alternative<Absent>(operand) ? kNoTensor : (next++)->tensor);
     }
   }
+  if (map.op == "Where") node.inputs[0] = builder.cast(node.inputs[0], ElementType::Bool);
+  if (stops_transposes(map.op)) return with_channels_last(builder, std::move(node), output);
+  if (is_faster_swapped(map)) std::ranges::reverse(node.inputs);
   return builder.compute(std::move(node), layout.shape(output.batch, output.channels), output.grid);
 }
 
@@ -117,10 +142,8 @@ TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorI
     node.inputs.push_back(builder.constant(
         float_weights(std::vector<float>(output.channels, 1), {output.channels}), output.type));
   }
-  const TensorId last = node.inputs[0] = builder.transpose(x, {0, 2, 3, 1});
   node.attributes["axis"] = Index{3};
-  return builder.transpose(builder.compute(std::move(node), builder.shape(last), output.grid),
-                           {0, 3, 1, 2});
+  return with_channels_last(builder, std::move(node), output);
 }
 
 bool fuses_activations(const Builder& builder, TensorId x) {

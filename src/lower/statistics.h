@@ -9,7 +9,7 @@ namespace wavefold {
 bool allows_tail(const Graph& graph, const Step& step, const Signal& input);
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
-                        Index alignment);
+                        Index alignment, Precision precision);
 
 /// Returns [N, C, 1, 1].
 TensorId reduce_time(Builder& builder, const ReduceTime& reduce, const Folded& x,

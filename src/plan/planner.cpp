@@ -213,8 +213,25 @@ RegionPlan Planner::starting_plan(const std::shared_ptr<const StagedRegion>& sta
   return plan;
 }
 
+void Planner::choose_edges(RegionPlan& plan) {
+  const auto edge_cost = [&] {
+    double cost = 0;
+    for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
+      const StageFacts& known = facts(plan, stage);
+      if (!known.entries.empty() || !known.exits.empty()) cost += border_cost(plan, stage);
+    }
+    return cost;
+  };
+  for (const auto flag : {&RegionPlan::transpose_entries_flat, &RegionPlan::transpose_exits_flat}) {
+    const double before = edge_cost();
+    plan.*flag = !(plan.*flag);
+    if (edge_cost() >= before) plan.*flag = !(plan.*flag);
+  }
+}
+
 void Planner::improve(RegionPlan& plan, bool keep_rows) {
   for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    choose_edges(plan);
     const std::vector<Layout> before = plan.layouts;
     for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
       const std::vector<Layout> choices = layouts_for(plan, stage);

@@ -48,6 +48,7 @@ class Planner {
   double inner_cost(const RegionPlan& plan, Index stage);
   double border_cost(const RegionPlan& plan, Index stage);
   RegionPlan starting_plan(const std::shared_ptr<const StagedRegion>& staged, Index rows);
+  void choose_edges(RegionPlan& plan);
   void improve(RegionPlan& plan, bool keep_rows);
 
   Graph scratch_;

@@ -102,6 +102,7 @@ class Search {
   bool submit_best_move() {
     while (true) {
       const Move* chosen = nullptr;
+      double most = 0;
       for (std::size_t region = 0; region < moves_.size(); ++region) {
         if (!moves_[region]) {
           moves_[region] =
@@ -109,7 +110,10 @@ class Search {
                          problem_.costs_left_alone[region]);
         }
         for (const Move& move : *moves_[region]) {
-          if (promise(move) > (chosen == nullptr ? 0 : promise(*chosen))) chosen = &move;
+          const double own = promise(move);
+          if (own <= most) continue;
+          most = own;
+          chosen = &move;
         }
       }
       if (chosen == nullptr) return false;

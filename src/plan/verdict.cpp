@@ -163,7 +163,8 @@ class Judge {
 }  // namespace
 
 Plan choose_by_cost_model(const Problem& problem, const Options& options, Result& result) {
-  Plan plan = problem.modelled_best();
+  Plan best = problem.modelled_best();
+  Plan plan = best;
   for (Index rank = 0; rank < options.keep_candidates; ++rank) {
     bool is_new = false;
     for (std::size_t region = 0; region < plan.size(); ++region) {
@@ -174,7 +175,7 @@ Plan choose_by_cost_model(const Problem& problem, const Options& options, Result
     if (!is_new) break;
     result.candidates.push_back({.graph = problem.build(plan), .plan = describe(plan)});
   }
-  return problem.modelled_best();
+  return best;
 }
 
 Plan choose_by_compiler(Problem& problem, Estimator& estimator, const Chip& chip,

@@ -42,6 +42,7 @@ const Family* family_of(const Node& node) {
                                              "Sin",         "Softplus",   "Sqrt",
                                              "Sub",         "Softsign",   "Sum",
                                              "Swish",       "Tanh",       "com.microsoft:Gelu"});
+    add(read_where, Flow::EveryInput, {"Where"});
     add(read_reshape, Flow::Reshapes, {"Identity", "Reshape", "Squeeze", "Unsqueeze"});
     add(read_transpose, Flow::Transposes, {"Transpose"});
     add(read_slice, Flow::FirstInput, {"Slice"});
@@ -109,7 +110,8 @@ std::optional<Axes> axes_for(const Tracer& tracer, const Node& node, Flow flow) 
 }
 
 Refused refuse_types(const Tracer& tracer, const Node& node) {
-  const ElementType type = tracer.graph.tensors[node.inputs[0]].type;
+  if (input_at(node, first_value(node)) == kNoTensor) return kShapesDisagree;
+  const ElementType type = tracer.graph.tensors[node.inputs[first_value(node)]].type;
   if (!is_float(type) || type != tracer.graph.tensors[node.outputs[0]].type) {
     return "it is not float32, float16 or QDQ";
   }

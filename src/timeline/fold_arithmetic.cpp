@@ -10,6 +10,8 @@ namespace {
 // The chip holds weights in fp16, which overflows above 65504 and loses bits below 2^-14.
 constexpr float kLargestWeight = 16384;
 constexpr float kSmallestPeak = 1.0F / 1024;
+// A signal may travel this much louder or quieter than the source had it.
+constexpr float kLargestDetour = 16;
 
 bool is_uniform(const std::vector<float>& values) {
   return std::ranges::count(values, values[0]) == std::ssize(values);
@@ -60,6 +62,38 @@ std::optional<Affine> as_affine(const Region& region, const Step& step) {
     }
   }
   return fits_fp16(affine) ? std::optional(affine) : std::nullopt;
+}
+
+/// The step's factors, if it only scales each channel, and none of them by much.
+const std::vector<float>* mild_gains(const Step* step) {
+  const auto* affine = step == nullptr ? nullptr : step->as<Affine>();
+  const auto is_mild = [](float gain) {
+    return std::abs(gain) <= kLargestDetour && std::abs(gain) * kLargestDetour >= 1;
+  };
+  const bool fits = affine != nullptr && all_equal(affine->shift, 0) &&
+                    std::ranges::all_of(affine->scale, is_mild);
+  return fits ? &affine->scale : nullptr;
+}
+
+bool are_reciprocal(const std::vector<float>* first, const std::vector<float>* second) {
+  const auto cancels = [](float a, float b) { return std::abs((a * b) - 1) < 3e-7F; };
+  return first != nullptr && second != nullptr && std::ranges::equal(*first, *second, cancels);
+}
+
+Elementwise* binary(Step* step, std::string_view op) {
+  auto* map = step == nullptr ? nullptr : std::get_if<Elementwise>(&step->operation);
+  return map != nullptr && map->op == op && map->operands.size() == 2 ? map : nullptr;
+}
+
+/// The run-time vector of an `op` on it and a signal, if it has a value for each of `channels`.
+Conditioning* vector_of(Step* step, std::string_view op, Index channels) {
+  Elementwise* map = binary(step, op);
+  if (map == nullptr || channels == 1) return nullptr;
+  for (Operand& operand : map->operands) {
+    auto* vector = std::get_if<Conditioning>(&operand);
+    if (vector != nullptr && vector->channels == channels && vector->gains.empty()) return vector;
+  }
+  return nullptr;
 }
 
 Affine composed(const Affine& first, Affine second) {
@@ -139,6 +173,37 @@ class Folder {
     replace_signals(region_, replacement);
   }
 
+  /// x + f(a * x) / a, as in Snake, becomes (a * x + f(a * x)) / a. Both factors can then fold.
+  void factor_out() {
+    Uses uses(region_);
+    for (Step& sum : region_.steps) {
+      if (binary(&sum, "Add") == nullptr || sum.inputs.size() != 2 || !is_plain_float(region_, sum))
+        continue;
+      const Index reader = uses.only_reader(sum.output);
+      if (reader < 0 || region_.steps[reader].as<Convolve>() == nullptr) continue;
+      if (!factor_out(uses, sum, sum.inputs[0], sum.inputs[1]))
+        factor_out(uses, sum, sum.inputs[1], sum.inputs[0]);
+    }
+  }
+
+  /// (x * g + b) * a, with run-time vectors g and b as in AdaIN, becomes x * (g * a) + b * a.
+  void fold_into_vectors() {
+    const Uses uses(region_);
+    for (Step& step : region_.steps) {
+      const std::vector<float>* gains = mild_gains(&step);
+      if (gains == nullptr) continue;
+      const Index channels = std::ssize(*gains);
+      Step* writer = private_writer(uses, step);
+      Conditioning* bias = vector_of(writer, "Add", channels);
+      Conditioning* gain =
+          vector_of(bias == nullptr ? writer : private_writer(uses, *writer), "Mul", channels);
+      if (gain == nullptr) continue;
+      gain->gains = *gains;
+      if (bias != nullptr) bias->gains = *gains;
+      std::ranges::fill(std::get<Affine>(step.operation).scale, 1.0F);
+    }
+  }
+
   void fold_into_writers() {
     const Uses uses(region_);
     for (Step& step : region_.steps) {
@@ -187,6 +252,28 @@ class Folder {
   }
 
  private:
+  bool factor_out(Uses& uses, Step& sum, SignalId x, SignalId term) {
+    const Index last = uses.producer[term];
+    if (last < 0 || uses.only_reader(term) < 0) return false;
+    const Signal& plain = region_.signals[x];
+    if (plain.batch != region_.signals[term].batch || plain.length != region_.signals[term].length)
+      return false;
+    Step& shrink = region_.steps[last];
+    for (const Index first : uses.readers[x]) {
+      const Step& grow = region_.steps[first];
+      if (first >= last || !are_reciprocal(mild_gains(&grow), mild_gains(&shrink)) ||
+          grow.inputs[0] != x) {
+        continue;
+      }
+      std::swap(shrink.operation, sum.operation);
+      shrink.inputs = {grow.output, shrink.inputs[0]};
+      sum.inputs = {term};
+      uses.readers[grow.output].push_back(last);
+      return true;
+    }
+    return false;
+  }
+
   [[nodiscard]] bool may_fold(const Affine& affine) const {
     return !common_factors_only_ || is_uniform(affine.scale);
   }
@@ -208,6 +295,11 @@ class Folder {
 void fold_arithmetic(Region& region, bool will_be_quantized) {
   Folder folder(region, will_be_quantized);
   folder.drop_identities();
+  if (!will_be_quantized) {
+    folder.factor_out();
+    folder.fold_into_vectors();
+    folder.drop_identities();
+  }
   folder.fold_into_writers();
   folder.fold_into_readers();
 }

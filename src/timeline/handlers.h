@@ -23,6 +23,7 @@ Refused read_resize(Tracer& tracer, const Node& node, Axes axes);
 
 // read_elementwise.cpp
 Refused read_elementwise(Tracer& tracer, const Node& node, Axes axes);
+Refused read_where(Tracer& tracer, const Node& node, Axes axes);
 Refused read_quantize(Tracer& tracer, const Node& node);
 
 // read_movement.cpp

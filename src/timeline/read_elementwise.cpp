@@ -1,5 +1,6 @@
 // Ops that treat every element alike.
 #include <algorithm>
+#include <cmath>
 
 #include "graph/quantization.h"
 #include "timeline/handlers.h"
@@ -40,6 +41,8 @@ std::optional<Weights> by_channel(Weights weights, const Shape& shape, Axes axes
 Operand operand_of(Tracer& tracer, TensorId id, std::size_t rank, Axes axes) {
   if (id == kNoTensor) return Absent();
   const Shape shape = broadcast_to_rank(tracer.shape(id), rank);
+  if (tracer.graph.tensors[id].type == ElementType::Bool && shape[axes.time] > 1)
+    return NextInput();
   if (const auto weights = weights_of(tracer.graph, tracer.links, id)) {
     if (auto values = by_channel(*weights, shape, axes)) return std::move(*values);
   }
@@ -87,6 +90,26 @@ Refused read_elementwise(Tracer& tracer, const Node& node, Axes axes) {
   if (inputs.empty() || widest != output) return "a constant spreads its input to a larger shape";
   tracer.compute(node.outputs[0], axes, std::move(map), std::move(inputs));
   return kAccepted;
+}
+
+Refused read_where(Tracer& tracer, const Node& node, Axes axes) {
+  constexpr float kLargestFp16 = 65504;
+  const Shape& output = tracer.shape(node.outputs[0]);
+  const Tensor& condition = tracer.graph.tensors[node.inputs[0]];
+  if (node.inputs.size() != 3 || reads_of(node).size() != 3 || !fits(output, axes) ||
+      condition.type != ElementType::Bool || !broadcasts_to(*condition.shape, output)) {
+    return kShapesDisagree;
+  }
+  if (broadcast_to_rank(*condition.shape, output.size())[axes.time] == 1)
+    return "its condition does not vary along time";
+  for (const TensorId id : {node.inputs[1], node.inputs[2]}) {
+    // An infinity would become NaN in the neighbours that read it through a weight of zero.
+    const auto fill = weights_of(tracer.graph, tracer.links, id);
+    const auto is_finite = [](float value) { return std::abs(value) <= kLargestFp16; };
+    if (fill && !std::ranges::all_of(to_floats(*fill), is_finite))
+      return "it fills with a value that fp16 cannot hold";
+  }
+  return read_elementwise(tracer, node, axes);
 }
 
 Refused read_quantize(Tracer& tracer, const Node& node) {

@@ -46,6 +46,7 @@ struct Conditioning {
   TensorId tensor = kNoTensor;
   Index batch = 1;
   Index channels = 1;
+  std::vector<float> gains;  ///< If any, it is multiplied by these first, one for each channel.
 };
 /// Weights hold one value, or one per channel.
 using Operand = std::variant<NextInput, Absent, Weights, Conditioning>;

@@ -58,6 +58,19 @@ def adain(net, x):
     return net.op("Add", net.op("Mul", gain, _spelled_norm(net, x, net.time)), bias)
 
 
+def true_snake(net, x):
+    """With AdaIN ahead of it, and the factors of a trained one: each the other's reciprocal."""
+    x = adain(net, x)
+    alpha = net.random.uniform(0.2, 2, size=[net.channels(x), *net.spatial(1)]).astype("f4")
+    wave = net.op("Sin", net.op("Mul", alpha, x))
+    return net.op("Add", x, net.op("Mul", 1 / alpha, net.op("Pow", wave, 2.0)))
+
+
+def masked_fill(net, x):
+    ends = net.random.random([1, *net.spatial(net.length(x))]) < 0.3
+    return net.op("Where", ends, 0.5, x)
+
+
 def convnext(net, x):
     def block(y, channels):
         y = net.op("LayerNormalization", y, net.gains(channels), net.normal(channels))
@@ -130,6 +143,8 @@ FAMILIES = {
     "prelu": lambda net, x: net.op("PRelu", x, net.by_channel(x)),
     "clip": lambda net, x: net.op("Clip", x, "", 0.5),
     "snake": snake,
+    "true snake": true_snake,
+    "masked fill": masked_fill,
     "constants": lambda net, x: net.op(
         "Relu", net.op("Div", net.op("Sub", net.by_channel(x), net.op("Abs", x)), 3.0)
     ),

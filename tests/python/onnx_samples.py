@@ -87,15 +87,17 @@ def optimize_fast(model, **options):
     return wavefold.optimize(saved(model), "out.onnx", effort="fast", **options)
 
 
-def quantized(model, name="quantized.onnx", activations=QuantType.QUInt16):
+def quantized(model, name="quantized.onnx", activation_type=QuantType.QUInt16, **options):
+    """By ONNX Runtime's QNN recipe, in the working directory."""
+
     class Noise(CalibrationDataReader):
-        feeds = (noise_for("float.onnx", seed) for seed in range(4))
+        feeds = (noise_for("float.onnx", seed) for seed in range(1, 5))
 
         def get_next(self):
             return next(self.feeds, None)
 
     saved(model, "float.onnx")
-    config = get_qnn_qdq_config("float.onnx", Noise(), activation_type=activations)
+    config = get_qnn_qdq_config("float.onnx", Noise(), activation_type=activation_type, **options)
     quantize("float.onnx", name, config)
     return onnx.load(name)
 

@@ -80,7 +80,7 @@ def test_snr_verdicts():
 
 @pytest.mark.parametrize(
     "convert",
-    [in_fp16, quantized, lambda model: quantized(model, activations=QuantType.QUInt8)],
+    [in_fp16, quantized, lambda model: quantized(model, activation_type=QuantType.QUInt8)],
     ids=["fp16", "w8a16", "w8a8"],
 )
 def test_rounded_model_is_judged_in_float32(convert):

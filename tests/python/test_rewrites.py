@@ -9,6 +9,7 @@ from layers import Layers, assert_exact, count_ops, forced_plans, loaded
 from wavefold import _core
 from wavefold.networks import long_stage
 from wavefold.onnx_io import to_graph
+from wavefold.onnx_io.nodes import attribute
 from wavefold.planning import make_options
 
 
@@ -57,6 +58,48 @@ def test_a_square_becomes_a_product():
         assert count_ops(result, "Pow") == 0
 
 
+def test_the_factors_of_a_snake_move_into_its_neighbours():
+    for result in assert_exact(between_convs(FAMILIES["true snake"])):
+        assert not [node for node in result.graph.node if attribute(node, "group", 1) > 1]
+
+
+@pytest.mark.parametrize(("alpha", "shrink"), [(0.01, 100), (0.5, 2.01)])
+def test_a_snake_keeps_factors_that_are_extreme_or_do_not_cancel(alpha, shrink):
+    def block(net, x):
+        wave = net.op("Sin", net.op("Mul", x, alpha))
+        return net.op("Add", x, net.op("Mul", wave, float(shrink)))
+
+    for result in assert_exact(between_convs(block)):
+        assert count_ops(result, "Mul") >= 2
+
+
+def test_two_sums_that_share_a_factor_are_both_exact():
+    def block(net, x):
+        other = net.conv(x)
+        halved, doubled = net.op("Mul", other, 0.5), net.op("Mul", x, 2.0)
+        first = net.op("Add", x, net.op("Mul", net.op("Sin", halved), 0.5))
+        return net.op("Mul", net.conv(first), net.conv(net.op("Add", other, doubled)))
+
+    assert_exact(between_convs(block))
+
+
+def test_a_condition_may_be_computed_at_run_time():
+    def block(net, x):
+        quiet = net.op("Less", net.input(1, 61), 0.0)
+        return net.op("Where", quiet, net.conv(x), x)
+
+    model = between_convs(block, length=61)
+    assert_exact(model, kept=["Less"])
+    assert len(planned(model).regions) == 1
+
+
+def test_a_fill_that_fp16_cannot_hold_ends_the_region():
+    def block(net, x):
+        return net.op("Relu", net.op("Where", net.random.random(64) < 0.3, -np.inf, x))
+
+    assert_exact(between_convs(block), kept=["Where"])
+
+
 @pytest.mark.parametrize(("opset", "op"), [(13, "Erf"), (20, "Gelu")])
 def test_gelu_is_spelled_for_the_models_opset(opset, op):
     for result in assert_exact(between_convs(FAMILIES["spelled gelu"], opset=opset)):
@@ -91,7 +134,8 @@ def test_group_norm(groups):
         net.types["norm"] = net.types[x]
         return "norm"
 
-    assert_exact(between_convs(block, length=61, opset=21))
+    for result in assert_exact(between_convs(block, length=61, opset=21)):
+        assert count_ops(result, "GroupNormalization") == (groups < 8)
 
 
 def test_a_norm_with_run_time_gains_is_exact():

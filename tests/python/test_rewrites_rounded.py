@@ -1,16 +1,17 @@
 """QDQ and fp16 models keep their scales and types through every layout."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import numpy_helper
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
-from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+from onnxruntime.quantization import QuantType
 
 from families import FAMILIES
 from layers import Layers, feeds_for, forced_plans, loaded, run
-from onnx_samples import in_fp16
+from onnx_samples import in_fp16, quantized
+from wavefold import _core
 from wavefold.check.checker import Checker
+from wavefold.onnx_io import to_graph
+from wavefold.qnn.estimator import Estimator
 
 KINDS = {
     "w8a16": {"activation_type": QuantType.QUInt16},
@@ -39,6 +40,8 @@ BLOCKS = [
     "gated",
     "coupling",
     "mask",
+    "masked fill",
+    "elu",
     "prelu",
     "constants",
     "instance norm",
@@ -51,19 +54,6 @@ def network(family):
     x = net.conv(net.input(4, 31), 8, 4, stride=2, output_padding=1)
     x = FAMILIES[family](net, net.conv(net.op("LeakyRelu", x), dilation=3))
     return net.model(net.op("Relu", net.conv(x, 4, stride=2)))
-
-
-def quantized(model, kind, folder):
-    class Noise(CalibrationDataReader):
-        feeds = iter([feeds_for(model)])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    source, target = folder / "float.onnx", folder / "quantized.onnx"
-    onnx.save(model, source)
-    quantize(source, target, get_qnn_qdq_config(source, Noise(), **KINDS[kind]))
-    return onnx.load(target)
 
 
 def assert_checks_pass(model, seeds):
@@ -81,13 +71,32 @@ def assert_checks_pass(model, seeds):
 @pytest.mark.parametrize(
     ("family", "kind"), [(family, list(KINDS)[i % 4]) for i, family in enumerate(BLOCKS)]
 )
-def test_quantized_families(family, kind, tmp_path):
-    assert_checks_pass(quantized(network(family), kind, tmp_path), range(5))
+def test_quantized_families(family, kind, folder):
+    assert_checks_pass(quantized(network(family), **KINDS[kind]), range(5))
+
+
+@pytest.mark.parametrize("kind", ["w8a16", "w8a8 per channel"])
+def test_no_quantized_op_falls_to_the_cpu(kind, folder):
+    target = _core.find_chip("SM8650").target
+    with Estimator() as estimator:
+        pending = {}
+        for seed, family in enumerate(BLOCKS):
+            model = quantized(network(family), **KINDS[kind])
+            [(result, _)] = forced_plans(model, [seed], plausible=True)
+            graphs = [to_graph(loaded(each)) for each in (model, result)]
+            pending[family] = [estimator.submit(graph, target, 60) for graph in graphs]
+        found = {family: [wait() for wait in waits] for family, waits in pending.items()}
+    worse = {
+        family: (after.failure, after.ops_off_chip)
+        for family, (before, after) in found.items()
+        if after.failure or after.ops_off_chip > before.ops_off_chip
+    }
+    assert not worse
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_scales_and_zero_points_are_carried_through(kind, tmp_path):
-    model = quantized(network("causal"), kind, tmp_path)
+def test_scales_and_zero_points_are_carried_through(kind, folder):
+    model = quantized(network("causal"), **KINDS[kind])
 
     def floats(each):
         arrays = (numpy_helper.to_array(tensor) for tensor in each.graph.initializer)

@@ -15,6 +15,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from wavefold import _core
+from wavefold.candidates import CandidateFolder
 from wavefold.check.compare import compare_snr
 from wavefold.check.inputs import Sample, read_sample
 from wavefold.check.verdicts import OutputCheck, Verification
@@ -104,23 +105,34 @@ def optimize_file(
     sample: Sample | None = None,
     json: StrPath | None = None,
     html: StrPath | None = None,
+    candidates: StrPath | None = None,
 ) -> Summary:
     """Optimize a .pt2, and save the result as another or lower it to a .pte."""
-    require_writable([output, json, html], [model, None if isinstance(sample, Mapping) else sample])
+    kept = CandidateFolder(candidates, Path(output).suffix.lower())
+    sources = [model, None if isinstance(sample, Mapping) else sample]
+    require_writable([output, json, html, *kept.destinations()], sources)
     worker = lowering.start_worker() if _writes_pte(Path(output), options) else None
     program = _capture(model, sample)
     optimized = optimize_program(program, options)
     summary = optimized.summary
     with ExitStack() as stack:  # each file takes its place only once all of them are written
-        draft = stack.enter_context(staged(output))
-        if worker is None:
-            lowering.save(optimized.program, draft)
-        else:
-            options.progress(f"Lowering for {options.soc} with ExecuTorch")
-            with scratch_folder() as folder, worker:
-                lowered = lowering.lower(worker, optimized.program, options.soc, folder)
+        if worker is not None:
+            stack.enter_context(worker)
+
+        def save(exported: ExportedProgram, path: StrPath) -> None:
+            draft = stack.enter_context(staged(path))
+            if worker is None:
+                lowering.save(exported, draft)
+                return
+            options.progress(f"Lowering {path} for {options.soc} with ExecuTorch")
+            with scratch_folder() as folder:
+                lowered = lowering.lower(worker, exported, options.soc, folder)
                 shutil.move(lowered.path, draft)
-            summary.notes.append(str(lowered))
+            if path == output:
+                summary.notes.append(str(lowered))
+
+        save(optimized.program, output)
+        kept.write(optimized.result, summary, lambda plan, path: save(optimized.export(plan), path))
         if json:
             stack.enter_context(staged(json)).write_text(summary.to_json(), encoding="utf-8")
         if html:
@@ -132,6 +144,7 @@ def optimize_file(
                 progress=options.progress,
             ).to_html()
             stack.enter_context(staged(html)).write_text(page, encoding="utf-8")
+    kept.remove_earlier(summary)
     return summary
 
 

@@ -40,6 +40,15 @@ def test_a_pt2_is_optimized_verified_and_explained(cli, model):
     assert after["estimate"]["microseconds"] < before["estimate"]["microseconds"]
 
 
+def test_candidates_are_kept_in_the_format_of_the_output(cli, model):
+    flags = ("--effort", "fast", "--keep-candidates", "plans", "--json", "s.json")
+    assert cli("optimize", "model.pt2", "-o", "fast.pt2", *flags).code == 0
+    files = [each["file"] for each in json.loads(Path("s.json").read_text())["candidates"]]
+    assert sorted(map(str, Path("plans").iterdir())) == files != []
+    x = signal()
+    assert_same(torch.export.load(files[-1]).module()(x), model(x))
+
+
 def test_verify_fails_another_model(cli, model):
     save(vocoder(nn.LeakyReLU()), "other.pt2")
     assert cli("verify", "model.pt2", "other.pt2").code == 1

@@ -1,0 +1,43 @@
+// The sizes of a tensor in the chip's tiles.
+#pragma once
+
+#include <algorithm>
+
+#include "graph/graph.h"
+#include "htp/chips.h"
+
+namespace wavefold {
+
+inline constexpr double kMillion = 1e6;
+
+constexpr double real(Index value) { return static_cast<double>(value); }
+constexpr double ramp(double value) { return std::clamp(value, 0.0, 1.0); }
+
+/// A tensor as the chip holds it. Elements and positions are in millions.
+struct Block {
+  Index batch = 1;
+  Index height = 1;
+  Index width = 1;
+  Index depth = 1;
+  Index tile_width = 4;
+
+  [[nodiscard]] double elements() const { return real(batch * height * width * depth) / kMillion; }
+  [[nodiscard]] double positions() const {
+    return real(batch) * real(round_up(height, kTileHeight)) * real(round_up(width, tile_width)) /
+           kMillion;
+  }
+  [[nodiscard]] double tiled() const { return positions() * real(round_up(depth, kTileDepth)); }
+  [[nodiscard]] double strips() const { return real(batch * ceil_div(height, kTileHeight)); }
+  /// From 1 for a single strip to 0 for one strip on each of the four vector threads.
+  [[nodiscard]] double unshared() const { return ramp(((4 / strips()) - 1) / 3); }
+
+  /// The compiler folds some ops of height 1 into a tile's rows by itself.
+  [[nodiscard]] Block self_folded() const {
+    if (height > 1 || width % kTileHeight != 0) return *this;
+    return {batch, kTileHeight, width / kTileHeight, depth, tile_width};
+  }
+
+  bool operator==(const Block&) const = default;
+};
+
+}  // namespace wavefold
