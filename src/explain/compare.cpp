@@ -113,7 +113,7 @@ Difference difference_of(std::vector<Pair> pairs, const Report& slower_model,
       .first = describe(pairs, &Pair::first),
       .second = describe(pairs, &Pair::second)};
   for (const Pair& pair : pairs) {
-    difference.layers.push_back(pair.first->name);
+    difference.layers.push_back((pair.first->name.empty() ? pair.second : pair.first)->name);
     difference.gap_share += pair.gap;
   }
   const Form slower = (first_is_slower ? example.first : example.second)->form;
@@ -161,11 +161,14 @@ std::vector<Difference> differences(const Report& first, const Report& second,
   if (gap == 0) return {};
   const std::vector<double> first_times = times_of(first, first_microseconds);
   const std::vector<double> second_times = times_of(second, second_microseconds);
+  const LayerReport absent;
   std::map<Form, std::vector<Pair>> by_slower_form;
   for (const auto& [a, b] : match_layers(first, second)) {
-    if (!a || !b || divided_alike(first.layers[*a], second.layers[*b])) continue;
-    const Pair pair{&first.layers[*a], &second.layers[*b],
-                    (first_times[*a] - second_times[*b]) / gap};
+    // A layer that only the slower model has, such as one folded into a weight, is all gap.
+    if (!(gap > 0 ? a : b)) continue;
+    const Pair pair{a ? &first.layers[*a] : &absent, b ? &second.layers[*b] : &absent,
+                    ((a ? first_times[*a] : 0) - (b ? second_times[*b] : 0)) / gap};
+    if (divided_alike(*pair.first, *pair.second)) continue;
     by_slower_form[(gap > 0 ? pair.first : pair.second)->form].push_back(pair);
   }
   std::vector<Difference> found;

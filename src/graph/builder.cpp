@@ -120,6 +120,10 @@ TensorId Builder::constant(const Weights& weights, ElementType type) {
   return is_float(weights.type) ? cast(id, type) : id;
 }
 
+TensorId Builder::less(TensorId number, TensorId x) {
+  return emit({.op = "Less", .inputs = {number, x}}, ElementType::Bool, shape(x));
+}
+
 TensorId Builder::cast(TensorId x, ElementType to) {
   if (type(x) == to) return x;
   return emit({.op = "Cast", .inputs = {x}, .attributes = {{"to", static_cast<Index>(to)}}}, to,

@@ -16,8 +16,8 @@ constexpr Index kLongestFastKernel = 7;
 constexpr Index kVector = 64;  // Of fp16 elements.
 
 using OpSet = std::set<std::string, std::less<>>;
-const OpSet kCheapOps = {"Abs", "Add",   "Cast", "Clip", "LeakyRelu", "Mul",
-                         "Neg", "PRelu", "Relu", "Sub",  "Where"};
+const OpSet kCheapOps = {"Abs", "Add", "Cast",  "Less", "Clip", "LeakyRelu",
+                         "Mul", "Neg", "PRelu", "Relu", "Sub",  "Where"};
 const OpSet kTableOps = {"Div", "Erf", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh"};
 const OpSet kNormOps = {
     "BatchNormalization", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization",
@@ -181,6 +181,9 @@ class Counter {
     } else {
       count_function(node, output);
     }
+    // An op left at height 1 is unfolded from the convolution ahead of it, and folded for the next.
+    if (permuted && output != output.self_folded() && !node.op.starts_with("Conv"))
+      work_[Work::Reshapes] += 2 * output.tiled();
     work_[Work::Ops] += 1;
     work_[Work::Strips] += output.strips();
     // Past half of VTCM, an op's input and output no longer fit together, and both go through DRAM.
@@ -225,7 +228,7 @@ class Counter {
     const bool is_padded =
         std::ranges::any_of(attribute<Shape>(node, "pads", {}), [](Index pad) { return pad > 0; });
     Block input = block(node.inputs[0], true);
-    if (!resamples) {
+    if (!resamples && input.width == output.width) {
       input = input.self_folded();
       output = output.self_folded();
     }
@@ -277,10 +280,15 @@ class Counter {
     const Shape& from = shape(node.inputs[0]);
     const Shape& to = shape(node.outputs[0]);
     const Shape steps = integers_of(graph_, input_at(node, 4)).value_or(Shape());
-    if (node.op == "Slice" && std::ranges::count(steps, 1) != std::ssize(steps)) {
+    const bool reorders = node.op == "Slice"
+                              ? std::ranges::count(steps, 1) != std::ssize(steps)
+                              : attribute<std::string>(node, "mode", "constant") != "constant";
+    if (reorders) {
       work_[Work::SteppedSlices] += 1;
-      work_[Work::SteppedElements] += output.elements();
-      return;
+      if (node.op == "Slice") {
+        work_[Work::SteppedElements] += output.elements();
+        return;
+      }
     }
     if (!permuted) {
       work_[Work::FlatMoves] += output.elements();
@@ -328,7 +336,7 @@ class Counter {
       work_[Work::TableElements] += output.tiled();
     } else if (kTableOps.contains(node.op)) {
       work_[Work::TableElements] += output.tiled();
-      work_[Work::TablePositions] += output.positions();
+      work_[Work::TablePositions] += output.positions() / (output.height == 1 ? kTileHeight : 1);
     } else if (node.op == "Sin" || node.op == "Cos") {
       count_wave(output);
     } else {

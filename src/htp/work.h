@@ -46,8 +46,8 @@ enum class Work : std::uint8_t {
   UnalignedSlices,
   UnalignedJoins,
   ChannelMoves,
-  FlatMoves,  ///< Of data that is not in tiles yet, or no longer.
-  SteppedSlices,
+  FlatMoves,      ///< Of data that is not in tiles yet, or no longer.
+  SteppedSlices,  ///< And Pads that reflect or repeat.
   SteppedElements,
   Reshapes,          ///< From tiles to other tiles.
   UnsharedReshapes,  ///< One that changes the number of rows is not cut into strips.

@@ -74,6 +74,12 @@ TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index 
   return builder.pad(builder.slice(x, axis, shift, layout.rows), axis, 0, shift);
 }
 
+/// However small, a Pad that reflects or repeats is estimated at as much as a hundred Slices.
+bool copies_samples(const Retime& how, Index count) {
+  constexpr Index kMostCopies = 32;
+  return how.mode != "constant" && count <= kMostCopies;
+}
+
 }  // namespace
 
 Flat with_channels(Builder& builder, Flat x, bool last) {
@@ -86,9 +92,37 @@ Flat with_channels(Builder& builder, Flat x, bool last) {
   return {builder.reshape(x.tensor, shape), last};
 }
 
+TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count,
+                const Retime& how) {
+  const Index length = builder.size(x, axis);
+  const bool is_start = side == Side::Start;
+  if (!copies_samples(how, count)) {
+    const Index needed = how.mode == "reflect" ? count + 1 : 1;
+    const TensorId edge =
+        builder.slice(x, axis, is_start ? 0 : length - needed, is_start ? needed : length);
+    const TensorId whole =
+        builder.pad(edge, axis, is_start ? count : 0, is_start ? 0 : count, how.mode, how.value);
+    return builder.slice(whole, axis, is_start ? 0 : needed, is_start ? count : needed + count);
+  }
+  std::vector<TensorId> samples;
+  for (Index i = 0; i < count; ++i) {
+    const Index inwards = how.mode == "edge" ? 0 : (is_start ? count - i : i + 1);
+    const Index at = is_start ? inwards : length - 1 - inwards;
+    samples.push_back(builder.slice(x, axis, at, at + 1));
+  }
+  return builder.concat(samples, axis);
+}
+
 Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& how) {
   const Index axis = x.time_axis();
   const Index length = builder.size(x.tensor, axis);
+  if (copies_samples(how, std::max(before, after))) {
+    std::vector<TensorId> pieces{x.tensor};
+    if (before > 0)
+      pieces.insert(pieces.begin(), border(builder, x.tensor, axis, Side::Start, before, how));
+    if (after > 0) pieces.push_back(border(builder, x.tensor, axis, Side::End, after, how));
+    return {builder.concat(pieces, axis), x.channels_last};
+  }
   const Index edge = how.mode == "reflect" ? std::max(before, after) + 1 : 1;
   if (!x.channels_last || length <= 2 * edge) {
     return {builder.pad(x.tensor, axis, before, after, how.mode, how.value), x.channels_last};

@@ -24,6 +24,11 @@ struct Folded {
 };
 
 Flat with_channels(Builder& builder, Flat x, bool last);
+
+enum class Side : std::uint8_t { Start, End };
+/// The `count` samples that padding puts on one side of x.
+TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count,
+                const Retime& how);
 Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& how = {});
 Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);

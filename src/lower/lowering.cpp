@@ -66,9 +66,10 @@ const Lowering::Value& Lowering::value_of(SignalId id) {
   if (!values_.contains(id)) {
     const Signal& signal = region_.signals[id];
     const Layout& layout = plan_.layouts[plan_.staged->stages.of_signal[id]];
-    values_[id] = Folded{
-        builder_.placeholder(signal.type, layout.shape(signal.batch, signal.channels), signal.grid),
-        layout, signal.length};
+    const ElementType type = signal.type == ElementType::Bool ? ElementType::Float32 : signal.type;
+    values_[id] =
+        Folded{builder_.placeholder(type, layout.shape(signal.batch, signal.channels), signal.grid),
+               layout, signal.length};
   }
   return values_[id];
 }

@@ -63,15 +63,14 @@ Folded retime_folded(Builder& builder, const Folded& x, const Retime& retime, In
   };
   TensorId y = builder.slice(haloed, axis, halo - retime.delay, halo - retime.delay + layout.width);
   if (before > 0) {
-    const TensorId start =
-        builder.pad(row_piece(0, 0, before + 1), axis, before, 0, retime.mode, retime.value);
-    y = patched(builder, y, layout, 0, builder.slice(start, axis, 0, before), alignment);
+    const TensorId first = row_piece(0, 0, before + 1);
+    y = patched(builder, y, layout, 0, border(builder, first, axis, Side::Start, before, retime),
+                alignment);
   }
   if (after > 0) {
     const TensorId last =
         row_piece(end / layout.width, (end % layout.width) - retime.delay - after - 1, after + 1);
-    const TensorId finish = builder.pad(last, axis, 0, after, retime.mode, retime.value);
-    y = patched(builder, y, layout, end, builder.slice(finish, axis, after + 1, (2 * after) + 1),
+    y = patched(builder, y, layout, end, border(builder, last, axis, Side::End, after, retime),
                 alignment);
   }
   return {y, layout, length};

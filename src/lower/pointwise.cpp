@@ -57,6 +57,12 @@ TensorId spelled_gelu(Builder& builder, TensorId x) {
   return with_number(builder, "Mul", product, 0.5F);
 }
 
+/// The compiler has no cost for a Cast to Bool, nor for Greater.
+TensorId as_condition(Builder& builder, TensorId zeros_and_ones) {
+  return builder.less(builder.constant(float_weights({0.5F}, {}), builder.type(zeros_and_ones)),
+                      zeros_and_ones);
+}
+
 TensorId with_channels_last(Builder& builder, Node node, const Signal& output) {
   const TensorId last = node.inputs[0] = builder.transpose(node.inputs[0], kChannelsLast);
   return builder.transpose(builder.compute(std::move(node), builder.shape(last), output.grid),
@@ -82,7 +88,7 @@ TensorId map_elements(Builder& builder, const Elementwise& map, const std::vecto
       node.inputs.push_back(std::holds_alternative<Absent>(operand) ? kNoTensor : (next++)->tensor);
     }
   }
-  if (map.op == "Where") node.inputs[0] = builder.cast(node.inputs[0], ElementType::Bool);
+  if (map.op == "Where") node.inputs[0] = as_condition(builder, node.inputs[0]);
   if (stops_transposes(map.op)) return with_channels_last(builder, std::move(node), output);
   if (is_faster_swapped(map)) std::ranges::reverse(node.inputs);
   return builder.compute(std::move(node), layout.shape(output.batch, output.channels), output.grid);

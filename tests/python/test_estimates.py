@@ -63,6 +63,20 @@ def test_the_search_removes_the_gap_between_two_orientations(folder):
     assert tall.after.microseconds <= 1.05 * wide.after.microseconds
 
 
+@pytest.mark.parametrize("family", ["masked fill", "reflect", "edge", "elu"])
+def test_a_family_costs_little_beside_its_convolutions(family):
+    def estimate(block):
+        net = Layers()
+        x = net.conv(net.input(64, 1000))
+        graph = fast_result(net.model(net.conv(block(net, x), dilation=3)), "SA8255").graph
+        with Estimator() as estimator:
+            return estimator.submit(graph, _core.find_chip("SA8255").target, 60)()
+
+    plain, found = estimate(lambda net, x: net.op("Abs", x)), estimate(FAMILIES[family])
+    assert found.microseconds < 1.6 * plain.microseconds
+    assert (found.ops_without_cost, found.ops_off_chip) == (family == "elu", 0)
+
+
 def emulated_snr(model, result):
     [actual] = run_on_emulator(loaded(result), feeds_for(model), SM8650, 120).values()
     return snr_db(run(model)[0], actual)

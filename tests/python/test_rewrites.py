@@ -83,6 +83,15 @@ def test_two_sums_that_share_a_factor_are_both_exact():
     assert_exact(between_convs(block))
 
 
+@pytest.mark.parametrize("mode", ["reflect", "edge"])
+@pytest.mark.parametrize("count", [3, 40])
+def test_short_padding_is_copied_sample_by_sample(mode, count):
+    model = between_convs(lambda net, x: net.pad(x, count, count - 1, mode), length=1000)
+    for result in assert_exact(model):
+        modes = {attribute(node, "mode", b"constant") for node in result.graph.node}
+        assert (len(modes) > 1) == (count == 40)
+
+
 def test_a_condition_may_be_computed_at_run_time():
     def block(net, x):
         quiet = net.op("Less", net.input(1, 61), 0.0)

@@ -178,6 +178,7 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     "Identity": partial(_unary, "clone.default"),
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda out, op: out.call("leaky_relu.default", op.input(), op.attributes["alpha"]),
+    "Less": lambda out, op: out.call("lt.Tensor", *_broadcast(out, op)),
     "MatMul": lambda out, op: out.call("matmul.default", *op.inputs),
     "MaxPool": _max_pool,
     "Pad": _pad,

@@ -19,7 +19,7 @@ _NEEDS_CHANNELS_LAST = {
 _FOLLOWING_ELEMENTWISE = {
     *("Abs", "Add", "Cast", "Ceil", "Clip", "Div", "Elu", "Exp", "Floor", "Gelu", "HardSigmoid"),
     *("HardSwish", "LeakyRelu", "Log", "Max", "Min", "Mul", "Neg", "PRelu", "Reciprocal", "Relu"),
-    *("Round", "Sigmoid", "Sign", "Sqrt", "Sub", "Where", "Identity"),
+    *("Round", "Sigmoid", "Sign", "Sqrt", "Sub", "Where", "Identity", "Less"),
 }
 _FOLLOWING_WITH_AXES = {"Concat", "Pad", "Slice", "Split"}
 _REDUCTIONS = {"ReduceMean", "ReduceSum"}
