@@ -179,6 +179,7 @@ class Counter {
       if (node.op == "Add" || op_of(input) == "Conv") output = output.self_folded();
       count_cheap(node, output);
     } else {
+      if (op_of(input) == "Conv" && kTableOps.contains(node.op)) output = output.self_folded();
       count_function(node, output);
     }
     // An op left at height 1 is unfolded from the convolution ahead of it, and folded for the next.
