@@ -115,7 +115,10 @@ def test_scales_and_zero_points_are_carried_through(kind, folder):
 
 @pytest.mark.parametrize(
     "family",
-    ["grouped", "reflect", "gated", "snake", "constants", "adain", "average pool", "batch norm"],
+    [
+        *("grouped", "reflect", "gated", "snake", "constants", "adain", "average pool"),
+        *("batch norm", "masked fill"),
+    ],
 )
 def test_fp16_families(family):
     for result in assert_checks_pass(in_fp16(network(family)), range(4)):

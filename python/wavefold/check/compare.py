@@ -34,10 +34,18 @@ def snr_db(reference: ArrayLike, signal: ArrayLike) -> float:
     return max(-_HIGHEST_SNR_DB, min(10 * math.log10(power / noise), _HIGHEST_SNR_DB))
 
 
+def _peak(values: _Signal) -> float:
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _finite_part(values: _Signal, finite: NDArray[np.bool_]) -> _Signal:
+    return values if finite.all() else values[finite]  # a long output is slow to copy
+
+
 def _shows_nothing(original: _Signal) -> str:
     if np.isnan(original).any():
         return f"the original gives NaN; {_ASK_FOR_SAMPLE}"
-    finite = original[np.isfinite(original)]
+    finite = _finite_part(original, np.isfinite(original))
     if not finite.any() or (finite.size > 1 and finite.min() == finite.max()):
         return f"the original gives a constant; {_ASK_FOR_SAMPLE}"
     return ""
@@ -50,10 +58,11 @@ def compare_exact(output: str, original: ArrayLike, result: ArrayLike) -> Output
     if expected.shape != actual.shape:
         return replace(check, detail=f"shape {list(actual.shape)}, not {list(expected.shape)}")
     finite, infinite = np.isfinite(expected), np.isinf(expected)
-    if not np.isfinite(actual[finite]).all() or (actual[infinite] != expected[infinite]).any():
+    wanted, found = _finite_part(expected, finite), _finite_part(actual, finite)
+    if not np.isfinite(found).all() or (actual[infinite] != expected[infinite]).any():
         return replace(check, detail="NaN or infinite samples differ from the original's")
-    peak = float(np.abs(expected[finite]).max(initial=0))
-    error = float(np.abs(actual[finite] - expected[finite]).max(initial=0)) / (peak or 1)
+    peak = _peak(wanted)
+    error = _peak(found - wanted) / (peak or 1)
     detail = f"largest error {error:.1e} of the peak, limit {TOLERANCE:.0e}"
     check = replace(check, error=error, detail=detail)
     if error > TOLERANCE:

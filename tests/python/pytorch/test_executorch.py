@@ -42,6 +42,7 @@ def lower_and_run(worker, program, x, folder, **job):
 
 def mixed():
     names = ("padding modes", "resampling", "activations", "snake", "gates", "norms", "convnext")
+    names += ("masks",)
     return randomised(vocoder(*(layer for name in names for layer in FAMILIES[name]()))), signal(96)
 
 
