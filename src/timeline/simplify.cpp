@@ -63,6 +63,17 @@ void recognise_gelu(Region& region, const Uses& uses, const Step& erf) {
   last->inputs = {x};
 }
 
+/// The compiler fuses an activation into a convolution that it leaves in one piece. It folds a
+/// plain one whose length 8 divides, and cuts the remainder off any other that is long.
+bool fuses_as_written(const Region& region, const Uses& uses, const Step& step) {
+  constexpr Index kLongestUncut = 1024;
+  const Index writer = uses.producer[step.inputs[0]];
+  const auto* conv = writer < 0 ? nullptr : region.steps[writer].as<Convolve>();
+  if (conv == nullptr || conv->groups > 1 || conv->taps.upsample > 1) return false;
+  const Index length = region.signals[step.output].length;
+  return length % 8 == 0 ? conv->taps.stride > 1 : length <= kLongestUncut;
+}
+
 }  // namespace
 
 bool is_plain_float(const Region& region, const Step& step) {
@@ -96,23 +107,24 @@ void recognise_activations(Region& region) {
 
 void allow_gelu_fusion(Region& region) {
   // At equal noise from each, one more in five costs 0.8 dB.
-  constexpr Index kFusedForEachNew = 5;
+  constexpr std::size_t kFusedForEachNew = 5;
   const Uses uses(region);
-  std::vector<Elementwise*> precise;
-  Index fused = 0;
+  std::vector<Step*> precise;
+  std::size_t fused = 0;
   for (Step& step : region.steps) {
     if (!is_gelu(step)) continue;
-    const Index writer = uses.producer[step.inputs[0]];
-    const auto* conv = writer < 0 ? nullptr : region.steps[writer].as<Convolve>();
-    auto& gelu = std::get<Elementwise>(step.operation);
-    // The compiler fuses after a convolution unless it has folded that into eight rows by itself.
-    gelu.may_fuse = conv != nullptr && conv->groups == 1 && conv->taps.upsample == 1 &&
-                    (conv->taps.stride > 1 || region.signals[step.output].length % 8 != 0);
-    fused += gelu.may_fuse ? 1 : 0;
-    if (!gelu.may_fuse) precise.push_back(&gelu);
+    if (fuses_as_written(region, uses, step)) {
+      std::get<Elementwise>(step.operation).may_fuse = true;
+      ++fused;
+    } else {
+      precise.push_back(&step);
+    }
   }
-  for (Elementwise* gelu : precise)
-    gelu->may_fuse = kFusedForEachNew * std::ssize(precise) <= fused;
+  std::ranges::stable_sort(precise, std::greater<>(), [&](const Step* step) {
+    return region.signals[step->output].length * region.signals[step->output].channels;
+  });
+  precise.resize(std::min(precise.size(), fused / kFusedForEachNew));
+  for (Step* step : precise) std::get<Elementwise>(step->operation).may_fuse = true;
 }
 
 void simplify(Region& region, Precision precision) {

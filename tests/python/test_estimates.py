@@ -91,10 +91,12 @@ def test_a_final_tanh_no_longer_loses_precision():
     assert emulated_snr(model, result) > 55
 
 
-@pytest.mark.parametrize("length", [256, 251])
-def test_gelu_is_no_less_precise_than_it_was(length):
+@pytest.mark.parametrize(
+    ("length", "stride"), [(256, 1), (251, 1), (1025, 1), (500, 2), (2056, 2), (2064, 2)]
+)
+def test_gelu_is_no_less_precise_than_it_was(length, stride):
     net = Layers()
-    model = net.model(net.op("Gelu", net.conv(net.input(32, length), 64)))
+    model = net.model(net.op("Gelu", net.conv(net.input(32, length), 32, stride=stride)))
     [(result, _)] = forced_plans(model, [0], plausible=True)
     assert emulated_snr(model, result) > emulated_snr(model, model) - 1
 
