@@ -159,8 +159,9 @@ def fit(networks: list[Plans], start: Floats) -> Floats:
         slopes += weights * (errors / absolute - by_network(slopes))
         return float(loss), np.exp(logs) * (slopes / modelled @ work) + 2 * PULL * logs
 
-    logs: Floats = minimize(loss_and_slope, np.zeros(len(start)), jac=True, method="L-BFGS-B").x
-    return start * np.exp(logs)
+    found = minimize(loss_and_slope, np.zeros(len(start)), jac=True, method="L-BFGS-B")
+    prices: Floats = start * np.exp(found.x)
+    return prices
 
 
 def held_out_error(networks: list[Plans], start: Floats) -> str:

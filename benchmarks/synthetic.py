@@ -12,8 +12,8 @@ import onnx
 from wavefold.networks import Network
 
 WIDTHS = (16, 32, 32, 32, 48, 64, 64, 64, 96, 128, 128, 128, 192, 256, 256, 384, 512, 768)
-ACTIVATIONS = ("LeakyRelu",) * 9 + ("Gelu",) * 3 + ("snake",) * 2
-ACTIVATIONS += ("Tanh", "Elu", "gate", "norm", "conditioned", "flip")
+ACTIVATIONS = ["LeakyRelu"] * 9 + ["Gelu"] * 3 + ["snake"] * 2
+ACTIVATIONS += ["Tanh", "Elu", "gate", "norm", "conditioned", "flip"]
 
 
 @dataclass(frozen=True)
