@@ -146,8 +146,8 @@ def fit(networks: list[Plans], start: Floats) -> Floats:
     weights = np.concatenate([np.maximum(each.times.min() / each.times, 0.3) for each in networks])
 
     def by_network(values: Floats) -> Floats:
-        means: Floats = np.bincount(network, values) / np.bincount(network, weights)
-        return means[network]
+        means: Floats = (np.bincount(network, values) / np.bincount(network, weights))[network]
+        return means
 
     def loss_and_slope(logs: Floats) -> tuple[float, Floats]:
         modelled = work @ np.exp(logs)
