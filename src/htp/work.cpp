@@ -21,7 +21,7 @@ const OpSet kCheapOps = {"Abs", "Add", "Cast",  "Less", "Clip", "LeakyRelu",
 const OpSet kTableOps = {"Div", "Erf", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh"};
 const OpSet kNormOps = {
     "BatchNormalization", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization",
-    "LayerNormalization", "ReduceMean",        "ReduceSum"};
+    "LayerNormalization", "ReduceMax",         "ReduceMean",         "ReduceSum"};
 const OpSet kChannelFirstOps = {
     "AveragePool",   "BatchNormalization",    "Conv",   "GroupNormalization",
     "ConvTranspose", "InstanceNormalization", "MaxPool"};

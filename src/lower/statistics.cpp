@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lower/group_norm.h"
+
 namespace wavefold {
 namespace {
 
 const Shape kTimeAxes = {2, 3};
-constexpr Index kOpsetWithGroupNorm = 21;
 
 float padding_ratio(const Folded& x) {
   return static_cast<float>(static_cast<double>(x.layout.capacity()) /
@@ -21,12 +22,6 @@ TensorId true_mean(Builder& builder, TensorId zero_tailed, float ratio) {
   return builder.compute({.op = "Mul", .inputs = {mean, factor}}, builder.shape(mean));
 }
 
-/// Makes each group's channels more rows of one channel.
-TensorId by_group(Builder& builder, TensorId x, Index groups) {
-  const Shape shape = builder.shape(x);
-  return builder.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
-}
-
 TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Index alignment) {
   const TensorId clean = stacked(builder, with_zero_tail(builder, x, alignment));
   TensorId mean = true_mean(builder, clean, padding_ratio(x));
@@ -36,24 +31,6 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
     mean = builder.reshape(builder.concat(std::vector(shape[1] / groups, mean), 2), shape);
   }
   return with_tail(builder, x, builder.concat(std::vector(x.layout.phases, mean), 1), alignment);
-}
-
-/// Up to 20 times faster than an instance norm on groups that fill a 32nd of each tile.
-TensorId native_group_norm(Builder& builder, TensorId x, const std::vector<TensorId>& parameters,
-                           float epsilon) {
-  const Index channels = builder.size(x, 1);
-  const Index groups = builder.size(parameters[0], 0);
-  Node node{.op = "GroupNormalization",
-            .inputs = {x},
-            .attributes = {{"epsilon", epsilon}, {"num_groups", groups}}};
-  for (const TensorId id : parameters) {
-    std::vector<float> by_channel;
-    for (const float value : builder.values(id))
-      by_channel.insert(by_channel.end(), channels / groups, value);
-    node.inputs.push_back(
-        builder.constant(float_weights(std::move(by_channel), {channels}), builder.type(x)));
-  }
-  return builder.compute(std::move(node), builder.shape(x));
 }
 
 }  // namespace
@@ -87,10 +64,11 @@ TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, c
   const bool is_float32 = output.type == ElementType::Float32 && !output.grid &&
                           !builder.quantization(rows) && precision == Precision::Float16;
   const auto is_plain = [&](TensorId id) { return builder.is_plain_constant(id); };
-  if (norm.groups < output.channels && builder.opset() >= kOpsetWithGroupNorm && is_float32 &&
-      std::ranges::all_of(parameters, is_plain)) {
-    return unstacked(builder, native_group_norm(builder, rows, parameters, norm.epsilon / ratio),
-                     x.layout);
+  if (is_float32 && std::ranges::all_of(parameters, is_plain) &&
+      has_fast_group_norm(builder, rows, norm.groups, norm.epsilon)) {
+    const TensorId result = group_norm(builder, rows, builder.values(parameters[0]),
+                                       builder.values(parameters[1]), norm.epsilon / ratio);
+    return unstacked(builder, result, x.layout);
   }
   const TensorId grouped = by_group(builder, rows, norm.groups);
   const TensorId result = builder.compute({.op = "InstanceNormalization",

@@ -84,9 +84,9 @@ def convnext(net, x):
     )
 
 
-def reshaped_group_norm(net, x):
-    grouped = net.op("Reshape", x, [0, 2, -1])
-    norm = net.op("InstanceNormalization", grouped, net.gains(2), net.normal(2))
+def reshaped_group_norm(net, x, groups=2):
+    grouped = net.op("Reshape", x, [0, groups, -1])
+    norm = net.op("InstanceNormalization", grouped, net.gains(groups), net.normal(groups))
     return net.op("Reshape", norm, net.shape(x))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import wavefold
 from families import FAMILIES
-from layers import Layers, feeds_for, forced_plans, loaded, run
+from layers import Layers, count_ops, feeds_for, forced_plans, loaded, run
 from wavefold import _core, networks
 from wavefold.check.compare import snr_db
 from wavefold.onnx_io import to_graph
@@ -108,6 +108,30 @@ def test_a_spelled_norm_no_longer_overflows():
     [(result, _)] = forced_plans(model, [0], plausible=True)
     assert not emulated_snr(model, model) > 20
     assert emulated_snr(model, result) > 50
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(4000, 0), (1e-3, 0), (1, 20)])
+def test_a_spelled_group_norm_is_nearly_as_precise_as_the_op(gain, offset):
+    def snr(opset):
+        net = Layers(opset=opset)
+        x = net.op("Mul", net.op("Add", net.conv(net.input(32, 512)), float(offset)), float(gain))
+        model = net.model(net.conv(FAMILIES["reshaped group norm"](net, x)))
+        [(result, _)] = forced_plans(model, [0], plausible=True)
+        assert count_ops(result, "ReduceMax") == 2 * (opset == 17)
+        return emulated_snr(model, result)
+
+    assert snr(17) > snr(21) - 2
+
+
+def test_a_group_norm_costs_little_more_below_opset_21():
+    def estimate(opset):
+        net = Layers(opset=opset)
+        x = FAMILIES["reshaped group norm"](net, net.conv(net.input(32, 16000)), 1)
+        graph = fast_result(net.model(net.conv(x, dilation=3)), "SA8255").graph
+        with Estimator() as estimator:
+            return estimator.submit(graph, _core.find_chip("SA8255").target, 60)().microseconds
+
+    assert estimate(17) < 1.6 * estimate(21)
 
 
 @pytest.mark.parametrize("seed", range(6))

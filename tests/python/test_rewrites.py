@@ -147,6 +147,21 @@ def test_group_norm(groups):
         assert count_ops(result, "GroupNormalization") == (groups < 8)
 
 
+@pytest.mark.parametrize(("opset", "groups", "batch"), [(11, 1, 1), (17, 4, 2), (20, 2, 1)])
+def test_a_long_group_norm_is_spelled_out_below_opset_21(opset, groups, batch):
+    net = Layers(opset=opset)
+    x = FAMILIES["reshaped group norm"](net, net.conv(net.input(4, 2053, batch), 8), groups)
+    for result in assert_exact(net.model(net.conv(x))):
+        assert count_ops(result, "InstanceNormalization") == 0
+
+
+def test_a_huge_group_keeps_the_op_whose_rounding_it_had():
+    net = Layers(opset=17)
+    x = FAMILIES["reshaped group norm"](net, net.conv(net.input(1, 2**20), 8, 1), 1)
+    [result] = assert_exact(net.model(x), [0])
+    assert count_ops(result, "InstanceNormalization") == 1
+
+
 def test_a_norm_with_run_time_gains_is_exact():
     def block(net, x):
         gain = net.op("Reshape", net.input(8, 1), [8])

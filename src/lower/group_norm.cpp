@@ -1,0 +1,114 @@
+#include "lower/group_norm.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace wavefold {
+namespace {
+
+constexpr Index kOpsetWithGroupNorm = 21;
+// Spelled out, a norm takes some thirty ops, which a small signal does not repay.
+constexpr Index kFewestElements = Index{1} << 14;
+// With more, the instance norm fills its tiles well enough.
+constexpr Index kMostGroups = 16;
+// On a larger group, the source's own float32 sums drift by close to the check's tolerance.
+constexpr Index kLargestGroup = Index{1} << 21;
+// A group is scaled to this peak before it is squared, so that fp16 holds the squares.
+constexpr float kScaledPeak = 32;
+// Keeps that scale itself within fp16.
+constexpr float kSmallestPeak = 1.0F / 256;
+
+TensorId by_channel(Builder& builder, const std::vector<float>& of_groups, const Shape& shape) {
+  std::vector<float> values;
+  for (const float value : of_groups)
+    values.insert(values.end(), element_count(shape) / of_groups.size(), value);
+  return builder.constant(float_weights(std::move(values), shape), ElementType::Float32);
+}
+
+/// Arithmetic on a signal, and on statistics of its groups as [N, groups, 1, 1].
+class Groups {
+ public:
+  Groups(Builder& builder, Index channels, Index groups)
+      : builder_(builder), channels_(channels), groups_(groups) {}
+
+  TensorId apply(const std::string& op, const std::vector<TensorId>& inputs) {
+    Shape shape = builder_.shape(inputs[0]);
+    std::ranges::transform(shape, builder_.shape(inputs.back()), shape.begin(), std::ranges::max);
+    return builder_.compute({.op = op, .inputs = inputs}, shape);
+  }
+
+  TensorId number(float value) { return by_channel(builder_, {value}, {1, 1, 1, 1}); }
+
+  TensorId reduce(const std::string& op, TensorId x) {
+    const TensorId of_channels = builder_.reduce(op, x, {2, 3}, std::nullopt);
+    return builder_.reduce(op, by_group(builder_, of_channels, groups_), {2}, std::nullopt);
+  }
+
+  /// Gives each channel its group's value.
+  TensorId spread(TensorId statistic) {
+    if (groups_ == 1) return statistic;
+    const TensorId ones = by_channel(builder_, {1}, {1, 1, channels_ / groups_, 1});
+    return builder_.reshape(apply("Mul", {statistic, ones}),
+                            {builder_.size(statistic, 0), channels_, 1, 1});
+  }
+
+  TensorId centre(TensorId x) { return apply("Sub", {x, spread(reduce("ReduceMean", x))}); }
+
+ private:
+  Builder& builder_;
+  Index channels_;
+  Index groups_;
+};
+
+/// A norm gives the same for k * x as for x, if its epsilon grows by k squared.
+TensorId spelled_out(Builder& builder, TensorId x, const std::vector<float>& gains,
+                     const std::vector<float>& biases, float epsilon) {
+  const Index channels = builder.size(x, 1);
+  Groups math(builder, channels, std::ssize(gains));
+  const float root = std::sqrt(epsilon);
+  // Twice, since fp16 rounds a large mean by as much as it does the samples.
+  const TensorId centred = math.centre(math.centre(x));
+  const TensorId peak = math.apply("Add", {math.reduce("ReduceMax", math.apply("Abs", {centred})),
+                                           math.number(std::max(root, kSmallestPeak))});
+  // The chip divides by way of a reciprocal, and that of a large peak would underflow.
+  const TensorId scale =
+      math.apply("Div", {math.number(1), math.apply("Mul", {peak, math.number(1 / kScaledPeak)})});
+  const TensorId scaled = math.apply("Mul", {centred, math.spread(scale)});
+  const TensorId scaled_root = math.apply("Mul", {scale, math.number(root)});
+  const TensorId variance =
+      math.apply("Add", {math.reduce("ReduceMean", math.apply("Mul", {scaled, scaled})),
+                         math.apply("Mul", {scaled_root, scaled_root})});
+  const TensorId gain = math.apply("Div", {by_channel(builder, gains, {1, std::ssize(gains), 1, 1}),
+                                           math.apply("Sqrt", {variance})});
+  const TensorId result = math.apply("Mul", {scaled, math.spread(gain)});
+  if (std::ranges::count(biases, 0.0F) == std::ssize(biases)) return result;
+  return math.apply("Add", {result, by_channel(builder, biases, {1, channels, 1, 1})});
+}
+
+}  // namespace
+
+TensorId by_group(Builder& builder, TensorId x, Index groups) {
+  const Shape shape = builder.shape(x);
+  return builder.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+}
+
+bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon) {
+  if (groups == builder.size(x, 1)) return false;
+  if (builder.opset() >= kOpsetWithGroupNorm) return true;
+  const Index elements = element_count(builder.shape(x)) / builder.size(x, 0);
+  return epsilon > 0 && groups <= kMostGroups && elements >= kFewestElements &&
+         elements / groups <= kLargestGroup;
+}
+
+TensorId group_norm(Builder& builder, TensorId x, const std::vector<float>& gains,
+                    const std::vector<float>& biases, float epsilon) {
+  if (builder.opset() < kOpsetWithGroupNorm) return spelled_out(builder, x, gains, biases, epsilon);
+  const Shape channels{builder.size(x, 1)};
+  return builder.compute(
+      {.op = "GroupNormalization",
+       .inputs = {x, by_channel(builder, gains, channels), by_channel(builder, biases, channels)},
+       .attributes = {{"epsilon", epsilon}, {"num_groups", std::ssize(gains)}}},
+      builder.shape(x));
+}
+
+}  // namespace wavefold
