@@ -82,6 +82,7 @@ TensorId Builder::emit(Node node, ElementType type, Shape shape) {
   node.layer = layer_;
   node.outputs = {id};
   node_of_[id] = graph_.nodes.size();
+  offsets_.follow(graph_, node);
   graph_.nodes.push_back(std::move(node));
   return id;
 }
@@ -130,10 +131,15 @@ TensorId Builder::cast(TensorId x, ElementType to) {
               shape(x));
 }
 
-TensorId Builder::zero_like(TensorId x) {
+TensorId Builder::zero_like(TensorId x, const Shape& shape) {
   const auto grid = quantization(x);
   Weights zero = grid ? zero_points_of(*grid, {}) : float_weights({0}, {});
   zero.quantization = grid;
+  if (!shape.empty()) {
+    zero.shape = {1};
+    zero = repeat_rows(zero, element_count(shape));
+    zero.shape = shape;
+  }
   return constant(zero, type(x));
 }
 
@@ -148,6 +154,13 @@ TensorId Builder::compute(Node node, Shape shape, const std::optional<Quantizati
   return grid ? quantize(result, *grid) : result;
 }
 
+TensorId Builder::shifted(Node node, Shape shape, Index axis, Index places) {
+  const TensorId x = node.inputs[0];
+  const TensorId result = compute(std::move(node), std::move(shape));
+  offsets_.shift(x, result, axis, places);
+  return quantization(x) ? quantize(result, *quantization(x)) : result;
+}
+
 TensorId Builder::slice(TensorId x, Index axis, Index begin, Index end) {
   Shape result = shape(x);
   if (begin < 0 || end <= begin || end > result[axis]) {
@@ -155,9 +168,9 @@ TensorId Builder::slice(TensorId x, Index axis, Index begin, Index end) {
   }
   if (end - begin == result[axis]) return x;
   result[axis] = end - begin;
-  return compute(
+  return shifted(
       {.op = "Slice", .inputs = {x, integers({begin}), integers({end}), integers({axis})}},
-      std::move(result), quantization(x));
+      std::move(result), axis, begin);
 }
 
 TensorId Builder::pad(TensorId x, Index axis, Index before, Index after, const std::string& mode,
@@ -171,7 +184,7 @@ TensorId Builder::pad(TensorId x, Index axis, Index before, Index after, const s
   pads[axis + result.size()] = after;
   Node node{.op = "Pad", .inputs = {x, integers(pads)}, .attributes = {{"mode", mode}}};
   if (value != kNoTensor) node.inputs.push_back(value);
-  return compute(std::move(node), std::move(result), quantization(x));
+  return shifted(std::move(node), std::move(result), axis, -before);
 }
 
 TensorId Builder::concat(const std::vector<TensorId>& parts, Index axis) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/slice_offsets.h"
 #include "graph/weights.h"
 
 namespace wavefold {
@@ -39,6 +40,8 @@ class Builder {
     return to_floats({.type = type(id), .data = graph_.tensors[id].data});
   }
 
+  [[nodiscard]] Offsets offsets(TensorId id, Index axis) const { return offsets_.along(id, axis); }
+
   /// The node that this builder wrote `id` with, looking through its Q and DQ. Null if none.
   [[nodiscard]] const Node* producer(TensorId id) const;
   /// The integer tensor that a dequantized tensor of this builder came from.
@@ -54,8 +57,8 @@ class Builder {
   /// As a tensor of `type`, behind a DequantizeLinear or a Cast if it is stored otherwise.
   TensorId constant(const Weights& weights, ElementType type);
 
-  /// A scalar with the type and the grid of `x`.
-  TensorId zero_like(TensorId x);
+  /// With the type and the grid of `x`.
+  TensorId zero_like(TensorId x, const Shape& shape = {});
 
   TensorId less(TensorId number, TensorId x);
   TensorId cast(TensorId x, ElementType to);
@@ -83,6 +86,7 @@ class Builder {
   std::string new_name(std::string_view kind);
   TensorId tensor(std::string_view kind, ElementType type, Shape shape);
   TensorId emit(Node node, ElementType type, Shape shape);
+  TensorId shifted(Node node, Shape shape, Index axis, Index places);
   TensorId stored_constant(const Weights& weights);
   TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
 
@@ -92,6 +96,7 @@ class Builder {
   Index names_made_ = 0;
   std::unordered_map<std::string, TensorId> written_;
   std::unordered_map<TensorId, std::size_t> node_of_;
+  SliceOffsets offsets_;
 };
 
 }  // namespace wavefold

@@ -96,7 +96,9 @@ std::optional<Cuts> place_cuts(const Region& region, const Context& context, Ind
   cuts.length = round_up(least, tiles);
   const bool every_chunk_counts =
       cuts.total - cuts.length >= count - 1 && cuts.length > 2 * overlap + 1;
-  if (!every_chunk_counts || cuts.start(count - 1) + overlap + 1 >= shortest) return std::nullopt;
+  const Index last_piece = shortest - cuts.start(count - 1);
+  if (!every_chunk_counts || last_piece < std::max(overlap + 2, context.shortest_piece))
+    return std::nullopt;
   return cuts;
 }
 
@@ -188,7 +190,7 @@ std::optional<Region> chunked(const StagedRegion& staged, Index first_stage, Ind
                               Index count) {
   const auto parts = split_steps(staged, first_stage, last_stage);
   if (count < 2 || !parts || parts->inside.empty()) return std::nullopt;
-  const Context context = find_context(staged.region, parts->inside);
+  const Context context = find_context(staged.region, parts->inside, PieceEnds::OnTheHop);
   const auto cuts =
       context.inexact_because.empty() ? place_cuts(staged.region, context, count) : std::nullopt;
   if (!cuts) return std::nullopt;

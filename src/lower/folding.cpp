@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lower/compiler_faults.h"
+
 namespace wavefold {
 namespace {
 
@@ -100,8 +102,8 @@ TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count
     const Index needed = how.mode == "reflect" ? count + 1 : 1;
     const TensorId edge =
         builder.slice(x, axis, is_start ? 0 : length - needed, is_start ? needed : length);
-    const TensorId whole =
-        builder.pad(edge, axis, is_start ? count : 0, is_start ? 0 : count, how.mode, how.value);
+    const TensorId whole = safely_padded(builder, edge, axis, is_start ? count : 0,
+                                         is_start ? 0 : count, how.mode, how.value);
     return builder.slice(whole, axis, is_start ? 0 : needed, is_start ? count : needed + count);
   }
   std::vector<TensorId> samples;
@@ -125,14 +127,15 @@ Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& h
   }
   const Index edge = how.mode == "reflect" ? std::max(before, after) + 1 : 1;
   if (!x.channels_last || length <= 2 * edge) {
-    return {builder.pad(x.tensor, axis, before, after, how.mode, how.value), x.channels_last};
+    return {safely_padded(builder, x.tensor, axis, before, after, how.mode, how.value),
+            x.channels_last};
   }
   // A Pad of a whole long channel-last signal is estimated at up to 100 times this.
   const Index begin = before > 0 ? edge : 0;
   const Index end = after > 0 ? length - edge : length;
   const auto piece = [&](Index from, Index to, Index ahead, Index behind) {
-    return builder.pad(builder.slice(x.tensor, axis, from, to), axis, ahead, behind, how.mode,
-                       how.value);
+    return safely_padded(builder, builder.slice(x.tensor, axis, from, to), axis, ahead, behind,
+                         how.mode, how.value);
   };
   std::vector<TensorId> pieces{piece(begin, end, 0, 0)};
   if (before > 0) pieces.insert(pieces.begin(), piece(0, begin, before, 0));
@@ -144,6 +147,7 @@ Folded fold(Builder& builder, Flat x, const Layout& layout) {
   const Index length = builder.size(x.tensor, x.time_axis());
   const Index channels = builder.size(x.tensor, x.channel_axis());
   x = padded(builder, x, 0, layout.capacity() - length);
+  if (layout.rows > 1) x.tensor = safe_to_fold(builder, x.tensor);
   if (x.channels_last || channels == 1) {
     return {from_time_order(builder, x.tensor, layout, channels), layout, length, true};
   }
@@ -182,6 +186,7 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
   const Index from = x.layout.capacity();
   const Index to = layout.capacity();
   TensorId samples = in_time_order(builder, x);
+  if (from != to || layout.rows > 1) samples = safe_to_fold(builder, samples);
   if (from != to) {
     // Adding or dropping whole blocks along the height is far cheaper than along one long row.
     const Index block = std::gcd(from, to);
@@ -232,8 +237,8 @@ TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after)
                                          std::min(end - start, layout.width));
     pieces.push_back(shifted_rows(builder, piece, layout, shift));
   }
-  return builder.pad(builder.concat(pieces, axis), axis, before + begin,
-                     after + layout.width - end);
+  return safely_padded(builder, builder.concat(pieces, axis), axis, before + begin,
+                       after + layout.width - end);
 }
 
 }  // namespace wavefold

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "htp/chips.h"
+#include "lower/compiler_faults.h"
 
 namespace wavefold {
 namespace {
@@ -113,7 +114,7 @@ Weights kernel_weights(const Convolve& conv, const Kernel& kernel, bool dense, b
   return rearrange(conv.weights,
                    {.shape = {kernel.output_phases * outputs, inputs, columns ? kernel.size : 1,
                               columns ? 1 : kernel.size},
-                    .key = "kernel" + std::to_string(spread) + "," + key_of(places),
+                    .key = "kernel" + to_string({spread, kernel.size}) + key_of(places),
                     .start = [=](Index row) { return row % outputs * group_inputs * count; },
                     .channel = [=](Index row) { return row % outputs; },
                     .rows_per_pattern = outputs / spread,
@@ -171,7 +172,7 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, 
 }
 
 /// Output column w reads from column `w * stride` on. Only a grouped kernel has a stride.
-TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& kernel,
+TensorId apply(Builder& builder, Folded x, const Convolve& conv, Kernel kernel,
                const Signal& output, SlidingOptions options) {
   const Layout layout = x.layout;
   const bool grouped = keeps_groups(conv, options.method);
@@ -182,11 +183,17 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
 
   const Extent extent = extent_of(kernel, layout, stride, options);
+  const TensorId input = joined_copies(builder, x, kernel, extent, options);
+  const Index reach =
+      least_reach(builder, input, layout.time_axis(), extent.padding, options.alignment);
+  if (kernel.size > 1 && kernel.dilation == 1 && kernel.reach() < reach) {
+    kernel.size = reach + 1;  // The new taps hold zero.
+    return apply(builder, x, conv, std::move(kernel), output, options);
+  }
   const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
   const Shape pads = along_time(layout, extent.padding, 0);
   Node node{.op = "Conv",
-            .inputs = {joined_copies(builder, x, kernel, extent, options),
-                       builder.constant(weights, output.type)},
+            .inputs = {input, builder.constant(weights, output.type)},
             .attributes = {{"kernel_shape", along_time(layout, kernel.size, 1)},
                            {"dilations", along_time(layout, kernel.dilation, 1)},
                            {"strides", along_time(layout, stride, 1)},
@@ -243,7 +250,7 @@ Folded max_pool(Builder& builder, const Folded& x, const MaxPool& pool, const Si
   const TensorId haloed = with_halo(builder, x, 0, std::max<Index>(needed - layout.width, 0));
   layout.width /= taps.stride;
   Node node{.op = "MaxPool",
-            .inputs = {haloed},
+            .inputs = {safe_to_pool(builder, haloed)},
             .attributes = {{"kernel_shape", along_time(layout, taps.count, 1)},
                            {"dilations", along_time(layout, taps.step, 1)},
                            {"strides", along_time(layout, taps.stride, 1)}}};

@@ -69,6 +69,30 @@ bool set_hops(const Region& region, const std::vector<Index>& steps, Context& co
   return true;
 }
 
+/// Those of the shortest input.
+Index whole_hops(const Region& region, const std::vector<Index>& steps, const Context& context) {
+  std::vector<bool> is_made(region.signals.size());
+  Index hops = std::numeric_limits<Index>::max();
+  for (const Index index : steps) {
+    for (const SignalId id : region.steps[index].inputs) {
+      if (is_made[id]) continue;
+      hops = std::min(hops, region.signals[id].length / context.of_signal[id].samples_per_hop);
+    }
+    is_made[region.steps[index].output] = true;
+  }
+  return hops;
+}
+
+/// In hops: the shortest piece whose padding copies only samples that no cut has made wrong.
+Index hops_to_pad(const Retime& pad, Index growth, const Context::Margins& input, Index missing) {
+  if (pad.mode == "constant") return 0;
+  const auto samples_read = [&](Index count) { return pad.mode == "edge" ? 1 : count + 1; };
+  const Index after = growth - pad.delay;
+  const Index at_start = pad.delay > 0 ? samples_read(pad.delay) + input.right : 0;
+  const Index at_end = after > 0 ? samples_read(after) + input.left + missing : 0;
+  return ceil_div(std::max(at_start, at_end), input.samples_per_hop);
+}
+
 }  // namespace
 
 std::string why_uncuttable(const Step& step) {
@@ -79,17 +103,23 @@ std::string why_uncuttable(const Step& step) {
   return "";
 }
 
-Context find_context(const Region& region, const std::vector<Index>& steps) {
+Context find_context(const Region& region, const std::vector<Index>& steps, PieceEnds ends) {
   Context context{.of_signal = std::vector<Context::Margins>(region.signals.size())};
   if (!set_hops(region, steps, context)) {
     context.inexact_because = "its branches change the sample rate by different or extreme factors";
     return context;
   }
+  const Index hops = ends == PieceEnds::AsWritten ? whole_hops(region, steps, context) : 0;
+  const auto length = [&](SignalId id) { return region.signals[id].length; };
+  const auto missing = [&](SignalId id) {
+    return std::max<Index>((hops * context.of_signal[id].samples_per_hop) - length(id), 0);
+  };
   for (const Index index : steps) {
     const Step& step = region.steps[index];
     if (context.inexact_because.empty()) context.inexact_because = why_uncuttable(step);
     const Taps taps = taps_of(step);
     Context::Margins& output = context.of_signal[step.output];
+    output.right = missing(step.output);
     for (const SignalId id : step.inputs) {
       const Context::Margins& input = context.of_signal[id];
       output.left =
@@ -97,6 +127,11 @@ Context find_context(const Region& region, const std::vector<Index>& steps) {
                    floor_div(((input.left - 1) * taps.upsample) - taps.first(), taps.stride) + 1);
       output.right = std::max(output.right,
                               floor_div((input.right * taps.upsample) + taps.last(), taps.stride));
+      if (const auto* pad = step.as<Retime>()) {
+        const Index needed =
+            hops_to_pad(*pad, length(step.output) - length(id), input, missing(id));
+        context.shortest_piece = std::max(context.shortest_piece, needed);
+      }
     }
   }
   return context;

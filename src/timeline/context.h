@@ -14,12 +14,21 @@ struct Context {
   };
 
   std::vector<Margins> of_signal;
+  /// The fewest hops in which padding that mirrors one end of a piece copies no wrong sample.
+  Index shortest_piece = 0;
   std::string inexact_because;  ///< Empty if pieces that overlap by the margins join exactly.
 };
 
 /// Why no cut may cross the step. Empty if one may.
 std::string why_uncuttable(const Step& step);
 
-Context find_context(const Region& region, const std::vector<Index>& steps);
+/// How the signals of a piece end, where the whole signal goes on.
+enum class PieceEnds : std::uint8_t {
+  OnTheHop,  ///< All at the same time, as in a chunk.
+  AsWritten  ///< Each at its own length, as in a window: a crop or an unpadded kernel ends it
+             ///< early.
+};
+
+Context find_context(const Region& region, const std::vector<Index>& steps, PieceEnds ends);
 
 }  // namespace wavefold

@@ -87,7 +87,7 @@ std::string why_conditioning_varies(const Graph& graph, const Region& region,
 void add_windows(const Graph& graph, const Links& links, const Region& region, SignalId signal,
                  Edge output, std::vector<Window>& windows) {
   const std::vector<Index> steps = steps_behind(region, signal);
-  const Context context = find_context(region, steps);
+  const Context context = find_context(region, steps, PieceEnds::AsWritten);
   std::string inexact = context.inexact_because;
   std::vector<std::pair<Edge, SignalId>> inputs;
   for (const Port& entry : region.entries) {
@@ -101,16 +101,11 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
   if (inputs.empty()) return;
   if (inexact.empty()) inexact = why_conditioning_varies(graph, region, steps, inputs);
 
-  // A convolution with no padding ends its output early, and what reads that output then pads it.
-  const auto hops_in = [&](SignalId id) {
-    return region.signals[id].length / context.of_signal[id].samples_per_hop;
-  };
-  Index shortfall = 0;
-  for (const Index index : steps)
-    shortfall =
-        std::max(shortfall, hops_in(inputs[0].second) - hops_in(region.steps[index].output));
   const Context::Margins& margins = context.of_signal[signal];
-  const Index right = std::max(ceil_div(margins.right, margins.samples_per_hop), shortfall);
+  const Index right = ceil_div(margins.right, margins.samples_per_hop);
+  // Any signal as long as both contexts must come out right.
+  const Index left =
+      std::max(ceil_div(margins.left, margins.samples_per_hop), context.shortest_piece - right);
   for (const auto& [edge, input] : inputs) {
     const Index hop = context.of_signal[input].samples_per_hop;
     windows.push_back({.input = graph.tensors[edge.tensor].name,
@@ -119,7 +114,7 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
                        .output_axis = output.time_axis,
                        .input_hop = hop,
                        .output_hop = margins.samples_per_hop,
-                       .left_context = ceil_div(margins.left, margins.samples_per_hop) * hop,
+                       .left_context = left * hop,
                        .right_context = right * hop,
                        .inexact_because = inexact});
   }

@@ -133,9 +133,12 @@ def feeds_for(model):
     return feeds
 
 
-def run(model, feeds=None):
+def run(model, feeds=None, as_written=True):
+    """Users leave ONNX Runtime's own rewrites on, and these also run ahead of QNN."""
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    levels = ort.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_DISABLE_ALL if as_written else levels.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(model.SerializeToString(), options)
     return session.run(None, feeds or feeds_for(model))
@@ -162,7 +165,7 @@ def assert_exact(model, seeds=range(12), kept=()):
         onnx.checker.check_model(result, full_check=True)
         untouched = {node.op for node in forced.graph.nodes() if node.origin >= 0}
         assert untouched == set(kept), [(r.layer, r.reason) for r in forced.refusals]
-        for wanted, actual in zip(expected, run(result), strict=True):
+        for wanted, actual in zip(expected, run(result, as_written=len(results) % 2), strict=True):
             limit = 1e-4 * np.abs(wanted).max()
             np.testing.assert_allclose(
                 actual, wanted, rtol=0, atol=limit, equal_nan=False, err_msg=str(forced.plan)

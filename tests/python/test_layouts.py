@@ -97,6 +97,20 @@ def test_chunks_stop_at_the_signals_edges(family):
     assert_exact(model, chunked)
 
 
+@pytest.mark.parametrize("padding", [(0, 11), (11, 0)])
+def test_a_chunk_is_longer_than_what_it_reflects(padding):
+    net = Layers()
+    x = net.pad(net.conv(net.input(4, 40), kernel=5), *padding, "reflect")
+    assert_exact(net.model(net.conv(x)), range(60))
+
+
+def test_onnx_runtime_finds_no_pad_to_merge_into_a_max_pool():
+    net = Layers()
+    model = net.model(net.conv(FAMILIES["max pool"](net, net.input(8, 61))))
+    for result, _ in forced_plans(model, range(40)):
+        np.testing.assert_allclose(run(result, as_written=False), run(model), atol=1e-5)
+
+
 def test_an_infinite_tail_does_not_reach_the_signal():
     net = Layers()
     inverse = net.op("Log", net.op("Abs", net.input(4, 61)))

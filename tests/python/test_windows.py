@@ -9,6 +9,7 @@ import pytest
 
 import speak
 import wavefold
+from layers import Layers
 from onnx_samples import assert_close, optimize_fast, parsed, run, vocoder, with_open_dimensions
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -75,6 +76,30 @@ def test_convs_without_padding_join_exactly():
         assert_close(
             wavefold.WindowedModel("out.onnx").run(feeds)["y"], run("model.onnx", feeds)[0]
         )
+
+
+EDGES = {
+    "crop": lambda net, x: net.conv(net.op("Tanh", net.slice(x, 2, 2, -6)), kernel=5),
+    "short upsampling": lambda net, x: net.conv(
+        net.conv(x, kernel=2, stride=2, pads=(0, 3), output_padding=0), kernel=5
+    ),
+    "causal reflection": lambda net, x: net.conv(net.pad(x, 3, 0, "reflect"), 4, 4, pads=(0, 0)),
+    "late reflection": lambda net, x: net.pad(net.conv(x, pads=(2, 0)), 0, 4, "reflect"),
+}
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_the_context_covers_what_happens_at_the_signals_ends(edge):
+    def network(length):
+        net = Layers()
+        return net.model(EDGES[edge](net, net.conv(net.input(4, length), kernel=1)))
+
+    (window,) = optimize_fast(network(30)).windows
+    model = wavefold.WindowedModel("out.onnx")
+    for length in range(window.left_context + window.right_context, 70):
+        feeds = {"input0": noise(1, 4, length)}
+        [actual] = model.run(feeds).values()
+        assert_close(actual, run(network(length).SerializeToString(), feeds)[0])
 
 
 def test_norm_over_time_makes_windows_inexact():

@@ -71,7 +71,7 @@ def expose_ahead_of_tanh(model: Model) -> Model:
         model,
         AHEAD_OF_TANH,
         starts=lambda node: is_op(node, "Tanh"),
-        carries=lambda node, _: is_op(node, "Cast", "Pad", *MOVING_OPS),
+        carries=lambda node, _: is_op(node, "Cast", "Pad", "Where", *MOVING_OPS),
         # Their scales fit the range of a Tanh, and would clip.
         skips=lambda node: any(
             is_quantization(node, op) for op in ("QuantizeLinear", "DequantizeLinear")
