@@ -131,15 +131,10 @@ TensorId Builder::cast(TensorId x, ElementType to) {
               shape(x));
 }
 
-TensorId Builder::zero_like(TensorId x, const Shape& shape) {
+TensorId Builder::zero_like(TensorId x) {
   const auto grid = quantization(x);
   Weights zero = grid ? zero_points_of(*grid, {}) : float_weights({0}, {});
   zero.quantization = grid;
-  if (!shape.empty()) {
-    zero.shape = {1};
-    zero = repeat_rows(zero, element_count(shape));
-    zero.shape = shape;
-  }
   return constant(zero, type(x));
 }
 

@@ -57,8 +57,8 @@ class Builder {
   /// As a tensor of `type`, behind a DequantizeLinear or a Cast if it is stored otherwise.
   TensorId constant(const Weights& weights, ElementType type);
 
-  /// With the type and the grid of `x`.
-  TensorId zero_like(TensorId x, const Shape& shape = {});
+  /// A scalar with the type and the grid of `x`.
+  TensorId zero_like(TensorId x);
 
   TensorId less(TensorId number, TensorId x);
   TensorId cast(TensorId x, ElementType to);

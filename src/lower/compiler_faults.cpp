@@ -21,43 +21,45 @@ TensorId copied(Builder& builder, TensorId x, Index axis) {
   return builder.slice(builder.pad(x, axis, 0, 1), axis, 0, size);
 }
 
-bool may_be_unaligned(const Builder& builder, TensorId x, Index axis) {
-  return builder.offsets(x, axis).reset(0).any();
+/// A copy that starts on a tile's border.
+TensorId realigned(Builder& builder, TensorId x, Index axis) {
+  const Index size = builder.size(x, axis);
+  if (size == 1) return builder.slice(builder.concat({x, x}, axis), axis, 0, 1);
+  return builder.concat({builder.slice(x, axis, 0, 1), builder.slice(x, axis, 1, size)}, axis);
 }
 
 }  // namespace
 
-Index least_reach(const Builder& builder, TensorId x, Index axis, Index padding, Index tile) {
+TensorId safe_to_convolve(Builder& builder, TensorId x, Index axis, Index padding, Index reach,
+                          Index tile) {
   const Offsets offsets = builder.offsets(x, axis);
-  Index reach = 0;
   for (Index offset = 0; offset < std::ssize(offsets); ++offset) {
-    if (offsets.test(offset)) reach = std::max(reach, floor_mod(padding - offset, tile));
+    if (offsets.test(offset) && floor_mod(padding - offset, tile) > reach)
+      return realigned(builder, x, axis);
   }
-  return reach;
+  return x;
 }
 
-TensorId safely_padded(Builder& builder, TensorId x, Index axis, Index before, Index after,
-                       const std::string& mode, TensorId value) {
-  const Node* last = builder.producer(x);
-  const bool is_cut_twice =
-      last != nullptr && last->op == "Slice" && may_be_unaligned(builder, last->inputs[0], axis);
-  const bool is_at_risk = is_cut_twice || (before > 0 && may_be_unaligned(builder, x, axis));
-  if (mode != "constant" || value != kNoTensor || !is_at_risk)
-    return builder.pad(x, axis, before, after, mode, value);
-  const auto zeros = [&](Index count) {
-    Shape shape = builder.shape(x);
-    shape[axis] = count;
-    return builder.zero_like(x, shape);
-  };
-  std::vector<TensorId> pieces{x};
-  if (before > 0) pieces.insert(pieces.begin(), zeros(before));
-  if (after > 0) pieces.push_back(zeros(after));
-  return builder.concat(pieces, axis);
+bool may_be_unaligned(const Builder& builder, TensorId x, Index axis) {
+  return builder.offsets(x, axis).reset(0).any();
+}
+
+TensorId padded_twice(Builder& builder, TensorId x, Index axis, Index before, Index after,
+                      TensorId value) {
+  if (before + after == 0) return x;
+  Shape shape(builder.shape(x).size(), 1);
+  shape[axis] = before + builder.size(x, axis) + after;
+  std::vector<std::uint8_t> keep(shape[axis]);
+  std::fill(keep.begin() + before, keep.end() - after, 1);
+  const TensorId mask =
+      builder.constant(make_weights(ElementType::Bool, std::move(keep), shape), ElementType::Bool);
+  return builder.where(mask, builder.pad(x, axis, before, after),
+                       value == kNoTensor ? builder.zero_like(x) : value);
 }
 
 TensorId safe_to_fold(Builder& builder, TensorId x) {
   const Node* conv = origin_of(builder, x);
-  if (conv == nullptr || conv->op != "Conv" || builder.quantization(x)) return x;
+  if (conv == nullptr || conv->op != "Conv") return x;
   const Shape shape = builder.shape(conv->outputs[0]);
   const bool folds_itself = shape[2] == 1 && shape[3] % kTileHeight == 0;
   if (folds_itself || std::ranges::max(attribute<Shape>(*conv, "pads", {0})) == 0) return x;

@@ -5,15 +5,20 @@
 
 namespace wavefold {
 
-/// The reach that an undilated kernel needs on `x`. The compiler moves the kernel's start back to a
-/// tile's border, and computes garbage if that is further than the kernel reaches.
-Index least_reach(const Builder& builder, TensorId x, Index axis, Index padding, Index tile);
+/// For an undilated kernel. The compiler moves the kernel's start back to a tile's border, and
+/// computes garbage if that is further than the kernel reaches.
+TensorId safe_to_convolve(Builder& builder, TensorId x, Index axis, Index padding, Index reach,
+                          Index tile);
 
-/// As Builder::pad. A Pad of a slice that starts inside a tile can leave the old samples in place.
-TensorId safely_padded(Builder& builder, TensorId x, Index axis, Index before, Index after,
-                       const std::string& mode = "constant", TensorId value = kNoTensor);
+/// Whether `x` may start inside a tile.
+bool may_be_unaligned(const Builder& builder, TensorId x, Index axis);
 
-/// The compiler would move a Reshape into rows ahead of a padded convolution, with no halos.
+/// A constant Pad, with the padding written again by a Where. The Pad alone can leave stale samples
+/// there if its input is unaligned, or if its output is joined along the same axis.
+TensorId padded_twice(Builder& builder, TensorId x, Index axis, Index before, Index after,
+                      TensorId value);
+
+/// The compiler would move a Reshape ahead of a padded convolution, with no halos.
 TensorId safe_to_fold(Builder& builder, TensorId x);
 
 /// ONNX Runtime would merge a Pad into the MaxPool after it, and then refuse the model.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "htp/chips.h"
 #include "lower/compiler_faults.h"
 
 namespace wavefold {
@@ -17,6 +18,11 @@ bool needs_swap(const Layout& layout) {
 
 Index channels_of(const Builder& builder, const Folded& x) {
   return builder.size(x.tensor, 1) / x.layout.phases;
+}
+
+/// Unlike a float one, it is not safe to turn into a row straight after its convolution.
+bool is_quantized_column(const Builder& builder, const Folded& x) {
+  return x.layout.columns && builder.quantization(x.tensor);
 }
 
 /// Channel-last and in time order, where every layout is the same run of elements.
@@ -68,12 +74,21 @@ TensorId regrouped(Builder& builder, TensorId x, Index parts, Index from_axis, I
   return builder.concat(pieces, to_axis);
 }
 
+TensorId pad(Builder& builder, TensorId x, Index axis, Index before, Index after,
+             const Retime& how = {}) {
+  if (how.mode == "constant" && may_be_unaligned(builder, x, axis))
+    return padded_twice(builder, x, axis, before, after, how.value);
+  return builder.pad(x, axis, before, after, how.mode, how.value);
+}
+
 /// Row h of the result is row `h + shift` of x.
 TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index shift) {
   const Index axis = layout.row_axis();
   if (shift < 0)
     return builder.pad(builder.slice(x, axis, 0, layout.rows + shift), axis, -shift, 0);
-  return builder.pad(builder.slice(x, axis, shift, layout.rows), axis, 0, shift);
+  const TensorId later = builder.slice(x, axis, shift, layout.rows);
+  // Down the height, the compiler pads any slice rightly.
+  return layout.columns ? pad(builder, later, axis, 0, shift) : builder.pad(later, axis, 0, shift);
 }
 
 /// However small, a Pad that reflects or repeats is estimated at as much as a hundred Slices.
@@ -102,8 +117,8 @@ TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count
     const Index needed = how.mode == "reflect" ? count + 1 : 1;
     const TensorId edge =
         builder.slice(x, axis, is_start ? 0 : length - needed, is_start ? needed : length);
-    const TensorId whole = safely_padded(builder, edge, axis, is_start ? count : 0,
-                                         is_start ? 0 : count, how.mode, how.value);
+    const TensorId whole =
+        pad(builder, edge, axis, is_start ? count : 0, is_start ? 0 : count, how);
     return builder.slice(whole, axis, is_start ? 0 : needed, is_start ? count : needed + count);
   }
   std::vector<TensorId> samples;
@@ -126,21 +141,22 @@ Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& h
     return {builder.concat(pieces, axis), x.channels_last};
   }
   const Index edge = how.mode == "reflect" ? std::max(before, after) + 1 : 1;
-  if (!x.channels_last || length <= 2 * edge) {
-    return {safely_padded(builder, x.tensor, axis, before, after, how.mode, how.value),
-            x.channels_last};
+  const bool is_costly = x.channels_last || may_be_unaligned(builder, x.tensor, axis);
+  if (!is_costly || length <= (2 * edge) + kTileHeight) {
+    return {pad(builder, x.tensor, axis, before, after, how), x.channels_last};
   }
   // A Pad of a whole long channel-last signal is estimated at up to 100 times this.
   const Index begin = before > 0 ? edge : 0;
-  const Index end = after > 0 ? length - edge : length;
+  const Index end = after > 0 ? (length - edge) / kTileHeight * kTileHeight : length;
   const auto piece = [&](Index from, Index to, Index ahead, Index behind) {
-    return safely_padded(builder, builder.slice(x.tensor, axis, from, to), axis, ahead, behind,
-                         how.mode, how.value);
+    const TensorId part = builder.slice(x.tensor, axis, from, to);
+    return how.mode == "constant" ? padded_twice(builder, part, axis, ahead, behind, how.value)
+                                  : builder.pad(part, axis, ahead, behind, how.mode);
   };
   std::vector<TensorId> pieces{piece(begin, end, 0, 0)};
   if (before > 0) pieces.insert(pieces.begin(), piece(0, begin, before, 0));
   if (after > 0) pieces.push_back(piece(end, length, 0, after));
-  return {builder.concat(pieces, axis), true};
+  return {builder.concat(pieces, axis), x.channels_last};
 }
 
 Folded fold(Builder& builder, Flat x, const Layout& layout) {
@@ -148,8 +164,10 @@ Folded fold(Builder& builder, Flat x, const Layout& layout) {
   const Index channels = builder.size(x.tensor, x.channel_axis());
   x = padded(builder, x, 0, layout.capacity() - length);
   if (layout.rows > 1) x.tensor = safe_to_fold(builder, x.tensor);
+  // The compiler would add this Pad to the padding of a convolution on the same row, and outrun it.
+  const bool tail_is_zero = layout.rows * layout.phases > 1;
   if (x.channels_last || channels == 1) {
-    return {from_time_order(builder, x.tensor, layout, channels), layout, length, true};
+    return {from_time_order(builder, x.tensor, layout, channels), layout, length, tail_is_zero};
   }
   Layout plain = layout.unphased();
   plain.columns = layout.columns && !needs_swap(plain);
@@ -158,7 +176,7 @@ Folded fold(Builder& builder, Flat x, const Layout& layout) {
     folded = builder.transpose(folded, kSwapRowsAndColumns);
     plain.columns = true;
   }
-  return refold(builder, {folded, plain, length, true}, layout);
+  return refold(builder, {folded, plain, length, tail_is_zero}, layout);
 }
 
 Flat unfold(Builder& builder, const Folded& x, bool channels_last) {
@@ -173,6 +191,7 @@ Flat unfold(Builder& builder, const Folded& x, bool channels_last) {
   } else if (needs_swap(x.layout)) {
     whole = builder.transpose(whole, kSwapRowsAndColumns);
   }
+  if (is_quantized_column(builder, x)) whole = safe_to_fold(builder, whole);
   Flat flat{builder.reshape(whole, channels_last ? Shape{batch, 1, capacity, channels}
                                                  : Shape{batch, channels, 1, capacity}),
             channels_last};
@@ -186,7 +205,8 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
   const Index from = x.layout.capacity();
   const Index to = layout.capacity();
   TensorId samples = in_time_order(builder, x);
-  if (from != to || layout.rows > 1) samples = safe_to_fold(builder, samples);
+  if (from != to || layout.rows > 1 || is_quantized_column(builder, x))
+    samples = safe_to_fold(builder, samples);
   if (from != to) {
     // Adding or dropping whole blocks along the height is far cheaper than along one long row.
     const Index block = std::gcd(from, to);
@@ -237,8 +257,8 @@ TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after)
                                          std::min(end - start, layout.width));
     pieces.push_back(shifted_rows(builder, piece, layout, shift));
   }
-  return safely_padded(builder, builder.concat(pieces, axis), axis, before + begin,
-                       after + layout.width - end);
+  return pad(builder, builder.concat(pieces, axis), axis, before + begin,
+             after + layout.width - end);
 }
 
 }  // namespace wavefold

@@ -172,7 +172,7 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, 
 }
 
 /// Output column w reads from column `w * stride` on. Only a grouped kernel has a stride.
-TensorId apply(Builder& builder, Folded x, const Convolve& conv, Kernel kernel,
+TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& kernel,
                const Signal& output, SlidingOptions options) {
   const Layout layout = x.layout;
   const bool grouped = keeps_groups(conv, options.method);
@@ -183,12 +183,10 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, Kernel kernel,
   if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
 
   const Extent extent = extent_of(kernel, layout, stride, options);
-  const TensorId input = joined_copies(builder, x, kernel, extent, options);
-  const Index reach =
-      least_reach(builder, input, layout.time_axis(), extent.padding, options.alignment);
-  if (kernel.size > 1 && kernel.dilation == 1 && kernel.reach() < reach) {
-    kernel.size = reach + 1;  // The new taps hold zero.
-    return apply(builder, x, conv, std::move(kernel), output, options);
+  TensorId input = joined_copies(builder, x, kernel, extent, options);
+  if ((kernel.size > 1 || grouped) && kernel.dilation == 1) {
+    input = safe_to_convolve(builder, input, layout.time_axis(), extent.padding, kernel.reach(),
+                             options.alignment);
   }
   const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
   const Shape pads = along_time(layout, extent.padding, 0);
@@ -234,8 +232,9 @@ Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& 
   // Phases would interleave the groups, so each output phase is a convolution of its own.
   std::vector<TensorId> phases;
   for (Index phase = 0; phase < taps.upsample; ++phase) {
-    const Kernel kernel =
-        kernel_for(taps_in_phases(taps, phase, 1, 1), 1, 1, options.method, false);
+    Kernel kernel = kernel_for(taps_in_phases(taps, phase, 1, 1), 1, 1, options.method, false);
+    // QAIRT 2.51 computes garbage for one 8-bit depthwise tap down a column. The second is zero.
+    if (layout.columns && output.grid) kernel.size = std::max<Index>(kernel.size, 2);
     phases.push_back(apply(builder, x, conv, kernel, output, options));
   }
   layout.width /= taps.stride;

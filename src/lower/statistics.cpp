@@ -36,9 +36,11 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
 }  // namespace
 
 bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
-  if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || !input.grid;
+  // The correction is one more rounding, which only a float32 model can spare.
+  const bool is_float32 = input.type == ElementType::Float32 && !input.grid;
+  if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || is_float32;
   const auto& parameters = step.as<NormalizeTime>()->parameters;
-  return !input.grid && (parameters.empty() || graph.tensors[parameters[0]].data);
+  return is_float32 && (parameters.empty() || graph.tensors[parameters[0]].data);
 }
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,

@@ -8,9 +8,11 @@ import onnxruntime as ort
 from onnx import helper, numpy_helper
 
 from wavefold import _core
+from wavefold.check.compare import snr_db
 from wavefold.onnx_io import Model, to_graph, to_model
 from wavefold.onnx_io.prepare import prepare
 from wavefold.onnx_io.write import to_proto
+from wavefold.qnn.emulator import run_on_emulator
 
 
 class Layers:
@@ -137,7 +139,9 @@ def run(model, feeds=None, as_written=True):
     """Users leave ONNX Runtime's own rewrites on, and these also run ahead of QNN."""
     options = ort.SessionOptions()
     levels = ort.GraphOptimizationLevel
-    options.graph_optimization_level = levels.ORT_DISABLE_ALL if as_written else levels.ORT_ENABLE_BASIC
+    options.graph_optimization_level = (
+        levels.ORT_DISABLE_ALL if as_written else levels.ORT_ENABLE_BASIC
+    )
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(model.SerializeToString(), options)
@@ -172,6 +176,13 @@ def assert_exact(model, seeds=range(12), kept=()):
             )
         results.append(result)
     return results
+
+
+def emulated_snr(model, result):
+    """Of `result` on the SM8650 emulator, against `model` on the CPU."""
+    target = _core.find_chip("SM8650").target
+    [actual] = run_on_emulator(loaded(result), feeds_for(model), target, 120).values()
+    return snr_db(run(model)[0], actual)
 
 
 def count_ops(model, op):

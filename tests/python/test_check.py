@@ -134,6 +134,16 @@ def test_error_that_a_final_tanh_hides_is_found_in_any_layout():
     assert {c.ahead_of_tanh: c.verdict for c in checks} == {False: "passed", True: "failed"}
 
 
+def test_a_tanh_is_followed_into_padding_that_a_where_writes():
+    original = unary("y = Tanh(x)")
+    masked = unary("""t = Tanh(x) a, b = Split<axis = 2>(t) w = Where(keep, b, zero)
+        y = Concat<axis = 2>(a, w)""")
+    add_weight(masked, "keep", True)
+    add_weight(masked, "zero", np.float32(0))
+    checks = verify(original, masked).checks
+    assert {c.ahead_of_tanh: c.verdict for c in checks} == {False: "passed", True: "passed"}
+
+
 def test_noise_that_gives_nan_is_replaced():
     assert verify(unary("y = Log(x)"), unary("y = Log(x)")).passed
 

@@ -6,15 +6,11 @@ import pytest
 
 import wavefold
 from families import FAMILIES
-from layers import Layers, count_ops, feeds_for, forced_plans, loaded, run
+from layers import Layers, count_ops, emulated_snr, forced_plans, loaded
 from wavefold import _core, networks
-from wavefold.check.compare import snr_db
 from wavefold.onnx_io import to_graph
 from wavefold.planning import make_options
-from wavefold.qnn.emulator import run_on_emulator
 from wavefold.qnn.estimator import Estimator
-
-SM8650 = _core.find_chip("SM8650").target
 
 
 def fast_result(model, soc, **options):
@@ -75,11 +71,6 @@ def test_a_family_costs_little_beside_its_convolutions(family):
     plain, found = estimate(lambda net, x: net.op("Abs", x)), estimate(FAMILIES[family])
     assert found.microseconds < 1.6 * plain.microseconds
     assert (found.ops_without_cost, found.ops_off_chip) == (family == "elu", 0)
-
-
-def emulated_snr(model, result):
-    [actual] = run_on_emulator(loaded(result), feeds_for(model), SM8650, 120).values()
-    return snr_db(run(model)[0], actual)
 
 
 def test_a_final_tanh_no_longer_loses_precision():

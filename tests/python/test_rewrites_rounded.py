@@ -123,3 +123,10 @@ def test_scales_and_zero_points_are_carried_through(kind, folder):
 def test_fp16_families(family):
     for result in assert_checks_pass(in_fp16(network(family)), range(4)):
         assert run(result)[0].dtype == np.float16
+
+
+@pytest.mark.parametrize("family", ["instance norm", "squeeze and excite"])
+def test_an_fp16_statistic_is_rounded_no_more_than_it_was(family):
+    net = Layers()
+    model = net.model(FAMILIES[family](net, net.conv(net.input(4, 2100), 8)))
+    assert_checks_pass(in_fp16(model), range(6))
