@@ -21,21 +21,16 @@ TensorId copied(Builder& builder, TensorId x, Index axis) {
   return builder.slice(builder.pad(x, axis, 0, 1), axis, 0, size);
 }
 
-/// A copy that starts on a tile's border.
-TensorId realigned(Builder& builder, TensorId x, Index axis) {
-  const Index size = builder.size(x, axis);
-  if (size == 1) return builder.slice(builder.concat({x, x}, axis), axis, 0, 1);
-  return builder.concat({builder.slice(x, axis, 0, 1), builder.slice(x, axis, 1, size)}, axis);
-}
-
 }  // namespace
 
 TensorId safe_to_convolve(Builder& builder, TensorId x, Index axis, Index padding, Index reach,
                           Index tile) {
   const Offsets offsets = builder.offsets(x, axis);
   for (Index offset = 0; offset < std::ssize(offsets); ++offset) {
-    if (offsets.test(offset) && floor_mod(padding - offset, tile) > reach)
-      return realigned(builder, x, axis);
+    if (!offsets.test(offset) || floor_mod(padding - offset, tile) <= reach) continue;
+    // A Where starts its result on a tile's border, and unlike an activation it rounds nothing.
+    return builder.slice(padded_twice(builder, x, axis, 0, 1, kNoTensor), axis, 0,
+                         builder.size(x, axis));
   }
   return x;
 }

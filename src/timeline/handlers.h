@@ -14,6 +14,8 @@ using Handler = Refused (*)(Tracer& tracer, const Node& node, Axes axes);
 inline constexpr const char* kShapesDisagree = "its shapes and attributes do not agree";
 
 // read_sliding.cpp
+/// For an op that would become a convolution with weights of 1 / `denominator`.
+Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominator);
 Refused read_conv(Tracer& tracer, const Node& node, Axes axes);
 Refused read_matmul(Tracer& tracer, const Node& node, Axes axes);
 Refused read_pool(Tracer& tracer, const Node& node, Axes axes);

@@ -72,6 +72,7 @@ Refused read_resize(Tracer& tracer, const Node& node, Axes axes) {
   if (!std::has_single_bit(static_cast<std::uint64_t>(factor)) && length > kLongestRoundedInput) {
     return "the runtime rounds its sample positions at this length, and a fixed kernel would not";
   }
+  if (auto refused = refuse_fractions(tracer, node, factor)) return refused;
   const SignalId x = tracer.read(node.inputs[0], axes);
   Signal padded = tracer.signal(x);
   padded.length += 2;

@@ -1,5 +1,6 @@
 // Ops that slide a kernel along time.
 #include <algorithm>
+#include <bit>
 
 #include "timeline/handlers.h"
 
@@ -116,6 +117,13 @@ Refused refuse_weights(const std::optional<Weights>& weights, Index output_axis)
 
 }  // namespace
 
+Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominator) {
+  const bool is_rounded = tracer.graph.tensors[node.inputs[0]].type == ElementType::Float16 &&
+                          !std::has_single_bit(static_cast<std::uint64_t>(denominator));
+  return is_rounded ? Refused("as a convolution, it would need weights that fp16 cannot hold")
+                    : kAccepted;
+}
+
 Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
   const bool transposed = node.op == "ConvTranspose";
   auto weights = weights_of(tracer.graph, tracer.links, input_at(node, 1));
@@ -184,6 +192,7 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
         overhang > slide->pad_after) {
       return "it divides by fewer samples at the edges";
     }
+    if (auto refused = refuse_fractions(tracer, node, taps.count)) return refused;
     const SignalId x = tracer.read(node.inputs[0], *axes);
     const Weights mean =
         multiples_of(1 / static_cast<float>(taps.count), std::vector<std::uint8_t>(taps.count, 1),

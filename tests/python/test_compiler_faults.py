@@ -32,6 +32,10 @@ def column_into_a_row(net):
     return net.pad(net.conv(net.input(8, 135)), 2, 3, "reflect")
 
 
+def two_unpadded_kernels(net):
+    return net.conv(net.conv(net.input(8, 26), kernel=6, pads=(0, 0)), kernel=5, pads=(0, 0))
+
+
 def lone_depthwise_tap(net):
     return FAMILIES["linear asymmetric"](net, net.conv(net.input(8, 33)))
 
@@ -46,6 +50,7 @@ def lone_depthwise_tap(net):
         (padded_tail, 0, "8 rows of 5, 2 phases.*8 rows of 20"),
         (row_into_rows, 0, "1 row of 300'.*8 rows of [0-9]+; 1 stride as phases'"),
         (column_into_a_row, 8, "1 column of 140; 1 split"),
+        (two_unpadded_kernels, 0, "1 column of 26'"),
         (lone_depthwise_tap, 8, "4 columns of 9; 1 stride"),
     ],
 )

@@ -116,7 +116,7 @@ def test_scales_and_zero_points_are_carried_through(kind, folder):
 @pytest.mark.parametrize(
     "family",
     [
-        *("grouped", "reflect", "gated", "snake", "constants", "adain", "average pool"),
+        *("grouped", "reflect", "gated", "snake", "constants", "adain", "max pool"),
         *("batch norm", "masked fill"),
     ],
 )
@@ -130,3 +130,8 @@ def test_an_fp16_statistic_is_rounded_no_more_than_it_was(family):
     net = Layers()
     model = net.model(FAMILIES[family](net, net.conv(net.input(4, 2100), 8)))
     assert_checks_pass(in_fp16(model), range(6))
+
+
+def test_an_fp16_average_of_three_is_left_alone():
+    [(_, forced)] = forced_plans(in_fp16(network("average pool")), [0])
+    assert ["fp16 cannot hold" in refusal.reason for refusal in forced.refusals] == [True]
