@@ -73,5 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             **shared.shape_and_cut(arguments),
         )
     print(summary)
+    if summary.check:
+        print("That check ran on the CPU. Before you ship, run `wavefold verify --on emulator`.")
     print(f"Wrote {printable(arguments.output)}")
     return 0
