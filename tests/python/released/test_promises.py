@@ -1,0 +1,79 @@
+"""What a program could use, or a user store, with a release still works."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from surface import surface
+
+import wavefold
+from onnx_samples import assert_close, optimize_fast, run, saved, vocoder
+from wavefold import _core
+from wavefold.onnx_io import load_model, to_graph
+from wavefold.qnn import cache
+
+RELEASES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("*.json"))]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_calls_mean_what_they_did(release):
+    today = surface()["python"]
+    for name, released in release["python"].items():
+        parameters = today[name]["parameters"]
+        positional = [p for p in released["parameters"] if p[1] != "KEYWORD_ONLY"]
+        assert parameters[: len(positional)] == positional, name
+        assert not [p for p in released["parameters"] if p not in parameters], name
+        added = [p for p in parameters if p not in released["parameters"]]
+        assert not [p for p in added if p[2] == "required"], name
+        assert set(released["members"]) <= set(today[name]["members"]), name
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_flags_mean_what_they_did(release):
+    today = surface()["commands"]
+    for command, flags in release["commands"].items():
+        for flag, (default, required, choices) in flags.items():
+            assert today[command][flag][:2] == [default, required], (command, flag)
+            assert set(choices) <= set(today[command][flag][2]), (command, flag)
+        assert not [flag for flag, now in today[command].items() if now[1] and flag not in flags]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_summary_has_its_json_fields(release, folder):
+    def fields(name):
+        return {parameter[0] for parameter in release["python"][name]["parameters"]}
+
+    report = json.loads(optimize_fast(vocoder()).to_json())
+    assert report["format_version"] == 1
+    assert fields("wavefold:Summary") <= set(report)
+    assert fields("wavefold.summary:Region") <= set(report["regions"][0])
+    assert fields("wavefold.summary:Window") <= set(report["windows"][0])
+    assert fields("wavefold.check.verdicts:OutputCheck") <= set(report["check"]["checks"][0])
+
+
+def test_metadata_of_44e24c6_still_drives_windows(folder):
+    model = vocoder(length=64)
+    model.metadata_props.add(
+        key="wavefold.windows",
+        value='[{"input": "x", "output": "Tanh_9_out", "input_axis": 2, "output_axis": 2, '
+        '"input_hop": 1, "output_hop": 4, "left_context": 4, "right_context": 4, '
+        '"inexact_because": ""}]',
+    )
+    feeds = {"x": np.random.default_rng(0).standard_normal((1, 32, 200), np.float32)}
+    joined = wavefold.WindowedModel(saved(model)).run(feeds)["Tanh_9_out"]
+    assert_close(joined, run(saved(vocoder(length=200), "whole.onnx"), feeds)[0])
+
+
+@pytest.mark.qualcomm
+def test_an_estimate_cached_by_44e24c6_is_a_hit(folder, monkeypatch):
+    monkeypatch.setenv("WAVEFOLD_CACHE_DIR", str(folder))
+    graph = to_graph(load_model(saved(vocoder(length=16))))
+    key = cache.key_of(graph, _core.find_chip("SA8255").target)
+    (folder / "estimates").mkdir()
+    (folder / "estimates" / key).write_text(
+        "68b420e42a7856520ce7ad08776e2d8c469d105bcf0c4a9ae430f822d22e0669\n"
+        '{"failure": "", "microseconds": 14.0, "ops_without_cost": 0, "ops_off_chip": 0, '
+        '"dram_bytes": 61440, "compile_seconds": 0.8422456640000178, "ran_out_at": null}'
+    )
+    assert cache.Cache().get(key, 60).microseconds == 14
