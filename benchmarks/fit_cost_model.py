@@ -16,10 +16,11 @@ from scipy.optimize import minimize
 
 from synthetic import synthetic_network
 from wavefold import _core
-from wavefold.networks import FORMS
 from wavefold.onnx_io import Model, to_graph
+from wavefold.onnx_io.networks import FORMS
 from wavefold.onnx_io.prepare import prepare
-from wavefold.planning import make_options
+from wavefold.onnx_io.staging import stage_graph
+from wavefold.pipeline.options import make_options
 from wavefold.qnn.estimator import Estimator
 
 TABLE = Path(__file__).parents[1] / "src" / "htp" / "cost_table.h"
@@ -208,7 +209,7 @@ def main() -> None:
     )
     count = parser.parse_args().networks
     prices: dict[str, list[Floats]] = {soc: [] for soc in ESTIMATORS}
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         for column, soc in enumerate(ESTIMATORS):
             start = np.array([pair[column] for pair in MARGINAL_PRICES.values()], np.float64)
             for precision in _core.Precision:

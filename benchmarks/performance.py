@@ -23,6 +23,7 @@ from cases import CASES, case_file
 from performance_page import COMPARED, ESTIMATORS, write_page
 from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
+from wavefold.onnx_io.staging import stage_model
 from wavefold.qnn.estimator import Estimator
 
 ROOT = Path(__file__).parents[1]
@@ -49,7 +50,7 @@ def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
     models = {name: load_model(path) for name, (path, _) in jobs.items()}
     graphs = {name: to_graph(model) for name, model in models.items()}
     model_of = {id(graphs[name]): model for name, model in models.items()}
-    with Estimator(lambda graph: model_of[id(graph)]) as estimator:
+    with Estimator(lambda graph, folder: stage_model(model_of[id(graph)], folder)) as estimator:
         waits = {
             name: estimator.submit(graphs[name], _core.find_chip(soc).target, TIME_LIMIT)
             for name, (_, soc) in jobs.items()

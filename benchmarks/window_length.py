@@ -12,6 +12,7 @@ from huggingface_hub import hf_hub_download
 import wavefold
 from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
+from wavefold.onnx_io.staging import stage_graph
 from wavefold.qnn.estimator import Estimator
 
 VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
@@ -19,7 +20,7 @@ LATENTS, AUDIO, SAMPLE_RATE = "/Mul_7_output_0", "/dec/Tanh_output_0", 22050
 
 
 def estimated_microseconds(model: Path) -> float:
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         target = _core.find_chip("SA8255").target
         estimate = estimator.submit(to_graph(load_model(model)), target, 600)()
     if estimate.microseconds is None:

@@ -22,7 +22,7 @@ from torch_networks import (
     LongStage,
     signal,
 )
-from wavefold.summary import Estimate
+from wavefold.records.summary import Estimate
 
 Case = tuple[nn.Module, Tensor]
 

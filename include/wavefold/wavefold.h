@@ -88,6 +88,8 @@ struct Node {
   std::vector<TensorId> captures;  ///< Tensors that the node's subgraphs read by name.
   Attributes attributes;
   std::int32_t origin = -1;  ///< In a result: the index of a kept node in the input. -1 when new.
+  /// The layer names of convolutions that `op` does not show, such as those in its subgraphs.
+  std::vector<std::string> hidden_convs;
 };
 
 struct Graph {
@@ -115,6 +117,7 @@ struct Estimate {
   std::int64_t ops_off_chip = 0;  ///< Ops left to the CPU, which make the estimate partial.
   std::optional<std::int64_t> dram_bytes;
   double compile_seconds = 0;
+  bool gave_up = false;  ///< The failure is a limit of time or memory, and no refusal.
 };
 
 /// Qualcomm's compiler, or anything else that can rank graphs.
@@ -132,6 +135,23 @@ enum class Effort : std::uint8_t { Fast, Normal, Thorough };
 /// How a float model will be run. A model that is already quantized states its own.
 enum class Precision : std::uint8_t { Float16, W8A16, W8A8 };
 
+/// An input or output that Options::channels_last changed: new = transpose(old, permutation).
+struct MovedAxes {
+  std::string tensor;
+  Shape permutation;
+};
+
+/// Why a graph may not be the result.
+struct Objection {
+  std::string check;  ///< Which one it failed, such as "cpu" or "emulator".
+  std::string reason;
+  bool original_too = false;  ///< So leaving a region as it was may be no cure.
+};
+
+/// Checks a graph that would be the result, which may be the unchanged one. None accepts it.
+using Accept = std::function<std::optional<Objection>(std::shared_ptr<const Graph>,
+                                                      const std::vector<MovedAxes>&)>;
+
 struct Options {
   std::string soc = "SM8650";
   Effort effort = Effort::Normal;
@@ -139,7 +159,12 @@ struct Options {
   bool channels_last = false;  ///< Change the inputs and outputs to that layout.
   std::int32_t keep_candidates = 0;
   std::int32_t max_plans = 0;  ///< The most plans to compile. With 0 the effort decides.
+  /// Gets "phase" or "phase: how far it is".
   std::function<void(const std::string&)> progress;
+  /// Patterns of layers to keep as they are, in which * stands for any text and ? for any one
+  /// character. A pattern also covers what lies below it, after a "/" or a ".".
+  std::vector<std::string> leave_alone;
+  Accept accept;
 };
 
 /// Why a layer was left alone.
@@ -148,11 +173,38 @@ struct Refusal {
   std::string reason;
 };
 
+/// How a convolution reaches its taps.
+enum class Method : std::uint8_t {
+  Aligned,   ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
+  Exact,     ///< A halo of just the taps' reach.
+  Gathered,  ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
+  Split,     ///< A few shifted copies, then a short kernel.
+  AsItWas,   ///< The user's own op, on a single row.
+};
+
+struct ConvPlan {
+  std::string layer;
+  Method method = Method::Aligned;
+};
+
+/// The layers of a region at one sample rate, and how they are written.
+struct StagePlan {
+  std::int64_t channels = 0;
+  std::int64_t length = 0;  ///< In samples, of one chunk.
+  std::int64_t chunks = 1;
+  std::int64_t rows = 1;
+  std::int64_t width = 1;
+  std::int64_t phases = 1;
+  bool columns = false;  ///< Time runs down `rows` columns, each `width` high.
+  std::vector<ConvPlan> convs;
+};
+
 struct RegionReport {
   std::vector<std::string> layers;
   std::int64_t macs = 0;
   bool rewritten = false;
   std::vector<std::string> plan;  ///< In words, a line per stage.
+  std::vector<StagePlan> stages;  ///< The same as data. Empty unless it is rewritten.
 };
 
 /// How an output depends on an input along time, for running a fixed window over a longer signal.
@@ -175,10 +227,19 @@ struct Comparison {
   Estimate after;
 };
 
-/// An input or output that Options::channels_last changed: new = transpose(old, permutation).
-struct MovedAxes {
-  std::string tensor;
-  Shape permutation;
+/// A plan that was dropped.
+struct Rejection {
+  std::string check;  ///< "compiler", "chip", or that of the Objection.
+  std::string reason;
+  std::string layer;  ///< The first of the region or stage at fault. Empty if none was singled out.
+  std::vector<std::string> plan;
+};
+
+/// A fault of Qualcomm's compiler that may spoil a layer which was not rewritten.
+struct Hazard {
+  std::string layer;
+  std::string kind;
+  std::string what;
 };
 
 struct Candidate {
@@ -186,6 +247,7 @@ struct Candidate {
   std::vector<std::string> plan;
   std::optional<double> microseconds;
   std::optional<double> second_opinion_microseconds;
+  std::vector<StagePlan> stages;
 };
 
 struct Result {
@@ -205,10 +267,15 @@ struct Result {
   std::vector<Window> windows;
   std::vector<MovedAxes> moved_axes;
   std::vector<Candidate> candidates;  ///< Best first, up to Options::keep_candidates.
+  std::vector<Rejection> rejected;
+  std::vector<Hazard> hazards;
+  /// Why no estimate shows the result to be faster than the original. Empty when one does.
+  std::string unconfirmed_because;
 };
 
-/// Rewrites `graph`, exactly, into the fastest form found. With no estimator, or at Effort::Fast,
-/// the cost model alone decides. Throws InputError for an unknown SoC or a malformed graph.
+/// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model
+/// alone decides. A plan that is rejected gives way to the next, and at worst the graph comes back
+/// unchanged. Throws InputError for an unknown SoC, a malformed graph or a pattern with no layer.
 Result optimize(Graph graph, const Options& options = {}, Estimator* estimator = nullptr);
 
 }  // namespace wavefold

@@ -135,10 +135,10 @@ void bind_explain(nb::module_& module) {
   module.def(
       "explain",
       [](const Graph& graph, const std::string& soc, const std::vector<Schematic>& schematics,
-         std::vector<CpuOp> cpu_ops) {
-        return explain(graph, soc, schematics, std::move(cpu_ops));
+         std::vector<CpuOp> cpu_ops, const std::vector<std::string>& leave_alone) {
+        return explain(graph, soc, schematics, std::move(cpu_ops), leave_alone);
       },
-      "graph"_a, "soc"_a, "schematics"_a, "cpu_ops"_a);
+      "graph"_a, "soc"_a, "schematics"_a, "cpu_ops"_a, "leave_alone"_a);
   module.def("match_layers", &match_layers, "first"_a, "second"_a);
   module.def("differences", &differences, "first"_a, "second"_a, "first_microseconds"_a,
              "second_microseconds"_a);

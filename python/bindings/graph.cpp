@@ -28,7 +28,8 @@ TensorId add_tensor(Graph& graph, std::string name, std::uint8_t type, std::opti
 
 void add_node(Graph& graph, std::string op, std::vector<TensorId> inputs,
               std::vector<TensorId> outputs, std::string name, std::string layer,
-              std::string domain, Attributes attributes, std::vector<TensorId> captures) {
+              std::string domain, Attributes attributes, std::vector<TensorId> captures,
+              std::vector<std::string> hidden_convs) {
   graph.nodes.push_back({.op = std::move(op),
                          .domain = std::move(domain),
                          .name = std::move(name),
@@ -37,7 +38,8 @@ void add_node(Graph& graph, std::string op, std::vector<TensorId> inputs,
                          .outputs = std::move(outputs),
                          .captures = std::move(captures),
                          .attributes = std::move(attributes),
-                         .origin = static_cast<std::int32_t>(graph.nodes.size())});
+                         .origin = static_cast<std::int32_t>(graph.nodes.size()),
+                         .hidden_convs = std::move(hidden_convs)});
 }
 
 OutputBytes data_of(const Tensor& tensor) {
@@ -81,7 +83,7 @@ void bind_graph(nb::module_& module) {
            "Add a tensor and return its id. `data` is raw bytes, which are shared, not copied.")
       .def("add_node", &add_node, "op"_a, "inputs"_a, "outputs"_a, nb::kw_only(), "name"_a,
            "layer"_a, "domain"_a = "", "attributes"_a = Attributes(),
-           "captures"_a = std::vector<TensorId>())
+           "captures"_a = std::vector<TensorId>(), "hidden_convs"_a = std::vector<std::string>())
       .def(
           "tensors", [](const Graph& graph) { return graph.tensors; }, "A copy of every tensor.")
       .def(

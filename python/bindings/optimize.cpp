@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "htp/chips.h"
+#include "lower/methods.h"
 
 namespace wavefold {
 namespace {
@@ -47,7 +48,8 @@ void bind_estimates(nb::module_& module) {
       .def_rw("ops_without_cost", &Estimate::ops_without_cost)
       .def_rw("ops_off_chip", &Estimate::ops_off_chip)
       .def_rw("dram_bytes", &Estimate::dram_bytes)
-      .def_rw("compile_seconds", &Estimate::compile_seconds);
+      .def_rw("compile_seconds", &Estimate::compile_seconds)
+      .def_rw("gave_up", &Estimate::gave_up);
 }
 
 void bind_options(nb::module_& module) {
@@ -61,6 +63,14 @@ void bind_options(nb::module_& module) {
       .value("w8a16", Precision::W8A16)
       .value("w8a8", Precision::W8A8);
 
+  nb::class_<MovedAxes>(module, "MovedAxes")
+      .def_ro("tensor", &MovedAxes::tensor)
+      .def_ro("permutation", &MovedAxes::permutation);
+
+  nb::class_<Objection>(module, "Objection")
+      .def(nb::init<std::string, std::string, bool>(), "check"_a, "reason"_a,
+           "original_too"_a = false);
+
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("soc", &Options::soc)
@@ -69,7 +79,8 @@ void bind_options(nb::module_& module) {
       .def_rw("channels_last", &Options::channels_last)
       .def_rw("keep_candidates", &Options::keep_candidates)
       .def_rw("max_plans", &Options::max_plans)
-      .def_rw("progress", &Options::progress);
+      .def_rw("progress", &Options::progress)
+      .def_rw("leave_alone", &Options::leave_alone);
 }
 
 void bind_result(nb::module_& module) {
@@ -77,11 +88,28 @@ void bind_result(nb::module_& module) {
       .def_ro("layer", &Refusal::layer)
       .def_ro("reason", &Refusal::reason);
 
+  nb::class_<ConvPlan>(module, "ConvPlan")
+      .def_ro("layer", &ConvPlan::layer)
+      .def_prop_ro("method", [](const ConvPlan& conv) {
+        return all_methods()[static_cast<std::size_t>(conv.method)].name;
+      });
+
+  nb::class_<StagePlan>(module, "StagePlan")
+      .def_ro("channels", &StagePlan::channels)
+      .def_ro("length", &StagePlan::length)
+      .def_ro("chunks", &StagePlan::chunks)
+      .def_ro("rows", &StagePlan::rows)
+      .def_ro("width", &StagePlan::width)
+      .def_ro("phases", &StagePlan::phases)
+      .def_ro("columns", &StagePlan::columns)
+      .def_ro("convs", &StagePlan::convs);
+
   nb::class_<RegionReport>(module, "RegionReport")
       .def_ro("layers", &RegionReport::layers)
       .def_ro("macs", &RegionReport::macs)
       .def_ro("rewritten", &RegionReport::rewritten)
-      .def_ro("plan", &RegionReport::plan);
+      .def_ro("plan", &RegionReport::plan)
+      .def_ro("stages", &RegionReport::stages);
 
   nb::class_<Window>(module, "Window")
       .def_ro("input", &Window::input)
@@ -99,13 +127,21 @@ void bind_result(nb::module_& module) {
       .def_ro("before", &Comparison::before)
       .def_ro("after", &Comparison::after);
 
-  nb::class_<MovedAxes>(module, "MovedAxes")
-      .def_ro("tensor", &MovedAxes::tensor)
-      .def_ro("permutation", &MovedAxes::permutation);
+  nb::class_<Rejection>(module, "Rejection")
+      .def_ro("check", &Rejection::check)
+      .def_ro("reason", &Rejection::reason)
+      .def_ro("layer", &Rejection::layer)
+      .def_ro("plan", &Rejection::plan);
+
+  nb::class_<Hazard>(module, "Hazard")
+      .def_ro("layer", &Hazard::layer)
+      .def_ro("kind", &Hazard::kind)
+      .def_ro("what", &Hazard::what);
 
   nb::class_<Candidate>(module, "Candidate")
       .def_ro("graph", &Candidate::graph)
       .def_ro("plan", &Candidate::plan)
+      .def_ro("stages", &Candidate::stages)
       .def_ro("microseconds", &Candidate::microseconds)
       .def_ro("second_opinion_microseconds", &Candidate::second_opinion_microseconds);
 
@@ -124,7 +160,10 @@ void bind_result(nb::module_& module) {
       .def_ro("refusals", &Result::refusals)
       .def_ro("windows", &Result::windows)
       .def_ro("moved_axes", &Result::moved_axes)
-      .def_ro("candidates", &Result::candidates);
+      .def_ro("candidates", &Result::candidates)
+      .def_ro("rejected", &Result::rejected)
+      .def_ro("hazards", &Result::hazards)
+      .def_ro("unconfirmed_because", &Result::unconfirmed_because);
 }
 
 }  // namespace
@@ -135,14 +174,17 @@ void bind_optimize(nb::module_& module) {
   bind_result(module);
   module.def(
       "optimize",
-      [](const Graph& graph, const Options& options, std::optional<Submit> submit) {
+      [](const Graph& graph, Options options, std::optional<Submit> submit,
+         std::optional<Accept> accept) {
+        options.accept = accept.value_or(nullptr);
         if (!submit) return optimize(graph, options);
         PythonEstimator estimator(std::move(*submit));
         return optimize(graph, options, &estimator);
       },
-      "graph"_a, "options"_a, "submit"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
+      "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(),
+      nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
-      "its Estimate.");
+      "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None.");
 }
 
 }  // namespace wavefold

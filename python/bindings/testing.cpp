@@ -2,6 +2,7 @@
 #include "bindings.h"
 #include "graph/quantization.h"
 #include "graph/validate.h"
+#include "htp/faults.h"
 #include "htp/work.h"
 #include "plan/forced.h"
 
@@ -17,6 +18,21 @@ void bind_testing(nb::module_& module) {
       .def_ro("refusals", &Forced::refusals);
   module.def("force_random_plan", &force_random_plan, "graph"_a, "seed"_a, "plausible"_a,
              "precision"_a);
+  module.def("fault_kinds", [] {
+    std::vector<std::string_view> kinds;
+    for (const Fault& fault : all_faults()) kinds.push_back(fault.kind);
+    return kinds;
+  });
+  module.def(
+      "find_faults",
+      [](Graph graph) {
+        prepare(graph);
+        std::vector<std::pair<std::string_view, std::string>> found;
+        for (const auto& [fault, node] : find_faults(graph, Precision::Float16))
+          found.emplace_back(fault->kind, graph.nodes[node].name);
+        return found;
+      },
+      "graph"_a, "The kind of each known fault of the compiler in the graph, with its node.");
   module.def(
       "with_placeholder_quantization",
       [](Graph graph, Precision precision) {

@@ -4,16 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 from wavefold import torch
-from wavefold.check.verdicts import Verification
-from wavefold.errors import InputError, MismatchError
-from wavefold.report import Explanation
-from wavefold.summary import Summary
+from wavefold.records.verdicts import Verification
+from wavefold.report import Explanation, Summary
+from wavefold.support.errors import InputError, MismatchError
 
 if TYPE_CHECKING:
-    from wavefold.optimizer import optimize
-    from wavefold.report.from_onnx import explain
-    from wavefold.verifier import verify
-    from wavefold.windowed import WindowedModel
+    from wavefold.pipeline.explain import explain
+    from wavefold.pipeline.optimize import optimize
+    from wavefold.pipeline.verify import verify
+    from wavefold.pipeline.windowed import WindowedModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,10 +30,10 @@ __all__ = [
 
 # These load ONNX, which takes a second, so they are imported on first use.
 _LAZY = {
-    "explain": "report.from_onnx",
-    "optimize": "optimizer",
-    "verify": "verifier",
-    "WindowedModel": "windowed",
+    "explain": "pipeline.explain",
+    "optimize": "pipeline.optimize",
+    "verify": "pipeline.verify",
+    "WindowedModel": "pipeline.windowed",
 }
 
 if not TYPE_CHECKING:

@@ -1,9 +1,5 @@
-"""The errors that wavefold raises on purpose. Any other exception is a bug."""
+"""A released import path."""
 
-from wavefold._core import InputError
+from wavefold.support.errors import InputError, MismatchError
 
 __all__ = ["InputError", "MismatchError"]
-
-
-class MismatchError(RuntimeError):
-    """The rewritten model does not compute what the original does, so nothing was written."""

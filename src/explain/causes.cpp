@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "htp/remedies.h"
+
 namespace wavefold {
 namespace {
 
@@ -55,7 +57,7 @@ bool folded_conv(const Site& site) { return in_form(site, Form::Folded) && site.
 
 bool halo_longer_than_row(const Site& site) {
   return in_form(site, Form::Folded) &&
-         site.node.halo() * site.tiling->pieces.front().dims[1] > site.tiling->whole[2];
+         halo_outruns_folded_row(site.tiling->whole[2], site.node.halo());
 }
 
 bool thin_dilation(const Site& site) {
@@ -119,8 +121,8 @@ constexpr auto kCauses = std::to_array<Cause>({
      "padding.",
      0.875, strided_at_height_one},
     {"unfolded_conv", "Convs are left at height 1",
-     "The compiler folds only a centred conv whose length 8 divides, and seldom a quantized one, "
-     "so seven eighths of each tile is padding.",
+     "The compiler folds only a centred conv whose length 8 divides, and none that is depthwise or "
+     "quantized, so seven eighths of each tile is padding.",
      0.875, unfolded_conv},
     {"thin_dilation", "Dilated convs on few channels",
      "A dilated conv runs on the compiler's general conv op, which is several times slower than "

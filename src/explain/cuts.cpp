@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "explain/nodes.h"
+#include "graph/ops.h"
 
 namespace wavefold {
 namespace {
@@ -11,17 +12,11 @@ namespace {
 constexpr double kWindow = 64;
 constexpr double kLargest = 1e15;
 
-constexpr auto kOtherSignalOps = std::to_array<std::string_view>(
-    {"AveragePool", "BatchNormalization", "Cast", "Concat", "DequantizeLinear",
-     "GroupNormalization", "Identity", "InstanceNormalization", "LayerNormalization", "MaxPool",
-     "Pad", "QuantizeLinear", "ReduceMean", "Resize", "Slice", "Split"});
-
-/// These belong to a part only if more of it follows.
-constexpr auto kLinkingOps =
-    std::to_array<std::string_view>({"MatMul", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
-
-bool among(std::span<const std::string_view> ops, const NodeView& node) {
-  return std::ranges::find(ops, node.node().op) != ops.end();
+/// Such an op belongs to a part only if more of the part follows it.
+bool only_links(const Node& node) {
+  const Family family = op_of(node).family;
+  return family == Family::MatMul || family == Family::Reshape || family == Family::Transpose ||
+         (family == Family::Conversion && node.op != "Cast");
 }
 
 /// The weight of a conv along one axis, or null.
@@ -88,10 +83,9 @@ class Finder {
     const NodeView node = view(index);
     const Shape* weight = signal_weight(node);
     const TensorId first = input_at(node.node(), 0);
-    if (first == kNoTensor || (weight == nullptr && !node.is_elementwise() &&
-                               !among(kOtherSignalOps, node) && !among(kLinkingOps, node))) {
-      return;
-    }
+    const bool follows_signals =
+        node.is_conv() ? weight != nullptr : op_of(node.node()).family != Family::Unknown;
+    if (first == kNoTensor || !follows_signals) return;
     std::int32_t id = shared_part(node.node());
     if (id < 0 && weight != nullptr && part_of_[first] < 0 && !graph_.tensors[first].shape) {
       id = start_part(node, *weight);
@@ -147,7 +141,7 @@ class Finder {
     for (auto index = part.nodes.rbegin(); index != part.nodes.rend(); ++index) {
       const NodeView node = view(*index);
       const auto read_inside = [&](TensorId output) { return readers_in(id, output) > 0; };
-      if (among(kLinkingOps, node) && std::ranges::none_of(node.node().outputs, read_inside)) {
+      if (only_links(node.node()) && std::ranges::none_of(node.node().outputs, read_inside)) {
         member_of_[*index] = -1;
         continue;
       }

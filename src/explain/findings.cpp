@@ -6,6 +6,8 @@
 #include "explain/causes.h"
 #include "explain/remedies.h"
 #include "explain/words.h"
+#include "graph/quantization.h"
+#include "htp/faults.h"
 
 namespace wavefold {
 namespace {
@@ -165,9 +167,32 @@ std::optional<Finding> cpu_finding(const std::vector<CpuOp>& cpu_ops) {
                  .weight = 1};
 }
 
+/// One for each known fault of the compiler that may spoil the results. `wrong_fold` is read from
+/// the schematic instead.
+std::vector<Finding> fault_findings(const Profile& profile) {
+  Graph annotated = profile.graph;
+  annotate_quantization(annotated);
+  std::map<std::string_view, Finding> by_kind;
+  for (const auto& [fault, node] : find_faults(annotated, Precision::Float16)) {
+    if (fault->harm != Harm::WrongResults || fault->kind == "halo_beyond_own_row") continue;
+    Finding& finding = by_kind[fault->kind];
+    finding.kind = fault->kind;
+    finding.title = "WRONG RESULTS are possible: a known fault of the compiler";
+    finding.layers.push_back(profile.node(node).layer());
+    finding.evidence =
+        "From the graph alone. `wavefold optimize` runs the emulator, which settles it.";
+    finding.cause = "The compiler (QAIRT 2.51) " + std::string(fault->what) + ".";
+    finding.weight = 2;
+  }
+  std::vector<Finding> findings;
+  findings.reserve(by_kind.size());
+  for (auto& [kind, finding] : by_kind) findings.push_back(std::move(finding));
+  return findings;
+}
+
 }  // namespace
 
-std::vector<Finding> findings_of(const Profile& profile, const std::string& soc,
+std::vector<Finding> findings_of(const Profile& profile, const Options& options,
                                  const std::vector<CpuOp>& cpu_ops) {
   std::vector<Finding> findings;
   const auto add = [&](std::optional<Finding> finding) {
@@ -175,12 +200,13 @@ std::vector<Finding> findings_of(const Profile& profile, const std::string& soc,
   };
   add(cpu_finding(cpu_ops));
   for (const Cause& cause : layer_causes()) add(layer_finding(profile, cause));
+  for (Finding& finding : fault_findings(profile)) add(std::move(finding));
   add(spill_finding(profile));
   add(edge_finding(profile));
   std::ranges::stable_sort(findings, std::greater<>(), &Finding::weight);
   findings.resize(std::min(findings.size(), kMostFindings));
   if (findings.empty()) return findings;
-  const Remedies remedies(profile, soc);
+  const Remedies remedies(profile, options);
   for (Finding& finding : findings) {
     if (finding.remedy.empty()) finding.remedy = remedies.for_layers(finding.layers);
   }

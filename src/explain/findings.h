@@ -8,7 +8,7 @@ namespace wavefold {
 inline constexpr std::string_view kInputsLine = "(graph inputs)";
 inline constexpr std::string_view kOutputsLine = "(graph outputs)";
 
-std::vector<Finding> findings_of(const Profile& profile, const std::string& soc,
+std::vector<Finding> findings_of(const Profile& profile, const Options& options,
                                  const std::vector<CpuOp>& cpu_ops);
 
 }  // namespace wavefold

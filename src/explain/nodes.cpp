@@ -4,17 +4,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph/builder.h"
+#include "graph/ops.h"
+#include "htp/habits.h"
+
 namespace wavefold {
 namespace {
-
-/// wavefold names each node that it writes `<layer>/wf_<op>_<n>`.
-constexpr std::string_view kRewritten = "/wf_";
-
-constexpr auto kElementwise = std::to_array<std::string_view>(
-    {"Abs",     "Add",  "Clip",        "Cos",       "Div",       "Elu",        "Erf",
-     "Exp",     "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log",        "Max",
-     "Min",     "Mul",  "Neg",         "PRelu",     "Pow",       "Reciprocal", "Relu",
-     "Sigmoid", "Sin",  "Softplus",    "Sqrt",      "Sub",       "Tanh"});
 
 /// Attributes are unchecked, so the product is kept within bounds.
 Index product_of(const Shape& factors) {
@@ -29,12 +24,12 @@ Index product_of(const Shape& factors) {
 }  // namespace
 
 std::string source_layer(const std::string& name) {
-  return name.substr(0, name.find(kRewritten, 1));
+  return name.substr(0, name.find(kNewNameMark, 1));
 }
 
-bool NodeView::is_elementwise() const {
-  return std::ranges::find(kElementwise, node().op) != kElementwise.end();
-}
+bool NodeView::is_elementwise() const { return op_of(node()).treats_elements_alike(); }
+
+bool NodeView::folds_by_itself() const { return wavefold::folds_by_itself(*graph_, node()); }
 
 bool NodeView::is_quantization() const { return is_quantize(node()) || is_dequantize(node()); }
 
@@ -49,7 +44,7 @@ bool NodeView::is_constant() const {
          (is_quantization() && std::ranges::all_of(node().inputs, known));
 }
 
-bool is_rewritten(const Node& node) { return node.name.find(kRewritten) != std::string::npos; }
+bool is_rewritten(const Node& node) { return node.name.find(kNewNameMark) != std::string::npos; }
 
 std::string NodeView::layer() const {
   std::optional<NodeView> served;
@@ -89,12 +84,6 @@ Index NodeView::kernel() const {
 Index NodeView::stride() const { return product_of(attribute<Shape>(node(), "strides", {})); }
 
 Index NodeView::dilation() const { return product_of(attribute<Shape>(node(), "dilations", {})); }
-
-Index NodeView::widest_pad() const {
-  if (attribute<std::string>(node(), "auto_pad", "").starts_with("SAME")) return halo();
-  const auto pads = attribute<Shape>(node(), "pads", {});
-  return pads.empty() ? 0 : std::ranges::max(pads);
-}
 
 double NodeView::nonzero_share_of_weights() const {
   const Tensor* weight = input(1);

@@ -38,9 +38,9 @@ class NodeView {
   [[nodiscard]] Index kernel() const;
   [[nodiscard]] Index stride() const;
   [[nodiscard]] Index dilation() const;
-  /// The samples that a centred conv reads on each side, and the most that it pads on any.
+  /// The samples that a centred conv reads on each side.
   [[nodiscard]] Index halo() const { return dilation() * (kernel() - 1) / 2; }
-  [[nodiscard]] Index widest_pad() const;
+  [[nodiscard]] bool folds_by_itself() const;
 
   /// Leaves out the zeros in weights that wavefold built.
   [[nodiscard]] Index useful_macs() const;

@@ -26,8 +26,8 @@ std::string plan_for(const RegionReport& region, const std::optional<Dims>& dims
 
 }  // namespace
 
-Remedies::Remedies(const Profile& profile, const std::string& soc)
-    : result_(optimize(profile.graph, {.soc = soc, .effort = Effort::Fast})) {
+Remedies::Remedies(const Profile& profile, const Options& options)
+    : result_(optimize(profile.graph, options)) {
   for (const Site& site : profile.sites) {
     Outcome& outcome = outcomes_[site.layer];
     outcome.before += site.microseconds;
@@ -52,12 +52,13 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
   Outcome sum;
   Index rewritten = 0;
   bool in_region = false;
+  bool all_are_ours = true;
   for (const std::string& layer : layers) {
     const auto found = outcomes_.find(layer);
     if (found == outcomes_.end()) continue;
     const Outcome& outcome = found->second;
     if (sum.refusal == nullptr) sum.refusal = outcome.refusal;
-    sum.is_ours = sum.is_ours || outcome.is_ours;
+    all_are_ours = all_are_ours && outcome.is_ours;
     in_region = in_region || outcome.region != nullptr;
     if (outcome.region == nullptr || !outcome.region->rewritten) continue;
     if (sum.region == nullptr) sum = {.dims = outcome.dims, .region = outcome.region};
@@ -66,7 +67,7 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     ++rewritten;
   }
   if (sum.region == nullptr) {
-    if (sum.is_ours)
+    if (all_are_ours && outcomes_.contains(layers.front()))
       return "Wrote these layers itself. On the original model, a higher --effort may do better.";
     if (sum.refusal != nullptr) return "Cannot rewrite this: " + sum.refusal->reason + ".";
     return in_region ? "Leaves this alone: the cost model knows no faster form for this chip."

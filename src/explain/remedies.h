@@ -10,7 +10,7 @@ namespace wavefold {
 class Remedies {
  public:
   /// Plans the graph with the cost model alone.
-  Remedies(const Profile& profile, const std::string& soc);
+  Remedies(const Profile& profile, const Options& options);
 
   /// `layers` has the heaviest first.
   [[nodiscard]] std::string for_layers(const std::vector<std::string>& layers) const;

@@ -75,7 +75,7 @@ std::vector<LayerReport> layer_reports(const Profile& profile) {
 }  // namespace
 
 Report explain(const Graph& graph, const std::string& soc, std::span<const Schematic> schematics,
-               std::vector<CpuOp> cpu_ops) {
+               std::vector<CpuOp> cpu_ops, const std::vector<std::string>& leave_alone) {
   validate(graph);
   const Profile profile(graph, estimator_for(find_chip(soc)), schematics);
   for (CpuOp& op : cpu_ops) {
@@ -87,7 +87,7 @@ Report explain(const Graph& graph, const std::string& soc, std::span<const Schem
   Report report{.compiled = profile.tiling.compiled,
                 .modelled_microseconds = profile.microseconds,
                 .traffic = profile.tiling.total,
-                .findings = findings_of(profile, soc, cpu_ops),
+                .findings = findings_of(profile, {.soc = soc, .leave_alone = leave_alone}, cpu_ops),
                 .stages = profile.stages,
                 .layers = layer_reports(profile),
                 .cpu_ops = std::move(cpu_ops)};

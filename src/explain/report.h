@@ -61,6 +61,6 @@ struct Report {
 /// `schematics` and `cpu_ops` come from a compile under traceable names, so a CpuOp's
 /// layer arrives as a traceable name. With no schematic, shapes and the cost model explain alone.
 Report explain(const Graph& graph, const std::string& soc, std::span<const Schematic> schematics,
-               std::vector<CpuOp> cpu_ops = {});
+               std::vector<CpuOp> cpu_ops = {}, const std::vector<std::string>& leave_alone = {});
 
 }  // namespace wavefold

@@ -19,8 +19,7 @@ std::optional<Pieces> expected_pieces(const NodeView& node, const Dims& whole) {
     pieces.count = ceil_div(height, kTileHeight);
     pieces.dims[1] = kTileHeight;
     pieces.split[1] = true;
-  } else if (height == 1 && node.is("Conv") && node.stride() == 1 &&
-             node.widest_pad() == node.halo() && width % kTileHeight == 0) {
+  } else if (node.folds_by_itself()) {
     pieces.dims = {batch, kTileHeight, width / kTileHeight, channels};
   } else if (height == 1 && !node.is_conv() && !node.is("Div")) {
     return std::nullopt;

@@ -144,16 +144,10 @@ TensorId Builder::quantize(TensorId x, const Quantization& grid) {
 }
 
 TensorId Builder::compute(Node node, Shape shape, const std::optional<Quantization>& grid) {
+  if (guard_) guard_(*this, node);
   const ElementType result_type = type(node.inputs[first_value(node)]);
   const TensorId result = emit(std::move(node), result_type, std::move(shape));
   return grid ? quantize(result, *grid) : result;
-}
-
-TensorId Builder::shifted(Node node, Shape shape, Index axis, Index places) {
-  const TensorId x = node.inputs[0];
-  const TensorId result = compute(std::move(node), std::move(shape));
-  offsets_.shift(x, result, axis, places);
-  return quantization(x) ? quantize(result, *quantization(x)) : result;
 }
 
 TensorId Builder::slice(TensorId x, Index axis, Index begin, Index end) {
@@ -163,9 +157,9 @@ TensorId Builder::slice(TensorId x, Index axis, Index begin, Index end) {
   }
   if (end - begin == result[axis]) return x;
   result[axis] = end - begin;
-  return shifted(
+  return compute(
       {.op = "Slice", .inputs = {x, integers({begin}), integers({end}), integers({axis})}},
-      std::move(result), axis, begin);
+      std::move(result), quantization(x));
 }
 
 TensorId Builder::pad(TensorId x, Index axis, Index before, Index after, const std::string& mode,
@@ -179,7 +173,7 @@ TensorId Builder::pad(TensorId x, Index axis, Index before, Index after, const s
   pads[axis + result.size()] = after;
   Node node{.op = "Pad", .inputs = {x, integers(pads)}, .attributes = {{"mode", mode}}};
   if (value != kNoTensor) node.inputs.push_back(value);
-  return shifted(std::move(node), std::move(result), axis, -before);
+  return compute(std::move(node), std::move(result), quantization(x));
 }
 
 TensorId Builder::concat(const std::vector<TensorId>& parts, Index axis) {

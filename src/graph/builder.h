@@ -23,6 +23,10 @@ class Builder {
   /// New nodes are credited to, and named after, this layer.
   void set_layer(std::string layer) { layer_ = std::move(layer); }
 
+  /// It sees each op before it is written, and may change the op's inputs.
+  void set_guard(std::function<void(Builder&, Node&)> guard) { guard_ = std::move(guard); }
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
   [[nodiscard]] Index opset() const { return graph_.opset; }
   [[nodiscard]] Shape shape(TensorId id) const { return *graph_.tensors[id].shape; }
   [[nodiscard]] Index size(TensorId id, Index axis) const {
@@ -40,7 +44,7 @@ class Builder {
     return to_floats({.type = type(id), .data = graph_.tensors[id].data});
   }
 
-  [[nodiscard]] Offsets offsets(TensorId id, Index axis) const { return offsets_.along(id, axis); }
+  [[nodiscard]] const SliceOffsets& offsets() const { return offsets_; }
 
   /// The node that this builder wrote `id` with, looking through its Q and DQ. Null if none.
   [[nodiscard]] const Node* producer(TensorId id) const;
@@ -86,7 +90,6 @@ class Builder {
   std::string new_name(std::string_view kind);
   TensorId tensor(std::string_view kind, ElementType type, Shape shape);
   TensorId emit(Node node, ElementType type, Shape shape);
-  TensorId shifted(Node node, Shape shape, Index axis, Index places);
   TensorId stored_constant(const Weights& weights);
   TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
 
@@ -97,6 +100,7 @@ class Builder {
   std::unordered_map<std::string, TensorId> written_;
   std::unordered_map<TensorId, std::size_t> node_of_;
   SliceOffsets offsets_;
+  std::function<void(Builder&, Node&)> guard_;
 };
 
 }  // namespace wavefold

@@ -38,7 +38,20 @@ void print_tensor(std::ostream& out, const Tensor& tensor) {
   out << '>';
 }
 
+Shape bounded(const Node& node, std::string_view name, Index count, Index least) {
+  constexpr Index kLargest = Index{1} << 24;
+  auto values = attribute<Shape>(node, name, {});
+  values.resize(count, least);
+  for (Index& value : values) value = std::clamp(value, least, kLargest);
+  return values;
+}
+
 }  // namespace
+
+Slides::Slides(const Node& node, Index axes)
+    : strides_(bounded(node, "strides", axes, 1)),
+      dilations_(bounded(node, "dilations", axes, 1)),
+      pads_(bounded(node, "pads", 2 * axes, 0)) {}
 
 Index element_bytes(ElementType type) {
   switch (type) {
@@ -135,6 +148,30 @@ void remove_dead_nodes(Graph& graph) {
   }
   std::ranges::reverse(live);
   graph.nodes = std::move(live);
+}
+
+Graph cut_out(const Graph& graph, std::vector<bool> keep, std::vector<TensorId> outputs) {
+  const Links links(graph);
+  Graph part{.opset = graph.opset, .tensors = graph.tensors, .outputs = std::move(outputs)};
+  std::vector<bool> is_input(graph.tensors.size());
+  std::vector<bool> is_needed(graph.nodes.size());
+  for (const TensorId id : part.outputs) is_needed[links.producer[id]] = true;
+  for (Index index = std::ssize(graph.nodes) - 1; index >= 0; --index) {
+    if (!keep[index] || !is_needed[index] || is_constant(graph, graph.nodes[index])) continue;
+    part.nodes.push_back(graph.nodes[index]);
+    for (const TensorId id : reads_of(graph.nodes[index])) {
+      const std::int32_t from = links.producer[id];
+      // A quantized op is compiled as one with the DequantizeLinear of each operand.
+      if (from >= 0 && is_dequantize(graph.nodes[from])) keep[from] = true;
+      if (from >= 0) is_needed[from] = true;
+      if (graph.tensors[id].data || (from >= 0 && keep[from]) || is_input[id]) continue;
+      is_input[id] = true;
+      part.inputs.push_back(id);
+    }
+  }
+  std::ranges::reverse(part.nodes);
+  std::ranges::sort(part.inputs);
+  return part;
 }
 
 void sort_nodes(Graph& graph) {

@@ -32,6 +32,23 @@ T attribute(const Node& node, std::string_view name, const T& fallback) {
   return value != nullptr ? *value : fallback;
 }
 
+/// The strides, dilations and pads of a convolution or a pool, by spatial axis. A model's
+/// attributes are unchecked, so a missing one has its default and each is kept within bounds.
+class Slides {
+ public:
+  Slides(const Node& node, Index axes);
+
+  [[nodiscard]] Index stride(Index axis) const { return strides_[axis]; }
+  [[nodiscard]] Index dilation(Index axis) const { return dilations_[axis]; }
+  [[nodiscard]] Index pad_before(Index axis) const { return pads_[axis]; }
+  [[nodiscard]] Index pad_after(Index axis) const { return pads_[axis + strides_.size()]; }
+
+ private:
+  Shape strides_;
+  Shape dilations_;
+  Shape pads_;
+};
+
 /// kNoTensor when the node has no such input.
 TensorId input_at(const Node& node, std::size_t position);
 /// The position of the input whose type the output has.
@@ -61,6 +78,10 @@ struct Links {
 
 /// Drops the nodes that no output needs.
 void remove_dead_nodes(Graph& graph);
+
+/// Those of the given nodes that `outputs` need, as a graph of their own. What they read from other
+/// nodes becomes an input, or a plain constant. Tensors keep their ids.
+Graph cut_out(const Graph& graph, std::vector<bool> keep, std::vector<TensorId> outputs);
 
 /// Puts each node after those whose outputs it reads, and otherwise keeps their order.
 void sort_nodes(Graph& graph);

@@ -115,11 +115,11 @@ Graph with_placeholder_quantization(Graph graph, Precision precision) {
   Builder builder(graph, marked_names(graph));
   const auto is_real = [&](TensorId id) {
     return id != kNoTensor && graph.tensors[id].type == ElementType::Float32 &&
-           graph.tensors[id].shape;
+           graph.tensors[id].shape && !graph.tensors[id].quantization;
   };
   for (Node& node : std::exchange(graph.nodes, {})) {
     builder.set_layer(node.layer);
-    const bool runs = !is_constant(graph, node);
+    const bool runs = !is_constant(graph, node) && !is_quantize(node) && !is_dequantize(node);
     for (std::size_t position = 0; position < node.inputs.size() && runs; ++position) {
       TensorId& id = node.inputs[position];
       if (!is_real(id)) continue;

@@ -2,43 +2,79 @@
 
 #include <algorithm>
 
+#include "graph/ops.h"
+#include "graph/weights.h"
+
 namespace wavefold {
+namespace {
+
+/// How many places into its input a Slice or a Pad starts, along an axis.
+Index start_of(const Graph& graph, const Node& node, Index axis, Index rank) {
+  if (node.op != "Slice" && node.op != "Pad") return 0;
+  const Shape starts = integers_of(graph, input_at(node, 1)).value_or(Shape());
+  Index position = axis;
+  if (const auto axes = integers_of(graph, input_at(node, 3))) {
+    const auto is_it = [&](Index listed) { return listed == axis || listed == axis - rank; };
+    position = std::ranges::find_if(*axes, is_it) - axes->begin();
+    if (position == std::ssize(*axes)) return 0;
+  }
+  if (position >= std::ssize(starts)) return 0;
+  const Index start = starts[position] % std::ssize(Offsets());
+  if (node.op == "Pad") return -start;
+  const auto& input = graph.tensors[node.inputs[0]].shape;
+  const bool counts_from_end = starts[position] < 0 && input && axis < std::ssize(*input);
+  return counts_from_end ? start + (*input)[axis] : start;
+}
+
+Offsets rotated(Offsets offsets, Index places) {
+  const auto steps = static_cast<std::size_t>(floor_mod(places, std::ssize(offsets)));
+  return (offsets << steps) | (offsets >> (offsets.size() - steps));
+}
+
+/// Any other op writes its output afresh.
+bool may_work_in_place(const Node& node) {
+  const Family family = op_named(node.op).family;
+  return family != Family::Convolution && family != Family::Reshape && family != Family::MatMul;
+}
+
+}  // namespace
 
 Offsets SliceOffsets::along(TensorId id, Index axis) const {
   const auto found = unaligned_.find(id);
   return (found == unaligned_.end() ? kAligned : found->second).at(axis);
 }
 
-SliceOffsets::ByAxis& SliceOffsets::of(TensorId id) {
-  return unaligned_.try_emplace(id, kAligned).first->second;
-}
-
 void SliceOffsets::follow(const Graph& graph, const Node& node) {
-  const TensorId output = node.outputs[0];
-  const Shape& shape = *graph.tensors[output].shape;
+  if (node.outputs.empty() || node.outputs[0] == kNoTensor || input_at(node, 0) == kNoTensor)
+    return;
+  const auto& shape = graph.tensors[node.outputs[0]].shape;
+  const Index rank = shape ? std::ssize(*shape) : 0;
   const auto is_unaligned = [&](TensorId id) { return unaligned_.contains(id); };
-  if (shape.size() != kAligned.size() || node.op == "Conv" || node.op == "Reshape" ||
-      std::ranges::none_of(node.inputs, is_unaligned)) {
+  const bool shifts = node.op == "Slice" || node.op == "Pad";
+  if (rank < 3 || rank > std::ssize(kAligned) || !may_work_in_place(node) ||
+      (!shifts && std::ranges::none_of(node.inputs, is_unaligned))) {
     return;
   }
-  for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+  const auto order = attribute<Shape>(node, "perm", {});
+  ByAxis result = kAligned;
+  for (Index axis = 0; axis < rank; ++axis) {
+    const Index from = std::ssize(order) == rank ? floor_mod(order[axis], rank) : axis;
+    if (const Index start = start_of(graph, node, axis, rank); start != 0) {
+      result.at(axis) = rotated(along(node.inputs[0], axis), start);
+      continue;
+    }
     Offsets any;
     Offsets all = ~any;
-    const Index from = node.op == "Transpose" ? attribute<Shape>(node, "perm", {})[axis] : axis;
-    for (const TensorId id : node.inputs) {
+    for (const TensorId id : shifts ? std::vector{node.inputs[0]} : node.inputs) {
       any |= along(id, from);
       all &= along(id, from);
     }
     // A Concat copies its parts, unless they lie side by side at one offset.
-    if (node.op == "Concat") any = axis == attribute<Index>(node, "axis", 0) ? Offsets() : all;
-    of(output).at(axis) |= any;
+    if (node.op == "Concat")
+      any = axis == floor_mod(attribute<Index>(node, "axis", 0), rank) ? Offsets() : all;
+    result.at(axis) |= any;
   }
-}
-
-void SliceOffsets::shift(TensorId from, TensorId to, Index axis, Index places) {
-  const Offsets before = along(from, axis);
-  const auto steps = static_cast<std::size_t>(floor_mod(places, std::ssize(before)));
-  of(to).at(axis) = (before << steps) | (before >> (before.size() - steps));
+  if (result != kAligned) unaligned_[node.outputs[0]] = result;
 }
 
 }  // namespace wavefold

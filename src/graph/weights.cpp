@@ -194,6 +194,27 @@ Weights select_rows(const Weights& source, const std::vector<Index>& rows) {
                    [rows](Index row) { return rows[row]; });
 }
 
+Weights swap_channels(const Weights& source, Index groups, Index taps) {
+  const Index inputs = source.shape[0] / groups;
+  const Index outputs = source.shape[1];
+  const auto pattern = [=](Index) {
+    std::vector<Index> elements;
+    elements.reserve(inputs * taps);
+    for (Index i = 0; i < inputs * taps; ++i)
+      elements.push_back((i / taps * outputs * taps) + (i % taps));
+    return elements;
+  };
+  const auto start = [=](Index row) {
+    return ((row / outputs * inputs * outputs) + (row % outputs)) * taps;
+  };
+  return rearrange(source, {.shape = {groups * outputs, inputs, taps},
+                            .key = "swap" + std::to_string(groups),
+                            .start = start,
+                            .channel = [=](Index row) { return row % outputs; },
+                            .rows_per_pattern = groups * outputs,
+                            .pattern = pattern});
+}
+
 Weights repeat_rows(const Weights& source, Index times) {
   if (times == 1) return source;
   const Index rows = source.shape[0];

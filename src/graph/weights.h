@@ -70,6 +70,10 @@ Weights rearrange(const Weights& source, Rearrangement how);
 /// The given indices of axis 0, in that order.
 Weights select_rows(const Weights& source, const std::vector<Index>& rows);
 
+/// From [input channels, outputs of a group, taps] to [output channels, inputs of a group, taps],
+/// or back.
+Weights swap_channels(const Weights& source, Index groups, Index taps);
+
 /// The whole of `source`, `times` over along axis 0.
 Weights repeat_rows(const Weights& source, Index times);
 

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "htp/chips.h"
+#include "htp/habits.h"
 
 namespace wavefold {
 
@@ -31,9 +32,9 @@ struct Block {
   /// From 1 for a single strip to 0 for one strip on each of the four vector threads.
   [[nodiscard]] double unshared() const { return ramp(((4 / strips()) - 1) / 3); }
 
-  /// The compiler folds some ops of height 1 into a tile's rows by itself.
+  /// As it lies once the compiler has folded it, which habits.h says when it does.
   [[nodiscard]] Block self_folded() const {
-    if (height > 1 || width % kTileHeight != 0) return *this;
+    if (height > 1 || !fills_tile_rows(width)) return *this;
     return {batch, kTileHeight, width / kTileHeight, depth, tile_width};
   }
 

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <string>
 
+#include "graph/graph.h"
+
 namespace wavefold {
 namespace {
 
@@ -84,6 +86,11 @@ Target stand_in(const Chip& chip, bool newer) {
 }
 
 }  // namespace
+
+std::int64_t tile_width(const std::optional<Quantization>& grid, Precision precision) {
+  if (grid) return tile_width(element_bytes(grid->stored));
+  return tile_width(precision == Precision::W8A8 ? 1 : 2);
+}
 
 std::span<const Chip> all_chips() { return kChips; }
 

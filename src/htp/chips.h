@@ -23,11 +23,8 @@ inline constexpr std::int64_t kTileDepth = 32;
 
 constexpr std::int64_t tile_width(std::int64_t element_bytes) { return element_bytes == 1 ? 8 : 4; }
 
-/// ONNX Runtime does not move its own Transposes past these activations. Unless they are written
-/// channel-last, each runs between two.
-constexpr bool stops_transposes(std::string_view op) {
-  return op == "Elu" || op == "Mish" || op == "Swish";
-}
+/// For activations on `grid`, or for float ones that will run in `precision`.
+std::int64_t tile_width(const std::optional<Quantization>& grid, Precision precision);
 
 std::span<const Chip> all_chips();
 

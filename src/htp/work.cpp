@@ -1,10 +1,10 @@
 #include "htp/work.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/ops.h"
 #include "graph/weights.h"
 #include "htp/block.h"
 
@@ -14,19 +14,6 @@ namespace {
 constexpr Index kLongestShortKernel = 3;
 constexpr Index kLongestFastKernel = 7;
 constexpr Index kVector = 64;  // Of fp16 elements.
-
-using OpSet = std::set<std::string, std::less<>>;
-const OpSet kCheapOps = {"Abs", "Add", "Cast",  "Less", "Clip", "LeakyRelu",
-                         "Mul", "Neg", "PRelu", "Relu", "Sub",  "Where"};
-const OpSet kTableOps = {"Div", "Erf", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh"};
-const OpSet kNormOps = {
-    "BatchNormalization", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization",
-    "LayerNormalization", "ReduceMax",         "ReduceMean",         "ReduceSum"};
-const OpSet kChannelFirstOps = {
-    "AveragePool",   "BatchNormalization",    "Conv",   "GroupNormalization",
-    "ConvTranspose", "InstanceNormalization", "MaxPool"};
-const OpSet kMovingOps = {"Concat", "Pad", "Slice", "Split"};
-const OpSet kReshapeOps = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
 
 class Counter {
  public:
@@ -47,7 +34,7 @@ class Counter {
     const bool is_rounding = is_quantize(node) || is_dequantize(node);
     const bool reads_no_signal =
         std::ranges::all_of(reads_of(node), [&](TensorId id) { return is_known(id); });
-    Made made{.op = is_rounding ? op_of(node.inputs[0]) : std::string_view(node.op),
+    Made made{.op = is_rounding ? writer_of(node.inputs[0]) : std::string_view(node.op),
               .is_known = reads_no_signal};
     made.is_permuted =
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return is_permuted(id); });
@@ -78,7 +65,7 @@ class Counter {
   [[nodiscard]] bool is_known(TensorId id) const {
     return graph_.tensors[id].data || (made_.contains(id) && made_.at(id).is_known);
   }
-  [[nodiscard]] std::string_view op_of(TensorId id) const {
+  [[nodiscard]] std::string_view writer_of(TensorId id) const {
     return made_.contains(id) ? made_.at(id).op : "";
   }
   [[nodiscard]] std::optional<Block> came_from(TensorId id) const {
@@ -149,14 +136,15 @@ class Counter {
   /// Returns whether the output is permuted.
   bool count_op(const Node& node, bool permuted) {
     const TensorId input = node.inputs[0];
+    const Op& op = op_named(node.op);
     if (node.op == "Transpose") return count_permutation(node, permuted);
-    if (kReshapeOps.contains(node.op)) {
+    if (op.family == Family::Reshape) {
       if (permuted) count_transpose(input);
       return false;
     }
-    if (kChannelFirstOps.contains(node.op) && !permuted) count_transpose(input);
-    permuted |= kChannelFirstOps.contains(node.op);
-    if (stops_transposes(node.op) && permuted) {
+    if (op.has(kChannelFirst) && !permuted) count_transpose(input);
+    permuted |= op.has(kChannelFirst);
+    if (op.has(kStopsTransposes) && permuted) {
       count_transpose(input);
       count_transpose(node.outputs[0]);
     }
@@ -164,22 +152,22 @@ class Counter {
     if (node.op.starts_with("Conv") && input_at(node, 1) != kNoTensor &&
         shape(node.inputs[1]).size() > 2) {
       output = count_conv(node, output);
-    } else if (kMovingOps.contains(node.op)) {
+    } else if (op.moves()) {
       count_move(node, output, permuted);
       return permuted;
     } else if (node.op == "MatMul" || node.op == "Gemm") {
       work_[Work::PointMacs] += real(macs(graph_, node)) / kMillion;
       work_[Work::WeightBytes] += block(node.inputs.back(), false).elements() * element_size();
-    } else if (kNormOps.contains(node.op)) {
+    } else if (op.price == Price::Norm) {
       output = block(input, permuted);
       work_[Work::NormElements] += output.tiled();
-    } else if (op_of(input) == "Conv" && node.op.ends_with("Relu") && node.inputs.size() == 1) {
+    } else if (writer_of(input) == "Conv" && op.has(kRectifies)) {
       return permuted;  // It is fused into the convolution.
-    } else if (kCheapOps.contains(node.op)) {
-      if (node.op == "Add" || op_of(input) == "Conv") output = output.self_folded();
+    } else if (op.price == Price::Cheap) {
+      if (node.op == "Add" || writer_of(input) == "Conv") output = output.self_folded();
       count_cheap(node, output);
     } else {
-      if (op_of(input) == "Conv" && kTableOps.contains(node.op)) output = output.self_folded();
+      if (writer_of(input) == "Conv" && op.price == Price::Table) output = output.self_folded();
       count_function(node, output);
     }
     // An op left at height 1 is unfolded from the convolution ahead of it, and folded for the next.
@@ -229,7 +217,7 @@ class Counter {
     const bool is_padded =
         std::ranges::any_of(attribute<Shape>(node, "pads", {}), [](Index pad) { return pad > 0; });
     Block input = block(node.inputs[0], true);
-    if (!resamples && input.width == output.width) {
+    if (work_.precision == Precision::Float16 && folds_by_itself(graph_, node)) {
       input = input.self_folded();
       output = output.self_folded();
     }
@@ -326,19 +314,20 @@ class Counter {
   }
 
   void count_function(const Node& node, const Block& output) {
-    const std::string_view writer = op_of(node.inputs[0]);
-    if (node.op == "Gelu" && writer != "Conv" && writer != "Add") {
+    const std::string_view writer = writer_of(node.inputs[0]);
+    const Price price = op_named(node.op).price;
+    if (price == Price::Gelu && writer != "Conv" && writer != "Add") {
       work_[Work::GeluWidth] += real(output.width);
       work_[Work::GeluRowElements] +=
           real(output.width * round_up(output.depth, kTileDepth)) / kMillion;
       work_[Work::WideGeluElements] +=
           output.tiled() * real(std::clamp<Index>(output.width, 32, 200));
-    } else if (node.op == "Gelu") {
+    } else if (price == Price::Gelu) {
       work_[Work::TableElements] += output.tiled();
-    } else if (kTableOps.contains(node.op)) {
+    } else if (price == Price::Table) {
       work_[Work::TableElements] += output.tiled();
       work_[Work::TablePositions] += output.positions() / (output.height == 1 ? kTileHeight : 1);
-    } else if (node.op == "Sin" || node.op == "Cos") {
+    } else if (price == Price::Wave) {
       count_wave(output);
     } else {
       work_[Work::SlowTiles] += output.tiled();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
+#include "graph/ops.h"
 #include "htp/chips.h"
 #include "timeline/context.h"
 
@@ -13,11 +13,9 @@ namespace {
 /// The wrong samples beside a cut are cropped, but an infinity among them could reach a kept sample
 /// through a weight of zero.
 bool may_leave_its_domain(const Step& step) {
-  static const std::set<std::string, std::less<>> partial = {"Exp", "Log", "Pow", "Reciprocal",
-                                                             "Sqrt"};
   const auto* map = step.as<Elementwise>();
   if (map == nullptr) return false;
-  return partial.contains(map->op) ||
+  return op_named(map->op).has(kHasPoles) ||
          (map->op == "Div" && std::holds_alternative<NextInput>(map->operands.back()));
 }
 

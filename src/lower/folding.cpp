@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "htp/chips.h"
-#include "lower/compiler_faults.h"
+#include "htp/remedies.h"
 
 namespace wavefold {
 namespace {
@@ -76,7 +76,7 @@ TensorId regrouped(Builder& builder, TensorId x, Index parts, Index from_axis, I
 
 TensorId pad(Builder& builder, TensorId x, Index axis, Index before, Index after,
              const Retime& how = {}) {
-  if (how.mode == "constant" && may_be_unaligned(builder, x, axis))
+  if (how.mode == "constant" && is_unaligned(builder.offsets().along(x, axis)))
     return padded_twice(builder, x, axis, before, after, how.value);
   return builder.pad(x, axis, before, after, how.mode, how.value);
 }
@@ -141,7 +141,7 @@ Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& h
     return {builder.concat(pieces, axis), x.channels_last};
   }
   const Index edge = how.mode == "reflect" ? std::max(before, after) + 1 : 1;
-  const bool is_costly = x.channels_last || may_be_unaligned(builder, x.tensor, axis);
+  const bool is_costly = x.channels_last || is_unaligned(builder.offsets().along(x.tensor, axis));
   if (!is_costly || length <= (2 * edge) + kTileHeight) {
     return {pad(builder, x.tensor, axis, before, after, how), x.channels_last};
   }
@@ -149,9 +149,7 @@ Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& h
   const Index begin = before > 0 ? edge : 0;
   const Index end = after > 0 ? (length - edge) / kTileHeight * kTileHeight : length;
   const auto piece = [&](Index from, Index to, Index ahead, Index behind) {
-    const TensorId part = builder.slice(x.tensor, axis, from, to);
-    return how.mode == "constant" ? padded_twice(builder, part, axis, ahead, behind, how.value)
-                                  : builder.pad(part, axis, ahead, behind, how.mode);
+    return pad(builder, builder.slice(x.tensor, axis, from, to), axis, ahead, behind, how);
   };
   std::vector<TensorId> pieces{piece(begin, end, 0, 0)};
   if (before > 0) pieces.insert(pieces.begin(), piece(0, begin, before, 0));

@@ -24,15 +24,6 @@ struct Layout {
   auto operator<=>(const Layout&) const = default;
 };
 
-/// How a convolution reaches its taps.
-enum class Method : std::uint8_t {
-  Aligned,   ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
-  Exact,     ///< A halo of just the taps' reach.
-  Gathered,  ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
-  Split,     ///< A few shifted copies, then a short kernel.
-};
-inline constexpr int kMethodCount = 4;
-
 /// A region, maybe cut into chunks, with its stages.
 struct StagedRegion {
   explicit StagedRegion(Region source, Index chunk_count = 1)

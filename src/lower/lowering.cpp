@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/ops.h"
 #include "htp/chips.h"
+#include "htp/faults.h"
+#include "htp/remedies.h"
+#include "lower/methods.h"
 #include "lower/padding.h"
 #include "lower/pointwise.h"
 #include "lower/sliding.h"
@@ -12,9 +16,7 @@
 namespace wavefold {
 
 Index tile_length(bool columns, const Signal& signal, Precision precision) {
-  if (columns) return kTileHeight;
-  if (signal.grid) return tile_width(element_bytes(signal.grid->stored));
-  return tile_width(precision == Precision::W8A8 ? 1 : 2);
+  return columns ? kTileHeight : tile_width(signal.grid, precision);
 }
 
 Lowering::Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan,
@@ -23,7 +25,9 @@ Lowering::Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan,
       builder_(builder),
       plan_(plan),
       region_(plan.staged->region),
-      precision_(precision) {}
+      precision_(precision) {
+  avoid_faults(builder, precision);
+}
 
 void Lowering::enter(const Port& entry) {
   builder_.set_layer(entry.layer);
@@ -78,10 +82,8 @@ Folded Lowering::in_layout(SignalId id, const Layout& layout) {
   if (const auto* folded = std::get_if<Folded>(&value_of(id)))
     return refold(builder_, *folded, layout);
   const Flat x = std::get<Flat>(value_of(id));
-  // QAIRT 2.51 can take many minutes to compile the Transpose of a larger signal that is folded.
-  constexpr Index kLargestFoldedTranspose = Index{1} << 20;
   const bool transposes_flat = plan_.transpose_entries_flat ||
-                               element_count(builder_.shape(x.tensor)) > kLargestFoldedTranspose;
+                               is_slow_to_transpose_folded(element_count(builder_.shape(x.tensor)));
   return fold(builder_, with_channels(builder_, x, x.channels_last || transposes_flat), layout);
 }
 
@@ -131,11 +133,10 @@ Folded Lowering::for_statistics(const Step& step, const Layout& layout) {
 }
 
 Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
-  const Folded x =
-      in_layout(site.step.inputs[0], input_layout(site.step, site.layout, site.method));
-  return convolve(builder_, x, conv, site.output,
-                  {.method = site.method,
-                   .alignment = alignment(site.layout, region_.signals[site.step.inputs[0]])});
+  const Signal& input = region_.signals[site.step.inputs[0]];
+  const ConvSite where{conv, input, site.output, site.layout, precision_};
+  const MethodRow& method = usable_method(site.method, where);
+  return method.write(builder_, in_layout(site.step.inputs[0], method.input_layout(where)), where);
 }
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
@@ -147,16 +148,17 @@ Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
 
   const Signal& input = region_.signals[site.step.inputs[0]];
   const bool runs_in_fp16 = !input.grid && !site.output.grid && precision_ == Precision::Float16;
-  const bool loses_by_fusion = map.op == "Tanh" || map.op == "Sigmoid" || map.op == "Gelu";
+  const bool loses_by_fusion = op_named(map.op).has(kLosesByFusion);
   if (runs_in_fp16 && loses_by_fusion && !map.may_fuse) x.tensor = unfused(builder_, x.tensor);
+  const Node* writer = builder_.producer(x.tensor);
   const bool needs_conv = runs_in_fp16 && map.may_fuse && plan_.convolve_before_gelu &&
-                          !fuses_activations(builder_, x.tensor);
+                          (writer == nullptr || !fuses_activation(*writer));
   const auto spreads = [&](SignalId id) {
     return region_.signals[id].channels != site.output.channels;
   };
   if (!needs_conv && std::ranges::none_of(site.step.inputs, spreads)) {
     Folded result = site.holding(map_elements(builder_, map, inputs, site.output));
-    result.tail_is_zero = x.tail_is_zero && (map.op == "Relu" || map.op == "LeakyRelu");
+    result.tail_is_zero = x.tail_is_zero && op_named(map.op).has(kRectifies);
     return result;
   }
   const Layout rows{site.layout.rows * site.layout.phases, site.layout.width, 1,
@@ -226,9 +228,9 @@ Lowering::Value Lowering::lower(const Repeat& repeat, Site site) {
 }
 
 Lowering::Value Lowering::lower(const MaxPool& pool, Site site) {
-  return max_pool(builder_,
-                  in_layout(site.step.inputs[0], input_layout(site.step, site.layout, site.method)),
-                  pool, site.output);
+  site.layout.phases *= pool.taps.stride;
+  return max_pool(builder_, in_layout(site.step.inputs[0], site.layout.unphased()), pool,
+                  site.output);
 }
 
 Lowering::Value Lowering::lower(const AcrossChannels& across, Site site) {

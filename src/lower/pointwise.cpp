@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
-#include "htp/chips.h"
+#include "graph/ops.h"
 
 namespace wavefold {
 namespace {
@@ -89,7 +89,8 @@ TensorId map_elements(Builder& builder, const Elementwise& map, const std::vecto
     }
   }
   if (map.op == "Where") node.inputs[0] = as_condition(builder, node.inputs[0]);
-  if (stops_transposes(map.op)) return with_channels_last(builder, std::move(node), output);
+  if (op_named(map.op).has(kStopsTransposes))
+    return with_channels_last(builder, std::move(node), output);
   if (is_faster_swapped(map)) std::ranges::reverse(node.inputs);
   return builder.compute(std::move(node), layout.shape(output.batch, output.channels), output.grid);
 }
@@ -150,21 +151,6 @@ TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorI
   }
   node.attributes["axis"] = Index{3};
   return with_channels_last(builder, std::move(node), output);
-}
-
-bool fuses_activations(const Builder& builder, TensorId x) {
-  const Node* writer = builder.producer(x);
-  return writer != nullptr && (writer->op == "Add" || (writer->op == "Conv" &&
-                                                       attribute<Index>(*writer, "group", 1) == 1));
-}
-
-TensorId unfused(Builder& builder, TensorId x) {
-  const Node* writer = builder.producer(x);
-  if (writer != nullptr && writer->op == "Slice" &&
-      builder.size(writer->inputs[0], 1) != builder.size(x, 1))
-    return x;
-  return builder.compute({.op = "LeakyRelu", .inputs = {x}, .attributes = {{"alpha", 1.0F}}},
-                         builder.shape(x));
 }
 
 }  // namespace wavefold

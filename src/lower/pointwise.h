@@ -18,11 +18,4 @@ TensorId join_channels(Builder& builder, const std::vector<Folded>& inputs, cons
 TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorId x,
                          const Signal& output);
 
-/// Whether the compiler fuses an activation into the op that wrote `x`.
-bool fuses_activations(const Builder& builder, TensorId x);
-
-/// The same values, from an op that the compiler cannot fuse with what follows. An activation
-/// that it fuses into a convolution or an Add loses up to 35 dB.
-TensorId unfused(Builder& builder, TensorId x);
-
 }  // namespace wavefold

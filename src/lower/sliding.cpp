@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "htp/chips.h"
-#include "lower/compiler_faults.h"
+#include "htp/remedies.h"
 
 namespace wavefold {
 namespace {
@@ -145,8 +145,7 @@ Extent extent_of(const Kernel& kernel, const Layout& layout, Index stride, Slidi
   } else if (options.method == Method::Exact) {
     return exact;
   }
-  // QAIRT 2.51 computes garbage for a convolution whose padding is longer than its kernel reaches.
-  return extent.padding > kernel.reach() ? exact : extent;
+  return padding_outruns_kernel(extent.padding, kernel.reach()) ? exact : extent;
 }
 
 TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, Extent extent,
@@ -183,11 +182,7 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
 
   const Extent extent = extent_of(kernel, layout, stride, options);
-  TensorId input = joined_copies(builder, x, kernel, extent, options);
-  if ((kernel.size > 1 || grouped) && kernel.dilation == 1) {
-    input = safe_to_convolve(builder, input, layout.time_axis(), extent.padding, kernel.reach(),
-                             options.alignment);
-  }
+  const TensorId input = joined_copies(builder, x, kernel, extent, options);
   const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
   const Shape pads = along_time(layout, extent.padding, 0);
   Node node{.op = "Conv",
@@ -211,11 +206,10 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
 
 }  // namespace
 
-Layout input_layout(const Step& step, const Layout& stage, Method method) {
+Layout input_layout(const Convolve& conv, const Layout& stage, Method method) {
   Layout layout = stage;
-  layout.phases *= taps_of(step).stride;
-  const auto* conv = step.as<Convolve>();
-  return conv == nullptr || keeps_groups(*conv, method) ? layout.unphased() : layout;
+  layout.phases *= conv.taps.stride;
+  return keeps_groups(conv, method) ? layout.unphased() : layout;
 }
 
 Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& output,
@@ -233,7 +227,7 @@ Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& 
   std::vector<TensorId> phases;
   for (Index phase = 0; phase < taps.upsample; ++phase) {
     Kernel kernel = kernel_for(taps_in_phases(taps, phase, 1, 1), 1, 1, options.method, false);
-    // QAIRT 2.51 computes garbage for one 8-bit depthwise tap down a column. The second is zero.
+    // A second tap of zero avoids the compiler's fault `lone_depthwise_tap`.
     if (layout.columns && output.grid) kernel.size = std::max<Index>(kernel.size, 2);
     phases.push_back(apply(builder, x, conv, kernel, output, options));
   }
@@ -249,7 +243,7 @@ Folded max_pool(Builder& builder, const Folded& x, const MaxPool& pool, const Si
   const TensorId haloed = with_halo(builder, x, 0, std::max<Index>(needed - layout.width, 0));
   layout.width /= taps.stride;
   Node node{.op = "MaxPool",
-            .inputs = {safe_to_pool(builder, haloed)},
+            .inputs = {haloed},
             .attributes = {{"kernel_shape", along_time(layout, taps.count, 1)},
                            {"dilations", along_time(layout, taps.step, 1)},
                            {"strides", along_time(layout, taps.stride, 1)}}};

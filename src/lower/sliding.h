@@ -10,8 +10,8 @@ struct SlidingOptions {
   Index alignment = 1;  ///< The size of a tile along the layout's time axis.
 };
 
-/// The layout in which a step must get its input, to run in the layout of its stage.
-Layout input_layout(const Step& step, const Layout& stage, Method method);
+/// The layout in which a convolution must get its input, to run in the layout of its stage.
+Layout input_layout(const Convolve& conv, const Layout& stage, Method method);
 
 Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& output,
                 SlidingOptions options);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "htp/chips.h"
+#include "htp/remedies.h"
 #include "lower/chunks.h"
 #include "lower/lowering.h"
 
@@ -79,10 +80,9 @@ std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index ti
 /// Whether QAIRT 2.51 compiles the layout correctly, and estimates it plausibly.
 bool is_trusted(const Layout& layout, Index reach, Index tile) {
   if (layout.columns && layout.width > kTallestColumn) return false;
-  // It computes garbage for a single row that it folds by itself, if the padding outruns a row.
-  if (layout.rows == 1) return layout.columns || reach <= layout.width / kTileHeight;
-  // It fails on some rows that are no longer than their halo.
-  return reach <= 1 || round_up(ceil_div(reach, layout.phases), tile) < layout.width;
+  if (layout.rows == 1) return layout.columns || !halo_outruns_folded_row(layout.width, reach);
+  return reach <= 1 || !row_is_within_halo(
+                           layout.width, std::max<Index>(ceil_div(reach, layout.phases), 2), tile);
 }
 
 Index stage_bytes(const Stage& stage, Precision precision) {
@@ -110,6 +110,8 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
         add(rows, phases, false);
     }
   }
+  // The compiler never folds a row of odd length, so this leaves every stage a choice.
+  if (halo_outruns_folded_row(facts.length, reach)) layouts.insert({.width = facts.length + 1});
   for (const Index columns : {1, 2, 4}) add(columns, 1, true);
   return {layouts.begin(), layouts.end()};
 }

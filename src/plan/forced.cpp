@@ -6,6 +6,7 @@
 #include "graph/validate.h"
 #include "lower/assemble.h"
 #include "lower/chunks.h"
+#include "lower/methods.h"
 #include "plan/choices.h"
 #include "plan/describe.h"
 #include "timeline/find_regions.h"
@@ -57,14 +58,14 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
     }
     // Few rows usually win, so the cost model must be at its best there.
     const std::vector<Layout> choices = layout_choices(*plan.staged, stage, {}, precision);
-    if (choices.empty()) throw InputError("a stage has no plausible layout");
     const Layout one = dice.one_of(choices);
     const Layout other = dice.one_of(choices);
     plan.layouts.push_back(std::abs(one.rows - 8) <= std::abs(other.rows - 8) ? one : other);
   }
-  const Index common = dice.below(kMethodCount);
+  const Index common = dice.below(std::ssize(all_methods()));
   for (std::size_t step = 0; step < plan.staged->region.steps.size(); ++step) {
-    plan.methods.push_back(static_cast<Method>(plausible ? common : dice.below(kMethodCount)));
+    plan.methods.push_back(
+        static_cast<Method>(plausible ? common : dice.below(std::ssize(all_methods()))));
   }
   plan.transpose_entries_flat = dice.below(2) == 0;
   plan.transpose_exits_flat = dice.below(2) == 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lower/methods.h"
+
 namespace wavefold {
 namespace {
 
@@ -42,8 +44,8 @@ class MoveList {
     const ConvClasses& classes = planner_.conv_classes(plan_, stage);
     const std::string knob = stage_name(stage) + name_of(plan_.layouts[stage]) + " method";
     RegionPlan trial = plan_;
-    for (int number = 0; number < kMethodCount; ++number) {
-      const auto method = static_cast<Method>(number);
+    for (const MethodRow& row : all_methods()) {
+      const Method method = row.method;
       const auto setting = [method](std::vector<Index> steps) {
         return [method, steps = std::move(steps)](RegionPlan& plan) {
           for (const Index step : steps) plan.methods[step] = method;
@@ -57,15 +59,16 @@ class MoveList {
         const auto count = static_cast<double>(steps.size());
         const double now = planner_.step_cost(plan_, steps[0]) * count;
         const double difference = (planner_.step_cost(trial, steps[0]) * count) - now;
-        if (difference == 0) continue;
-        add(knob + std::to_string(steps[0]), std::to_string(number), difference, now,
+        if (difference == 0 || !planner_.can_use(trial, steps[0])) continue;
+        add(knob + std::to_string(steps[0]), std::string(row.name), difference, now,
             setting(steps));
+        if (method == Method::AsItWas) moves.back().restores_macs = macs_of(steps[0]) * count;
         if (difference > now / 2) continue;
         together.insert(together.end(), steps.begin(), steps.end());
         change += difference;
         affected += now;
       }
-      if (!together.empty()) add(knob, std::to_string(number), change, affected, setting(together));
+      if (!together.empty()) add(knob, std::string(row.name), change, affected, setting(together));
     }
   }
 
@@ -85,6 +88,14 @@ class MoveList {
     return "chunks " + std::to_string(plan_.staged->chunks) + " stage " + std::to_string(stage);
   }
 
+  [[nodiscard]] double macs_of(Index number) const {
+    const Step& step = plan_.staged->region.steps[number];
+    const Convolve& conv = *step.as<Convolve>();
+    return static_cast<double>(element_count(conv.weights.shape)) *
+           static_cast<double>(
+               ceil_div(plan_.staged->region.signals[step.output].length, conv.taps.upsample));
+  }
+
   [[nodiscard]] double copies(Index stage) const {
     return plan_.staged->stages.all[stage].is_chunked ? static_cast<double>(plan_.staged->chunks)
                                                       : 1;
@@ -98,18 +109,15 @@ class MoveList {
 }  // namespace
 
 std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size_t region,
-                             const std::vector<Proposal>& proposals, double cost_left_alone) {
+                             const std::vector<Proposal>& proposals) {
   MoveList list(planner, plan, region);
-  const double now = plan.rewrite ? planner.region_cost(plan) : cost_left_alone;
+  const double now = planner.region_cost(plan);
   for (std::size_t i = 0; i < proposals.size(); ++i) {
     // The cost model knows least about spills, and so about chunks.
-    const double doubt = proposals[i].plan.staged == plan.staged && plan.rewrite ? 1 : 2;
+    const double doubt = proposals[i].plan.staged == plan.staged ? 1 : 2;
     list.add("proposal", std::to_string(i), proposals[i].cost - now, doubt * now,
              [&proposal = proposals[i].plan](RegionPlan& changed) { changed = proposal; });
   }
-  if (!plan.rewrite) return std::move(list.moves);
-  list.add("rewrite", "off", cost_left_alone - now, now,
-           [](RegionPlan& changed) { changed.rewrite = false; });
   list.add_switch("entries", &RegionPlan::transpose_entries_flat, now);
   list.add_switch("exits", &RegionPlan::transpose_exits_flat, now);
   list.add_switch("gelu", &RegionPlan::convolve_before_gelu, now);
@@ -118,6 +126,13 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
     list.add_methods(stage);
   }
   return std::move(list.moves);
+}
+
+Move leaving_alone(std::size_t region) {
+  const std::string key = std::to_string(region) + " left alone";
+  return {.key = key, .knob = key, .region = region, .apply = [](RegionPlan& plan) {
+            plan.rewrite = false;
+          }};
 }
 
 }  // namespace wavefold

@@ -12,10 +12,13 @@ struct Move {
   double change = 0;    ///< In modelled microseconds.
   double affected = 0;  ///< The modelled time of the part that it changes.
   std::function<void(RegionPlan&)> apply;
+  double restores_macs = 0;  ///< Of the convolutions that it writes as they were, if any.
 };
 
 /// `proposals` are the planner's for this region.
 std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size_t region,
-                             const std::vector<Proposal>& proposals, double cost_left_alone);
+                             const std::vector<Proposal>& proposals);
+
+Move leaving_alone(std::size_t region);
 
 }  // namespace wavefold

@@ -2,6 +2,7 @@
 
 #include "graph/validate.h"
 #include "htp/cost_model.h"
+#include "htp/faults.h"
 #include "lower/channels_last.h"
 #include "plan/describe.h"
 #include "plan/verdict.h"
@@ -9,32 +10,55 @@
 #include "timeline/windows.h"
 
 namespace wavefold {
+namespace {
+
+/// A model counts as quantized once a convolution is. A QuantizeLinear elsewhere, such as on an
+/// output, leaves the convolutions to be quantized afterwards.
+bool has_quantized_conv(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const auto is_quantized = [&](std::size_t position) {
+      const TensorId id = input_at(node, position);
+      return id != kNoTensor && graph.tensors[id].quantization;
+    };
+    return node.op.starts_with("Conv") && is_quantized(0) && is_quantized(1);
+  });
+}
+
+std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
+  std::vector<Hazard> hazards;
+  for (const auto& [fault, index] : find_faults(graph, precision)) {
+    if (fault->harm != Harm::WrongResults) continue;
+    hazards.push_back(
+        {graph.nodes[index].layer, std::string(fault->kind), std::string(fault->what)});
+  }
+  return hazards;
+}
+
+}  // namespace
 
 Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   const Chip& chip = find_chip(options.soc);
   Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
   prepare(graph);
-  const bool is_quantized = std::ranges::any_of(graph.nodes, is_quantize);
-  const Precision precision = is_quantized ? Precision::Float16 : options.precision;
+  const Precision precision = has_quantized_conv(graph) ? Precision::Float16 : options.precision;
 
-  Timeline timeline = find_regions(graph, precision);
+  Timeline timeline = find_regions(graph, precision, options.leave_alone);
   if (options.channels_last) {
     result.moved_axes = move_channels_last(graph, timeline.regions);
-    timeline = find_regions(graph, precision);
+    timeline = find_regions(graph, precision, options.leave_alone);
   }
   result.refusals = timeline.refusals;
   result.windows = find_windows(graph, timeline.regions);
 
   if (options.progress) options.progress("Planning");
   Problem problem(graph, timeline.regions, result.estimator, precision);
-  const bool compiles = estimator != nullptr && options.effort != Effort::Fast;
-  const Plan plan = compiles ? choose_by_compiler(problem, *estimator, chip, options, result)
-                             : choose_by_cost_model(problem, options, result);
+  const Plan plan = choose_plan(problem, estimator, chip, options, result);
 
   result.graph = problem.build(plan);
-  result.changed = std::ranges::any_of(plan, &RegionPlan::rewrite) || !result.moved_axes.empty();
+  result.changed = rewrites_anything(plan) || !result.moved_axes.empty();
   result.modelled_before = modelled_total(graph, result.estimator, precision);
   result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
+  result.hazards = hazards_in(*result.graph, precision);
   for (const RegionPlan& region : plan) result.regions.push_back(report_of(graph, region));
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include "htp/chips.h"
 #include "htp/cost_model.h"
+#include "lower/methods.h"
 #include "plan/choices.h"
 
 namespace wavefold {
@@ -14,6 +15,8 @@ namespace {
 // A long stage is costed from this many of its steps, which keeps planning linear.
 constexpr Index kSampledSteps = 48;
 constexpr int kSweeps = 2;
+// The cost model knows the user's own ops less well than those that wavefold writes.
+constexpr double kDoubtOfOriginal = 1.5;
 
 Shape class_of(const StagedRegion& staged, const Step& step) {
   const Convolve& conv = *step.as<Convolve>();
@@ -89,8 +92,14 @@ double Planner::step_cost(const RegionPlan& plan, Index step) {
   const Index reader = plan.staged->uses.only_reader(region.steps[step].output);
   return cost_of(plan, [&](Lowering& lowering) {
     lowering.write(step);
+    if (!keeps_stage_layout(plan.methods[step])) lowering.settled(region.steps[step].output);
     if (reader >= 0 && is_gelu(region.steps[reader])) lowering.write(reader);
   });
+}
+
+bool Planner::can_use(const RegionPlan& plan, Index step) {
+  const Method wanted = plan.methods[step];
+  return usable_method(wanted, site_of(plan, step)).method == wanted;
 }
 
 void Planner::set_layout(RegionPlan& plan, Index stage, const Layout& layout) {
@@ -101,9 +110,11 @@ void Planner::set_layout(RegionPlan& plan, Index stage, const Layout& layout) {
     const Index example = known.classes[i][0];
     if (is_new) {
       std::pair best(HUGE_VAL, Method::Aligned);
-      for (int method = 0; method < kMethodCount; ++method) {
-        plan.methods[example] = static_cast<Method>(method);
-        best = std::min(best, {step_cost(plan, example), plan.methods[example]});
+      for (const MethodRow& row : all_methods()) {
+        plan.methods[example] = row.method;
+        if (!can_use(plan, example)) continue;
+        const double doubt = row.method == Method::AsItWas ? kDoubtOfOriginal : 1;
+        best = std::min(best, {doubt * step_cost(plan, example), row.method});
       }
       chosen->second.push_back(best.second);
     }

@@ -30,6 +30,8 @@ class Planner {
   double stage_cost(const RegionPlan& plan, Index stage);
   /// One step with the plan's method, and a GELU that follows it.
   double step_cost(const RegionPlan& plan, Index step);
+  /// Whether the plan's method can write the convolution.
+  [[nodiscard]] static bool can_use(const RegionPlan& plan, Index step);
   double region_cost(const RegionPlan& plan);
 
  private:

@@ -3,66 +3,42 @@
 #include <algorithm>
 #include <cmath>
 
+#include "htp/cost_model.h"
 #include "plan/describe.h"
+#include "plan/settle.h"
 
 namespace wavefold {
 namespace {
 
-constexpr double kNearTie = 1.01;
-constexpr std::size_t kMostTies = 3;
-constexpr std::size_t kMostChipAttempts = 3;
-
-bool compiled(const Estimate& estimate) { return estimate.failure.empty(); }
-
-bool beats(const Estimate& plan, const Estimate& original) {
-  if (!std::isfinite(score_of(plan))) return false;
-  if (!std::isfinite(score_of(original))) return true;
-  return *plan.microseconds < *original.microseconds &&
-         plan.ops_without_cost <= original.ops_without_cost &&
-         plan.ops_off_chip <= original.ops_off_chip;
-}
-
 class Judge {
  public:
-  Judge(Problem& problem, Estimator& estimator, const Chip& chip, const Options& options)
+  Judge(Problem& problem, Estimator* estimator, const Chip& chip, const Options& options,
+        Result& result)
       : problem_(problem),
-        estimator_(estimator),
         options_(options),
-        chip_(target_of(chip)),
-        second_(second_estimator_for(chip)) {}
+        result_(result),
+        untouched_(problem.untouched()),
+        second_(options.effort == Effort::Fast ? std::nullopt : second_estimator_for(chip)) {
+    if (estimator != nullptr)
+      compiles_.emplace(problem, *estimator, budget_for(options).seconds_each);
+  }
 
-  Plan decide(Result& result) {
-    const Plan untouched = problem_.untouched();
-    auto baseline = start(untouched, problem_.estimator);
-    std::vector<Trial> trials = search(problem_, estimator_, options_);
-    result.plans_compiled = static_cast<std::int32_t>(trials.size());
-    say("Compiling the original");
-    const Estimate& before = baseline.get();
-    const bool nothing_compiles =
-        !compiled(before) && std::ranges::none_of(trials, compiled, &Trial::estimate);
-    std::erase_if(trials, [&](const Trial& trial) { return !beats(trial.estimate, before); });
-    if (nothing_compiles) {
-      const Plan plan = problem_.modelled_best();
-      result.ranking = {
-          problem_.estimator, before, {.failure = "no plan compiled, so the cost model chose"}};
-      return plan;
-    }
-    say("Compiling the result for " + chip_.soc);
-    auto before_second = start_original(untouched, second_, before);
-    auto before_on_chip = start_original(untouched, chip_, before);
-    break_near_ties(trials);
-    const Estimate& original_on_chip = before_on_chip.get();
-    const Estimate on_chip = drop_until_one_compiles(trials, original_on_chip);
-    const Trial winner = trials.empty() ? Trial{untouched, before} : trials[0];
-    result.ranking = {problem_.estimator, before, winner.estimate};
-    result.on_chip = {chip_, original_on_chip, on_chip};
-    if (second_) {
-      const Estimate& original = before_second.get();
-      result.second_opinion = {*second_, original,
-                               trials.empty() ? original : start(winner.plan, *second_).get()};
-    }
-    keep_candidates(std::move(trials), result);
-    return winner.plan;
+  Plan decide() {
+    Ranking ranking = compiles_ ? rank_by_compiler(problem_, *compiles_, second_, options_)
+                                : rank_by_cost_model(problem_);
+    leave_alone_unless_faster(ranking);
+    const Checks checks{[&](const Plan& plan) { return objection_to(plan); },
+                        [&](const Plan& plan) { return time_of(plan); },
+                        budget_for(options_).checks};
+    Plan plan = settle(problem_, ranking, checks);
+    // Without the regions that were dropped, the rest may no longer gain anything.
+    if (!original_fails_ && is_slower(plan)) plan = untouched_;
+    result_.plans_compiled = static_cast<std::int32_t>(ranking.plans_compiled);
+    result_.unconfirmed_because = why_unconfirmed(plan);
+    if (compiles_) report_estimates(plan);
+    keep_candidates(plan, ranking);
+    result_.rejected = std::move(ranking.rejected);
+    return plan;
   }
 
  private:
@@ -70,117 +46,152 @@ class Judge {
     if (options_.progress) options_.progress(text);
   }
 
-  std::shared_future<Estimate> start(const Plan& plan, const Target& target) {
-    for (const auto& [started, where, estimate] : started_) {
-      if (where == target && started == plan) return estimate;
+  bool is_slower(const Plan& plan) {
+    if (!compiles_ || !rewrites_anything(plan)) return false;
+    const auto pending = compiles_->start(plan, problem_.estimator);
+    const Estimate original = compiles_->of(untouched_);
+    return std::isfinite(score_of(original)) && compiled(pending.get()) &&
+           !beats(pending.get(), original);
+  }
+
+  /// Regions that each gain by themselves may still lose together.
+  void leave_alone_unless_faster(Ranking& ranking) {
+    if (compiles_) {
+      say("Compiling the whole model");
+      start_comparisons(ranking.best());
     }
-    const auto graph = problem_.to_estimate(problem_.build(plan));
-    started_.emplace_back(
-        plan, target, estimator_.estimate(graph, target, limits_for(options_.effort).seconds_each));
-    return std::get<2>(started_.back());
+    if (!is_slower(ranking.best())) return;
+    for (std::size_t region = 0; region < ranking.regions.size(); ++region)
+      ranking.leave_alone_first(region);
+  }
+
+  /// Keeps the compiler busy with what the verdict and the report will need.
+  void start_comparisons(const Plan& plan) {
+    compiles_->start(plan, problem_.estimator);
+    if (!rewrites_anything(plan)) return;
+    compiles_->start(plan, result_.chip);
+    if (second_) compiles_->start(plan, *second_);
+  }
+
+  double time_of(const Plan& plan) {
+    if (compiles_ && std::isfinite(score_of(compiles_->of(untouched_))))
+      return score_of(compiles_->of(plan));
+    return modelled_total(*problem_.build(plan), problem_.estimator, problem_.precision);
   }
 
   /// An original that one estimator could not compile in time would only time out again.
-  std::shared_future<Estimate> start_original(const Plan& untouched,
-                                              const std::optional<Target>& target,
-                                              const Estimate& before) {
-    if (target && compiled(before)) return start(untouched, *target);
-    std::promise<Estimate> skipped;
-    skipped.set_value({.failure = before.failure});
-    return skipped.get_future();
+  Estimate original_on(const Target& target) {
+    const Estimate before = compiles_->of(untouched_);
+    if (before.gave_up) return {.failure = before.failure, .gave_up = true};
+    return compiles_->start(untouched_, target).get();
   }
 
-  /// Moves the other estimator's favourite among the first `count` trials to position `place`.
-  void promote_second_favourite(std::vector<Trial>& trials, std::size_t count, std::size_t place) {
-    if (!second_ || count <= place + 1) return;
-    for (std::size_t i = 0; i < count; ++i) start(trials[i].plan, *second_);
-    const auto favourite = std::ranges::min_element(
-        trials.begin(), trials.begin() + static_cast<Index>(count), {},
-        [&](const Trial& trial) { return score_of(start(trial.plan, *second_).get()); });
-    const auto front = trials.begin() + static_cast<Index>(place);
-    if (favourite > front) std::rotate(front, favourite, favourite + 1);
-  }
-
-  void break_near_ties(std::vector<Trial>& trials) {
-    std::size_t ties = 0;
-    while (ties < std::min(trials.size(), kMostTies) &&
-           score_of(trials[ties].estimate) <= kNearTie * score_of(trials[0].estimate) &&
-           trials[ties].estimate.ops_without_cost <= trials[0].estimate.ops_without_cost) {
-      ++ties;
+  std::optional<Objection> compiler_objection(const Plan& plan, const Target& target,
+                                              const std::string& check) {
+    const Estimate estimate = compiles_->start(plan, target).get();
+    if (compiled(estimate) && estimate.ops_off_chip == 0) return std::nullopt;
+    const Estimate original = original_on(target);
+    if (estimate.gave_up && !compiled(original)) return std::nullopt;
+    if (!compiled(estimate)) {
+      return Objection{check, "on " + target.soc + ", " + estimate.failure,
+                       !compiled(original) && !original.gave_up};
     }
-    promote_second_favourite(trials, ties, 0);
+    if (!compiled(original) || estimate.ops_off_chip <= original.ops_off_chip) return std::nullopt;
+    return Objection{check, "on " + target.soc + ", it leaves more ops to the CPU"};
   }
 
-  Estimate drop_until_one_compiles(std::vector<Trial>& trials, const Estimate& original) {
-    for (std::size_t attempt = 0; attempt < kMostChipAttempts && !trials.empty(); ++attempt) {
-      if (chip_ == problem_.estimator) return trials[0].estimate;
-      const auto pending = start(trials[0].plan, chip_);
-      if (second_) start(trials[0].plan, *second_);
-      const Estimate& estimate = pending.get();
-      if (!compiled(original) ||
-          (compiled(estimate) && estimate.ops_off_chip <= original.ops_off_chip))
-        return estimate;
-      trials.erase(trials.begin());
+  std::optional<Objection> objection_to(const Plan& plan) {
+    if (plan.empty()) return std::nullopt;
+    const auto graph = problem_.build(plan);
+    if (problem_.would_miscompute(*graph))
+      return Objection{"compiler", "it has a pattern that the compiler is known to miscompute"};
+    std::optional<Objection> objection;
+    if (compiles_ && rewrites_anything(plan)) {
+      compiles_->start(plan, result_.chip);
+      objection = compiler_objection(plan, problem_.estimator, "compiler");
+      if (!objection) objection = compiler_objection(plan, result_.chip, "chip");
     }
-    trials.clear();
-    return original;
+    if (!objection && options_.accept) objection = options_.accept(graph, result_.moved_axes);
+    original_fails_ |= objection && objection->original_too;
+    return objection;
   }
 
-  /// Plans that differ in their layouts, and not only in a method or two.
-  void keep_candidates(std::vector<Trial> trials, Result& result) {
+  std::string why_unconfirmed(const Plan& plan) {
+    if (!compiles_) return "Qualcomm's compiler was not asked";
+    if (plan.empty()) return "";
+    const Estimate before = compiles_->of(untouched_);
+    const Estimate after = compiles_->of(plan);
+    if (!compiled(before)) return "the original did not compile: " + before.failure;
+    if (!before.microseconds) return "the installed compiler gives no estimates";
+    return compiled(after) ? "" : "the result did not compile: " + after.failure;
+  }
+
+  void report_estimates(const Plan& plan) {
+    const auto comparison_on = [&](const Target& target) {
+      const Estimate before = original_on(target);
+      const bool is_same = !rewrites_anything(plan);
+      return Comparison{target, before, is_same ? before : compiles_->start(plan, target).get()};
+    };
+    result_.ranking = {problem_.estimator, compiles_->of(untouched_), compiles_->of(plan)};
+    if (options_.effort == Effort::Fast) return;
+    say("Compiling for " + result_.chip.soc);
+    if (second_ && !result_.ranking->before.gave_up) compiles_->start(untouched_, *second_);
+    result_.on_chip = comparison_on(result_.chip);
+    if (second_) result_.second_opinion = comparison_on(*second_);
+  }
+
+  /// The winner, then the winner with other layouts in its dearest region. Each has passed.
+  void keep_candidates(const Plan& winner, const Ranking& ranking) {
     const auto wanted = static_cast<std::size_t>(std::max(options_.keep_candidates, 0));
-    std::vector<Trial> distinct;
-    for (Trial& trial : trials) {
-      const auto is_alike = [&](const Trial& kept) {
-        return std::ranges::equal(kept.plan, trial.plan,
-                                  [](const RegionPlan& a, const RegionPlan& b) {
-                                    return a.rewrite == b.rewrite && a.layouts == b.layouts;
-                                  });
+    if (wanted == 0 || !rewrites_anything(winner)) return;
+    std::size_t region = 0;
+    const auto cost = [&](std::size_t i) {
+      return winner[i].rewrite ? problem_.costs_left_alone[i] : -1;
+    };
+    for (std::size_t i = 0; i < winner.size(); ++i) region = cost(i) > cost(region) ? i : region;
+
+    std::vector<RegionPlan> tried{winner[region]};
+    add_candidate(winner);
+    for (const RegionPlan& other : ranking.regions[region]) {
+      if (!other.rewrite || result_.candidates.size() == wanted || tried.size() == 2 * wanted)
+        break;
+      const auto is_alike = [&](const RegionPlan& earlier) {
+        return have_same_layouts(earlier, other);
       };
-      if (distinct.size() < 4 * wanted && std::ranges::none_of(distinct, is_alike))
-        distinct.push_back(std::move(trial));
+      if (std::ranges::any_of(tried, is_alike)) continue;
+      Plan plan = winner;
+      plan[region] = tried.emplace_back(other);
+      if (!objection_to(plan)) add_candidate(plan);
     }
-    if (!second_) second_ = target_of(find_chip(chip_.soc == "SA8797" ? "SA8255" : "SA8797"));
-    promote_second_favourite(distinct, distinct.size(), 1);
-    distinct.resize(std::min(distinct.size(), wanted));
-    for (const Trial& trial : distinct) {
-      result.candidates.push_back(
-          {.graph = problem_.build(trial.plan),
-           .plan = describe(trial.plan),
-           .microseconds = trial.estimate.microseconds,
-           .second_opinion_microseconds = start(trial.plan, *second_).get().microseconds});
+  }
+
+  void add_candidate(const Plan& plan) {
+    Candidate candidate{
+        .graph = problem_.build(plan), .plan = describe(plan), .stages = stages_of(plan)};
+    if (compiles_) candidate.microseconds = compiles_->of(plan).microseconds;
+    if (compiles_ && options_.effort != Effort::Fast) {
+      const Target other =
+          target_of(find_chip(problem_.estimator.soc == "SA8797" ? "SA8255" : "SA8797"));
+      candidate.second_opinion_microseconds =
+          compiles_->start(plan, second_.value_or(other)).get().microseconds;
     }
+    result_.candidates.push_back(std::move(candidate));
   }
 
   Problem& problem_;
-  Estimator& estimator_;
   const Options& options_;
-  Target chip_;
+  Result& result_;
+  Plan untouched_;
   std::optional<Target> second_;
-  std::vector<std::tuple<Plan, Target, std::shared_future<Estimate>>> started_;
+  std::optional<Compiles> compiles_;
+  bool original_fails_ = false;
 };
 
 }  // namespace
 
-Plan choose_by_cost_model(const Problem& problem, const Options& options, Result& result) {
-  Plan best = problem.modelled_best();
-  Plan plan = best;
-  for (Index rank = 0; rank < options.keep_candidates; ++rank) {
-    bool is_new = false;
-    for (std::size_t region = 0; region < plan.size(); ++region) {
-      if (!plan[region].rewrite || rank >= std::ssize(problem.proposals[region])) continue;
-      plan[region] = problem.proposals[region][rank].plan;
-      is_new = true;
-    }
-    if (!is_new) break;
-    result.candidates.push_back({.graph = problem.build(plan), .plan = describe(plan)});
-  }
-  return best;
-}
-
-Plan choose_by_compiler(Problem& problem, Estimator& estimator, const Chip& chip,
-                        const Options& options, Result& result) {
-  return Judge(problem, estimator, chip, options).decide(result);
+Plan choose_plan(Problem& problem, Estimator* estimator, const Chip& chip, const Options& options,
+                 Result& result) {
+  return Judge(problem, estimator, chip, options, result).decide();
 }
 
 }  // namespace wavefold

@@ -1,16 +1,14 @@
-// Chooses between the plans that the search compiled and the untouched model.
+// Ranks the plans, settles on one that passes its checks, and reports on it.
 #pragma once
 
 #include "htp/chips.h"
-#include "plan/search.h"
+#include "plan/problem.h"
 
 namespace wavefold {
 
-/// Fills in the result's candidates from the planner's proposals, and returns the cheapest.
-Plan choose_by_cost_model(const Problem& problem, const Options& options, Result& result);
-
-/// Runs the search, fills in the result's estimates and candidates, and returns the winner.
-Plan choose_by_compiler(Problem& problem, Estimator& estimator, const Chip& chip,
-                        const Options& options, Result& result);
+/// Fills in the result's estimates, rejections and candidates, and returns the winner. With no
+/// estimator the cost model ranks.
+Plan choose_plan(Problem& problem, Estimator* estimator, const Chip& chip, const Options& options,
+                 Result& result);
 
 }  // namespace wavefold

@@ -53,9 +53,4 @@ std::optional<Axes> sliding_axes(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-bool is_reshape(const Node& node) {
-  return is_op(node, "Reshape") || is_op(node, "Squeeze") || is_op(node, "Unsqueeze") ||
-         is_op(node, "Identity") || is_op(node, "Flatten");
-}
-
 }  // namespace wavefold

@@ -28,6 +28,4 @@ std::optional<Shape> permutation_of(const Node& node, Index rank);
 /// For a convolution or pooling that slides along one axis only, written as 1-D, 1xW or Hx1.
 std::optional<Axes> sliding_axes(const Graph& graph, const Node& node);
 
-bool is_reshape(const Node& node);
-
 }  // namespace wavefold

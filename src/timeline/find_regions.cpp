@@ -1,8 +1,10 @@
 #include "timeline/find_regions.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <set>
 
+#include "graph/ops.h"
+#include "graph/patterns.h"
 #include "timeline/handlers.h"
 #include "timeline/simplify.h"
 
@@ -14,53 +16,98 @@ constexpr Index kOldestOpset = 11;
 /// Which inputs carry the output's signal, and along which axes.
 enum class Flow : std::uint8_t { Slides, FirstInput, EveryInput, Reshapes, Transposes };
 
-struct Family {
+struct Reader {
   Handler read;
-  Flow flow;
+  Flow flow = Flow::FirstInput;
 };
 
-const Family* family_of(const Node& node) {
-  static const auto families = [] {
-    std::unordered_map<std::string, Family> table;
-    const auto add = [&](Handler read, Flow flow, std::initializer_list<const char*> ops) {
-      for (const char* op : ops) table[op] = {.read = read, .flow = flow};
-    };
-    add(read_conv, Flow::Slides, {"Conv", "ConvTranspose"});
-    add(read_pool, Flow::FirstInput, {"AveragePool", "MaxPool"});
-    add(read_matmul, Flow::FirstInput, {"MatMul"});
-    add(read_resize, Flow::FirstInput, {"Resize"});
-    add(read_elementwise, Flow::EveryInput, {"Abs",         "Add",        "Ceil",
-                                             "Celu",        "Clip",       "Cos",
-                                             "Div",         "Elu",        "Erf",
-                                             "Exp",         "Floor",      "Gelu",
-                                             "HardSwish",   "Log",        "Max",
-                                             "Mean",        "Min",        "Mish",
-                                             "HardSigmoid", "Mul",        "Neg",
-                                             "Pow",         "PRelu",      "Relu",
-                                             "Round",       "Selu",       "Sigmoid",
-                                             "LeakyRelu",   "Reciprocal", "Sign",
-                                             "Sin",         "Softplus",   "Sqrt",
-                                             "Sub",         "Softsign",   "Sum",
-                                             "Swish",       "Tanh",       "com.microsoft:Gelu"});
-    add(read_where, Flow::EveryInput, {"Where"});
-    add(read_reshape, Flow::Reshapes, {"Identity", "Reshape", "Squeeze", "Unsqueeze"});
-    add(read_transpose, Flow::Transposes, {"Transpose"});
-    add(read_slice, Flow::FirstInput, {"Slice"});
-    add(read_split, Flow::FirstInput, {"Split"});
-    add(read_concat, Flow::EveryInput, {"Concat"});
-    add(read_pad, Flow::FirstInput, {"Pad"});
-    add(read_batch_norm, Flow::FirstInput, {"BatchNormalization"});
-    add(read_instance_norm, Flow::FirstInput, {"InstanceNormalization"});
-    add(read_group_norm, Flow::FirstInput, {"GroupNormalization"});
-    add(read_across_channels, Flow::FirstInput, {"LayerNormalization", "Softmax"});
-    add(read_reduce, Flow::FirstInput, {"GlobalAveragePool", "ReduceMean", "ReduceSum"});
-    return table;
-  }();
-  const auto found = families.find(node.domain.empty() ? node.op : node.domain + ":" + node.op);
-  return found == families.end() ? nullptr : &found->second;
+/// None for Q and DQ, which have no axes of their own, and for an op that ends a region.
+std::optional<Reader> reader_of(const Node& node) {
+  switch (op_of(node).family) {
+    case Family::Convolution:
+      return Reader{read_conv, Flow::Slides};
+    case Family::Pool:
+      return Reader{read_pool};
+    case Family::MatMul:
+      return Reader{read_matmul};
+    case Family::Resize:
+      return Reader{read_resize};
+    case Family::Elementwise:
+      return Reader{read_elementwise, Flow::EveryInput};
+    case Family::Where:
+      return Reader{read_where, Flow::EveryInput};
+    case Family::Reshape:
+      return Reader{read_reshape, Flow::Reshapes};
+    case Family::Transpose:
+      return Reader{read_transpose, Flow::Transposes};
+    case Family::Slice:
+      return Reader{read_slice};
+    case Family::Split:
+      return Reader{read_split};
+    case Family::Concat:
+      return Reader{read_concat, Flow::EveryInput};
+    case Family::Pad:
+      return Reader{read_pad};
+    case Family::BatchNorm:
+      return Reader{read_batch_norm};
+    case Family::InstanceNorm:
+      return Reader{read_instance_norm};
+    case Family::GroupNorm:
+      return Reader{read_group_norm};
+    case Family::AcrossChannels:
+      return Reader{read_across_channels};
+    case Family::Reduce:
+      return Reader{read_reduce};
+    default:
+      return std::nullopt;
+  }
 }
 
-bool is_rounding(const Node& node) { return is_quantize(node) || is_dequantize(node); }
+bool is_rounding(const Node& node) { return op_of(node).family == Family::Rounding; }
+
+/// In any of its forms, also those that wavefold cannot rewrite.
+bool is_conv(const Node& node) {
+  return node.op.starts_with("Conv") || node.op.ends_with("Conv") ||
+         node.op.ends_with("ConvTranspose");
+}
+
+std::string why_unknown(const Node& node) {
+  if (node.op == "ConvInteger" || node.op == "DynamicQuantizeLinear") {
+    return "the NPU cannot run dynamic quantization; optimize the float model, or quantize it "
+           "statically to QDQ";
+  }
+  if (node.op == "QLinearConv")
+    return "it is quantized in the operator format; quantize the float model to QDQ instead";
+  return "wavefold has no rule for " + node.op;
+}
+
+/// Adds a refusal for each convolution that has neither a region nor a refusal yet, and puts
+/// those of convolutions first.
+void account_for_convs(const Graph& graph, Timeline& timeline) {
+  std::vector<bool> is_in_region(graph.nodes.size());
+  for (const Region& region : timeline.regions) {
+    for (const std::int32_t node : region.nodes) is_in_region[node] = true;
+  }
+  std::set<std::string> listed;
+  for (const Refusal& refusal : timeline.refusals) listed.insert(refusal.layer);
+  std::set<std::string> convs;
+  const auto refuse = [&](const std::string& layer, std::string reason) {
+    convs.insert(layer);
+    if (listed.insert(layer).second) timeline.refusals.push_back({layer, std::move(reason)});
+  };
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    for (const std::string& layer : node.hidden_convs) {
+      refuse(layer, layer == node.layer ? why_unknown(node)
+                                        : "it is inside the " + node.op + " '" + node.layer +
+                                              "', and wavefold does not rewrite subgraphs");
+    }
+    if (is_conv(node) && !is_in_region[index])
+      refuse(node.layer, "its result is constant, or no output depends on it");
+  }
+  std::ranges::stable_partition(
+      timeline.refusals, [&](const Refusal& refusal) { return convs.contains(refusal.layer); });
+}
 
 bool has_fixed_shapes(const Graph& graph, const Node& node) {
   const auto is_fixed = [&](TensorId id) { return id != kNoTensor && graph.tensors[id].shape; };
@@ -88,10 +135,9 @@ std::optional<Axes> axes_of_input(const Tracer& tracer, const Node& node, Flow f
 /// Walks back from each convolution, so that the ops ahead of the first one join its region.
 void hint_axes(Tracer& tracer) {
   for (auto node = tracer.graph.nodes.rbegin(); node != tracer.graph.nodes.rend(); ++node) {
-    const Family* family = family_of(*node);
-    if ((family == nullptr && !is_rounding(*node)) || !has_fixed_shapes(tracer.graph, *node))
-      continue;
-    const Flow flow = family == nullptr ? Flow::FirstInput : family->flow;
+    const auto reader = reader_of(*node);
+    if ((!reader && !is_rounding(*node)) || !has_fixed_shapes(tracer.graph, *node)) continue;
+    const Flow flow = reader ? reader->flow : Flow::FirstInput;
     for (const TensorId input : reads_of(*node)) {
       const auto axes = axes_of_input(tracer, *node, flow, input);
       if (axes && fits(tracer.shape(input), *axes)) tracer.hint(input, *axes);
@@ -132,18 +178,19 @@ Refused refuse_types(const Tracer& tracer, const Node& node) {
 }
 
 Refused read_node(Tracer& tracer, const Node& node) {
-  const Family* family = family_of(node);
-  if (family == nullptr && !is_rounding(node)) return "wavefold has no rule for " + node.op;
+  const auto reader = reader_of(node);
+  if (!reader && !is_rounding(node)) return why_unknown(node);
+  if (tracer.is_left_alone(node)) return "you asked to leave it alone";
   if (tracer.graph.opset < kOldestOpset) return "the model's opset is below 11; convert it first";
   if (!has_fixed_shapes(tracer.graph, node)) return "its shape is not fixed";
-  if (family == nullptr) return read_quantize(tracer, node);
+  if (!reader) return read_quantize(tracer, node);
   if (auto refused = refuse_types(tracer, node)) return refused;
   if (node.outputs.size() > 1 && node.op != "Split") return "it has a second output";
-  const auto axes = axes_for(tracer, node, family->flow);
-  const bool broadcasts = family->flow == Flow::EveryInput;
+  const auto axes = axes_for(tracer, node, reader->flow);
+  const bool broadcasts = reader->flow == Flow::EveryInput;
   if (!axes || (!broadcasts && !fits(tracer.shape(node.inputs[0]), *axes)))
     return "it does not run along one time axis";
-  return family->read(tracer, node, *axes);
+  return reader->read(tracer, node, *axes);
 }
 
 }  // namespace
@@ -160,18 +207,19 @@ std::optional<float> scalar_of(const Tracer& tracer, TensorId id) {
   return to_floats(*weights)[0];
 }
 
-Timeline find_regions(const Graph& graph, Precision precision) {
+Timeline find_regions(const Graph& graph, Precision precision,
+                      const std::vector<std::string>& leave_alone) {
   const Links links(graph);
-  Tracer tracer(graph, links);
+  Tracer tracer(graph, links, nodes_matching(graph, leave_alone));
   hint_axes(tracer);
   Timeline timeline;
   for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
     if (tracer.is_absorbed(index) || is_constant(graph, node)) continue;
     tracer.begin(index);
-    const bool matters =
-        is_op(node, "Conv") || is_op(node, "ConvTranspose") ||
-        std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
+    const bool matters = is_conv(node) || std::ranges::any_of(reads_of(node), [&](TensorId id) {
+                           return tracer.holds_signal(id);
+                         });
     const bool worth_trying =
         matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
     const Refused refused = worth_trying ? read_node(tracer, node) : Refused("");
@@ -181,6 +229,7 @@ Timeline find_regions(const Graph& graph, Precision precision) {
   }
   timeline.regions = std::move(tracer).regions();
   for (Region& region : timeline.regions) simplify(region, precision);
+  account_for_convs(graph, timeline);
   return timeline;
 }
 

@@ -11,7 +11,8 @@ struct Timeline {
 };
 
 /// `graph` is validated and has its quantization annotated. The regions are simplified for
-/// `precision`.
-Timeline find_regions(const Graph& graph, Precision precision);
+/// `precision`. Every convolution is in a region or has a refusal.
+Timeline find_regions(const Graph& graph, Precision precision,
+                      const std::vector<std::string>& leave_alone = {});
 
 }  // namespace wavefold

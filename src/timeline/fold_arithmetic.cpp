@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/ops.h"
 #include "timeline/simplify.h"
 
 namespace wavefold {
@@ -236,7 +237,7 @@ class Folder {
       Step* reader = &step;
       Step* writer = private_writer(uses, step);
       const auto* map = writer == nullptr ? nullptr : writer->as<Elementwise>();
-      if (map != nullptr && (map->op == "Relu" || map->op == "LeakyRelu")) {
+      if (map != nullptr && op_named(map->op).has(kRectifies)) {
         reader = writer;
         writer = private_writer(uses, *reader);
       }

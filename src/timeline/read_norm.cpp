@@ -59,8 +59,8 @@ class Pattern {
       found = node;
     }
     if (found == nullptr || tracer_.links.is_output[id] || !is_op(*found, op)) return nullptr;
-    if (found->outputs.size() != 1 || found->outputs[0] == kNoTensor ||
-        !tracer_.graph.tensors[found->outputs[0]].shape)
+    if (tracer_.is_left_alone(*found) || found->outputs.size() != 1 ||
+        found->outputs[0] == kNoTensor || !tracer_.graph.tensors[found->outputs[0]].shape)
       return nullptr;
     take(*found);
     return found;
@@ -83,7 +83,8 @@ class Pattern {
 const Node* square_of(const Tracer& tracer, TensorId id) {
   for (const std::int32_t reader : tracer.links.readers[id]) {
     const Node& node = tracer.graph.nodes[reader];
-    if (node.inputs.size() != 2 || node.inputs[0] != id || is_constant(tracer.graph, node))
+    if (node.inputs.size() != 2 || node.inputs[0] != id || tracer.is_left_alone(node) ||
+        is_constant(tracer.graph, node))
       continue;
     if (is_op(node, "Mul") && node.inputs[1] == id) return &node;
     if (is_op(node, "Pow") && scalar_of(tracer, node.inputs[1]) == 2.0F) return &node;

@@ -50,6 +50,8 @@ std::optional<Slide> slide_along(const Tracer& tracer, const Node& node, const S
   const Index total = transposed ? ((input - 1) * *stride) + slide.extent() + *extra - output
                                  : ((output - 1) * *stride) + slide.extent() - input;
   const auto mode = attribute<std::string>(node, "auto_pad", "NOTSET");
+  // ONNX Runtime leaves the dilation out when it pads a pool, and ONNX's definition does not.
+  if (mode.starts_with("SAME") && node.op.ends_with("Pool") && *dilation > 1) return std::nullopt;
   if (mode.starts_with("SAME") || node.attributes.contains("output_shape")) {
     // Runtimes disagree on where a stride that outruns the kernel starts.
     if (total < (transposed ? 0 : -1)) return std::nullopt;
@@ -81,28 +83,6 @@ Taps forward_taps(const Slide& slide) {
           .stride = slide.stride,
           .step = slide.dilation,
           .offset = -slide.pad_before};
-}
-
-/// From [input channels, outputs of a group, taps] to [output channels, inputs of a group, taps].
-Weights swap_channels(const Weights& source, Index groups, Index taps) {
-  const Index inputs = source.shape[0] / groups;
-  const Index outputs = source.shape[1];
-  const auto pattern = [=](Index) {
-    std::vector<Index> elements;
-    elements.reserve(inputs * taps);
-    for (Index i = 0; i < inputs * taps; ++i)
-      elements.push_back((i / taps * outputs * taps) + (i % taps));
-    return elements;
-  };
-  const auto start = [=](Index row) {
-    return ((row / outputs * inputs * outputs) + (row % outputs)) * taps;
-  };
-  return rearrange(source, {.shape = {groups * outputs, inputs, taps},
-                            .key = "swap" + std::to_string(groups),
-                            .start = start,
-                            .channel = [=](Index row) { return row % outputs; },
-                            .rows_per_pattern = groups * outputs,
-                            .pattern = pattern});
 }
 
 Refused refuse_weights(const std::optional<Weights>& weights, Index output_axis) {
@@ -179,7 +159,7 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   const auto axes = sliding_axes(tracer.graph, node);
   const auto kernel = attribute<Shape>(node, "kernel_shape", {});
   const auto slide = axes ? slide_of(tracer, node, kernel, *axes) : std::nullopt;
-  if (!slide) return "it does not pool along time alone";
+  if (!slide) return "it does not pool along time alone, or runtimes disagree on its padding";
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index length = tracer.shape(node.outputs[0])[axes->time];
   if (tracer.shape(node.outputs[0]) != with_size(input, axes->time, length)) return kShapesDisagree;

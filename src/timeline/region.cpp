@@ -14,6 +14,23 @@ Taps taps_of(const Step& step) {
   return {};
 }
 
+RowConv as_row_conv(const Convolve& conv, const Signal& input, const Signal& output) {
+  const Taps& taps = conv.taps;
+  RowConv row{.length = output.length,
+              .reach = taps.last() - taps.first(),
+              .resamples = taps.stride * taps.upsample > 1,
+              .is_depthwise = conv.groups > 1 && conv.weights.shape[1] == 1,
+              .is_quantized = input.grid.has_value()};
+  if (taps.upsample > 1) {
+    row.pad_before = taps.last();
+    row.pad_after = ((input.length - 1) * taps.upsample) + 1 - taps.first() - output.length;
+  } else {
+    row.pad_before = -taps.first();
+    row.pad_after = ((output.length - 1) * taps.stride) + taps.last() + 1 - input.length;
+  }
+  return row;
+}
+
 bool is_gelu(const Step& step) {
   const auto* map = step.as<Elementwise>();
   return map != nullptr && map->op == "Gelu";

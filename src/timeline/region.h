@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/weights.h"
+#include "htp/habits.h"
 
 namespace wavefold {
 
@@ -151,6 +152,9 @@ struct Region {
 
 /// How a step's output lines up with its inputs in time.
 Taps taps_of(const Step& step);
+
+/// The convolution as one op on a single row would state it. Negative padding is a crop.
+RowConv as_row_conv(const Convolve& conv, const Signal& input, const Signal& output);
 
 bool is_gelu(const Step& step);
 

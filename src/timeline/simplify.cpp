@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "htp/habits.h"
+
 namespace wavefold {
 namespace {
 
@@ -63,15 +65,13 @@ void recognise_gelu(Region& region, const Uses& uses, const Step& erf) {
   last->inputs = {x};
 }
 
-/// The compiler fuses an activation into a convolution that it leaves in one piece. It folds a
-/// plain one whose length 8 divides, and cuts the remainder off any other that is long.
 bool fuses_as_written(const Region& region, const Uses& uses, const Step& step) {
-  constexpr Index kLongestUncut = 1024;
   const Index writer = uses.producer[step.inputs[0]];
   const auto* conv = writer < 0 ? nullptr : region.steps[writer].as<Convolve>();
   if (conv == nullptr || conv->groups > 1 || conv->taps.upsample > 1) return false;
-  const Index length = region.signals[step.output].length;
-  return length % 8 == 0 ? conv->taps.stride > 1 : length <= kLongestUncut;
+  const Step& convolution = region.steps[writer];
+  return fuses_activation(as_row_conv(*conv, region.signals[convolution.inputs[0]],
+                                      region.signals[convolution.output]));
 }
 
 }  // namespace

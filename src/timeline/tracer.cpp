@@ -7,9 +7,10 @@
 
 namespace wavefold {
 
-Tracer::Tracer(const Graph& source, const Links& source_links)
+Tracer::Tracer(const Graph& source, const Links& source_links, std::vector<bool> left_alone)
     : graph(source),
       links(source_links),
+      left_alone_(std::move(left_alone)),
       readings_(source.tensors.size()),
       hints_(source.tensors.size()),
       escapes_(source.tensors.size()),

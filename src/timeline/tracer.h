@@ -15,11 +15,15 @@ inline constexpr std::nullopt_t kAccepted = std::nullopt;
 
 class Tracer {
  public:
-  Tracer(const Graph& source, const Links& source_links);
+  Tracer(const Graph& source, const Links& source_links, std::vector<bool> left_alone);
 
   const Graph& graph;
   const Links& links;
 
+  /// `node` is one of the graph's own.
+  [[nodiscard]] bool is_left_alone(const Node& node) const {
+    return left_alone_[&node - graph.nodes.data()];
+  }
   /// Whether the tensor holds a signal, or flows into a convolution.
   [[nodiscard]] std::optional<Axes> axes_of(TensorId id) const;
   [[nodiscard]] bool holds_signal(TensorId id) const;
@@ -67,6 +71,7 @@ class Tracer {
 
   [[nodiscard]] std::optional<Port> exit_at(TensorId id) const;
 
+  std::vector<bool> left_alone_;
   Region traced_;
   std::vector<std::optional<Reading>> readings_;
   std::vector<std::optional<Axes>> hints_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "timeline/axes.h"
+#include "graph/ops.h"
 #include "timeline/context.h"
 
 namespace wavefold {
@@ -15,8 +15,8 @@ Shape without_ones(Shape shape) {
 }
 
 bool keeps_order(const Graph& graph, const Node& node) {
-  if (!is_reshape(node) && !is_quantize(node) && !is_dequantize(node) && !is_op(node, "Cast"))
-    return false;
+  const Family family = op_of(node).family;
+  if (family != Family::Reshape && family != Family::Rounding && !is_op(node, "Cast")) return false;
   if (input_at(node, 0) == kNoTensor || node.outputs.size() != 1 || node.outputs[0] == kNoTensor)
     return false;
   const auto& from = graph.tensors[node.inputs[0]].shape;

@@ -1,7 +1,10 @@
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from wavefold import _core
 from wavefold.cli import main
 from wavefold.qnn.child import disable_telemetry
 
@@ -14,6 +17,29 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WAVEFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def hidden_compiler(request, monkeypatch):
+    """Only a test marked `qualcomm` finds Qualcomm's library, here or in a child process."""
+    if not request.node.get_closest_marker("qualcomm"):
+        monkeypatch.setitem(sys.modules, "onnxruntime_qnn", None)
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("without_qualcomm")))
+
+
+@pytest.fixture
+def few_plans(monkeypatch):
+    """Call it with the most plans that each search may compile."""
+
+    def limit(count):
+        def limited(graph, options, *callbacks):
+            options.max_plans = count
+            return search(graph, options, *callbacks)
+
+        monkeypatch.setattr(_core, "optimize", limited)
+
+    search = _core.optimize
+    return limit
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Builds networks of every op family, and checks rewrites of them against ONNX Runtime."""
 
 import math
+from functools import partial
 
 import numpy as np
 import onnx
@@ -11,8 +12,9 @@ from wavefold import _core
 from wavefold.check.compare import snr_db
 from wavefold.onnx_io import Model, to_graph, to_model
 from wavefold.onnx_io.prepare import prepare
+from wavefold.onnx_io.staging import stage_model
 from wavefold.onnx_io.write import to_proto
-from wavefold.qnn.emulator import run_on_emulator
+from wavefold.qnn.emulator import Emulator
 
 
 class Layers:
@@ -181,7 +183,8 @@ def assert_exact(model, seeds=range(12), kept=()):
 def emulated_snr(model, result):
     """Of `result` on the SM8650 emulator, against `model` on the CPU."""
     target = _core.find_chip("SM8650").target
-    [actual] = run_on_emulator(loaded(result), feeds_for(model), target, 120).values()
+    stage = partial(stage_model, loaded(result))
+    [actual] = Emulator(target, 120).run(stage, feeds_for(model)).outputs.values()
     return snr_db(run(model)[0], actual)
 
 

@@ -8,7 +8,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 import wavefold
-from wavefold.networks import Network
+from wavefold.onnx_io.networks import Network
 
 
 def vocoder(form="1d", length=256):

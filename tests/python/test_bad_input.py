@@ -11,7 +11,7 @@ import pytest
 import wavefold
 from onnx_samples import nodes_of, saved, vocoder, with_open_dimensions
 from wavefold import _core
-from wavefold.check import gate
+from wavefold.support import memory
 
 
 @pytest.fixture
@@ -38,7 +38,9 @@ def refusal(cli, folder):
         ("--inputs Add_6_out --outputs Add_3_out", "do not depend on 'Add_6_out'"),
         ("--shape X=1,32,64", "did you mean 'x'"),
         ("--shape Add_3_out=1,16,64", "add it to --inputs"),
-        ("--shape 1,32,64", "NAME=1,192,64"),
+        ("--shape x=1,32,64 --shape 1,32,64", "NAME=1,192,64"),
+        ("--leave-alone onv_2", "did you mean 'Conv_2'"),
+        ("--save-original model.onnx", "overwrite an input"),
         ("--shape x=1,32,-1", "NAME=1,192,64"),
         ("--shape x=1,32,0", "sizes from 1 up"),
         ("--shape x=32,64", "it has 3"),
@@ -54,7 +56,7 @@ def refusal(cli, folder):
     ],
 )
 def test_bad_option(refusal, options, expected, monkeypatch):
-    monkeypatch.setattr(gate, "_MEMORY_BYTES", 16 << 30)
+    monkeypatch.setattr(memory, "usable_bytes", lambda: 16 << 30)
     saved(vocoder())
     assert expected in refusal(*options.split())
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 from onnxruntime.quantization import QuantType
 
 import wavefold
@@ -21,7 +20,6 @@ from onnx_samples import (
     vocoder,
     with_open_dimensions,
 )
-from wavefold import optimizer
 from wavefold.check.compare import compare_exact, compare_snr
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -172,6 +170,7 @@ def test_part_is_compared_with_the_whole_it_was_cut_from():
         wavefold.verify("model.onnx", "out.onnx")
 
 
+@pytest.mark.qualcomm
 def test_result_is_as_accurate_on_the_emulator():
     optimize_fast(vocoder())
     verification = wavefold.verify("model.onnx", "out.onnx", on="emulator")
@@ -179,24 +178,3 @@ def test_result_is_as_accurate_on_the_emulator():
     assert verification.passed
     assert [check.ahead_of_tanh for check in emulated] == [False, True]
     assert all(20 < check.result_snr_db < 100 for check in emulated)
-
-
-@pytest.mark.parametrize("is_hidden", [False, True])
-def test_wrong_rewrite_writes_nothing(cli, folder, monkeypatch, is_hidden):
-    model = vocoder()
-    if is_hidden:  # by an op outside the region, which gives the same for Softsign as for Tanh
-        model.graph.node.append(helper.make_node("ArgMax", ["Tanh_9_out"], ["peak"], axis=2))
-        peak = helper.make_tensor_value_info("peak", onnx.TensorProto.INT64, [1, 1, 1])
-        model.graph.output[0].CopyFrom(peak)
-    to_model = optimizer.to_model
-
-    def with_a_bug(graph, source):
-        model = to_model(graph, source)
-        nodes_of(model.proto, "Tanh")[0].op_type = "Softsign"
-        return model
-
-    monkeypatch.setattr(optimizer, "to_model", with_a_bug)
-    ran = cli("optimize", saved(model), "-o", "out.onnx", "--json", "out.json", "--effort", "fast")
-    assert ran.code == 1
-    assert "nothing was written" in ran.err
-    assert [path.name for path in folder.iterdir()] == ["model.onnx"]

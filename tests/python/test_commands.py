@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -20,11 +21,12 @@ from onnx_samples import (
     vocoder,
     with_open_dimensions,
 )
-from wavefold import _core, optimizer, qnn
+from wavefold import _core
 from wavefold.onnx_io import load_model
-from wavefold.planning import make_options
+from wavefold.onnx_io.staging import stage_model
+from wavefold.pipeline import measure
 from wavefold.qnn.compiler import compile_model
-from wavefold.summary import Comparison, Estimate
+from wavefold.records.summary import Comparison, Estimate
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -39,13 +41,9 @@ def test_start_up_loads_no_heavy_library():
     assert not {"numpy", "onnx", "onnxruntime", "torch", "jinja2"} & set(loaded)
 
 
-def test_default_effort_from_search_to_measurement(cli, folder, monkeypatch):
-    def with_few_plans(**choices):
-        options = make_options(**choices)
-        options.max_plans = 6
-        return options
-
-    monkeypatch.setattr(optimizer, "make_options", with_few_plans)
+@pytest.mark.qualcomm
+def test_default_effort_from_search_to_measurement(cli, folder, few_plans):
+    few_plans(6)
     options = ["-o", "out.onnx", "--json", "out.json", "--keep-candidates", "plans"]
     ran = cli("optimize", saved(vocoder(length=128)), *options)
     report = read_json("out.json")
@@ -61,7 +59,9 @@ def test_default_effort_from_search_to_measurement(cli, folder, monkeypatch):
 
     (folder / "compile").mkdir()
     target = _core.find_chip("SA8255").target
-    written = compile_model(load_model("out.onnx"), target, folder / "compile", 60).estimate
+    written = compile_model(
+        partial(stage_model, load_model("out.onnx")), target, folder / "compile", 60
+    ).estimate
     assert (written.microseconds, written.ops_off_chip) == (after, 0)
 
     candidates = [candidate["file"] for candidate in report["candidates"]]
@@ -73,8 +73,7 @@ def test_default_effort_from_search_to_measurement(cli, folder, monkeypatch):
     timings = read_json("times.json")["models"]
     assert "CPU" in ran.out
     assert {timing["file"] for timing in timings} == {"model.onnx", *candidates}
-    assert timings == sorted(timings, key=lambda timing: timing["median_us"])
-    assert all(t["p10_us"] <= t["median_us"] <= t["p90_us"] and t["snr_db"] > 80 for t in timings)
+    assert all(timing["snr_db"] > 80 for timing in timings)
 
 
 @pytest.mark.parametrize(
@@ -120,11 +119,12 @@ def test_page_shows_both_models(cli):
     assert "out.onnx" in page
 
 
-def test_without_qualcomms_wheel_it_falls_back_and_says_so(cli, monkeypatch):
-    monkeypatch.setattr(qnn, "library_folder", lambda: None)
+def test_without_qualcomms_wheel_it_falls_back_and_promises_no_gain(cli):
     ran = cli("optimize", saved(vocoder()), "-o", "out.onnx")
     assert ran.code == 0
     assert "not installed: used --effort fast" in ran.out
+    assert "too rough to promise" in ran.out
+    assert " us" not in ran.out.replace(" used", "")
     assert "--on cpu" in cli("verify", "model.onnx", "out.onnx", "--on", "emulator").err
     assert "--on cpu" in cli("measure", "model.onnx", "out.onnx").err
 
@@ -145,13 +145,30 @@ def test_summary_owns_up_to_what_it_does_not_know():
 def test_layer_names_cannot_drive_the_terminal():
     model = vocoder()
     model.graph.node[0].name = "\x1b[2J\nlayer"
-    assert "'\\x1b[2J\\nlayer'" in str(optimize_fast(model))
+    assert "'\\x1b[2J\\nlayer'" in optimize_fast(model).in_full()
 
 
+@pytest.mark.qualcomm
 def test_measure_never_times_the_emulator(cli):
     ran = cli("measure", saved(vocoder()))
     assert (ran.code, ran.out) == (2, "")
     assert "no Qualcomm NPU" in ran.err
+
+
+def test_measure_ranks_by_the_median_of_each_model_s_own_runs(cli, monkeypatch):
+    seconds = {"model.onnx": iter([5, 1, 9, 3, 4]), "other.onnx": iter([2, 2, 1, 90, 2])}
+
+    def scripted(contestant):
+        contestant.seconds.append(next(seconds[contestant.model.files[0].name]) * 1e-6)
+
+    monkeypatch.setattr(measure._Contestant, "time_once", scripted)
+    models = saved(vocoder()), saved(vocoder(), "other.onnx")
+    cli("measure", *models, "--on", "cpu", "--runs", 5, "--json", "times.json")
+    fields = ("median_us", "p10_us", "p90_us", "speedup")
+    first, second = read_json("times.json")["models"]
+    assert (first["file"], second["file"]) == ("other.onnx", "model.onnx")
+    assert [first[name] for name in fields] == pytest.approx([2, 1.4, 54.8, 2])
+    assert [second[name] for name in fields] == pytest.approx([4, 1.8, 7.4, 1])
 
 
 def test_measure_points_out_different_outputs(cli):
@@ -161,11 +178,12 @@ def test_measure_points_out_different_outputs(cli):
     assert "outputs differ" in ran.out
 
 
+@pytest.mark.qualcomm
 def test_demo_shows_each_gap_and_its_removal(cli):
     ran = cli("demo")
     rows = [line.replace("x", " ").split() for line in ran.out.splitlines() if "  gap" in line]
     (short_before, short_after), (long_before, long_after) = (map(float, row[1:]) for row in rows)
     assert short_before > 2
     assert long_before > 8
-    assert max(short_after, long_after) <= 1.15  # its searches are short
+    assert max(short_after, long_after) <= 1.05
     assert "estimates" in ran.out

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -11,11 +12,14 @@ import pytest
 
 from onnx_samples import nodes_of, parsed, quantized, saved, vocoder
 from wavefold import _core
-from wavefold.networks import long_stage
-from wavefold.onnx_io import load_model, to_graph, to_model
+from wavefold.onnx_io import load_model, to_graph
+from wavefold.onnx_io.networks import long_stage
+from wavefold.onnx_io.staging import stage_graph, stage_model
 from wavefold.qnn import cache, worker
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
+
+pytestmark = pytest.mark.qualcomm
 
 SA8255, SM8650 = (_core.find_chip(name).target for name in ("SA8255", "SM8650"))
 
@@ -40,18 +44,18 @@ def slow():
     return graph_of(long_stage("hx1", 2000))
 
 
-def estimate(graph, target=SA8255, limit=60, write=to_model):
+def estimate(graph, target=SA8255, limit=60, write=stage_graph):
     with Estimator(write) as estimator:
         return estimator.submit(graph, target, limit)()
 
 
-def never_written(_):
+def never_written(*_):
     raise LookupError("the cache missed")
 
 
 def test_figures_are_the_compilers():
     graph = graph_of(long_stage("1xw", 200))
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         waits = [estimator.submit(graph, target, 60) for target in (SA8255, SM8650)]
         estimated, on_chip = (wait() for wait in waits)
     assert (estimated.microseconds, estimated.dram_bytes) == (1177, 5_652_480)
@@ -70,7 +74,9 @@ def test_ops_that_fall_to_the_cpu_are_named_with_the_reason(folder):
     model.opset_import.add(domain="com.example", version=1)
     nodes_of(model, "ConvTranspose")[0].name = "dilated layer"
     (folder / "compile").mkdir()
-    compiled = compile_model(load_model(saved(model)), SA8255, folder / "compile", 60)
+    compiled = compile_model(
+        partial(stage_model, load_model(saved(model))), SA8255, folder / "compile", 60
+    )
     reasons = {op.layer: op.reason for op in compiled.off_chip}
     assert "dilation" in reasons["dilated layer"]
     assert "does not know" in reasons["Mystery_2"]
@@ -94,7 +100,7 @@ def test_hit_needs_no_weights_and_ignores_names(small):
 
 
 def test_timeout_costs_one_candidate_and_is_cached_up_to_its_limit(small, slow):
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         waits = [estimator.submit(slow, target, 0.5) for target in (SA8255, SM8650)]
         assert estimator.submit(small, SA8255, 60)().microseconds > 0
         assert [wait().failure for wait in waits] == ["no result in 0.5 s"] * 2
@@ -105,7 +111,7 @@ def test_timeout_costs_one_candidate_and_is_cached_up_to_its_limit(small, slow):
 
 def test_killed_compiler_costs_one_candidate_and_is_not_cached(small, slow, entries):
     others = psutil.Process().children()
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         wait = estimator.submit(slow, SA8255, 60)
         while not (children := [c for c in psutil.Process().children() if c not in others]):
             time.sleep(0.05)
@@ -115,14 +121,24 @@ def test_killed_compiler_costs_one_candidate_and_is_not_cached(small, slow, entr
         assert estimator.submit(small, SA8255, 60)().microseconds > 0
 
 
-def test_runaway_memory_is_stopped(slow, monkeypatch):
-    monkeypatch.setattr(worker, "MEMORY_LIMIT_BYTES", 50 << 20)
-    assert "memory" in estimate(slow).failure
+def test_runaway_memory_is_stopped_and_not_held_against_the_graph(small, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "MEMORY_LIMIT_BYTES", 5 << 20)
+        stopped = estimate(small)
+    assert ("memory" in stopped.failure, stopped.gave_up) == (True, True)
+    assert estimate(small).microseconds > 0
+
+
+def test_an_earlier_release_s_memory_failure_is_a_miss():
+    stopped = _core.Estimate()
+    stopped.failure = "the compiler was stopped at 6.0 GB of memory"
+    cache.Cache().put("key", stopped)
+    assert cache.Cache().get("key", 1) is None
 
 
 def test_compile_that_nobody_waits_for_is_ended(slow):
     others = psutil.Process().children()
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         estimator.submit(slow, SA8255, 600)
         while psutil.Process().children() == others:
             time.sleep(0.05)

@@ -40,6 +40,7 @@ def lone_depthwise_tap(net):
     return FAMILIES["linear asymmetric"](net, net.conv(net.input(8, 33)))
 
 
+@pytest.mark.qualcomm
 @pytest.mark.parametrize(
     ("build", "bits", "layouts"),
     [

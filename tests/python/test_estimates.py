@@ -7,10 +7,13 @@ import pytest
 import wavefold
 from families import FAMILIES
 from layers import Layers, count_ops, emulated_snr, forced_plans, loaded
-from wavefold import _core, networks
-from wavefold.onnx_io import to_graph
-from wavefold.planning import make_options
+from wavefold import _core
+from wavefold.onnx_io import networks, to_graph
+from wavefold.onnx_io.staging import stage_graph
+from wavefold.pipeline.options import make_options
 from wavefold.qnn.estimator import Estimator
+
+pytestmark = pytest.mark.qualcomm
 
 
 def fast_result(model, soc, **options):
@@ -38,7 +41,7 @@ def test_the_cost_model_alone_speeds_up_a_thin_stage():
     target = _core.find_chip("SA8255").target
     graphs = [to_graph(loaded(thin_stage("1d", 2048)))]
     graphs += [fast_result(thin_stage("1d", length), target.soc).graph for length in (2048, 2039)]
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         waits = [estimator.submit(graph, target, 120) for graph in graphs]
         before, after, prime = (wait() for wait in waits)
     assert after.microseconds < before.microseconds / 1.5
@@ -65,7 +68,7 @@ def test_a_family_costs_little_beside_its_convolutions(family):
         net = Layers()
         x = net.conv(net.input(64, 1000))
         graph = fast_result(net.model(net.conv(block(net, x), dilation=3)), "SA8255").graph
-        with Estimator() as estimator:
+        with Estimator(stage_graph) as estimator:
             return estimator.submit(graph, _core.find_chip("SA8255").target, 60)()
 
     plain, found = estimate(lambda net, x: net.op("Abs", x)), estimate(FAMILIES[family])
@@ -119,7 +122,7 @@ def test_a_group_norm_costs_little_more_below_opset_21():
         net = Layers(opset=opset)
         x = FAMILIES["reshaped group norm"](net, net.conv(net.input(32, 16000)), 1)
         graph = fast_result(net.model(net.conv(x, dilation=3)), "SA8255").graph
-        with Estimator() as estimator:
+        with Estimator(stage_graph) as estimator:
             return estimator.submit(graph, _core.find_chip("SA8255").target, 60)().microseconds
 
     assert estimate(17) < 1.6 * estimate(21)

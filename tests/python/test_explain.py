@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -14,12 +15,15 @@ from rich.cells import cell_len
 
 import wavefold
 from wavefold import _core
-from wavefold.networks import Network, long_stage, short_chain
 from wavefold.onnx_io import load_model
+from wavefold.onnx_io.networks import Network, long_stage, short_chain
+from wavefold.onnx_io.staging import stage_model
+from wavefold.pipeline import explanation as build
 from wavefold.qnn.compiler import compile_model
-from wavefold.report import build
 
 # This chip has its own estimate, so that a report takes one compile.
+pytestmark = pytest.mark.qualcomm
+
 SOC = "SA8255"
 PIPER_DECODER = {
     "inputs": ["/Mul_7_output_0"],
@@ -169,7 +173,9 @@ def test_layers_add_up_to_the_schematics_totals(tmp_path):
 
     (tmp_path / "compile").mkdir()
     target = _core.find_chip(SOC).target
-    (schematic,) = compile_model(load_model(path), target, tmp_path / "compile", 120).schematics
+    (schematic,) = compile_model(
+        partial(stage_model, load_model(path)), target, tmp_path / "compile", 120
+    ).schematics
     text = schematic.read_text()
     tiled = text.partition("graph_after_optimization = {")[2]
     ops = len(re.findall(r"'operation':'[^$]", tiled))

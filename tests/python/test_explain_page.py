@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import wavefold
-from wavefold.networks import Network
+from wavefold.onnx_io.networks import Network
 
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">{{ 7 * 7 }}" + "w" * 150
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from onnx_samples import saved, vocoder
-from wavefold.files import scratch_folder, staged
-from wavefold.networks import long_stage
+from wavefold.onnx_io.networks import long_stage
+from wavefold.support.files import scratch_folder, staged
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
@@ -39,6 +39,7 @@ def wait_until(condition):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.qualcomm
 def test_signal_during_a_compile(number, folder, tmp_path):
     saved(long_stage("hx1", 2000))
     scratch = tmp_path / "scratch"
@@ -79,14 +80,14 @@ def test_full_disk_keeps_the_earlier_output(external, folder):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),
     )
     assert ran.returncode == 2
-    assert "disk" in ran.stderr.splitlines()[-1]
+    assert "('out.onnx'); check the disk" in ran.stderr.splitlines()[-1]
     assert names_in(folder) == before
     assert Path("out.onnx").read_text() == "earlier"
 
 
 def test_draft_of_a_killed_run_is_cleared_by_the_next(folder):
-    script = """import os, wavefold.files
-with wavefold.files.staged("out.onnx") as draft:
+    script = """import os, wavefold.support.files
+with wavefold.support.files.staged("out.onnx") as draft:
     draft.write_text("half")
     os._exit(1)"""
     subprocess.run([sys.executable, "-c", script], check=False)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from families import FAMILIES
 from layers import Layers, assert_exact, forced_plans, run
-from wavefold.networks import FORMS
+from wavefold.onnx_io.networks import FORMS
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -7,10 +7,10 @@ from onnx import helper
 from families import FAMILIES
 from layers import Layers, assert_exact, count_ops, forced_plans, loaded
 from wavefold import _core
-from wavefold.networks import long_stage
 from wavefold.onnx_io import to_graph
+from wavefold.onnx_io.networks import long_stage
 from wavefold.onnx_io.nodes import attribute
-from wavefold.planning import make_options
+from wavefold.pipeline.options import make_options
 
 
 def between_convs(block, length=64, **options):

@@ -9,8 +9,11 @@ from families import FAMILIES
 from layers import Layers, feeds_for, forced_plans, loaded, run
 from onnx_samples import in_fp16, quantized
 from wavefold import _core
-from wavefold.check.checker import Checker
 from wavefold.onnx_io import to_graph
+from wavefold.onnx_io.built import OnnxBuilt
+from wavefold.onnx_io.source import OnnxSource
+from wavefold.onnx_io.staging import stage_graph
+from wavefold.pipeline.checker import Checker
 from wavefold.qnn.estimator import Estimator
 
 KINDS = {
@@ -57,11 +60,11 @@ def network(family):
 
 
 def assert_checks_pass(model, seeds):
-    checker = Checker(loaded(model), feeds_for(model))
+    checker = Checker(OnnxSource(loaded(model), feeds_for(model)))
     results = []
     for result, forced in forced_plans(model, seeds):
         assert [(refusal.layer, refusal.reason) for refusal in forced.refusals] == []
-        checks = checker.check(loaded(result)).checks
+        checks = checker.check(OnnxBuilt(loaded(result), loaded(model))).checks
         assert all(check.verdict != "failed" for check in checks), (checks, forced.plan)
         assert any(check.method == "float32" and check.verdict == "passed" for check in checks)
         results.append(result)
@@ -76,9 +79,10 @@ def test_quantized_families(family, kind, folder):
 
 
 @pytest.mark.parametrize("kind", ["w8a16", "w8a8 per channel"])
+@pytest.mark.qualcomm
 def test_no_quantized_op_falls_to_the_cpu(kind, folder):
     target = _core.find_chip("SM8650").target
-    with Estimator() as estimator:
+    with Estimator(stage_graph) as estimator:
         pending = {}
         for seed, family in enumerate(BLOCKS):
             model = quantized(network(family), **KINDS[kind])

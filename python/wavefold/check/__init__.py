@@ -1,1 +1,1 @@
-"""Checks that two models compute the same thing."""
+"""Compares arrays. Knows no framework."""

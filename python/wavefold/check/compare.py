@@ -1,16 +1,24 @@
 """Judges one output of a result against the original's. Knows no framework."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavefold.check.verdicts import Method, OutputCheck
+from wavefold.records.verdicts import Method, OutputCheck
 
 TOLERANCE = 1e-4
 ALLOWED_LOSS_DB: dict[Method, float] = {"real type": 0.5, "emulator": 1.0}
 LOWEST_MEANINGFUL_SNR_DB = 20.0
+# A difference is the original's own if it is at most this many times what jitter does to it.
+_ROOM_OVER_SENSITIVITY = 4
+_LOOSEST_TOLERANCE = 0.05
+# Rounding spreads its error over all samples. A fault of the compiler spoils some entirely.
+_SPOILED_SAMPLE = 0.2
+_ROOM_BELOW_ROUNDING_DB = 10.0
+_GOOD_ENOUGH_ALONE_DB = 25.0
 _HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
 _SAME_SIGNAL_DB = 100.0
 _ASK_FOR_SAMPLE = "give a real input with --sample"
@@ -51,22 +59,50 @@ def _shows_nothing(original: _Signal) -> str:
     return ""
 
 
-def compare_exact(output: str, original: ArrayLike, result: ArrayLike) -> OutputCheck:
-    """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak."""
+def largest_error(reference: ArrayLike, signal: ArrayLike) -> float:
+    """Relative to the reference's peak, over its finite samples. Infinite if `signal` has NaN."""
+    expected, actual = _signal(reference), _signal(signal)
+    if expected.shape != actual.shape:
+        return math.inf
+    finite = np.isfinite(expected)
+    wanted, found = _finite_part(expected, finite), _finite_part(actual, finite)
+    return _peak(found - wanted) / (_peak(wanted) or 1) if np.isfinite(found).all() else math.inf
+
+
+def ends_in_tanh(output: ArrayLike, ahead: ArrayLike) -> NDArray[np.bool_]:
+    """Which samples of an output are the Tanh of those in `ahead`, and not padding or the like."""
+    return np.isclose(np.tanh(ahead), output, rtol=1e-5, atol=1e-7)
+
+
+def compare_exact(
+    output: str,
+    original: ArrayLike,
+    result: ArrayLike,
+    sensitivity: Callable[[], float] = lambda: 0.0,
+) -> OutputCheck:
+    """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak.
+
+    Past that, `sensitivity` is asked how far the original itself moves when its convolutions round
+    otherwise. A difference of that order is the original's own.
+    """
     expected, actual = _signal(original), _signal(result)
     check = OutputCheck(output, "float32", "failed", "")
     if expected.shape != actual.shape:
         return replace(check, detail=f"shape {list(actual.shape)}, not {list(expected.shape)}")
-    finite, infinite = np.isfinite(expected), np.isinf(expected)
-    wanted, found = _finite_part(expected, finite), _finite_part(actual, finite)
-    if not np.isfinite(found).all() or (actual[infinite] != expected[infinite]).any():
+    error, infinite = largest_error(expected, actual), np.isinf(expected)
+    if math.isinf(error) or (actual[infinite] != expected[infinite]).any():
         return replace(check, detail="NaN or infinite samples differ from the original's")
-    peak = _peak(wanted)
-    error = _peak(found - wanted) / (peak or 1)
     detail = f"largest error {error:.1e} of the peak, limit {TOLERANCE:.0e}"
     check = replace(check, error=error, detail=detail)
     if error > TOLERANCE:
-        return check
+        own = sensitivity()
+        if error > _ROOM_OVER_SENSITIVITY * own:
+            return check
+        detail = f"largest error {error:.1e} of the peak; rounding moves the original by {own:.1e}"
+        check = replace(check, detail=detail)
+        if error > _LOOSEST_TOLERANCE:
+            detail += f", which is too much to judge by; {_ASK_FOR_SAMPLE}"
+            return replace(check, verdict="inconclusive", detail=detail)
     if reason := _shows_nothing(expected):
         return replace(check, verdict="inconclusive", detail=reason)
     return replace(check, verdict="passed")
@@ -91,4 +127,55 @@ def compare_snr(
     if after < before - allowed:
         detail += f", more than {allowed:.1f} dB worse"
         return replace(check, verdict="failed", detail=detail)
+    return check
+
+
+def compare_emulated(
+    output: str,
+    reference: ArrayLike,
+    original: ArrayLike | None,
+    result: ArrayLike,
+    rounded: Callable[[], ArrayLike],
+) -> OutputCheck:
+    """Compare two runs on the emulator, of which the original's may be missing or miscomputed.
+
+    `rounded` gives the original on the CPU, rounded as the chip would round it. A run that is far
+    worse than that was miscomputed, and is no yardstick for the other.
+    """
+    if reason := _shows_nothing(_signal(reference)):
+        return OutputCheck(output, "emulator", "inconclusive", reason)
+
+    def attainable(limit: float) -> float:
+        return min(limit, snr_db(reference, rounded()) - _ROOM_BELOW_ROUNDING_DB)
+
+    def is_miscomputed(run: ArrayLike) -> bool:
+        snr, error = snr_db(reference, run), largest_error(reference, run)
+        if snr >= LOWEST_MEANINGFUL_SNR_DB and error <= _SPOILED_SAMPLE:
+            return False
+        own_error = _ROOM_OVER_SENSITIVITY * largest_error(reference, rounded())
+        return snr < attainable(LOWEST_MEANINGFUL_SNR_DB) or error > max(_SPOILED_SAMPLE, own_error)
+
+    if original is not None and not is_miscomputed(original):
+        check = compare_snr(output, "emulator", reference, original, result)
+        if check.verdict != "failed" and is_miscomputed(result):
+            return replace(check, verdict="failed", detail=f"{check.detail}, with wrong samples")
+        return check
+
+    before, after = (
+        None if original is None else snr_db(reference, original),
+        snr_db(reference, result),
+    )
+    check = OutputCheck(output, "emulator", "passed", "", False, None, before, after)
+    detail = f"SNR {after:.1f} dB against float32"
+    is_wrong = is_miscomputed(result) or (
+        after < _GOOD_ENOUGH_ALONE_DB and after < attainable(_GOOD_ENOUGH_ALONE_DB)
+    )
+    if before is not None:
+        detail += f"; the compiler miscomputes the original{' too' * is_wrong} ({before:.1f} dB)"
+    check = replace(check, detail=detail, original_miscomputed=before is not None)
+    if is_wrong:
+        return replace(check, verdict="failed")
+    if after < LOWEST_MEANINGFUL_SNR_DB:
+        detail += f"; rounding alone costs this input too much, so {_ASK_FOR_SAMPLE}"
+        return replace(check, verdict="inconclusive", detail=detail)
     return check

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from wavefold import __version__
 from wavefold.cli import demo, env, explain, measure, optimize, verify
 from wavefold.cli.arguments import Parser
-from wavefold.errors import InputError, MismatchError
 from wavefold.qnn.child import disable_telemetry
-from wavefold.text import printable
+from wavefold.support.errors import InputError, MismatchError
+from wavefold.support.text import printable
 
 _COMMANDS = (optimize, explain, verify, measure, demo, env)
 

@@ -4,9 +4,9 @@ import argparse
 import re
 from typing import Any, NoReturn, TypeAlias
 
-from wavefold.errors import InputError
-from wavefold.planning import DEFAULT_SOC
-from wavefold.text import suggestion
+from wavefold.pipeline.options import DEFAULT_SOC
+from wavefold.support.errors import InputError
+from wavefold.support.text import suggestion
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
 
@@ -53,6 +53,31 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", metavar="FILE", help="also write the report as JSON")
 
 
+def add_leave_alone(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--leave-alone",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATTERN",
+        help="keep the layers with these names as they are; * stands for any text",
+    )
+
+
+def add_command(
+    subparsers: Subparsers, name: str, about: str, *examples: str
+) -> argparse.ArgumentParser:
+    """Add a command whose help ends with `examples`."""
+    parser: argparse.ArgumentParser = subparsers.add_parser(
+        name,
+        help=about,
+        description=about,
+        epilog="\n  ".join(["examples:", *examples]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    return parser
+
+
 def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
     """Add --shape, --inputs and --outputs, which `shape_and_cut` reads."""
     parser.add_argument(
@@ -60,7 +85,7 @@ def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=1,192,64",
-        help="fix an input's shape; repeat it for each input",
+        help="fix an input's shape; repeat it for each, or leave NAME= out if there is one",
     )
     for flag, where in (("--inputs", "start"), ("--outputs", "end")):
         parser.add_argument(
@@ -74,9 +99,10 @@ def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
 
 
 def _parse_shape(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")  # a name may hold "=" too
+    """The name is empty if it was left out."""
+    name, _, sizes = text.rpartition("=" if "=" in text else ":")  # a name may hold either
     words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", sizes.strip(" []()").rstrip(","))
-    if not name or not all(word.isdecimal() and len(word) < 19 for word in words):
+    if not all(word.isdecimal() and len(word) < 19 for word in words):
         raise InputError(f"cannot read --shape '{text}'; write it as NAME=1,192,64")
     return name, [int(word) for word in words]
 

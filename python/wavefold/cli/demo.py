@@ -6,37 +6,33 @@ from typing import TYPE_CHECKING
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.planning import Progress, make_options, plan
-from wavefold.summary import Summary, summarize
-from wavefold.text import wrapped
+from wavefold.pipeline.options import Progress, make_options
+from wavefold.records.summary import Summary
+from wavefold.support.text import wrapped
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_PLANS = 10
+_PLANS = 32
 _FORMS = ("1xw", "hx1")
 _LONG_STAGE_LENGTH = 200  # at the reported 12,800 its hx1 form does not finish compiling
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "show two orientation gaps and remove them, with no download"
-    parser = subparsers.add_parser("demo", help=about, description=about)
+    parser = shared.add_command(subparsers, "demo", about, "wavefold demo")
     parser.set_defaults(run=run)
 
 
 def _optimize(proto: "ModelProto", label: str, progress: Progress) -> Summary:
-    """Search and check as `optimize` does, but among fewer plans, and write nothing."""
-    from wavefold.check.gate import Gate
-    from wavefold.onnx_io import Model, to_graph, to_model
+    """As `optimize` does, but with fewer plans and no emulator, and writing nothing."""
+    from wavefold.onnx_io import Model
+    from wavefold.onnx_io.source import OnnxSource
+    from wavefold.pipeline.planning import optimize_source
 
-    options = make_options(progress=lambda step: progress(f"{label}: {step}"))
+    options = make_options(progress=lambda step: progress(f"Optimizing {label}: {step}"))
     options.max_plans = _PLANS
-    model = Model(proto)
-    graph = to_graph(model)
-    result = plan(graph, options)
-    gate = Gate(model, graph, result, sample={})
-    check = gate.admit(to_model(result.graph, model)) if result.changed else None
-    return summarize(result, options, check=check)
+    return optimize_source(OnnxSource(Model(proto)), options, emulator=False).summary
 
 
 def _times(summary: Summary) -> tuple[float, float]:
@@ -64,7 +60,7 @@ def _table(summaries: dict[str, Summary]) -> Iterator[str]:
 
 
 def run(_: argparse.Namespace) -> int:
-    from wavefold.networks import long_stage, short_chain
+    from wavefold.onnx_io.networks import long_stage, short_chain
 
     networks = {
         "short_chain": ("eight wide convs on 200 samples", short_chain),

@@ -4,18 +4,25 @@ import argparse
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.report.records import DEFAULT_TIME_LIMIT
-from wavefold.text import printable
+from wavefold.records.explanation import DEFAULT_TIME_LIMIT
+from wavefold.support.text import printable
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "show why a model is slow, or why two forms of it differ"
-    parser = subparsers.add_parser("explain", help=about, description=about)
+    parser = shared.add_command(
+        subparsers,
+        "explain",
+        about,
+        "wavefold explain model.onnx --html report.html",
+        "wavefold explain model.onnx fast.onnx",
+    )
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
     parser.add_argument("other", metavar="OTHER", nargs="?", help="a model to compare it with")
     shared.add_soc(parser)
     shared.add_shape_and_cut(parser)
     parser.add_argument("--html", metavar="FILE", help="also write the report as one web page")
+    shared.add_leave_alone(parser)
     shared.add_json(parser)
     parser.add_argument(
         "--time-limit",
@@ -28,7 +35,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.report.from_onnx import explain
+    from wavefold.pipeline.explain import explain
 
     with show_progress() as progress:
         explanation = explain(
@@ -39,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
             json=arguments.json,
             time_limit=arguments.time_limit,
             progress=progress,
+            leave_alone=arguments.leave_alone,
             **shared.shape_and_cut(arguments),
         )
     print(explanation)

@@ -8,16 +8,22 @@ from typing import TYPE_CHECKING
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.errors import InputError
-from wavefold.text import counted, printable, to_json
+from wavefold.support.errors import InputError
+from wavefold.support.text import counted, printable, to_json
 
 if TYPE_CHECKING:
-    from wavefold.measurer import Timing
+    from wavefold.pipeline.measure import Timing
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "time models on this machine's NPU, and rank them"
-    parser = subparsers.add_parser("measure", help=about, description=about)
+    parser = shared.add_command(
+        subparsers,
+        "measure",
+        about,
+        "wavefold measure model.onnx fast.onnx",
+        "wavefold measure model.onnx plans --runs 200",
+    )
     parser.add_argument(
         "models",
         nargs="+",
@@ -59,9 +65,9 @@ def _table(timings: "list[Timing]", on: str, runs: int) -> Iterator[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.files import require_writable, write_text
-    from wavefold.measurer import find_npu, measure
     from wavefold.onnx_io.pairs import load_alike
+    from wavefold.pipeline.measure import find_npu, measure
+    from wavefold.support.files import require_writable, write_text
 
     if arguments.runs < 1:
         raise InputError(f"--runs is {arguments.runs}; give 1 or more")

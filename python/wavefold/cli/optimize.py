@@ -5,13 +5,21 @@ from typing import get_args
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.planning import Effort, Precision
-from wavefold.text import printable
+from wavefold.pipeline.options import Effort, Precision
+from wavefold.support.text import printable
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "rewrite a model into an exact and faster one"
-    parser = subparsers.add_parser("optimize", help=about, description=about)
+    parser = shared.add_command(
+        subparsers,
+        "optimize",
+        about,
+        "wavefold optimize model.onnx -o fast.onnx --soc SM8650",
+        "wavefold optimize model.onnx -o fast.onnx --shape 1,80,200 --sample speech.npz",
+        "wavefold optimize model.onnx -o fast.onnx --leave-alone '/dec/conv_post*'",
+        "wavefold optimize model.pt2 -o fast.pte",
+    )
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
     parser.add_argument(
         "-o",
@@ -26,7 +34,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         type=str.lower,
         choices=get_args(Effort),
         default="normal",
-        help="fast needs no compiler; the others rank plans with it (default: normal)",
+        help="how long Qualcomm's compiler may search; fast skips the emulator (default: normal)",
     )
     parser.add_argument(
         "--precision",
@@ -43,6 +51,13 @@ def add_parser(subparsers: shared.Subparsers) -> None:
     shared.add_shape_and_cut(parser)
     parser.add_argument("--rest", metavar="FILE", help="write the model upstream of --inputs")
     parser.add_argument(
+        "--save-original", metavar="FILE", help="write the model as cut and pinned, to compare with"
+    )
+    shared.add_leave_alone(parser)
+    parser.add_argument(
+        "--no-emulator", action="store_true", help="check on the CPU only, which is quicker"
+    )
+    parser.add_argument(
         "--keep-candidates", metavar="DIR", help="write the best few plans, to time on a device"
     )
     shared.add_sample(parser)
@@ -50,11 +65,12 @@ def add_parser(subparsers: shared.Subparsers) -> None:
     parser.add_argument(
         "--html", metavar="FILE", help="write a page that compares before and after"
     )
+    parser.add_argument("-v", "--verbose", action="store_true", help="also print each plan")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.optimizer import optimize
+    from wavefold.pipeline.optimize import optimize
 
     with show_progress() as progress:
         summary = optimize(
@@ -70,10 +86,11 @@ def run(arguments: argparse.Namespace) -> int:
             json=arguments.json,
             html=arguments.html,
             progress=progress,
+            leave_alone=arguments.leave_alone,
+            emulator=not arguments.no_emulator,
+            save_original=arguments.save_original,
             **shared.shape_and_cut(arguments),
         )
-    print(summary)
-    if summary.check:
-        print("That check ran on the CPU. Before you ship, run `wavefold verify --on emulator`.")
+    print(summary.in_full() if arguments.verbose else summary)
     print(f"Wrote {printable(arguments.output)}")
     return 0

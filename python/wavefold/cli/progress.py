@@ -1,18 +1,36 @@
 """Progress on standard error, which leaves standard output to the report."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wavefold.planning import Progress
-from wavefold.text import printable
+from wavefold.pipeline.options import Progress
+from wavefold.support.text import printable
+
+_FIRST_WAIT_SECONDS = 30.0
 
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """Give a function that shows a step: beside a spinner on a terminal, or else as a line."""
+    """Give a function that shows a step: beside a spinner on a terminal, or else as a line.
+
+    A step is "phase" or "phase: how far it is". A pipe gets a line for each phase, and more of a
+    long one at ever longer intervals.
+    """
     if not sys.stderr.isatty():
-        yield lambda step: print(printable(step), file=sys.stderr)
+        due: dict[
+            str, tuple[float, float]
+        ] = {}  # for each phase, its next line's time and the wait
+
+        def log(step: str) -> None:
+            phase, now = step.partition(":")[0], time.monotonic()
+            at, wait = due.get(phase, (now, _FIRST_WAIT_SECONDS))
+            if now >= at:
+                due[phase] = (now + wait, 2 * wait)
+                print(printable(step), file=sys.stderr)
+
+        yield log
         return
 
     from rich.console import Console

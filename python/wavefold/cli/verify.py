@@ -4,14 +4,20 @@ import argparse
 from dataclasses import asdict
 
 from wavefold.cli import arguments as shared
-from wavefold.text import to_json, wrapped
+from wavefold.support.text import to_json, wrapped
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     about = "check that two models compute the same thing"
-    parser = subparsers.add_parser("verify", help=about, description=about)
+    parser = shared.add_command(
+        subparsers,
+        "verify",
+        about,
+        "wavefold verify model.onnx fast.onnx",
+        "wavefold verify model.onnx fast.onnx --on emulator --soc SM8550 --sample speech.npz",
+    )
     parser.add_argument("original", metavar="ORIGINAL")
     parser.add_argument("result", metavar="RESULT")
     parser.add_argument(
@@ -29,8 +35,8 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.files import require_writable, write_text
-    from wavefold.verifier import verify
+    from wavefold.pipeline.verify import verify
+    from wavefold.support.files import require_writable, write_text
 
     require_writable([arguments.json], [arguments.original, arguments.result, arguments.sample])
     verification = verify(

@@ -8,13 +8,11 @@ import onnxruntime as ort
 
 from wavefold.onnx_io.model import Array, Model
 from wavefold.onnx_io.nodes import rename_repeated_nodes
-from wavefold.text import one_line
+from wavefold.support.errors import RunError
+from wavefold.support.memory import tells_of_exhaustion
+from wavefold.support.text import one_line
 
 _SILENT = 4
-
-
-class RunError(RuntimeError):
-    """ONNX Runtime could not load or run a model."""
 
 
 def _loads(ir_version: int, opset: int) -> bool:
@@ -85,5 +83,7 @@ def run_on_cpu(model: Model, feeds: Mapping[str, Array], threads: int = 0) -> di
         )
         outputs = session.run(None, inputs)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
+            raise MemoryError from None
         raise RunError(one_line(error)) from None
     return dict(zip((value.name for value in graph.output), outputs, strict=True))

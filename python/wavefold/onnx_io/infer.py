@@ -11,8 +11,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from wavefold.errors import InputError
-from wavefold.onnx_io.cpu import RunError, run_on_cpu
+from wavefold.onnx_io.cpu import run_on_cpu
 from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Array, Model
 from wavefold.onnx_io.nodes import (
     attribute,
@@ -23,7 +22,8 @@ from wavefold.onnx_io.nodes import (
     is_standard,
     subgraphs,
 )
-from wavefold.text import one_line
+from wavefold.support.errors import InputError, RunError
+from wavefold.support.text import one_line
 
 RANDOM_OPS = (
     *("Bernoulli", "Dropout", "Multinomial"),
@@ -174,7 +174,33 @@ class _Inference:
         facts = [found.get(name, Fact()) for name in node.output]
         if is_op(node, "Conv", "ConvTranspose"):
             _require_fitting_convolution(node, layer, operands, facts)
+        if _has_disputed_length(node):
+            return self._with_runtimes_lengths(node, operands, facts)
         return facts
+
+    def _with_runtimes_lengths(
+        self, node: NodeProto, operands: dict[str, Fact], facts: list[Fact]
+    ) -> list[Fact]:
+        """Correct the outputs' lengths by running the op on one channel of zeros."""
+        shapes = {name: fact.shape for name, fact in list(operands.items())[:2]}
+        if any(not s or math.prod(s[2:]) > _LARGEST_GENERATED_ELEMENTS for s in shapes.values()):
+            return facts
+        zeros = {name: np.zeros((1, 1, *(s or ())[2:]), np.float32) for name, s in shapes.items()}
+        ungrouped = [held for held in node.attribute if held.name != "group"]
+        probe = NodeProto(
+            op_type=node.op_type, attribute=ungrouped, input=zeros, output=node.output[:1]
+        )
+        try:
+            model = self._around(probe, {name: _known(value) for name, value in zeros.items()})
+            (output,) = run_on_cpu(model, zeros, threads=1).values()
+        except RunError:
+            return facts
+
+        def corrected(fact: Fact) -> Fact:
+            shape = fact.shape and [*fact.shape[:2], *output.shape[2:]]
+            return Fact(helper.make_tensor_value_info("", fact.element, shape)) if shape else fact
+
+        return [corrected(fact) for fact in facts]
 
     def _compute(self, node: NodeProto, operands: dict[str, Fact], facts: list[Fact]) -> list[Fact]:
         """Add the outputs' values, if the node is arithmetic on constants."""
@@ -192,6 +218,16 @@ class _Inference:
         except RunError:
             return facts
         return [_known(outputs[name]) for name in node.output]
+
+
+def _has_disputed_length(node: NodeProto) -> bool:
+    """For these, ONNX's inference can give another length than ONNX Runtime computes."""
+    pads_itself = attribute(node, "auto_pad", b"NOTSET") != b"NOTSET"
+    is_pool = is_op(node, "AveragePool", "LpPool", "MaxPool")
+    rounds_up = bool(attribute(node, "ceil_mode", 0))
+    return (is_pool and (pads_itself or rounds_up)) or (
+        is_op(node, "ConvTranspose") and pads_itself
+    )
 
 
 def _misfit(node: NodeProto, layer: str, operands: dict[str, Fact], cause: str) -> InputError:

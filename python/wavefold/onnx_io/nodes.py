@@ -7,8 +7,8 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
-from wavefold.errors import InputError
-from wavefold.text import UniqueNames
+from wavefold.support.errors import InputError
+from wavefold.support.text import UniqueNames
 
 
 def is_standard(node: NodeProto) -> bool:

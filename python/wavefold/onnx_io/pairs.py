@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from onnx import TensorProto, ValueInfoProto
 
-from wavefold.errors import InputError
-from wavefold.files import StrPath
-from wavefold.metadata import moved_axes_in
 from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.nodes import fixed_shape
 from wavefold.onnx_io.prepare import Shapes, load_model, prepare, require_fixed_inputs
-from wavefold.summary import MovedAxes
-from wavefold.text import listed
+from wavefold.records.metadata import moved_axes_in
+from wavefold.records.summary import MovedAxes
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath
+from wavefold.support.text import listed
 
 
 def moved_between(original: Model, other: Model) -> list[MovedAxes]:

@@ -7,8 +7,6 @@ import onnx.inliner
 from onnx import TensorProto, ValueInfoProto, helper
 
 from wavefold import _core
-from wavefold.errors import InputError
-from wavefold.files import StrPath
 from wavefold.onnx_io.cut import keep_between
 from wavefold.onnx_io.infer import Fact, infer
 from wavefold.onnx_io.model import Model
@@ -16,12 +14,15 @@ from wavefold.onnx_io.nodes import (
     all_graphs,
     defined_names,
     fixed_shape,
+    reads,
     rename_repeated_nodes,
     replace_all,
     sort_nodes,
 )
 from wavefold.onnx_io.read import read_model, require_node_limit
-from wavefold.text import listed, one_line, suggestion
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath
+from wavefold.support.text import listed, one_line, suggestion
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -106,8 +107,23 @@ def _shape_pattern(value: ValueInfoProto) -> str:
     return f"{value.name}={sizes or 'SIZE,SIZE,...'}"
 
 
+def _with_names(model: Model, shapes: Shapes) -> Shapes:
+    """Give a shape that has no name to the one input that it can be meant for."""
+    if "" not in shapes:
+        return shapes
+    unnamed = [value for value in model.inputs if value.name not in shapes]
+    meant = [value for value in unnamed if fixed_shape(value) is None] or unnamed
+    if len(meant) != 1:
+        raise InputError(
+            f"--shape must say which of {listed(value.name for value in meant or model.inputs)} "
+            "it is for; write it as NAME=1,192,64"
+        )
+    return {name or meant[0].name: shape for name, shape in shapes.items()}
+
+
 def _pin(model: Model, shapes: Shapes) -> None:
     graph = model.proto.graph
+    shapes = _with_names(model, shapes)
     inputs = {value.name: value for value in model.inputs}
     for name in shapes:
         if name not in inputs:
@@ -153,6 +169,26 @@ def require_fixed_inputs(model: Model) -> None:
     )
 
 
+def _require_complete_cut(part: Model, inputs: Sequence[str]) -> None:
+    """Refuse a cut that still needs an open input of the whole model, and name the way round it."""
+    strays = [v.name for v in part.inputs if v.name not in inputs and fixed_shape(v) is None]
+    if not inputs or not strays:
+        return
+    inside, outside = set(inputs), set(strays)
+    bypasses: list[str] = []
+    for node in part.proto.graph.node:
+        if inside.isdisjoint(reads(node)):
+            outside.update(node.output if not outside.isdisjoint(reads(node)) else ())
+        else:
+            inside.update(node.output)
+            bypasses += (name for name in reads(node) if name in outside)
+    if bypasses := [name for name in dict.fromkeys(bypasses) if name not in strays]:
+        raise InputError(
+            f"the cut is incomplete: it also reads {listed(bypasses)}, which the model computes "
+            f"from {listed(strays)}; add that to --inputs, with a --shape"
+        )
+
+
 def _describe_outputs(model: Model) -> None:
     facts = infer(model)
     graph = model.proto.graph
@@ -181,6 +217,7 @@ def prepare(
         model = _cut(model, inputs, outputs)
     _pin(model, {name: [int(n) for n in shape] for name, shape in (shapes or {}).items()})
     if not allow_dynamic:
+        _require_complete_cut(model, inputs)
         require_fixed_inputs(model)
     if shapes or inputs or outputs:
         _describe_outputs(model)

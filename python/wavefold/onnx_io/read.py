@@ -10,11 +10,11 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
 from wavefold import _core
-from wavefold.errors import InputError
-from wavefold.files import StrPath
 from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Bytes, Model, bytes_of
 from wavefold.onnx_io.nodes import all_graphs, defined_names, given_names, sort_nodes
-from wavefold.text import suggestion
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath
+from wavefold.support.text import suggestion
 
 _TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 

@@ -3,10 +3,9 @@
 import hashlib
 
 import numpy as np
-from onnx import AttributeProto, helper
+from onnx import AttributeProto, NodeProto, helper
 
 from wavefold import _core
-from wavefold.errors import InputError
 from wavefold.onnx_io.infer import infer
 from wavefold.onnx_io.model import Model, bytes_of
 from wavefold.onnx_io.nodes import (
@@ -16,7 +15,9 @@ from wavefold.onnx_io.nodes import (
     given_names,
     is_standard,
     layer_names,
+    subgraphs,
 )
+from wavefold.support.errors import InputError
 
 _PLAIN = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.INTS, AttributeProto.FLOATS)
 _LARGEST_TYPE_CODE = 255
@@ -30,6 +31,16 @@ def _attribute(held: AttributeProto) -> int | float | str | list[int] | list[flo
         return held.s.decode(errors="backslashreplace")
     # The core only needs to tell such attributes apart, for the cache key.
     return hashlib.sha256(held.SerializeToString()).hexdigest()
+
+
+def _convs_inside(node: NodeProto, layer: str) -> list[str]:
+    bodies = (graph for body in subgraphs(node) for graph in all_graphs(body))
+    return [
+        inner.name or f"{layer}/{body.name}/{name}"
+        for body in bodies
+        for inner, name in zip(body.node, layer_names(body), strict=True)
+        if "Conv" in inner.op_type
+    ]
 
 
 def to_graph(model: Model) -> _core.Graph:
@@ -67,6 +78,7 @@ def to_graph(model: Model) -> _core.Graph:
                 if node.op_type != "Constant"  # its value is in its output
             },
             captures=[ids[name] for name in captures(node)],
+            hidden_convs=_convs_inside(node, layer),
         )
     graph.validate()
     return graph

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import onnx
 
-from wavefold.files import StrPath, staged
 from wavefold.onnx_io.model import Model, point_at_file
+from wavefold.support.files import StrPath, staged
 
 # A runtime can map a weight straight from the file when it starts on such a boundary.
 _PAGE_BYTES = 1 << 16

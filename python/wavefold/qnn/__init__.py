@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from wavefold.errors import InputError
+from wavefold.support.errors import InputError
 
 
 def library_folder() -> Path | None:

@@ -54,11 +54,14 @@ class Cache:
         entry = json.loads(body)
         if entry["ran_out_at"] is not None and time_limit > entry["ran_out_at"]:
             return None
+        if entry["failure"].endswith("GB of memory"):  # release 44e24c6 stored these
+            return None
         with suppress(OSError):
             os.utime(path)  # the least recently used go first
         estimate = _core.Estimate()
         for name in _FIELDS:
             setattr(estimate, name, entry[name])
+        estimate.gave_up = entry["ran_out_at"] is not None
         return estimate
 
     def put(self, key: str, estimate: _core.Estimate, ran_out_at: float | None = None) -> None:

@@ -95,7 +95,9 @@ def _emulate(job: Job) -> Job:
     with np.load("inputs.npz") as arrays:
         feeds = {name: arrays[f"arr_{index}"] for index, name in enumerate(job["inputs"])}
     np.savez("outputs.npz", *session.run(None, feeds))
-    return {"off_chip": off_chip_ops(session)}
+    parts = session.get_provider_graph_assignment_info()
+    on_chip = sum(part.ep_name != "CPUExecutionProvider" for part in parts)
+    return {"off_chip": off_chip_ops(session), "parts_on_chip": on_chip}
 
 
 def _answer(job: Job, tasks: Tasks) -> Job:

@@ -3,22 +3,21 @@
 import csv
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from wavefold import _core
-from wavefold.onnx_io.cpu import loadable
-from wavefold.onnx_io.cut import without_foreign_ops
-from wavefold.onnx_io.model import Model
-from wavefold.onnx_io.nodes import layer_names
-from wavefold.onnx_io.write import write_with_external_data
 from wavefold.qnn.child import Job
 from wavefold.qnn.worker import Ending, Worker
-from wavefold.text import one_line
+from wavefold.support.text import one_line
+
+MODEL_FILE = "model.onnx"
 
 _TIME = "Simulated (Accelerator exec time us)"
 _WITHOUT_COST = "Missing Ops (Number of Ops with no Costs associated)"
 _DRAM = ("Input Fill", "Intermediate Fill", "Intermediate Spill", "Output Spill")
+_PROFILE_WRAPS_AT = 1 << 32
 _DRAM_IN_LOG = re.compile(r"\b(?:read|write)_total_bytes=(\d+)")
 _REFUSED_NODES = re.compile(r"Validation FAILED .*\n((?:\tOperator type: .*\n)+)\tREASON : (.*)")
 _NODE_NAME = re.compile(r"Node name: (.*) Node index: \d+")
@@ -31,6 +30,18 @@ class OffChipOp:
     layer: str
     op: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A model that has been written into a job's folder as MODEL_FILE."""
+
+    inputs: list[str]
+    outputs: list[str]
+    left_out: list[OffChipOp]  # because ONNX Runtime could not load it with them
+
+
+Stage = Callable[[Path], Staged]
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,8 @@ def _read_profile(path: Path) -> dict[str, int]:
     if path.exists():
         with path.open(encoding="utf-8", errors="replace") as file:
             for row in csv.DictReader(file):
-                if (row["Time"] or "").isdigit():
-                    totals[row["Event Identifier"]] += int(row["Time"])
+                if (row["Time"] or "").removeprefix("-").isdigit():
+                    totals[row["Event Identifier"]] += int(row["Time"]) % _PROFILE_WRAPS_AT
     return dict(totals)
 
 
@@ -61,21 +72,20 @@ def _reasons(log: str) -> dict[str, str]:
     }
 
 
-def stage(model: Model, target: _core.Target, folder: Path) -> tuple[Job, list[OffChipOp]]:
-    """Write what ONNX Runtime can load of the model, each node named as its layer, for a job."""
-    model = loadable(model)
-    for node, name in zip(model.proto.graph.node, layer_names(model.proto.graph), strict=True):
-        node.name = name
-    model, removed = without_foreign_ops(model)
-    write_with_external_data(model, folder / "model.onnx")
-    reason = "ONNX Runtime does not know this op, or the shape of its input"
-    job = {"model": "model.onnx", "soc_model": target.soc_model, "vtcm_mb": target.vtcm_mb}
-    return job, [OffChipOp(node.name, node.op_type, reason) for node in removed]
+def job_for(target: _core.Target) -> Job:
+    return {"model": MODEL_FILE, "soc_model": target.soc_model, "vtcm_mb": target.vtcm_mb}
+
+
+def _dram_bytes(log: str, profile: dict[str, int]) -> int | None:
+    """The log's totals come first, since the profile's wrap around at 32 bits."""
+    traffic = [int(count) for count in _DRAM_IN_LOG.findall(log)]
+    traffic = traffic or [profile[event] for event in _DRAM if event in profile]
+    return sum(traffic) if traffic else None
 
 
 def compile_with(
     worker: Worker,
-    model: Model,
+    stage: Stage,
     target: _core.Target,
     folder: Path,
     time_limit: float,
@@ -83,14 +93,14 @@ def compile_with(
     schematic: bool,
 ) -> Compilation:
     """Compile in the empty `folder`. The estimate covers the ops that go on the HTP."""
-    job, off_chip = stage(model, target, folder)
-    del model  # its weights can be large, and the compile long
+    job, off_chip = job_for(target), list(stage(folder).left_out)
     has_estimate = _core.find_chip(target.soc).estimator.soc == target.soc
     job |= {"task": "compile", "schematic": schematic, "verbose": schematic or not has_estimate}
     outcome = worker.run(job, folder, time_limit)
 
     estimate = _core.Estimate()
     estimate.failure = outcome.failure
+    estimate.gave_up = outcome.gave_up
     estimate.compile_seconds = outcome.seconds
     log_path = folder / "log.txt"
     if outcome.ending == "done":
@@ -101,17 +111,15 @@ def compile_with(
         profile = _read_profile(folder / "profile.csv")
         estimate.microseconds = profile.get(_TIME)
         estimate.ops_without_cost = profile.get(_WITHOUT_COST, 0)
-        traffic = [profile[event] for event in _DRAM if event in profile]
-        traffic = traffic or [int(count) for count in _DRAM_IN_LOG.findall(log)]
-        estimate.dram_bytes = sum(traffic) if traffic else None
+        estimate.dram_bytes = _dram_bytes(log, profile)
     estimate.ops_off_chip = len(off_chip)
     schematics = sorted(folder.glob("*_schematic.bin"))
     return Compilation(estimate, outcome.ending, off_chip, schematics, log_path)
 
 
 def compile_model(
-    model: Model, target: _core.Target, folder: Path, time_limit: float
+    stage: Stage, target: _core.Target, folder: Path, time_limit: float
 ) -> Compilation:
     """Compile once, leaving the schematic and the verbose log in the empty `folder`."""
     with Worker() as worker:
-        return compile_with(worker, model, target, folder, time_limit, schematic=True)
+        return compile_with(worker, stage, target, folder, time_limit, schematic=True)

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from wavefold import _core
-from wavefold.files import scratch_folder
-from wavefold.onnx_io import Model, to_model
 from wavefold.qnn.cache import Cache, key_of
-from wavefold.qnn.compiler import Compilation, compile_with
+from wavefold.qnn.compiler import Compilation, Staged, compile_with
 from wavefold.qnn.worker import Worker
+from wavefold.support.files import naming_failures, scratch_folder
 
 _WORKERS = 2
 _ROOMY_DISK_BYTES = 1 << 30
@@ -31,10 +31,10 @@ class _Job:
 
 
 class Estimator:
-    """A context manager. `write` turns a graph into the ONNX model to compile."""
+    """A context manager. `stage` writes a graph into a folder, as the model to compile."""
 
-    def __init__(self, write: Callable[[_core.Graph], Model] = to_model) -> None:
-        self._write = write
+    def __init__(self, stage: Callable[[_core.Graph, Path], Staged]) -> None:
+        self._stage = stage
         self._cache = Cache()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._asked: dict[str, tuple[float, Future[_core.Estimate]]] = {}
@@ -85,7 +85,8 @@ class Estimator:
         with worker:
             while (job := self._jobs.get()) and not worker.cancelled.is_set():
                 try:
-                    job.answer.set_result(self._compile(worker, job, folder))
+                    with naming_failures(folder.parents[1]):
+                        job.answer.set_result(self._compile(worker, job, folder))
                 except Exception as error:  # raised again in the thread that waits
                     job.answer.set_exception(error)
                 finally:
@@ -95,7 +96,7 @@ class Estimator:
         folder.mkdir()
         compilation = compile_with(
             worker,
-            self._write(job.graph),
+            partial(self._stage, job.graph),
             job.target,
             folder,
             job.time_limit,
@@ -108,5 +109,6 @@ class Estimator:
 
 
 def _would_repeat(compilation: Compilation, folder: Path) -> bool:
-    """A kill from outside, or a full disk, says nothing of the graph."""
-    return compilation.ending != "stopped" and shutil.disk_usage(folder).free > _ROOMY_DISK_BYTES
+    """A kill, a full disk, or memory that other work had taken says nothing of the graph."""
+    is_own_doing = compilation.ending not in ("stopped", "out of memory")
+    return is_own_doing and shutil.disk_usage(folder).free > _ROOMY_DISK_BYTES

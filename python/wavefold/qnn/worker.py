@@ -17,12 +17,13 @@ from typing import IO, Any, Literal, Self
 import psutil
 
 from wavefold.qnn import library_folder
-from wavefold.text import one_line
+from wavefold.support.memory import tells_of_exhaustion
+from wavefold.support.text import one_line
 
 # For all children together, which keeps a whole run under 8 GB.
 MEMORY_LIMIT_BYTES = 6 << 30
-# The compiler does not give back what a large graph took.
-_RESTART_ABOVE_BYTES = 1 << 30
+# The compiler does not give back what a large graph took, so past this share it starts afresh.
+_RESTART_SHARE = 1 / 6
 _POLL_SECONDS = 0.1
 _SCRIPT = Path(__file__).with_name("child.py")
 
@@ -35,6 +36,10 @@ class Outcome:
     seconds: float
     failure: str = ""
     answer: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def gave_up(self) -> bool:
+        return self.ending in ("out of time", "out of memory", "stopped")
 
 
 def _forward_lines(stream: IO[str], lines: "queue.SimpleQueue[str]") -> None:
@@ -61,13 +66,17 @@ class Worker:
         script: Path | None = None,
         environment: Mapping[str, str] | None = None,
         memory_of_others: Callable[["Worker"], int] = lambda _: 0,
+        *,
+        memory_limit: int | None = None,
+        cancelled: threading.Event | None = None,
     ) -> None:
+        self._memory_limit = memory_limit or MEMORY_LIMIT_BYTES
         self._script = script or _SCRIPT
         self._environment = environment
         self._memory_of_others = memory_of_others
         self._process: subprocess.Popen[str] | None = None
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self.cancelled = threading.Event()
+        self.cancelled = cancelled or threading.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +99,9 @@ class Worker:
         with suppress(OSError):  # a dead child shows as the end of its answers
             print(json.dumps(request), file=process.stdin, flush=True)
         outcome = self._wait(process, time_limit)
-        if outcome.ending != "done" or self.memory() > _RESTART_ABOVE_BYTES:
+        if outcome.ending in ("refused", "crashed") and _ran_out_of_memory(outcome, folder):
+            outcome = Outcome("out of memory", outcome.seconds, "the compiler ran out of memory")
+        if outcome.ending != "done" or self.memory() > _RESTART_SHARE * self._memory_limit:
             self.stop()
         return outcome
 
@@ -129,10 +140,16 @@ class Worker:
             if seconds > time_limit and self._answers.empty():
                 return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")
             own, others = self.memory(), self._memory_of_others(self)
-            if own >= others and own + others > MEMORY_LIMIT_BYTES:
+            if own >= others and own + others > self._memory_limit:
                 failure = f"the compiler was stopped at {own / 2**30:.1f} GB of memory"
                 return Outcome("out of memory", seconds, failure)
         return Outcome("stopped", time.monotonic() - start, "the compile was cancelled")
+
+
+def _ran_out_of_memory(outcome: Outcome, folder: Path) -> bool:
+    log = folder / "log.txt"
+    last_words = log.read_text(encoding="utf-8", errors="replace")[-1000:] if log.exists() else ""
+    return tells_of_exhaustion(outcome.failure + last_words)
 
 
 def _read(line: str) -> Outcome:

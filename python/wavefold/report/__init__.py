@@ -1,10 +1,12 @@
-"""What `wavefold.explain` returns: why a model is slow, and why two forms of it differ."""
+"""The results of `explain` and `optimize`, which can put themselves in words."""
 
-from wavefold.report.records import (
+from dataclasses import dataclass
+
+from wavefold.records import explanation, summary
+from wavefold.records.explanation import (
     CpuOp,
     Cut,
     Difference,
-    Explanation,
     Finding,
     Layer,
     ModelReport,
@@ -12,6 +14,7 @@ from wavefold.report.records import (
     Stage,
     Timing,
 )
+from wavefold.report.summary_text import describe
 
 __all__ = [
     "CpuOp",
@@ -23,5 +26,34 @@ __all__ = [
     "ModelReport",
     "Pieces",
     "Stage",
+    "Summary",
     "Timing",
 ]
+
+
+@dataclass(frozen=True)
+class Explanation(explanation.Explanation):
+    """Why a model is slow, and why two forms of it differ. `str()` gives the terminal report."""
+
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        from wavefold.report.page import render
+
+        return render(self)
+
+    def __str__(self) -> str:
+        from wavefold.report.terminal import render
+
+        return render(self)
+
+
+@dataclass(frozen=True)
+class Summary(summary.Summary):
+    """The outcome of `optimize`. Every time in it is an estimate. `str()` gives it in words."""
+
+    def in_full(self) -> str:
+        """With each region's plan, and every layer that was left alone."""
+        return describe(self, verbose=True)
+
+    def __str__(self) -> str:
+        return describe(self, verbose=False)

@@ -5,9 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from wavefold.records.explanation import Explanation, Layer, comparable_times
 from wavefold.report import wording
-from wavefold.report.records import Explanation, Layer, comparable_times
-from wavefold.text import printable
+from wavefold.support.text import printable
 
 
 def _as_text(value: object) -> object:

@@ -9,9 +9,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from wavefold.records.explanation import Explanation, Finding, Layer, ModelReport
 from wavefold.report import wording
-from wavefold.report.records import Explanation, Finding, Layer, ModelReport
-from wavefold.text import counted, printable
+from wavefold.support.text import counted, printable
 
 _WIDTH = 100
 _MOST_LINES = 15

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 
-from wavefold.report.records import (
+from wavefold.records.explanation import (
     Difference,
     Explanation,
     Layer,
@@ -13,7 +13,7 @@ from wavefold.report.records import (
     Stage,
     comparable_times,
 )
-from wavefold.text import counted
+from wavefold.support.text import counted
 
 COST_SHARE_NOTE = (
     "The compiler gives no time per layer: each share of the cost is from wavefold's cost model."

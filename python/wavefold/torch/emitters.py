@@ -15,10 +15,10 @@ import torch
 from torch import fx
 
 from wavefold.torch.aten.elementwise import BINARY, UNARY
-from wavefold.torch.network import Op, Shape, Value
-from wavefold.torch.quantizable import PLAIN_CONCAT
+from wavefold.torch.ir.network import Op, Shape, Value
+from wavefold.torch.ir.quantizable import PLAIN_CONCAT
+from wavefold.torch.ir.spelling import slice_ranges
 from wavefold.torch.reader import ELEMENT_TYPES
-from wavefold.torch.spelling import slice_ranges
 
 
 class Sink(Protocol):

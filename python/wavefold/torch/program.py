@@ -14,7 +14,7 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from wavefold.errors import InputError
+from wavefold.support.errors import InputError
 
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +12,8 @@ from onnx import TensorProto
 from torch import fx
 
 from wavefold.torch.aten import TRANSLATORS, UnknownFormError
-from wavefold.torch.builder import Builder
-from wavefold.torch.network import UNKNOWN_DOMAIN, Network, Op, Value
+from wavefold.torch.ir.builder import Builder
+from wavefold.torch.ir.network import UNKNOWN_DOMAIN, Network, Op, Value
 from wavefold.torch.program import bound_arguments
 
 aten = torch.ops.aten
@@ -68,6 +69,24 @@ def value_like(name: str, example: object) -> Value:
 def _module_path(node: fx.Node) -> str:
     path, _ = next(reversed((node.meta.get("nn_module_stack") or {"": ("", "")}).values()))
     return str(path)
+
+
+def _convs_in(module: fx.GraphModule, node: fx.Node, layer: str) -> list[str]:
+    """The layers of a conv that has no translation, or of those in the branches of a cond."""
+    if re.match(r"_?conv(\d|_t|olution)", getattr(node.target, "_opname", "")):
+        return [layer]
+    held = (
+        operator.attrgetter(str(x.target))(module)
+        for x in node.all_input_nodes
+        if x.op == "get_attr"
+    )
+    return [
+        name
+        for body in held
+        if isinstance(body, fx.GraphModule)
+        for inner in body.graph.nodes
+        for name in _convs_in(body, inner, _module_path(inner) or f"{layer}.{inner.name}")
+    ]
 
 
 class _Reader:
@@ -139,6 +158,7 @@ class _Reader:
             build.source.inputs = [
                 result.values[x] for x in node.all_input_nodes if x in result.values
             ]
+            build.source.hidden_convs = _convs_in(result.source, node, layer)
             build.append(build.source)
         step = Step(node, build.ops[start:])
         result.steps += [step] * len(step.ops)

@@ -12,11 +12,11 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 
 from wavefold.torch.emitters import EMITTERS, overload
-from wavefold.torch.network import UNKNOWN_DOMAIN, Network, Op, Shape, Value
+from wavefold.torch.ir.network import UNKNOWN_DOMAIN, Network, Op, Shape, Value
+from wavefold.torch.ir.quantizable import with_plain_concats
+from wavefold.torch.ir.spelling import spell
 from wavefold.torch.program import Inputs, cloned, quietly
-from wavefold.torch.quantizable import with_plain_concats
 from wavefold.torch.reader import Step, Translation, is_random, returns_several
-from wavefold.torch.spelling import spell
 
 # Calls that are written anew even when the core kept them.
 _NEVER_COPIED = {

@@ -3,7 +3,7 @@
 import torch
 
 from wavefold.qnn.child import serve
-from wavefold.torch.child import TASKS, lower
+from wavefold.torch.executorch.child import TASKS, lower
 
 
 def lower_module(job):

@@ -26,6 +26,7 @@ def model(folder):
     return save(vocoder(nn.LeakyReLU()), "model.pt2")
 
 
+@pytest.mark.qualcomm
 def test_a_pt2_is_optimized_verified_and_explained(cli, model):
     x = signal()
     np.savez("sample.npz", x.numpy())
@@ -54,6 +55,7 @@ def test_verify_fails_another_model(cli, model):
     assert cli("verify", "model.pt2", "other.pt2").code == 1
 
 
+@pytest.mark.qualcomm
 def test_a_pte_is_written_and_runs_on_the_emulator(cli, model):
     written = cli("optimize", "model.pt2", "-o", "fast.pte", "--effort", "fast")
     assert "1 QNN delegate, with no op on the CPU" in written.out
@@ -62,6 +64,7 @@ def test_a_pte_is_written_and_runs_on_the_emulator(cli, model):
     assert {path.name for path in Path().iterdir()} == {"model.pt2", "fast.pte"}
 
 
+@pytest.mark.qualcomm
 def test_explain_names_layers_by_module_path():
     model = nn.Sequential()
     model.add_module("decoder", vocoder(nn.LeakyReLU()))
@@ -101,6 +104,7 @@ def exports(cli):
     return dict(shlex.split(line)[1].split("=", 1) for line in cli("env").out.splitlines())
 
 
+@pytest.mark.qualcomm
 def test_env_presents_the_wheel_as_an_sdk_and_can_be_applied_twice(cli, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/my libraries")
     first = exports(cli)

@@ -1,24 +1,21 @@
 """examples/executorch_orientation.py, with a short search."""
 
 import re
+from functools import partial
 
 import pytest
 
 import executorch_orientation as example
-import wavefold.torch
-from wavefold.planning import make_options
 
-
-def few_plans(**choices):
-    options = make_options(**choices)
-    options.max_plans = 3
-    return options
+pytestmark = pytest.mark.qualcomm
 
 
 @pytest.fixture
-def table(monkeypatch, capsys):
+def table(few_plans, monkeypatch, capsys):
     """Run a comparison, and give the two numbers of each row that it prints."""
-    monkeypatch.setattr(wavefold.torch, "make_options", few_plans)
+    few_plans(3)
+    on_cpu_only = partial(example.wavefold.torch.optimize, emulator=False)
+    monkeypatch.setattr(example.wavefold.torch, "optimize", on_cpu_only)
 
     def run(cases):
         example.compare(cases, "SA8255", None)

@@ -1,5 +1,6 @@
 """With the real ExecuTorch, compiler and emulator."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,24 +10,25 @@ from torch import nn
 
 from torch_networks import LargeConv2d1x5Sequential, LongStage, PiperGenerator, Residual
 from torch_networks import signal as signal_in_form
-from wavefold import _core
+from wavefold import _core, qnn
 from wavefold.check.compare import snr_db
-from wavefold.planning import make_options, plan
+from wavefold.pipeline.options import make_options
+from wavefold.pipeline.planning import optimize_source, plan
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
-from wavefold.torch import lowering
-from wavefold.torch.as_built import as_built, to_onnx
-from wavefold.torch.network import to_core
-from wavefold.torch.optimizer import optimize_program, unoptimized
+from wavefold.torch.executorch import lowering
+from wavefold.torch.executorch.as_built import as_built
 from wavefold.torch.program import capture
-from wavefold.torch.reader import translate
+from wavefold.torch.source import TorchSource
+
+pytestmark = pytest.mark.qualcomm
 
 SOC = "SM8650"
 
 
 @pytest.fixture(scope="module")
 def worker():
-    with lowering.start_worker(Path(__file__).with_name("executorch_child.py")) as started:
+    with lowering.start_worker(script=Path(__file__).with_name("executorch_child.py")) as started:
         yield started
 
 
@@ -36,8 +38,15 @@ def lower_and_run(worker, program, x, folder, **job):
     outcome = worker.run({"task": "lower module", "soc": SOC, **job}, folder, 600)
     assert not outcome.failure
     assert (outcome.answer["delegates"], outcome.answer["cpu_ops"]) == (1, [])
-    (y,) = lowering.emulate(worker, folder / "model.pte", ((x,), {}), folder)
+    (y,) = lowering.emulate(worker, folder / "model.pte", ((x,), {}), folder).outputs
     return y
+
+
+def by_cost_model(source, precision="fp16"):
+    """With no search, so that every network is rewritten."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(qnn, "is_installed", lambda: False)
+        return optimize_source(source, make_options(effort="fast", precision=precision))
 
 
 def mixed():
@@ -58,16 +67,16 @@ NETWORKS = {
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_pte_is_what_was_estimated_and_sounds_as_good(name, worker, tmp_path):
     model, x = NETWORKS[name]()
-    program = capture(model.eval(), (x,))
-    optimized = optimize_program(program, make_options(effort="fast"))
+    source = TorchSource(capture(model.eval(), (x,)))
+    optimized = by_cost_model(source)
     assert optimized.summary.changed
-    before = lower_and_run(worker, unoptimized(program), x, tmp_path / "before")
-    after = lower_and_run(worker, optimized.program, x, tmp_path / "after", schematic=True)
+    before = lower_and_run(worker, source.original.program, x, tmp_path / "before")
+    after = lower_and_run(worker, optimized.built.program, x, tmp_path / "after", schematic=True)
     exact = model(x).detach()
     assert snr_db(exact, before) > 20
     assert snr_db(exact, after) >= snr_db(exact, before) - 1
 
-    copy = to_onnx(as_built(optimized.graph))
+    copy = partial(source.stage, source.as_compiled(optimized.result.graph))
     (estimated_path,) = compile_model(copy, _core.find_chip(SOC).target, tmp_path, 300).schematics
     estimated = _core.read_schematic(estimated_path.read_bytes())
     real = _core.read_schematic((tmp_path / "after" / "forward_schematic.bin").read_bytes())
@@ -78,10 +87,10 @@ def test_the_pte_is_what_was_estimated_and_sounds_as_good(name, worker, tmp_path
 @pytest.mark.parametrize("name", ["long_stage", "piper"])
 def test_a_plan_is_as_fast_through_executorch_as_through_onnx_runtime(name):
     model, x = NETWORKS[name]()
-    graph = to_core(translate(capture(model.eval(), (x,)).graph).network)
-    planned = plan(graph, make_options(effort="fast")).graph
+    source = TorchSource(capture(model.eval(), (x,)))
+    planned = by_cost_model(source).result.graph
     target = _core.find_chip(SOC).estimator
-    with Estimator(to_onnx) as estimator:
+    with Estimator(source.stage) as estimator:
         pending = [estimator.submit(each, target, 120) for each in (as_built(planned), planned)]
         executorch, onnx_runtime = (wait().microseconds for wait in pending)
     assert executorch <= 1.1 * onnx_runtime
@@ -94,12 +103,11 @@ def test_the_result_quantizes_as_well_as_the_original(precision, dtype, worker, 
     calibration = [signal() * torch.linspace(1, 0.1, 1000) for _ in range(4)]
     torch.save(calibration, tmp_path / "calibration.pt")
     x = calibration[0]
-    options = make_options(effort="fast", precision=precision)
-    optimized = optimize_program(capture(model, (x,)), options)
+    optimized = by_cost_model(TorchSource(capture(model, (x,)), to_quantize=True), precision)
     assert optimized.summary.changed
     job = {"task": "quantize", "dtype": dtype, "calibration": str(tmp_path / "calibration.pt")}
     before = lower_and_run(worker, torch.export.export(model, (x,)), x, tmp_path / "before", **job)
-    after = lower_and_run(worker, optimized.program, x, tmp_path / "after", **job)
+    after = lower_and_run(worker, optimized.built.program, x, tmp_path / "after", **job)
     exact = model(x).detach()
     assert snr_db(exact, before) > 20
     assert snr_db(exact, after) >= snr_db(exact, before) - 1
@@ -109,6 +117,9 @@ def test_the_compiler_ranks_quantized_copies():
     model = vocoder(Residual(nn.LeakyReLU(), nn.GroupNorm(2, 8), conv(padding=1)))
     options = make_options(soc="SA8255", precision="w8a16")
     options.max_plans = 3
-    ranking = optimize_program(capture(model, signal(256)), options).summary.ranking
-    assert ranking.speedup >= 1
+    source = TorchSource(capture(model, signal(1000)), to_quantize=True)
+    ranking = optimize_source(source, options).summary.ranking
+    options.precision = _core.Precision.fp16
+    assert ranking.speedup > 1.5
+    assert ranking.before.microseconds != plan(source, options).ranking.before.microseconds
     assert ranking.before.ops_off_chip == ranking.after.ops_off_chip == 0

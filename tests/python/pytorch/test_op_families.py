@@ -7,11 +7,12 @@ from modules import FAMILIES, assert_same, family, signal
 from wavefold import _core
 from wavefold.onnx_io import to_model
 from wavefold.onnx_io.cpu import run_on_cpu
-from wavefold.planning import make_options
-from wavefold.torch.network import from_core, to_core
-from wavefold.torch.optimizer import optimize_program
+from wavefold.pipeline.options import make_options
+from wavefold.pipeline.planning import optimize_source
+from wavefold.torch.ir.network import from_core, to_core
 from wavefold.torch.program import capture
 from wavefold.torch.reader import translate
+from wavefold.torch.source import TorchSource
 from wavefold.torch.writer import write
 
 
@@ -31,9 +32,9 @@ def test_the_translation_means_the_same_in_onnx(case):
 
 def test_the_result_is_rewritten_and_exact(case):
     program, x, expected = case
-    optimized = optimize_program(program, make_options(effort="fast"))
-    assert_same(optimized.module(x), expected)
-    assert not [op.kind for op in from_core(optimized.graph).ops if op.domain]
+    optimized = optimize_source(TorchSource(program), make_options(effort="fast"))
+    assert_same(optimized.built.eager(x), expected)
+    assert not [op.kind for op in from_core(optimized.result.graph).ops if op.domain]
     assert optimized.summary.changed
 
 

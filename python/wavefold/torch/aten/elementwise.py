@@ -7,8 +7,8 @@ from functools import partial
 from onnx import TensorProto, helper
 
 from wavefold.torch.aten.table import TRANSLATORS, require, translates
-from wavefold.torch.builder import Builder
-from wavefold.torch.network import Value, constant
+from wavefold.torch.ir.builder import Builder
+from wavefold.torch.ir.network import Value, constant
 
 # ONNX's name and ATen's, for the ops that need nothing but their tensors.
 UNARY = {

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from wavefold.torch.aten.table import TRANSLATORS, require, translates
-from wavefold.torch.builder import Builder
-from wavefold.torch.network import Op, Value
+from wavefold.torch.ir.builder import Builder
+from wavefold.torch.ir.network import Op, Value
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

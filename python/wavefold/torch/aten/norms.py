@@ -6,8 +6,8 @@ import math
 from functools import partial
 
 from wavefold.torch.aten.table import TRANSLATORS, require, translates
-from wavefold.torch.builder import Builder
-from wavefold.torch.network import Shape, Value
+from wavefold.torch.ir.builder import Builder
+from wavefold.torch.ir.network import Shape, Value
 
 
 def _reduce(

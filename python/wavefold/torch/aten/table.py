@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from wavefold.torch.network import Value
+from wavefold.torch.ir.network import Value
 
 Translator = Callable[..., Value | list[Value]]
 TRANSLATORS: dict[str, Translator] = {}

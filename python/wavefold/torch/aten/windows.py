@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import torch
 
 from wavefold.torch.aten.table import TRANSLATORS, require, translates
-from wavefold.torch.builder import Builder
-from wavefold.torch.network import Value, constant
+from wavefold.torch.ir.builder import Builder
+from wavefold.torch.ir.network import Value, constant
 
 
 def _per_axis(numbers: Sequence[int], axes: int) -> list[int]:
@@ -167,9 +168,23 @@ def _resize(build: Builder, x: Value, scales: Sequence[float] | None, **attribut
     return build.add("Resize", x, None, operand, shape=shape, **attributes)
 
 
+def _repeats_samples(length: int, factor: int, mode: str) -> bool:
+    """PyTorch finds each source sample in float32, and for some factors picks the one before."""
+    positions = torch.arange(length, dtype=torch.float32).view(1, 1, -1)
+    upsample = partial(torch.nn.functional.interpolate, positions, mode=mode)
+    repeated = positions.repeat_interleave(factor, 2)
+    picks = (upsample(size=factor * length), upsample(scale_factor=float(factor)))
+    return all(torch.equal(picked, repeated) for picked in picks)
+
+
 @translates("upsample_nearest1d.vec", "upsample_nearest2d.vec")
 @translates("_upsample_nearest_exact1d.vec", "_upsample_nearest_exact2d.vec")
 def _nearest(build: Builder, x: Value, _size: object, scales: list[float] | None) -> Value:
+    # A Resize that stays is written back as "nearest", so that mode must repeat too.
+    modes = ["nearest", "nearest-exact"] if "exact" in build.source.kind else ["nearest"]
+    for length, after in zip(x.shape[2:], build.source.output.shape[2:], strict=True):
+        require(after % length == 0)
+        require(all(_repeats_samples(length, after // length, mode) for mode in modes))
     rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return _resize(build, x, scales, mode="nearest", **rounding)
 

@@ -1,0 +1,1 @@
+"""Each command, written once over `Source`."""

@@ -1,0 +1,119 @@
+"""`wavefold.explain`: model files in, an Explanation out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wavefold import _core
+from wavefold.onnx_io import Model, load_model
+from wavefold.onnx_io.prepare import require_fixed_inputs
+from wavefold.onnx_io.source import OnnxSource
+from wavefold.pipeline.explanation import Subject, display_names, explain_subjects, write_files
+from wavefold.pipeline.opening import Part, require_pytorch
+from wavefold.pipeline.options import DEFAULT_SOC, Progress, make_options
+from wavefold.records import explanation as records
+from wavefold.records.summary import record_of
+from wavefold.report import Explanation
+from wavefold.support.files import StrPath, is_pytorch_file, require_writable
+from wavefold.support.text import counted
+
+
+def _window(cut: _core.Cut, model: Model) -> list[int]:
+    """The cut's window, with any size that the model has already fixed."""
+    for value in model.inputs:
+        dims = value.type.tensor_type.shape.dim
+        if value.name == cut.input and len(dims) == len(cut.shape):
+            return [max(d.dim_value, 0) or size for d, size in zip(dims, cut.shape, strict=True)]
+    return cut.shape
+
+
+def _option(flag: str, values: Sequence[str]) -> list[str]:
+    if any(value.startswith("-") for value in values):
+        return [f"{flag}={value}" for value in values]
+    return [flag, *values]
+
+
+def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
+    shape = _window(cut, model)
+    command = ["wavefold", "optimize", os.fspath(path), "-o", f"{Path(path).stem}.region.onnx"]
+    if soc != DEFAULT_SOC:
+        command += ["--soc", soc]
+    command += _option("--inputs", [cut.input]) + _option("--outputs", cut.outputs)
+    command += _option("--shape", [f"{cut.input}={','.join(map(str, shape))}"])
+    return record_of(records.Cut, cut, shape=shape, command=command)
+
+
+def _regions(
+    path: StrPath, model: Model, cuts: Sequence[_core.Cut], chip: _core.Chip
+) -> Explanation:
+    report = records.ModelReport(
+        Path(path).name,
+        "the HTP needs fixed shapes, and some of this model's are known only when it runs",
+        cuts=[_cut(cut, model, path, chip.name) for cut in cuts],
+    )
+    return Explanation(chip.name, chip.estimator.soc, [report])
+
+
+def _unshaped(name: str, cuts: Sequence[_core.Cut]) -> list[str]:
+    if not cuts:
+        return []
+    convs = counted(sum(cut.convs for cut in cuts), "conv")
+    return [
+        f"The figures of {name} leave out {convs} whose shapes are not known. Cut out the largest "
+        f"such region with --inputs {cuts[0].input} and a --shape for it."
+    ]
+
+
+def _pytorch_subject(name: str, path: StrPath, part: Part) -> Subject:
+    require_pytorch(part)
+    from wavefold.torch.files import open_source
+
+    return Subject.of(name, open_source(path, None))
+
+
+def explain(
+    model: StrPath,
+    other: StrPath | None = None,
+    *,
+    soc: str = DEFAULT_SOC,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    html: StrPath | None = None,
+    json: StrPath | None = None,
+    time_limit: float = records.DEFAULT_TIME_LIMIT,
+    progress: Progress | None = None,
+    leave_alone: Sequence[str] = (),
+) -> Explanation:
+    """Show why a model is slow on the HTP or, given `other`, why the two differ.
+
+    Each is an .onnx or a .pt2 file. `shapes`, `inputs` and `outputs` pin and cut both, as in
+    `optimize`, and the findings' remedies heed `leave_alone`. `html` and `json` name files to
+    write. A compile that takes more than `time_limit` seconds is given up, and the cost model
+    explains instead. For one model whose shapes are not fixed, the report lists the regions that
+    can be cut out of it. Raises InputError for anything that the caller must mend.
+    """
+    options = make_options(soc=soc, progress=progress, leave_alone=leave_alone)
+    paths = [model] if other is None else [model, other]
+    require_writable([html, json], paths)
+    is_whole = other is None and not inputs
+    subjects = []
+    for name, path in zip(display_names(paths), paths, strict=True):
+        if is_pytorch_file(path):
+            subjects.append(_pytorch_subject(name, path, Part(shapes, inputs, outputs)))
+            continue
+        loaded = load_model(
+            path, shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=is_whole
+        )
+        require_writable([html, json], loaded.files)
+        source = OnnxSource(loaded)
+        cuts = _core.convolution_cuts(source.graph)
+        if is_whole and cuts and cuts[0].macs >= _core.known_macs(source.graph):
+            explanation = _regions(path, loaded, cuts, _core.find_chip(soc))
+            break
+        require_fixed_inputs(loaded)
+        subjects.append(Subject.of(name, source, _unshaped(name, cuts)))
+    else:
+        explanation = explain_subjects(subjects, options, time_limit)
+    write_files(explanation, html=html, json=json)
+    return explanation

@@ -1,0 +1,85 @@
+"""Opens a user's files as Sources. ONNX and PyTorch are each imported only for their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wavefold import _core
+from wavefold.check.samples import Sample
+from wavefold.onnx_io.built import OnnxBuilt
+from wavefold.onnx_io.pairs import load_alike, moved_between
+from wavefold.onnx_io.prepare import prepare, upstream_of
+from wavefold.onnx_io.read import read_model
+from wavefold.onnx_io.source import OnnxSource
+from wavefold.records import metadata
+from wavefold.sources import Built, Source
+from wavefold.support.errors import InputError
+from wavefold.support.extras import require
+from wavefold.support.files import StrPath, is_pytorch_file
+
+
+@dataclass(frozen=True)
+class Part:
+    """How to pin and cut an ONNX model."""
+
+    shapes: Mapping[str, Sequence[int]] | None = None
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.shapes or self.inputs or self.outputs)
+
+
+def require_pytorch(part: Part, **other_onnx_options: object) -> None:
+    """Refuse a missing PyTorch, and the first option that is set but is for ONNX alone."""
+    require()
+    options = {"shape": part.shapes, "inputs": part.inputs, "outputs": part.outputs}
+    for name in (name for name, value in (options | other_onnx_options).items() if value):
+        raise InputError(
+            f"--{name.replace('_', '-')} is for ONNX files; for a .pt2, leave it out and export "
+            "the module that you want, at the shapes that you want"
+        )
+
+
+def require_same_format(model: StrPath, output: StrPath, precision: _core.Precision) -> None:
+    if is_pytorch_file(model) and not is_pytorch_file(output):
+        raise InputError(f"a .pt2 cannot be written as '{output}'; end the name in .pt2 or .pte")
+    if is_pytorch_file(output) and not is_pytorch_file(model):
+        raise InputError(f"an ONNX model cannot be written as '{output}'; end the name in .onnx")
+    if Path(output).suffix.lower() == ".pte":
+        if precision != _core.Precision.fp16:
+            raise InputError(
+                "a .pte is written in fp16 only; with --precision, write a .pt2 and quantize that"
+            )
+        require("executorch")
+
+
+def open_to_optimize(
+    path: StrPath, part: Part, sample: Sample | None, options: _core.Options, *, with_rest: bool
+) -> tuple[Source, Built | None]:
+    """The part to work on and, `with_rest`, the model upstream of it."""
+    if is_pytorch_file(path):
+        require_pytorch(part, rest=with_rest, channels_last=options.channels_last)
+        from wavefold.torch.files import open_source
+
+        to_quantize = options.precision != _core.Precision.fp16
+        return open_source(path, sample, to_quantize=to_quantize), None
+    whole = read_model(path)
+    model = prepare(whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs)
+    if not part.is_whole:
+        model.set_metadata(metadata.WINDOWS, None)
+    source = OnnxSource(model, sample, whole if part.is_whole else None)
+    return source, OnnxSource(upstream_of(whole, model)).original if with_rest else None
+
+
+def open_pair(
+    original: StrPath, result: StrPath, part: Part, sample: Sample | None
+) -> tuple[Source, Built]:
+    if is_pytorch_file(original) or is_pytorch_file(result):
+        require_pytorch(part)
+        from wavefold.torch import files
+
+        return files.open_pair(original, result, sample)
+    first, second = load_alike([original, result], part.shapes, part.inputs, part.outputs)
+    return OnnxSource(first, sample), OnnxBuilt(second, first, moved_between(first, second))

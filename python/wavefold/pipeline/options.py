@@ -1,0 +1,44 @@
+"""The user's choices, checked before any slow work."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from wavefold import _core
+from wavefold.support.errors import InputError
+from wavefold.support.text import listed, suggestion
+
+Effort = Literal["fast", "normal", "thorough"]
+Precision = Literal["fp16", "w8a16", "w8a8"]
+Progress = Callable[[str], None]
+
+DEFAULT_SOC = "SM8650"
+
+
+def one_of(what: str, typed: str, choices: list[str]) -> str:
+    if typed.lower() not in choices:
+        near = suggestion(typed, choices)
+        raise InputError(f"unknown {what} '{typed}'; {near}choose from {listed(choices)}")
+    return typed.lower()
+
+
+def make_options(
+    *,
+    soc: str = DEFAULT_SOC,
+    effort: str = "normal",
+    precision: str = "fp16",
+    channels_last: bool = False,
+    keep_candidates: int = 0,
+    progress: Progress | None = None,
+    leave_alone: Sequence[str] = (),
+) -> _core.Options:
+    """Raises InputError."""
+    options = _core.Options()
+    options.soc = _core.find_chip(soc).name
+    options.effort = _core.Effort[one_of("effort", effort, list(_core.Effort.__members__))]
+    precisions = list(_core.Precision.__members__)
+    options.precision = _core.Precision[one_of("precision", precision, precisions)]
+    options.channels_last = channels_last
+    options.keep_candidates = keep_candidates
+    options.leave_alone = [leave_alone] if isinstance(leave_alone, str) else list(leave_alone)
+    options.progress = progress or (lambda _: None)
+    return options

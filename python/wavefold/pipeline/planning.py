@@ -1,0 +1,66 @@
+"""From a Source to the best plan that passes its checks. Writes nothing."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wavefold import _core, qnn
+from wavefold.pipeline.gate import Gate
+from wavefold.pipeline.summarize import summarize
+from wavefold.qnn.estimator import Estimator
+from wavefold.report import Summary
+from wavefold.sources import Built, Source
+from wavefold.support import memory
+from wavefold.support.errors import InputError
+
+_BYTES_PER_ELEMENT = 16  # an op's input, output and workspace, and a residual, in float32
+
+
+@dataclass(frozen=True)
+class Optimized:
+    built: Built
+    summary: Summary
+    result: _core.Result
+
+
+def _require_memory_to_check(graph: _core.Graph) -> None:
+    """Refuse at once what the system would kill after the search."""
+    usable = memory.usable_bytes()
+    for tensor in graph.tensors():
+        if _BYTES_PER_ELEMENT * math.prod(tensor.shape or ()) > usable and not tensor.is_constant:
+            raise InputError(
+                f"the tensor '{tensor.name}' of shape {tensor.shape} is too large to check in the "
+                f"{usable / 2**30:.1f} GB of memory that this process may use; use a shorter input"
+            )
+
+
+def plan(source: Source, options: _core.Options, gate: Gate | None = None) -> _core.Result:
+    """Run the core's search: with Qualcomm's compiler and its cache, if that is installed."""
+    accept = gate.objection_to if gate else None
+    if not qnn.is_installed():
+        return _core.optimize(source.graph, options, None, accept)
+    with Estimator(source.stage) as estimator:
+
+        def submit(
+            graph: _core.Graph, target: _core.Target, time_limit: float
+        ) -> Callable[[], _core.Estimate]:
+            return estimator.submit(source.as_compiled(graph), target, time_limit)
+
+        return _core.optimize(source.graph, options, submit, accept)
+
+
+def optimize_source(source: Source, options: _core.Options, *, emulator: bool = True) -> Optimized:
+    """Plan, rewrite and check. Raises MismatchError if not even the unchanged model passes."""
+    _require_memory_to_check(source.graph)
+    gate = Gate(source, options, emulator=emulator)
+    result = plan(source, options, gate)
+    built, check = gate.admit(result)
+    summary = summarize(
+        result,
+        options,
+        check,
+        is_untouched=built is source.original,
+        not_emulated_because=gate.not_emulated_because,
+        notes=source.estimate_notes(source.graph),
+    )
+    return Optimized(built, summary, result)

@@ -1,0 +1,65 @@
+"""The core's result as a Summary."""
+
+from collections.abc import Sequence
+
+from wavefold import _core, qnn
+from wavefold.records import summary as records
+from wavefold.records.summary import record_of
+from wavefold.records.verdicts import Verification
+from wavefold.report import Summary
+
+
+def _comparison(source: _core.Comparison | None) -> records.Comparison | None:
+    if source is None:
+        return None
+    before, after = (record_of(records.Estimate, side) for side in (source.before, source.after))
+    return records.Comparison(source.target.soc, before, after)
+
+
+def stages_of(plan: _core.RegionReport | _core.Candidate) -> list[records.StagePlan]:
+    return [
+        record_of(records.StagePlan, s, convs=[record_of(records.ConvPlan, c) for c in s.convs])
+        for s in plan.stages
+    ]
+
+
+def summarize(
+    result: _core.Result,
+    options: _core.Options,
+    check: Verification,
+    *,
+    is_untouched: bool,
+    not_emulated_because: str,
+    notes: Sequence[str],
+) -> Summary:
+    effort = options.effort.name
+    if effort != "fast" and not qnn.is_installed():
+        effort = "fast"
+        missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
+        notes = [missing, *notes]
+    wrong = [each for each in check.checks if each.verdict == "failed"]
+    return record_of(
+        Summary,
+        result,
+        soc=result.chip.soc,
+        estimator=result.estimator.soc,
+        effort=effort,
+        modelled_before_us=result.modelled_before,
+        modelled_after_us=result.modelled_after,
+        ranking=_comparison(result.ranking),
+        second_opinion=_comparison(result.second_opinion),
+        on_chip=_comparison(result.on_chip),
+        regions=[record_of(records.Region, r, stages=stages_of(r)) for r in result.regions],
+        refusals=[record_of(records.Refusal, refusal) for refusal in result.refusals],
+        windows=[record_of(records.Window, window) for window in result.windows],
+        moved_axes=[record_of(records.MovedAxes, moved) for moved in result.moved_axes],
+        candidates=[],
+        check=None if is_untouched else check,
+        notes=list(notes),
+        rejected=[record_of(records.Rejection, each) for each in result.rejected],
+        hazards=[record_of(records.Hazard, hazard) for hazard in result.hazards],
+        not_emulated_because=not_emulated_because,
+        miscomputed=f"'{wrong[0].output}' has an SNR of {wrong[0].result_snr_db:.1f} dB"
+        if wrong and wrong[0].result_snr_db is not None
+        else "",
+    )

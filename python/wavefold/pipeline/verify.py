@@ -1,0 +1,46 @@
+"""`wavefold.verify`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from wavefold import _core
+from wavefold.check.samples import Sample
+from wavefold.pipeline.checker import Checker
+from wavefold.pipeline.opening import Part, open_pair
+from wavefold.pipeline.options import DEFAULT_SOC, one_of
+from wavefold.qnn.emulator import Emulator
+from wavefold.records.verdicts import Verification
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath
+
+
+def verify(
+    original: StrPath,
+    result: StrPath,
+    *,
+    on: Literal["cpu", "emulator"] = "cpu",
+    soc: str = DEFAULT_SOC,
+    sample: Sample | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+) -> Verification:
+    """Check that the model in the file `result` computes what `original` does.
+
+    Args:
+        on: "cpu" compares them in float32, and an fp16 or QDQ model in its real type too.
+            "emulator" also compares their SNR on Qualcomm's emulator of `soc`.
+        sample: Real inputs by name, or an .npz file of them. Without it, seeded noise.
+        shapes, inputs, outputs: Pin and cut the models, as for `optimize`.
+
+    Raises:
+        InputError: A file or an option is at fault. A mismatch is a verdict, not an error.
+    """
+    target = _core.find_chip(soc).target
+    emulates = one_of("place to run", on, ["cpu", "emulator"]) == "emulator"
+    source, built = open_pair(original, result, Part(shapes, inputs, outputs), sample)
+    if not emulates and not built.runs_on_cpu:
+        raise InputError(f"'{result}' runs only on the emulator; add --on emulator")
+    if emulates and (obstacle := source.why_not_emulated()):
+        raise InputError(f"the emulator cannot run: {obstacle}; use --on cpu")
+    return Checker(source).check(built, Emulator(target) if emulates else None)

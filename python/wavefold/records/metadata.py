@@ -1,0 +1,33 @@
+"""What wavefold records in a model's metadata, as JSON under these keys."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+from wavefold.records.summary import MovedAxes, Window
+from wavefold.support.errors import InputError
+
+WINDOWS = "wavefold.windows"
+MOVED_AXES = "wavefold.moved_axes"
+
+
+def encode(records: Sequence[Window] | Sequence[MovedAxes]) -> str:
+    return json.dumps([asdict(record) for record in records])
+
+
+def _damaged(key: str) -> InputError:
+    return InputError(f"the model's metadata '{key}' is damaged; optimize the original again")
+
+
+def windows_in(metadata: Mapping[str, str]) -> list[Window]:
+    try:
+        return [Window(**entry) for entry in json.loads(metadata.get(WINDOWS, "[]"))]
+    except (ValueError, TypeError):
+        raise _damaged(WINDOWS) from None
+
+
+def moved_axes_in(metadata: Mapping[str, str]) -> list[MovedAxes]:
+    try:
+        return [MovedAxes(**entry) for entry in json.loads(metadata.get(MOVED_AXES, "[]"))]
+    except (ValueError, TypeError):
+        raise _damaged(MOVED_AXES) from None

@@ -1,0 +1,163 @@
+"""What `optimize` did, as typed data and as JSON. Knows no framework."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+from wavefold.records.verdicts import Verification
+from wavefold.support.text import to_json
+
+_Record = TypeVar("_Record")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What Qualcomm's compiler reported for one model."""
+
+    failure: str  # why it did not compile; empty when it did
+    microseconds: float | None
+    ops_without_cost: int
+    ops_off_chip: int
+    dram_bytes: int | None
+    compile_seconds: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The original and the result, compiled for one chip."""
+
+    soc: str
+    before: Estimate
+    after: Estimate
+
+    @property
+    def speedup(self) -> float | None:
+        before, after = self.before.microseconds, self.after.microseconds
+        return before / after if before and after else None
+
+
+@dataclass(frozen=True)
+class ConvPlan:
+    layer: str
+    method: str  # docs/architecture.md lists them
+
+
+@dataclass(frozen=True)
+class StagePlan:
+    """The layers of a region at one sample rate, and how they are written."""
+
+    channels: int
+    length: int  # in samples, of one chunk
+    chunks: int
+    rows: int
+    width: int
+    phases: int
+    columns: bool  # time runs down `rows` columns, each `width` high
+    convs: list[ConvPlan]
+
+
+@dataclass(frozen=True)
+class Region:
+    layers: list[str]
+    macs: int
+    rewritten: bool
+    plan: list[str]  # in words, a line per stage
+    stages: list[StagePlan] = field(default_factory=list)  # the same as data
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a layer was left alone."""
+
+    layer: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Window:
+    """How an output depends on an input along time."""
+
+    input: str
+    output: str
+    input_axis: int
+    output_axis: int
+    input_hop: int  # a shift of this many input samples moves the output
+    output_hop: int  # by this many
+    left_context: int  # in input samples
+    right_context: int
+    inexact_because: str  # empty when windows with that context join exactly
+
+
+@dataclass(frozen=True)
+class MovedAxes:
+    """An input or output that is now channel-last: new = transpose(old, permutation)."""
+
+    tensor: str
+    permutation: list[int]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A plan that was written for timing on a device."""
+
+    file: str
+    plan: list[str]
+    microseconds: float | None
+    second_opinion_microseconds: float | None
+    stages: list[StagePlan] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A plan that was dropped."""
+
+    check: str  # "cpu", "emulator", "compiler" or "chip"
+    reason: str
+    layer: str  # the first of the region or stage at fault; empty if none was singled out
+    plan: list[str]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A known fault of Qualcomm's compiler that may spoil a layer which was not rewritten."""
+
+    layer: str
+    kind: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The outcome of `optimize`. Every time in it is an estimate."""
+
+    changed: bool
+    soc: str
+    estimator: str  # the chip that the times are for: `soc` or its stand-in
+    effort: str
+    modelled_before_us: float  # by wavefold's own cost model
+    modelled_after_us: float
+    ranking: Comparison | None  # on `estimator`
+    second_opinion: Comparison | None  # on the other estimator
+    on_chip: Comparison | None  # on `soc`
+    plans_compiled: int
+    regions: list[Region]
+    refusals: list[Refusal]
+    windows: list[Window]
+    moved_axes: list[MovedAxes]
+    candidates: list[Candidate]
+    check: Verification | None  # None when the model is unchanged
+    notes: list[str]
+    rejected: list[Rejection] = field(default_factory=list)
+    hazards: list[Hazard] = field(default_factory=list)
+    unconfirmed_because: str = ""  # why no estimate of the compiler's backs the result
+    not_emulated_because: str = ""  # empty when the emulator ran
+    miscomputed: str = ""  # the emulator's evidence, if it gets the unchanged model wrong
+
+    def to_json(self) -> str:
+        return to_json(asdict(self))
+
+
+def record_of(kind: type[_Record], source: object, **given: Any) -> _Record:
+    """Fill a dataclass's fields, but for those given, from the core's object with the same ones."""
+    record: Any = kind
+    rest = (each.name for each in fields(record) if each.name not in given)
+    return kind(**{name: getattr(source, name) for name in rest}, **given)

@@ -1,0 +1,68 @@
+"""What a check found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal["passed", "failed", "inconclusive"]
+Method = Literal["float32", "real type", "emulator"]
+
+_MOST_SHOWN = 2
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    """One output, compared in one way."""
+
+    output: str
+    method: Method
+    verdict: Verdict
+    detail: str  # the evidence, in words
+    ahead_of_tanh: bool = False
+    error: float | None = None  # the largest difference, relative to the output's peak
+    original_snr_db: float | None = None  # against the original in float32
+    result_snr_db: float | None = None
+    is_inner: bool = False  # a rewritten region's output, and none of the model's
+    original_miscomputed: bool = False  # by Qualcomm's compiler
+
+    @property
+    def evidence(self) -> str:
+        place = f"'{self.output}'{' ahead of Tanh' * self.ahead_of_tanh}"
+        return f"{place} ({self.method}): {self.detail}"
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Every comparison made. It passes only if each of them did."""
+
+    verdict: Verdict
+    checks: tuple[OutputCheck, ...]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, checks: list[OutputCheck], notes: list[str] | None = None) -> "Verification":
+        verdicts = {check.verdict for check in checks}
+        verdict: Verdict = "passed" if verdicts == {"passed"} else "inconclusive"
+        return cls("failed" if "failed" in verdicts else verdict, tuple(checks), tuple(notes or ()))
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+    @property
+    def places(self) -> list[str]:
+        """Where the models ran: on the "CPU", the "emulator", or both."""
+        return sorted({"emulator" if c.method == "emulator" else "CPU" for c in self.checks})
+
+    def lines(self) -> list[str]:
+        """The verdict, then the evidence that decided it."""
+        shown = [check for check in self.checks if check.verdict == self.verdict]
+        if self.passed:  # of the exact comparisons, the worst speaks for all
+            exact = [check for check in shown if check.method == "float32"]
+            worst = sorted(exact, key=lambda c: (not c.is_inner, c.error or 0))[-1:]
+            rounded = [check for check in shown if check.method != "float32"]
+            rounded.sort(key=lambda check: check.result_snr_db or 0)
+            shown = worst + rounded[:_MOST_SHOWN]
+        evidence = (f"  {check.evidence}" for check in shown[: _MOST_SHOWN + 1])
+        places = " and ".join(f"the {place}" for place in self.places)
+        title = f"Check: {self.verdict}" + (f", on {places}" if places else "")
+        return [title, *evidence, *(f"  {note}" for note in self.notes)]

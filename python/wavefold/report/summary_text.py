@@ -1,0 +1,185 @@
+"""The summary of `optimize`, in words."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from wavefold.records.summary import Comparison, Estimate, Summary, Window
+from wavefold.support.text import counted, listed, wrapped
+
+_MOST_SHOWN = 3
+
+
+def _time(estimate: Estimate) -> str:
+    return "none" if estimate.microseconds is None else f"{estimate.microseconds:,.0f} us"
+
+
+def _times(comparison: Comparison, changed: bool) -> str:
+    if not changed:
+        return _time(comparison.before)
+    text = f"{_time(comparison.before)} -> {_time(comparison.after)}"
+    speedup = comparison.speedup
+    if speedup is None:
+        return text
+    return (
+        f"{text} ({speedup:.2f}x faster)" if speedup >= 1 else f"{text} ({1 / speedup:.2f}x SLOWER)"
+    )
+
+
+def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
+    before, after = ranking.before, ranking.after
+    yield f"Estimate for {ranking.soc}, by Qualcomm's compiler: {_times(ranking, summary.changed)}"
+    if before.failure:
+        yield f"  No baseline, since the original did not compile: {before.failure}."
+    if before.ops_off_chip or after.ops_off_chip:
+        counts = f"{before.ops_off_chip} before, {after.ops_off_chip} after"
+        yield f"  It is partial: it leaves out the ops that run on the CPU ({counts})."
+    if before.ops_without_cost or after.ops_without_cost:
+        counts = f"{before.ops_without_cost} before, {after.ops_without_cost} after"
+        yield f"  It counts as free the ops that the compiler has no cost for ({counts})."
+
+
+def _why_unchanged(summary: Summary) -> str:
+    if summary.rejected:
+        return "The model is unchanged, since every faster plan was dropped."
+    if not summary.regions:
+        return "The model is unchanged: it has no convolution that wavefold can rewrite."
+    if summary.unconfirmed_because:
+        return f"The model is unchanged, on the cost model's word: {summary.unconfirmed_because}."
+    return "Nothing to gain: the model is unchanged."
+
+
+def _estimates(summary: Summary) -> Iterator[str]:
+    ranking = summary.ranking
+    if not summary.changed:
+        yield _why_unchanged(summary)
+    if ranking and (ranking.after.microseconds or ranking.before.microseconds):
+        yield from _ranking(summary, ranking)
+    elif summary.changed:
+        yield f"No estimate for {summary.estimator}, since {summary.unconfirmed_because}."
+        yield "  wavefold's cost model expects a gain, but is too rough to promise one."
+    if summary.estimator != summary.soc and (summary.changed or ranking):
+        yield (
+            f"  The compiler has no estimate for {summary.soc}; "
+            f"{summary.estimator} is our guess at a stand-in."
+        )
+    second = summary.second_opinion
+    if second and summary.changed:
+        yield f"Second opinion, estimated for {second.soc}: {_times(second, changed=True)}"
+        if second.speedup is not None and second.speedup < 1:
+            yield (
+                "  The estimators disagree: this one calls the result slower. Let a device "
+                "decide, with --keep-candidates and `wavefold measure`."
+            )
+
+
+def _checks(summary: Summary) -> Iterator[str]:
+    if summary.check:
+        yield from summary.check.lines()
+        if summary.not_emulated_because and summary.changed:
+            yield f"  The emulator did not run: {summary.not_emulated_because}."
+    if summary.miscomputed:
+        yield (
+            f"WARNING: Qualcomm's compiler miscomputes this model as it is ({summary.miscomputed} "
+            "on the emulator), and no plan mends that. Do not ship it."
+        )
+    if summary.not_emulated_because or summary.miscomputed:
+        for what, layers in _grouped((h.what, h.layer) for h in summary.hazards).items():
+            yield f"WARNING: {listed(layers, 2)} may come out wrong: the compiler {what}."
+
+
+def _dropped(summary: Summary, most: int) -> Iterator[str]:
+    if summary.rejected:
+        yield f"Dropped {counted(len(summary.rejected), 'plan')}:"
+    lines = (
+        f"  {f'for {listed([each.layer])}, ' if each.layer else ''}"
+        f"by the {each.check} check: {each.reason}"
+        for each in summary.rejected
+    )
+    yield from _first_few(list(dict.fromkeys(lines)), most)
+
+
+def _on_chip(chip: Comparison, changed: bool) -> Iterator[str]:
+    sides = (chip.before, chip.after) if changed else (chip.before,)
+    if any(side.dram_bytes is not None for side in sides):
+        sizes = (
+            "unknown" if s.dram_bytes is None else f"{s.dram_bytes / 1e6:,.1f} MB" for s in sides
+        )
+        yield f"DRAM traffic, compiled for {chip.soc}: {' -> '.join(sizes)}"
+    if chip.after.failure:
+        yield f"The model that was written did not compile for {chip.soc}: {chip.after.failure}."
+    elif chip.after.ops_off_chip:
+        yield f"On {chip.soc}, {counted(chip.after.ops_off_chip, 'op')} would run on the CPU."
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def _first_few(lines: list[str], most: int) -> Iterator[str]:
+    yield from lines[:most]
+    if len(lines) > most:
+        yield f"  and {len(lines) - most} more (see --verbose)"
+
+
+def _plans(summary: Summary) -> Iterator[str]:
+    for region in sorted(summary.regions, key=lambda region: -region.macs):
+        size = f"{counted(len(region.layers), 'layer')}, {region.macs / 1e6:,.1f} MMAC"
+        title = f"Region from {listed(region.layers[:1])} ({size}):"
+        yield title if region.rewritten else f"{title} left alone"
+        yield from (f"  {line}" for line in region.plan if region.rewritten)
+
+
+def _left_alone(summary: Summary, most: int) -> Iterator[str]:
+    if groups := _grouped((refusal.reason, refusal.layer) for refusal in summary.refusals):
+        yield "Left alone:"
+        shown = max(most - 1, 2)
+        yield from _first_few([f"  {listed(ls, shown)}: {why}" for why, ls in groups.items()], most)
+
+
+def _window(window: Window) -> str:
+    pair = f"  '{window.input}' to '{window.output}'"
+    hop = f"hop {window.input_hop} in, {window.output_hop} out"
+    if window.inexact_because:
+        return f"{pair}: {hop}; windows are inexact: {window.inexact_because}"
+    return f"{pair}: {hop}; context {window.left_context} left, {window.right_context} right"
+
+
+def _next_step(summary: Summary) -> Iterator[str]:
+    if not summary.changed or summary.miscomputed:
+        return
+    if summary.not_emulated_because:
+        yield "Next: run `wavefold verify ORIGINAL RESULT --on emulator`, then time it on a device."
+    else:
+        yield "Next: time it on a device with `wavefold measure`. No time above was measured."
+
+
+def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
+    most = sys.maxsize if verbose else _MOST_SHOWN
+    yield from _estimates(summary)
+    if summary.on_chip:
+        yield from _on_chip(summary.on_chip, summary.changed)
+    yield from _checks(summary)
+    yield from _dropped(summary, most)
+    if verbose:
+        yield from _plans(summary)
+    yield from _left_alone(summary, most)
+    if summary.windows and (verbose or not all(w.inexact_because for w in summary.windows)):
+        yield "Windows (context in input samples):"
+        yield from _first_few([_window(window) for window in summary.windows], most)
+    for moved in summary.moved_axes:
+        yield f"'{moved.tensor}' is now channel-last: axes in the order {moved.permutation}."
+    if summary.candidates:
+        yield "Candidates, best first:"
+        for candidate in summary.candidates:
+            time = candidate.microseconds
+            yield f"  {candidate.file}" + (f": estimated {time:,.0f} us" if time else "")
+    yield from summary.notes
+    yield from _next_step(summary)
+
+
+def describe(summary: Summary, *, verbose: bool) -> str:
+    return wrapped(_lines(summary, verbose=verbose))

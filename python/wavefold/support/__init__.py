@@ -1,0 +1,1 @@
+"""Errors, files, memory and text: what every other folder uses."""

@@ -1,0 +1,106 @@
+"""Scratch folders that a later run clears, and outputs that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from wavefold.support.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+_PREFIX = ".wavefold-scratch-"
+
+
+def _lock_of(folder: Path) -> Path:
+    return folder.with_suffix(".lock")
+
+
+def _clear_abandoned(parent: Path) -> None:
+    """The system drops a lock when its process dies, so a free lock marks an abandoned folder."""
+    for folder in {path.with_suffix("") for path in parent.glob(f"{_PREFIX}*")}:
+        with suppress(OSError):  # includes the lock's Timeout
+            with FileLock(_lock_of(folder), blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
+            _lock_of(folder).unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """A failed write names no file, or a draft that the user never sees. Name `path` instead."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or _PREFIX in str(error.filename)):
+            error.filename = os.fspath(path)
+        raise
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None, draft_of: Path | None = None) -> Iterator[Path]:
+    """Make a private folder in `parent`, by default the system's temporary folder."""
+    parent = (parent or Path(tempfile.gettempdir())).resolve()
+    _clear_abandoned(parent)
+    folder = parent / f"{_PREFIX}{uuid.uuid4().hex}"
+    try:
+        with naming_failures(draft_of or parent), FileLock(_lock_of(folder)):
+            try:
+                folder.mkdir(mode=0o700)
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        with suppress(OSError):
+            _lock_of(folder).unlink()
+
+
+@contextmanager
+def staged(path: StrPath) -> Iterator[Path]:
+    """Give a path to write in place of `path`. On success it moves there, with its siblings."""
+    target = Path(path)
+    with scratch_folder(target.parent, target) as folder:
+        draft = folder / target.name
+        yield draft
+        siblings = [file for file in folder.iterdir() if file.name != draft.name]
+        for file in (*siblings, draft):
+            with file.open("r+b") as handle:
+                os.fsync(handle.fileno())
+        if siblings:  # an older model must never be seen with the new weights
+            target.unlink(missing_ok=True)
+        for file in (*siblings, draft):
+            file.replace(target.with_name(file.name))
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
+    with staged(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def require_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before any work, outputs that cannot be written or would replace an input."""
+    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
+    seen: set[Path] = set()
+    for path in (Path(output) for output in outputs if output is not None):
+        if path.is_dir():
+            raise InputError(f"'{path}' is a folder; name a file to write")
+        if path.exists() and not path.is_file():
+            raise InputError(f"'{path}' is not an ordinary file; name a file to write")
+        if not path.parent.is_dir():
+            raise InputError(f"the folder '{path.parent}' does not exist; create it first")
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"the folder '{path.parent}' is read-only; write somewhere else")
+        if path.exists() and any(path.samefile(source) for source in sources):
+            raise InputError(f"writing '{path}' would overwrite an input; choose another name")
+        if path.resolve() in seen:
+            raise InputError(f"two outputs are both named '{path}'; give each its own name")
+        seen.add(path.resolve())
+
+
+def is_pytorch_file(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in (".pt2", ".pte")

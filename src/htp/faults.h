@@ -1,0 +1,44 @@
+// Legal graphs that QAIRT 2.51 gets wrong. Each fault is one row of the table in faults.cpp, with
+// a case in tests/python/test_compiler_faults.py.
+#pragma once
+
+#include "graph/builder.h"
+
+namespace wavefold {
+
+enum class Harm : std::uint8_t { WrongResults, Imprecise, NoCompile };
+
+/// What a detector may read around a node. The node's own outputs may not exist yet.
+struct Surroundings {
+  const Graph& graph;
+  /// Looks through Q and DQ. Null for an input or a constant.
+  std::function<const Node*(TensorId)> producer;
+  const SliceOffsets& offsets;
+  Precision precision;
+};
+
+struct Fault {
+  std::string_view kind;
+  Harm harm;
+  std::string_view what;    ///< Completes "Qualcomm's compiler ...".
+  std::string_view remedy;  ///< What wavefold writes instead.
+  bool (*shows_in)(const Surroundings&, const Node&);
+  /// Changes the node's inputs so that the fault does not show. Null where only another layout or
+  /// another spelling avoids it, which the lowering picks with the questions in remedies.h.
+  void (*avoid)(Builder&, const Surroundings&, Node&) = nullptr;
+};
+
+std::span<const Fault> all_faults();
+
+struct FoundFault {
+  const Fault* fault;
+  std::int32_t node;
+};
+
+/// In any validated graph whose quantization is annotated.
+std::vector<FoundFault> find_faults(const Graph& graph, Precision precision);
+
+/// Makes the builder pass every op that it writes by the table, so that no rewrite can miss a row.
+void avoid_faults(Builder& builder, Precision precision);
+
+}  // namespace wavefold

@@ -1,0 +1,44 @@
+#include "lower/methods.h"
+
+#include "lower/lowering.h"
+#include "lower/sliding.h"
+
+namespace wavefold {
+namespace {
+
+template <Method kMethod>
+constexpr MethodRow in_stage_layout(std::string_view name) {
+  return {kMethod, name, [](const ConvSite&) { return true; },
+          [](const ConvSite& site) { return input_layout(site.conv, site.stage, kMethod); },
+          [](Builder& builder, const Folded& x, const ConvSite& site) {
+            const Index tile = tile_length(site.stage.columns, site.input, site.precision);
+            return convolve(builder, x, site.conv, site.output, {kMethod, tile});
+          }};
+}
+
+constexpr auto kMethods = std::to_array<MethodRow>({
+    in_stage_layout<Method::Aligned>("aligned"),
+    in_stage_layout<Method::Exact>("exact"),
+    in_stage_layout<Method::Gathered>("gathered"),
+    in_stage_layout<Method::Split>("split"),
+    {Method::AsItWas, "as it was", can_write_as_it_was,
+     [](const ConvSite& site) { return Layout{.width = site.input.length}; }, write_as_it_was},
+});
+
+}  // namespace
+
+ConvSite site_of(const RegionPlan& plan, Index step) {
+  const Region& region = plan.staged->region;
+  const Step& conv = region.steps[step];
+  return {*conv.as<Convolve>(), region.signals[conv.inputs[0]], region.signals[conv.output],
+          plan.layouts[plan.staged->stages.of_step[step]]};
+}
+
+std::span<const MethodRow> all_methods() { return kMethods; }
+
+const MethodRow& usable_method(Method wanted, const ConvSite& site) {
+  const MethodRow& row = kMethods.at(static_cast<std::size_t>(wanted));
+  return row.can_write(site) ? row : kMethods.at(static_cast<std::size_t>(Method::Exact));
+}
+
+}  // namespace wavefold

@@ -1,0 +1,42 @@
+// The ways to write a convolution. A new method is a file of its own and a row in methods.cpp.
+#pragma once
+
+#include "lower/folding.h"
+
+namespace wavefold {
+
+/// A convolution in its stage.
+struct ConvSite {
+  const Convolve& conv;
+  const Signal& input;
+  const Signal& output;
+  Layout stage;
+  Precision precision = Precision::Float16;
+};
+
+/// `step` is a convolution of the plan's region.
+ConvSite site_of(const RegionPlan& plan, Index step);
+
+/// The others change to a layout of their own, and leave their result in it.
+constexpr bool keeps_stage_layout(Method method) { return method < Method::AsItWas; }
+
+struct MethodRow {
+  Method method;
+  std::string_view name;
+  bool (*can_write)(const ConvSite&);
+  Layout (*input_layout)(const ConvSite&);
+  /// The result may be in any layout. Whatever reads it changes that to its own.
+  Folded (*write)(Builder&, const Folded&, const ConvSite&);
+};
+
+/// In the order of Method.
+std::span<const MethodRow> all_methods();
+
+/// The wanted method or, where that cannot write the convolution, one that always can.
+const MethodRow& usable_method(Method wanted, const ConvSite& site);
+
+// as_it_was.cpp
+bool can_write_as_it_was(const ConvSite& site);
+Folded write_as_it_was(Builder& builder, const Folded& x, const ConvSite& site);
+
+}  // namespace wavefold

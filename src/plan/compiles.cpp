@@ -1,0 +1,34 @@
+#include "plan/compiles.h"
+
+#include <cmath>
+
+namespace wavefold {
+
+double score_of(const Estimate& estimate) {
+  constexpr double kChargePerOpWithoutCost = 0.01;
+  if (!compiled(estimate) || !estimate.microseconds) return HUGE_VAL;
+  const auto unpriced = static_cast<double>(estimate.ops_without_cost);
+  return *estimate.microseconds * (1 + (kChargePerOpWithoutCost * unpriced)) *
+         (1 + static_cast<double>(estimate.ops_off_chip));
+}
+
+bool beats(const Estimate& plan, const Estimate& original) {
+  if (!std::isfinite(score_of(plan))) return false;
+  if (!std::isfinite(score_of(original))) return true;
+  return *plan.microseconds < *original.microseconds &&
+         plan.ops_without_cost <= original.ops_without_cost &&
+         plan.ops_off_chip <= original.ops_off_chip;
+}
+
+std::size_t fingerprint_of(const Graph& graph) {
+  return std::hash<std::string>()(structure_of(graph));
+}
+
+Compiles::Pending Compiles::start(std::shared_ptr<const Graph> built, const Target& target) {
+  Pending& pending = started_[{target.soc, fingerprint_of(*built)}];
+  if (!pending.valid())
+    pending = estimator_.estimate(problem_.to_estimate(std::move(built)), target, seconds_each_);
+  return pending;
+}
+
+}  // namespace wavefold

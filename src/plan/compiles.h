@@ -1,0 +1,42 @@
+// Asks the Estimator about plans, once each.
+#pragma once
+
+#include "plan/budget.h"
+#include "plan/problem.h"
+
+namespace wavefold {
+
+inline bool compiled(const Estimate& estimate) { return estimate.failure.empty(); }
+
+/// Lower is better. An op with no cost counts as free, so each is charged a share of the time.
+double score_of(const Estimate& estimate);
+
+/// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
+/// with an estimate beats an original with none.
+bool beats(const Estimate& plan, const Estimate& original);
+
+class Compiles {
+ public:
+  using Pending = std::shared_future<Estimate>;
+
+  Compiles(const Problem& problem, Estimator& estimator, double seconds_each)
+      : problem_(problem), estimator_(estimator), seconds_each_(seconds_each) {}
+
+  Pending start(std::shared_ptr<const Graph> built, const Target& target);
+  Pending start(const Plan& plan, const Target& target, Scope scope = kWholeModel) {
+    return start(problem_.build(plan, scope), target);
+  }
+  /// Of the whole model, on the estimator that ranks.
+  Estimate of(const Plan& plan) { return start(plan, problem_.estimator).get(); }
+
+ private:
+  const Problem& problem_;
+  Estimator& estimator_;
+  double seconds_each_;
+  std::map<std::pair<std::string, std::size_t>, Pending> started_;
+};
+
+/// Equal for graphs that differ only in names and weights' values.
+std::size_t fingerprint_of(const Graph& graph);
+
+}  // namespace wavefold

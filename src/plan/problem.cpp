@@ -1,0 +1,79 @@
+#include "plan/problem.h"
+
+#include <algorithm>
+
+#include "graph/quantization.h"
+#include "htp/cost_model.h"
+#include "htp/faults.h"
+#include "lower/assemble.h"
+
+namespace wavefold {
+
+bool rewrites_anything(const Plan& plan) { return std::ranges::any_of(plan, &RegionPlan::rewrite); }
+
+Problem::Problem(const Graph& source, const std::vector<Region>& regions, const Target& target,
+                 Precision planned_precision)
+    : graph(source),
+      estimator(target),
+      precision(planned_precision),
+      planner(source, target, planned_precision) {
+  const std::vector<double> costs = modelled_costs(graph, estimator, precision);
+  for (const Region& region : regions) {
+    proposals.push_back(planner.propose(region));
+    double cost = 0;
+    for (const std::int32_t node : region.nodes) cost += costs[node];
+    costs_left_alone.push_back(cost);
+  }
+}
+
+Plan Problem::untouched() const {
+  Plan plan;
+  for (const std::vector<Proposal>& own : proposals) {
+    plan.push_back(own[0].plan);
+    plan.back().rewrite = false;
+  }
+  return plan;
+}
+
+Plan Problem::only(std::size_t region, RegionPlan plan) const {
+  Plan whole = untouched();
+  whole[region] = std::move(plan);
+  return whole;
+}
+
+bool Problem::is_one_region() const {
+  return proposals.size() == 1 &&
+         costs_left_alone[0] > 0.8 * modelled_total(graph, estimator, precision);
+}
+
+std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const {
+  Graph built = rewrites_anything(plan) ? assemble(graph, plan, precision) : graph;
+  if (!scope) return std::make_shared<const Graph>(std::move(built));
+
+  const Region& region = plan[*scope].staged->region;
+  std::vector<bool> is_in_region(graph.nodes.size());
+  for (const std::int32_t node : region.nodes) {
+    if (const std::int32_t origin = graph.nodes[node].origin; origin >= 0)
+      is_in_region[origin] = true;
+  }
+  std::vector<bool> keep;
+  keep.reserve(built.nodes.size());
+  for (const Node& node : built.nodes) keep.push_back(node.origin < 0 || is_in_region[node.origin]);
+  std::vector<TensorId> outputs;
+  outputs.reserve(region.exits.size());
+  for (const Port& exit : region.exits) outputs.push_back(exit.tensor);
+  return std::make_shared<const Graph>(cut_out(built, std::move(keep), std::move(outputs)));
+}
+
+std::shared_ptr<const Graph> Problem::to_estimate(std::shared_ptr<const Graph> built) const {
+  if (precision == Precision::Float16) return built;
+  return std::make_shared<const Graph>(with_placeholder_quantization(*built, precision));
+}
+
+bool Problem::would_miscompute(const Graph& built) const {
+  return std::ranges::any_of(find_faults(built, precision), [&](const FoundFault& found) {
+    return found.fault->harm == Harm::WrongResults && built.nodes[found.node].origin < 0;
+  });
+}
+
+}  // namespace wavefold
