@@ -44,6 +44,10 @@ MARGINAL_PRICES = {
     "ColumnMacs": (0.15, 0.3),
     "ResamplingMacs": (1.0, 0.15),
     "DepthwiseMacs": (15, 5),
+    "GroupedMacs": (0.1, 0.05),
+    "GroupOps": (3, 2),
+    "PlaneMacs": (0.3, 0.12),
+    "LongRowMacs": (1.0, 0.3),
     "LongDepthwiseElements": (1500, 250),
     "ConvInputs": (8, 2),
     "PaddedConvInputs": (10, 5),
@@ -127,10 +131,10 @@ def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimato
             return _core.Estimate  # the original would take too long
         return submit(plan)
 
-    for index in range(0 if is_large else 2):
+    for index in range(0 if is_large else 3):
         submit(as_run(_core.force_random_plan(graph, 10 * seed + index, True, precision).graph))
     options = make_options(soc=soc, precision=precision.name)
-    options.max_plans = 5 if is_large else 8
+    options.max_plans = 4 if is_large else 6
     _core.optimize(graph, options, submit_for_search)
     found = [(work, wait().microseconds) for work, wait in pending]
     return Plans(
@@ -187,25 +191,24 @@ def write_table(prices: dict[str, list[Floats]]) -> None:
         "#pragma once\n",
         '#include "htp/work.h"\n',
         "namespace wavefold {\n",
-        "/// Microseconds for a unit of each kind of Work.",
-        "using Prices = std::array<double, kWorkKinds>;\n",
-        "// A row for each Precision.",
+        "/// Microseconds for a unit of work, in fp16, w8a16 and w8a8.",
+        "struct Prices {\n  Work kind;",
+        *(f"  std::array<double, 3> on_{soc.lower()};" for soc in prices),
+        "};\n",
         "// clang-format off",
+        "inline constexpr std::array<Prices, kWorkKinds> kPrices = {{",
     ]
-    for soc, rows in prices.items():
-        lines.append(f"inline constexpr std::array<Prices, 3> kPricesOn{soc} = {{{{")
-        for row in rows:
-            numbers = [f"{price:.4g}" for price in row]
-            parts = (", ".join(numbers[start : start + 10]) for start in range(0, len(row), 10))
-            lines.append("    {" + ",\n     ".join(parts) + "},")
-        lines.append("}};")
-    TABLE.write_text("\n".join([*lines, "// clang-format on\n", "}  // namespace wavefold\n"]))
+    for index, name in enumerate(MARGINAL_PRICES):
+        columns = (", ".join(f"{row[index]:.4g}" for row in rows) for rows in prices.values())
+        cells = "".join(f"{{{column}}}, ".ljust(32) for column in columns)
+        lines.append(f"    {{Work::{name + ',':23}{cells.rstrip(', ')}}},")
+    TABLE.write_text("\n".join([*lines, "}};", "// clang-format on\n", "}  // namespace wavefold\n"]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--networks", type=int, default=100, help="for each estimator; a sixth for 8 and 16 bits"
+        "--networks", type=int, default=78, help="for each estimator; a sixth for 8 and 16 bits"
     )
     count = parser.parse_args().networks
     prices: dict[str, list[Floats]] = {soc: [] for soc in ESTIMATORS}

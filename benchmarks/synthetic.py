@@ -24,26 +24,29 @@ class Stage:
     length: int
     activation: str
     kernels: list[tuple[int, int]]  # each with its dilation
-    is_depthwise: bool
+    groups: int
     is_residual: bool
 
     @property
     def macs(self) -> int:
         """With a kernel of 4 for the change of rate on the way in."""
-        taps = 4 + sum(1 if self.is_depthwise else kernel for kernel, _ in self.kernels)
+        taps = 4 + sum(math.ceil(kernel / self.groups) for kernel, _ in self.kernels)
         return max(self.channels, 64) * self.channels * self.length * taps
 
 
 def _stage(dice: random.Random, channels: int, length: int) -> Stage:
     kernel = dice.choice([1, 3, 3, 3, 5, 5, 7, 7, 9, 11])
-    dilations = [1] if kernel == 1 or dice.random() < 0.4 else [1, 1, 2, 3, 5, 9, 12]
+    groups = dice.choices([1, channels, 4, 16], [80, 10, 5, 5])[0]
+    if dice.random() < (0.05 if groups == 1 else 0.5):
+        kernel = dice.choice([15, 31, 41, 63, 127])
+    dilations = [1] if kernel == 1 or kernel > 11 or dice.random() < 0.4 else [1, 1, 2, 3, 5, 9, 12]
     kernels = [(kernel, dice.choice(dilations)) for _ in range(dice.choice([0, 1, 2, 3, 4, 6]))]
     return Stage(
         channels,
         length,
         dice.choice(ACTIVATIONS),
         kernels,
-        is_depthwise=dice.random() < 0.06,
+        groups,
         is_residual=dice.random() < 0.65,
     )
 
@@ -90,10 +93,9 @@ def _activate(network: Network, x: str, stage: Stage) -> str:
 
 
 def _add_layers(network: Network, x: str, stage: Stage) -> str:
-    groups = stage.channels if stage.is_depthwise else 1
     for kernel, dilation in stage.kernels:
         active = _activate(network, x, stage)
-        y = network.conv(active, stage.channels, kernel, dilation, groups=groups)
+        y = network.conv(active, stage.channels, kernel, dilation, groups=stage.groups)
         x = network.op("Add", y, x) if stage.is_residual else y
     return _activate(network, x, stage)
 

@@ -180,6 +180,9 @@ enum class Method : std::uint8_t {
   Gathered,  ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
   Split,     ///< A few shifted copies, then a short kernel.
   AsItWas,   ///< The user's own op, on a single row.
+  FoldedKernel,      ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
+  WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
+  Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
 };
 
 struct ConvPlan {
@@ -227,6 +230,12 @@ struct Comparison {
   Estimate after;
 };
 
+/// A single op that was removed or written otherwise, whether or not it lies in a region.
+struct Respelling {
+  std::string layer;
+  std::string what;
+};
+
 /// A plan that was dropped.
 struct Rejection {
   std::string check;  ///< "compiler", "chip", or that of the Objection.
@@ -271,6 +280,10 @@ struct Result {
   std::vector<Hazard> hazards;
   /// Why no estimate shows the result to be faster than the original. Empty when one does.
   std::string unconfirmed_because;
+  std::vector<Respelling> respelled;
+  /// The share of the original's time that lay in regions or respelled ops. None if it is unknown.
+  std::optional<double> share_in_reach;
+  std::string dearest_op_out_of_reach;  ///< The op type that takes most of the rest.
 };
 
 /// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model

@@ -7,6 +7,7 @@
 #include "explain/remedies.h"
 #include "explain/words.h"
 #include "graph/quantization.h"
+#include "graph/tidy.h"
 #include "htp/faults.h"
 
 namespace wavefold {
@@ -167,6 +168,34 @@ std::optional<Finding> cpu_finding(const std::vector<CpuOp>& cpu_ops) {
                  .weight = 1};
 }
 
+/// Ops that the compiler prices far above their work. The schematic gives no hint of that, so they
+/// rank high however small they are.
+std::vector<Finding> cliff_findings(const Profile& profile) {
+  Finding idle{.kind = "does_nothing",
+               .title = "Ops that do nothing, but are not free",
+               .cause = "The compiler runs a Pad of size zero, or a Where that always picks one side, "
+                        "like any other. Such a Pad can cost more than the convs around it.",
+               .remedy = "Removes them.",
+               .weight = 0.9};
+  Finding averages{.kind = "edge_average",
+                   .title = "An AveragePool leaves its padding out of the count",
+                   .cause = "The compiler estimates such a pool at up to thousands of times one that "
+                            "counts its padding.",
+                   .remedy = "In a float32 model, writes it as a convolution and a factor for each sample.",
+                   .weight = 0.9};
+  for (std::int32_t index = 0; index < std::ssize(profile.graph.nodes); ++index) {
+    const Node& node = profile.graph.nodes[index];
+    if (passed_on(profile.graph, node) != kNoTensor) idle.layers.push_back(profile.node(index).layer());
+    if (is_padded_average(profile.graph, node) && attribute<Index>(node, "count_include_pad", 0) == 0)
+      averages.layers.push_back(profile.node(index).layer());
+  }
+  std::vector findings{idle, averages};
+  std::erase_if(findings, [](const Finding& finding) { return finding.layers.empty(); });
+  for (Finding& finding : findings)
+    finding.evidence = words::counted(std::ssize(finding.layers), "op") + ", found in the graph itself.";
+  return findings;
+}
+
 /// One for each known fault of the compiler that may spoil the results. `wrong_fold` is read from
 /// the schematic instead.
 std::vector<Finding> fault_findings(const Profile& profile) {
@@ -201,6 +230,7 @@ std::vector<Finding> findings_of(const Profile& profile, const Options& options,
   add(cpu_finding(cpu_ops));
   for (const Cause& cause : layer_causes()) add(layer_finding(profile, cause));
   for (Finding& finding : fault_findings(profile)) add(std::move(finding));
+  for (Finding& finding : cliff_findings(profile)) add(std::move(finding));
   add(spill_finding(profile));
   add(edge_finding(profile));
   std::ranges::stable_sort(findings, std::greater<>(), &Finding::weight);

@@ -1,5 +1,7 @@
 #include "graph/weights.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -131,8 +133,13 @@ Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const 
     for (const std::uint8_t count : counts) values.push_back(step * static_cast<float>(count));
     return float_weights(std::move(values), shape);
   }
-  Weights weights = make_weights(ElementType::UInt8, counts, shape);
-  weights.quantization = {.scales = {step}, .zero_points = {0}, .domain = activations->domain};
+  // The chip drops the low bits of a sum, so weights near 1 of 255 would cost it 13 dB. A power of
+  // two lifts them to the top of their range, and changes no value.
+  const unsigned lift = std::bit_floor(255U / std::max<unsigned>(std::ranges::max(counts), 1));
+  std::vector<std::uint8_t> lifted = counts;
+  for (std::uint8_t& count : lifted) count = static_cast<std::uint8_t>(count * lift);
+  Weights weights = make_weights(ElementType::UInt8, std::move(lifted), shape);
+  weights.quantization = {.scales = {step / static_cast<float>(lift)}, .zero_points = {0}, .domain = activations->domain};
   weights.key += key_of(weights.quantization->scales);
   return weights;
 }

@@ -15,12 +15,16 @@ std::vector<double> modelled_costs(const Graph& graph, const Target& estimator) 
 
 std::vector<double> modelled_costs(const Graph& graph, const Target& estimator,
                                    Precision precision) {
-  const auto& table = estimator.soc == "SA8797" ? kPricesOnSA8797 : kPricesOnSA8255;
+  const auto column = estimator.soc == "SA8797" ? &Prices::on_sa8797 : &Prices::on_sa8255;
   std::vector<double> costs;
   costs.reserve(graph.nodes.size());
   for (const NodeWork& work : count_work(graph, estimator, precision)) {
-    const Prices& prices = table[static_cast<std::size_t>(work.precision)];
-    costs.push_back(std::inner_product(prices.begin(), prices.end(), work.amounts.begin(), 0.0));
+    double cost = 0;
+    for (const Prices& row : kPrices) {
+      cost += work.amounts.at(static_cast<std::size_t>(row.kind)) *
+              (row.*column).at(static_cast<std::size_t>(work.precision));
+    }
+    costs.push_back(cost);
   }
   return costs;
 }

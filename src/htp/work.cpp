@@ -13,6 +13,7 @@ namespace {
 
 constexpr Index kLongestShortKernel = 3;
 constexpr Index kLongestFastKernel = 7;
+constexpr Index kLongestRowKernel = 16;
 constexpr Index kVector = 64;  // Of fp16 elements.
 
 class Counter {
@@ -222,7 +223,7 @@ class Counter {
       output = output.self_folded();
     }
     const double depth = real(round_up(input.depth, kTileDepth));
-    const double macs = output.tiled() * depth * real(taps);
+    double macs = output.tiled() * depth * real(taps);
     work_[Work::ConvInputs] += input.tiled();
     work_[Work::PaddedConvInputs] += is_padded ? input.tiled() : 0;
     work_[Work::UnsharedConvInputs] += input.tiled() * output.unshared();
@@ -231,11 +232,23 @@ class Counter {
     work_[Work::ConvOutputs] += output.tiled();
     work_[Work::WeightBytes] +=
         real(element_count(filter)) / kMillion * (work_.precision == Precision::Float16 ? 2 : 1);
-    if (attribute<Index>(node, "group", 1) > 1) {
-      work_[Work::DepthwiseMacs] += output.tiled() * real(taps * ceil_div(filter[1], kTileDepth));
+    const Index groups = std::max<Index>(attribute<Index>(node, "group", 1), 1);
+    const bool is_depthwise = groups > 1 && filter[1] == 1;
+    const Index longest = std::ranges::max(Shape(filter.begin() + 2, filter.end()));
+    if (groups > 1 && !is_depthwise) {
+      macs = output.positions() * real(taps * groups * round_up(ceil_div(input.depth, groups), kTileDepth) *
+                                       round_up(ceil_div(output.depth, groups), kTileDepth));
+      work_[Work::GroupOps] += real(groups);
+      work_[Work::GroupedMacs] += macs;
+    }
+    if (!is_depthwise && !resamples && longest > kLongestRowKernel) work_[Work::LongRowMacs] += macs;
+    if (is_depthwise) {
+      work_[Work::DepthwiseMacs] += output.tiled() * real(taps);
       work_[Work::LongDepthwiseElements] += taps > kLongestFastKernel ? output.tiled() : 0;
     } else if (resamples) {
       work_[Work::ResamplingMacs] += node.op == "Conv" ? macs : macs / real(largest("strides"));
+    } else if (taps > longest) {
+      work_[Work::PlaneMacs] += macs;
     } else if (taps == 1) {
       work_[Work::PointMacs] += macs;
     } else if (taps > kLongestFastKernel || largest("dilations") > 1) {

@@ -21,6 +21,10 @@ enum class Work : std::uint8_t {
   ColumnMacs,        ///< Down columns that are narrower than a tile, without their padding.
   ResamplingMacs,
   DepthwiseMacs,
+  GroupedMacs,  ///< With several channels in a group, each padded to a tile.
+  GroupOps,     ///< The compiler makes an op of each such group.
+  PlaneMacs,    ///< Of a kernel that is both high and wide.
+  LongRowMacs,  ///< Of a kernel with more than 16 taps along one axis.
   LongDepthwiseElements,
   ConvInputs,
   PaddedConvInputs,

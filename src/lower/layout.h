@@ -45,6 +45,8 @@ struct RegionPlan {
   bool transpose_exits_flat = false;
   /// Put a 1x1 identity convolution ahead of a GELU that may fuse but follows none.
   bool convolve_before_gelu = true;
+  /// Off, every GELU keeps its precision, even where the source's seemed to have lost it.
+  bool fuses_gelu = true;
 
   bool operator==(const RegionPlan&) const = default;
 };

@@ -140,18 +140,19 @@ Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
 }
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
+  const bool may_fuse = map.may_fuse && plan_.fuses_gelu;
   // A fused GELU stays in the phases that an upsampling gave it, straight after the convolution.
   const auto* made = std::get_if<Folded>(&value_of(site.step.inputs[0]));
-  if (map.may_fuse && made != nullptr) site.layout = made->layout;
+  if (may_fuse && made != nullptr) site.layout = made->layout;
   std::vector<Folded> inputs = inputs_in(site.step, site.layout);
   Folded& x = inputs[0];
 
   const Signal& input = region_.signals[site.step.inputs[0]];
   const bool runs_in_fp16 = !input.grid && !site.output.grid && precision_ == Precision::Float16;
   const bool loses_by_fusion = op_named(map.op).has(kLosesByFusion);
-  if (runs_in_fp16 && loses_by_fusion && !map.may_fuse) x.tensor = unfused(builder_, x.tensor);
+  if (runs_in_fp16 && loses_by_fusion && !may_fuse) x.tensor = unfused(builder_, x.tensor);
   const Node* writer = builder_.producer(x.tensor);
-  const bool needs_conv = runs_in_fp16 && map.may_fuse && plan_.convolve_before_gelu &&
+  const bool needs_conv = runs_in_fp16 && may_fuse && plan_.convolve_before_gelu &&
                           (writer == nullptr || !fuses_activation(*writer));
   const auto spreads = [&](SignalId id) {
     return region_.signals[id].channels != site.output.channels;
@@ -220,11 +221,17 @@ Lowering::Value Lowering::lower(const JoinTime& /*join*/, Site site) {
   return whole;
 }
 
-Lowering::Value Lowering::lower(const Repeat& repeat, Site site) {
+Lowering::Value Lowering::lower(const Upsample& upsample, Site site) {
+  if (upsample.interleaves) {
+    // The blocks of channels already lie as phases do.
+    const TensorId x = in_layout(site.step.inputs[0], site.layout).tensor;
+    site.layout.phases *= upsample.times;
+    return site.holding(x);
+  }
   site.layout = site.layout.unphased();
   const TensorId x = in_layout(site.step.inputs[0], site.layout).tensor;
-  site.layout.phases = repeat.times;
-  return site.holding(builder_.concat(std::vector(repeat.times, x), 1));
+  site.layout.phases = upsample.times;
+  return site.holding(builder_.concat(std::vector(upsample.times, x), 1));
 }
 
 Lowering::Value Lowering::lower(const MaxPool& pool, Site site) {

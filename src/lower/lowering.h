@@ -47,7 +47,7 @@ class Lowering {
   Value lower(const JoinChannels& join, Site site);
   Value lower(const Retime& retime, Site site);
   Value lower(const JoinTime& join, Site site);
-  Value lower(const Repeat& repeat, Site site);
+  Value lower(const Upsample& upsample, Site site);
   Value lower(const MaxPool& pool, Site site);
   Value lower(const AcrossChannels& across, Site site);
   Value lower(const NormalizeTime& norm, Site site);

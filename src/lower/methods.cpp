@@ -16,13 +16,17 @@ constexpr MethodRow in_stage_layout(std::string_view name) {
           }};
 }
 
+Layout one_row(const ConvSite& site) { return {.width = site.input.length}; }
+
 constexpr auto kMethods = std::to_array<MethodRow>({
     in_stage_layout<Method::Aligned>("aligned"),
     in_stage_layout<Method::Exact>("exact"),
     in_stage_layout<Method::Gathered>("gathered"),
     in_stage_layout<Method::Split>("split"),
-    {Method::AsItWas, "as it was", can_write_as_it_was,
-     [](const ConvSite& site) { return Layout{.width = site.input.length}; }, write_as_it_was},
+    {Method::AsItWas, "as it was", can_write_as_it_was, one_row, write_as_it_was},
+    {Method::FoldedKernel, "folded kernel", can_fold_kernel, one_row, write_folded_kernel},
+    {Method::WideFoldedKernel, "wide folded kernel", can_fold_kernel, one_row, write_wide_folded_kernel},
+    {Method::Vertical, "vertical", can_write_vertically, one_row, write_vertically},
 });
 
 }  // namespace

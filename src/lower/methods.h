@@ -39,4 +39,11 @@ const MethodRow& usable_method(Method wanted, const ConvSite& site);
 bool can_write_as_it_was(const ConvSite& site);
 Folded write_as_it_was(Builder& builder, const Folded& x, const ConvSite& site);
 
+// folded_kernel.cpp
+bool can_fold_kernel(const ConvSite& site);
+Folded write_folded_kernel(Builder& builder, const Folded& x, const ConvSite& site);
+Folded write_wide_folded_kernel(Builder& builder, const Folded& x, const ConvSite& site);
+bool can_write_vertically(const ConvSite& site);
+Folded write_vertically(Builder& builder, const Folded& x, const ConvSite& site);
+
 }  // namespace wavefold

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/ops.h"
 #include "htp/chips.h"
 #include "htp/remedies.h"
 #include "lower/chunks.h"
@@ -30,8 +31,20 @@ Index widest_reach(const StagedRegion& staged, const Stage& stage) {
   return reach;
 }
 
-std::set<Index> row_counts(Index length) {
+/// Sin and Cos are priced in rows of whole vectors, so they want a width that 32 divides.
+bool has_waves(const StagedRegion& staged, const Stage& stage) {
+  return std::ranges::any_of(stage.steps, [&](Index step) {
+    const auto* map = staged.region.steps[step].as<Elementwise>();
+    return map != nullptr && op_named(map->op).price == Price::Wave;
+  });
+}
+
+std::set<Index> row_counts(Index length, bool wants_whole_vectors) {
   std::set<Index> counts{1, kTileHeight};
+  for (Index rows = 3 * kTileHeight; wants_whole_vectors && rows <= 8 * kTileHeight; rows += kTileHeight) {
+    const Index capacity = rows * round_up(ceil_div(length, rows), kWideAlignment);
+    if (capacity <= length + (length / 12)) counts.insert(rows);
+  }
   for (Index rows = 2 * kTileHeight; rows <= kMostRows && rows * tile_width(2) <= length; rows *= 2)
     counts.insert(rows);
   // A count that divides the length leaves no tail, which can outweigh a part-filled tile.
@@ -105,7 +118,7 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     }
   };
   for (const Index phases : phase_counts(staged, stage)) {
-    for (const Index rows : row_counts(ceil_div(facts.length, phases))) {
+    for (const Index rows : row_counts(ceil_div(facts.length, phases), has_waves(staged, facts))) {
       if (phases == 1 || (rows % kTileHeight == 0 && rows * phases <= facts.length))
         add(rows, phases, false);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "graph/tidy.h"
 #include "graph/validate.h"
 #include "lower/assemble.h"
 #include "lower/chunks.h"
@@ -77,6 +78,7 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
 
 Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision) {
   prepare(graph);
+  tidy(graph, std::vector<bool>(graph.nodes.size()));
   Timeline timeline = find_regions(graph, precision);
   Dice dice(seed);
   Plan plan;

@@ -7,6 +7,8 @@
 namespace wavefold {
 namespace {
 
+constexpr double kMoreThanAnyMacs = 1e18;
+
 std::string name_of(const Layout& layout) {
   return to_string({layout.rows, layout.width, layout.phases, layout.columns ? 1 : 0});
 }
@@ -62,7 +64,7 @@ class MoveList {
         if (difference == 0 || !planner_.can_use(trial, steps[0])) continue;
         add(knob + std::to_string(steps[0]), std::string(row.name), difference, now,
             setting(steps));
-        if (method == Method::AsItWas) moves.back().restores_macs = macs_of(steps[0]) * count;
+        if (method == Method::AsItWas) moves.back().as_rescue = macs_of(steps[0]) * count;
         if (difference > now / 2) continue;
         together.insert(together.end(), steps.begin(), steps.end());
         change += difference;
@@ -117,6 +119,7 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
     const double doubt = proposals[i].plan.staged == plan.staged ? 1 : 2;
     list.add("proposal", std::to_string(i), proposals[i].cost - now, doubt * now,
              [&proposal = proposals[i].plan](RegionPlan& changed) { changed = proposal; });
+    list.moves.back().as_rescue = kMoreThanAnyMacs / static_cast<double>(i + 1);
   }
   list.add_switch("entries", &RegionPlan::transpose_entries_flat, now);
   list.add_switch("exits", &RegionPlan::transpose_exits_flat, now);

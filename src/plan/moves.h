@@ -12,7 +12,9 @@ struct Move {
   double change = 0;    ///< In modelled microseconds.
   double affected = 0;  ///< The modelled time of the part that it changes.
   std::function<void(RegionPlan&)> apply;
-  double restores_macs = 0;  ///< Of the convolutions that it writes as they were, if any.
+  /// Ranks the moves that could mend a plan which the cost model has badly misjudged: another
+  /// proposal, or a large convolution as it was. 0 for any other.
+  double as_rescue = 0;
 };
 
 /// `proposals` are the planner's for this region.

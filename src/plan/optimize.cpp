@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "graph/patterns.h"
+#include "graph/tidy.h"
 #include "graph/validate.h"
 #include "htp/cost_model.h"
 #include "htp/faults.h"
@@ -34,13 +36,14 @@ std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
   return hazards;
 }
 
-}  // namespace
-
-Result optimize(Graph graph, const Options& options, Estimator* estimator) {
+/// None if `tidies` and that turns out to do harm.
+std::optional<Result> optimize_prepared(const Graph& given, const Options& options,
+                                        Estimator* estimator, bool tidies) {
   const Chip& chip = find_chip(options.soc);
   Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
-  prepare(graph);
-  const Precision precision = has_quantized_conv(graph) ? Precision::Float16 : options.precision;
+  const Precision precision = has_quantized_conv(given) ? Precision::Float16 : options.precision;
+  Graph graph = given;
+  if (tidies) result.respelled = tidy(graph, nodes_matching(graph, options.leave_alone));
 
   Timeline timeline = find_regions(graph, precision, options.leave_alone);
   if (options.channels_last) {
@@ -52,15 +55,25 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
 
   if (options.progress) options.progress("Planning");
   Problem problem(graph, timeline.regions, result.estimator, precision);
-  const Plan plan = choose_plan(problem, estimator, chip, options, result);
+  const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip, options, result);
+  if (!plan) return std::nullopt;
 
-  result.graph = problem.build(plan);
-  result.changed = rewrites_anything(plan) || !result.moved_axes.empty();
-  result.modelled_before = modelled_total(graph, result.estimator, precision);
+  result.graph = problem.build(*plan);
+  result.changed = rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty();
+  result.modelled_before = modelled_total(given, result.estimator, precision);
   result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
   result.hazards = hazards_in(*result.graph, precision);
-  for (const RegionPlan& region : plan) result.regions.push_back(report_of(graph, region));
+  for (const RegionPlan& region : *plan) result.regions.push_back(report_of(graph, region));
   return result;
+}
+
+}  // namespace
+
+Result optimize(Graph graph, const Options& options, Estimator* estimator) {
+  find_chip(options.soc);
+  prepare(graph);
+  if (auto result = optimize_prepared(graph, options, estimator, true)) return std::move(*result);
+  return optimize_prepared(graph, options, estimator, false).value();
 }
 
 }  // namespace wavefold

@@ -51,14 +51,21 @@ std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const
   if (!scope) return std::make_shared<const Graph>(std::move(built));
 
   const Region& region = plan[*scope].staged->region;
-  std::vector<bool> is_in_region(graph.nodes.size());
+  // A node is known by what it writes, since one that tidying wrote has no origin.
+  std::vector<bool> is_elsewhere(built.tensors.size());
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.outputs) {
+      if (id != kNoTensor) is_elsewhere[id] = true;
+    }
+  }
   for (const std::int32_t node : region.nodes) {
-    if (const std::int32_t origin = graph.nodes[node].origin; origin >= 0)
-      is_in_region[origin] = true;
+    for (const TensorId id : graph.nodes[node].outputs) is_elsewhere[id] = false;
   }
   std::vector<bool> keep;
   keep.reserve(built.nodes.size());
-  for (const Node& node : built.nodes) keep.push_back(node.origin < 0 || is_in_region[node.origin]);
+  for (const Node& node : built.nodes) {
+    keep.push_back(std::ranges::none_of(node.outputs, [&](TensorId id) { return id != kNoTensor && is_elsewhere[id]; }));
+  }
   std::vector<TensorId> outputs;
   outputs.reserve(region.exits.size());
   for (const Port& exit : region.exits) outputs.push_back(exit.tensor);

@@ -11,6 +11,8 @@ using Alternatives = std::vector<RegionPlan>;
 struct Ranking {
   std::vector<Alternatives> regions;
   std::size_t plans_compiled = 0;
+  /// The sum of the regions' own estimates as given, if they were compiled apart from the rest.
+  std::optional<double> time_in_regions;
   /// For regions of which no plan compiled, though the region itself did.
   std::vector<Rejection> rejected;
 

@@ -93,7 +93,7 @@ class Search {
     const auto tried = tried_.find(move.key);
     if (tried != tried_.end()) return tried->second;
     if (!task_.doubtful.empty()) return 1;
-    if (is_surprised_ && move.restores_macs > 0) return move.restores_macs;
+    if (is_surprised_ && move.as_rescue > 0) return move.as_rescue;
     const double gain = (kOptimism * move.affected) - move.change;
     const double long_shot = kLongShot * move.affected * std::exp(-4 * move.change / move.affected);
     if (move.change > move.affected || move.affected < kSmallestShare * modelled_seed_) return 0;

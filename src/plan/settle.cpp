@@ -114,6 +114,13 @@ class Settler {
       alternatives.insert(alternatives.begin() + (leads ? 0 : 1), std::move(repaired));
   }
 
+  bool is_cured_by_precise_gelu(Plan plan, std::size_t region) {
+    const auto may_fuse = [](const Step& step) { return is_gelu(step) && step.as<Elementwise>()->may_fuse; };
+    plan[region].fuses_gelu = false;
+    return std::ranges::any_of(plan[region].staged->region.steps, may_fuse) &&
+           !objection_to(problem_.only(region, plan[region]));
+  }
+
   /// False if nothing is left to drop.
   bool drop_part(const Plan& plan, const Objection& objection) {
     const auto region = region_at_fault(plan);
@@ -121,6 +128,12 @@ class Settler {
     Alternatives& alternatives = ranking_.regions[*region];
     alternatives.erase(alternatives.begin());
     const int strikes = ++strikes_[*region];
+    if (strikes == kStrikesToSuspectAStage && is_cured_by_precise_gelu(plan, *region)) {
+      alternatives.insert(alternatives.begin(), plan[*region]);
+      for (RegionPlan& own : alternatives) own.fuses_gelu = false;
+      ranking_.rejected.push_back(rejection_of(problem_.graph, plan[*region], objection));
+      return true;
+    }
     const bool looks_for_stage = strikes >= kStrikesToSuspectAStage && strikes < kMostStrikes;
     const auto stage = looks_for_stage ? stage_at_fault(plan[*region], *region) : std::nullopt;
     if (stage) replace_stage(plan[*region], *region, *stage);

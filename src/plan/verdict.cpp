@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "htp/cost_model.h"
 #include "plan/describe.h"
@@ -12,9 +13,11 @@ namespace {
 
 class Judge {
  public:
-  Judge(Problem& problem, Estimator* estimator, const Chip& chip, const Options& options,
+  Judge(Problem& problem, const Graph& given, Estimator* estimator, const Chip& chip, const Options& options,
         Result& result)
       : problem_(problem),
+        given_(std::make_shared<const Graph>(given)),
+ is_tidied_(!result.respelled.empty()),
         options_(options),
         result_(result),
         untouched_(problem.untouched()),
@@ -23,7 +26,8 @@ class Judge {
       compiles_.emplace(problem, *estimator, budget_for(options).seconds_each);
   }
 
-  Plan decide() {
+  std::optional<Plan> decide() {
+    if (compiles_) compiles_->start(given_, problem_.estimator);
     Ranking ranking = compiles_ ? rank_by_compiler(problem_, *compiles_, second_, options_)
                                 : rank_by_cost_model(problem_);
     leave_alone_unless_faster(ranking);
@@ -33,9 +37,11 @@ class Judge {
     Plan plan = settle(problem_, ranking, checks);
     // Without the regions that were dropped, the rest may no longer gain anything.
     if (!original_fails_ && is_slower(plan)) plan = untouched_;
+    if (is_tidied_ && !tidying_pays(plan)) return std::nullopt;
     result_.plans_compiled = static_cast<std::int32_t>(ranking.plans_compiled);
     result_.unconfirmed_because = why_unconfirmed(plan);
     if (compiles_) report_estimates(plan);
+    report_reach(ranking);
     keep_candidates(plan, ranking);
     result_.rejected = std::move(ranking.rejected);
     return plan;
@@ -54,6 +60,15 @@ class Judge {
            !beats(pending.get(), original);
   }
 
+  Estimate before() { return compiles_->start(given_, problem_.estimator).get(); }
+  [[nodiscard]] bool changes(const Plan& plan) const { return is_tidied_ || rewrites_anything(plan); }
+
+  bool tidying_pays(const Plan& plan) {
+    if (!rewrites_anything(plan) && objection_to(plan)) return false;
+    return !compiles_ || original_fails_ || !std::isfinite(score_of(before())) ||
+           !compiled(compiles_->of(plan)) || beats(compiles_->of(plan), before());
+  }
+
   /// Regions that each gain by themselves may still lose together.
   void leave_alone_unless_faster(Ranking& ranking) {
     if (compiles_) {
@@ -68,7 +83,7 @@ class Judge {
   /// Keeps the compiler busy with what the verdict and the report will need.
   void start_comparisons(const Plan& plan) {
     compiles_->start(plan, problem_.estimator);
-    if (!rewrites_anything(plan)) return;
+    if (!changes(plan)) return;
     compiles_->start(plan, result_.chip);
     if (second_) compiles_->start(plan, *second_);
   }
@@ -81,9 +96,9 @@ class Judge {
 
   /// An original that one estimator could not compile in time would only time out again.
   Estimate original_on(const Target& target) {
-    const Estimate before = compiles_->of(untouched_);
-    if (before.gave_up) return {.failure = before.failure, .gave_up = true};
-    return compiles_->start(untouched_, target).get();
+    const Estimate ranked = before();
+    if (ranked.gave_up) return {.failure = ranked.failure, .gave_up = true};
+    return compiles_->start(given_, target).get();
   }
 
   std::optional<Objection> compiler_objection(const Plan& plan, const Target& target,
@@ -101,12 +116,12 @@ class Judge {
   }
 
   std::optional<Objection> objection_to(const Plan& plan) {
-    if (plan.empty()) return std::nullopt;
+    if (plan.empty() && !is_tidied_) return std::nullopt;
     const auto graph = problem_.build(plan);
     if (problem_.would_miscompute(*graph))
       return Objection{"compiler", "it has a pattern that the compiler is known to miscompute"};
     std::optional<Objection> objection;
-    if (compiles_ && rewrites_anything(plan)) {
+    if (compiles_ && changes(plan)) {
       compiles_->start(plan, result_.chip);
       objection = compiler_objection(plan, problem_.estimator, "compiler");
       if (!objection) objection = compiler_objection(plan, result_.chip, "chip");
@@ -118,26 +133,43 @@ class Judge {
 
   std::string why_unconfirmed(const Plan& plan) {
     if (!compiles_) return "Qualcomm's compiler was not asked";
-    if (plan.empty()) return "";
-    const Estimate before = compiles_->of(untouched_);
+    if (plan.empty() && !is_tidied_) return "";
+    const Estimate original = before();
     const Estimate after = compiles_->of(plan);
-    if (!compiled(before)) return "the original did not compile: " + before.failure;
-    if (!before.microseconds) return "the installed compiler gives no estimates";
+    if (!compiled(original)) return "the original did not compile: " + original.failure;
+    if (!original.microseconds) return "the installed compiler gives no estimates";
     return compiled(after) ? "" : "the result did not compile: " + after.failure;
   }
 
   void report_estimates(const Plan& plan) {
     const auto comparison_on = [&](const Target& target) {
-      const Estimate before = original_on(target);
-      const bool is_same = !rewrites_anything(plan);
-      return Comparison{target, before, is_same ? before : compiles_->start(plan, target).get()};
+      const Estimate original = original_on(target);
+ return Comparison{target, original, changes(plan) ? compiles_->start(plan, target).get() : original};
     };
-    result_.ranking = {problem_.estimator, compiles_->of(untouched_), compiles_->of(plan)};
+    result_.ranking = {problem_.estimator, before(), compiles_->of(plan)};
     if (options_.effort == Effort::Fast) return;
     say("Compiling for " + result_.chip.soc);
-    if (second_ && !result_.ranking->before.gave_up) compiles_->start(untouched_, *second_);
+    if (second_ && !result_.ranking->before.gave_up) compiles_->start(given_, *second_);
     result_.on_chip = comparison_on(result_.chip);
     if (second_) result_.second_opinion = comparison_on(*second_);
+  }
+
+  /// By the compiler, where it has estimated each region by itself, and else by the cost model.
+  void report_reach(const Ranking& ranking) {
+    const Graph& graph = problem_.graph;
+    std::vector<double> costs = modelled_costs(graph, problem_.estimator, problem_.precision);
+    for (const RegionPlan& region : untouched_) {
+      for (const std::int32_t node : region.staged->region.nodes) costs[node] = 0;
+    }
+    std::map<std::string, double> by_op{{"", 0}};
+    for (std::size_t node = 0; node < costs.size(); ++node) by_op[graph.nodes[node].op] += costs[node];
+    result_.dearest_op_out_of_reach = std::ranges::max_element(by_op, {}, [](const auto& op) { return op.second; })->first;
+    if (!compiles_ || !before().microseconds || *before().microseconds == 0) return;
+    const auto tidied = compiles_->of(untouched_).microseconds;
+    if (!tidied) return;
+    const double rest = ranking.time_in_regions ? *tidied - *ranking.time_in_regions
+                                                : std::accumulate(costs.begin(), costs.end(), 0.0);
+    result_.share_in_reach = std::clamp(1 - (rest / *before().microseconds), 0.0, 1.0);
   }
 
   /// The winner, then the winner with other layouts in its dearest region. Each has passed.
@@ -179,6 +211,8 @@ class Judge {
   }
 
   Problem& problem_;
+  std::shared_ptr<const Graph> given_;
+  bool is_tidied_;
   const Options& options_;
   Result& result_;
   Plan untouched_;
@@ -189,9 +223,9 @@ class Judge {
 
 }  // namespace
 
-Plan choose_plan(Problem& problem, Estimator* estimator, const Chip& chip, const Options& options,
+std::optional<Plan> choose_plan(Problem& problem, const Graph& given, Estimator* estimator, const Chip& chip, const Options& options,
                  Result& result) {
-  return Judge(problem, estimator, chip, options, result).decide();
+  return Judge(problem, given, estimator, chip, options, result).decide();
 }
 
 }  // namespace wavefold

@@ -120,6 +120,7 @@ std::optional<Axes> axes_of_input(const Tracer& tracer, const Node& node, Flow f
                                   TensorId input) {
   if (flow == Flow::Slides) return sliding_axes(tracer.graph, node);
   const auto output = tracer.axes_of(node.outputs[0]);
+  if (!output && flow == Flow::Reshapes) return axes_ahead_of_dealt_conv(tracer, node);
   if (!output) return std::nullopt;
   if (flow == Flow::Reshapes) {
     return reshaped_axes(tracer.shape(node.outputs[0]), *output, tracer.shape(input));

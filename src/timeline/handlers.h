@@ -16,6 +16,8 @@ inline constexpr const char* kShapesDisagree = "its shapes and attributes do not
 // read_sliding.cpp
 /// For an op that would become a convolution with weights of 1 / `denominator`.
 Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominator);
+/// The node as a step, or why it cannot be one.
+std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node, Axes axes);
 Refused read_conv(Tracer& tracer, const Node& node, Axes axes);
 Refused read_matmul(Tracer& tracer, const Node& node, Axes axes);
 Refused read_pool(Tracer& tracer, const Node& node, Axes axes);
@@ -35,6 +37,12 @@ Refused read_slice(Tracer& tracer, const Node& node, Axes axes);
 Refused read_split(Tracer& tracer, const Node& node, Axes axes);
 Refused read_concat(Tracer& tracer, const Node& node, Axes axes);
 Refused read_pad(Tracer& tracer, const Node& node, Axes axes);
+
+// read_shuffle.cpp
+/// A pixel shuffle, or a convolution that is dilated by way of the batch, from its first Reshape.
+bool read_shuffle(Tracer& tracer, const Node& reshape, Axes axes);
+/// The axes of the Reshape's input, if it starts such a convolution.
+std::optional<Axes> axes_ahead_of_dealt_conv(const Tracer& tracer, const Node& reshape);
 
 // read_norm.cpp
 Refused read_batch_norm(Tracer& tracer, const Node& node, Axes axes);

@@ -96,6 +96,7 @@ Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
   if (read_reshaped_group_norm(tracer, node, axes)) return kAccepted;
   const Shape& output = tracer.shape(node.outputs[0]);
   auto moved = reshaped_axes(tracer.shape(node.inputs[0]), axes, output);
+  if (!moved && read_shuffle(tracer, node, axes)) return kAccepted;
   if (!moved) return "it merges, splits or drops the batch, channel or time axis";
   const auto wanted = tracer.axes_of(node.outputs[0]);
   if (wanted && same_signal(output, *wanted, *moved)) moved = wanted;
@@ -111,8 +112,10 @@ Refused read_transpose(Tracer& tracer, const Node& node, Axes axes) {
   for (const Index axis : *order) expected.push_back(input[axis]);
   if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
   const auto place = [&](Index axis) { return std::ranges::find(*order, axis) - order->begin(); };
-  tracer.write(node.outputs[0], tracer.read(node.inputs[0], axes),
-               {.channel = place(axes.channel), .time = place(axes.time)});
+  const SignalId x = tracer.read(node.inputs[0], axes);
+  tracer.mark_transposed(x);
+  tracer.write(node.outputs[0], x,
+ {.channel = place(axes.channel), .time = place(axes.time)});
   return kAccepted;
 }
 

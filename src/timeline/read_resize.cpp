@@ -63,7 +63,7 @@ Refused read_resize(Tracer& tracer, const Node& node, Axes axes) {
   const auto rounding = attribute<std::string>(node, "nearest_mode", "round_prefer_floor");
   if (mode == "nearest" && (centred ? rounding.starts_with("round") : rounding == "floor") &&
       factor <= kLargestNearestFactor && factor * length <= kLongestExactlyPlacedOutput) {
-    tracer.move(node.outputs[0], axes, Repeat{factor}, tracer.read(node.inputs[0], axes));
+    tracer.move(node.outputs[0], axes, Upsample{factor}, tracer.read(node.inputs[0], axes));
     return kAccepted;
   }
   if (mode != "linear" || factor > kLargestLinearFactor) {

@@ -104,10 +104,10 @@ Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominat
                     : kAccepted;
 }
 
-Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
+std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node, Axes axes) {
   const bool transposed = node.op == "ConvTranspose";
   auto weights = weights_of(tracer.graph, tracer.links, input_at(node, 1));
-  if (auto refused = refuse_weights(weights, transposed ? 1 : 0)) return refused;
+  if (auto refused = refuse_weights(weights, transposed ? 1 : 0)) return *refused;
   const Shape& input = tracer.shape(node.inputs[0]);
   const Shape& output = tracer.shape(node.outputs[0]);
   const Shape filter = weights->shape;
@@ -135,7 +135,13 @@ Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
     if (!conv.bias) return "its bias is computed at run time";
     if (conv.bias->shape != Shape{output[1]}) return kShapesDisagree;
   }
-  tracer.compute(node.outputs[0], axes, std::move(conv), {tracer.read(node.inputs[0], axes)});
+  return conv;
+}
+
+Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
+  auto conv = convolution_of(tracer, node, axes);
+  if (const auto* reason = std::get_if<std::string>(&conv)) return *reason;
+  tracer.compute(node.outputs[0], axes, std::get<Convolve>(std::move(conv)), {tracer.read(node.inputs[0], axes)});
   return kAccepted;
 }
 

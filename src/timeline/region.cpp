@@ -8,7 +8,7 @@ Taps taps_of(const Step& step) {
   if (const auto* conv = step.as<Convolve>()) return conv->taps;
   if (const auto* pool = step.as<MaxPool>()) return pool->taps;
   if (const auto* retime = step.as<Retime>()) return {.offset = -retime->delay};
-  if (const auto* repeat = step.as<Repeat>()) {
+  if (const auto* repeat = step.as<Upsample>()) {
     return {.count = repeat->times, .upsample = repeat->times, .step = -1};
   }
   return {};

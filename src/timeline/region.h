@@ -16,6 +16,7 @@ struct Signal {
   ElementType type = ElementType::Float32;
   std::optional<Quantization> grid;  ///< What the values are rounded to in a quantized model.
   SignalId copy_of = -1;             ///< In a chunk: the same signal in the first chunk.
+  bool is_transposed = false;  ///< The source has a Transpose straight after it.
 };
 
 /// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.
@@ -84,9 +85,10 @@ struct Retime {
 };
 struct JoinTime {};
 
-/// Nearest upsampling.
-struct Repeat {
+/// Repeats each sample or, as a pixel shuffle does, interleaves `times` blocks of channels.
+struct Upsample {
   Index times = 1;
+  bool interleaves = false;
 };
 
 /// Never reads outside the signal.
@@ -115,7 +117,7 @@ struct ReduceTime {
 
 using Operation =
     std::variant<Convolve, Elementwise, Requantize, Affine, SelectChannels, JoinChannels, Retime,
-                 JoinTime, Repeat, MaxPool, AcrossChannels, NormalizeTime, ReduceTime>;
+                 JoinTime, Upsample, MaxPool, AcrossChannels, NormalizeTime, ReduceTime>;
 
 struct Step {
   Operation operation;

@@ -61,6 +61,7 @@ TensorId Tracer::read_tensor(TensorId id) {
 }
 
 SignalId Tracer::add_step(Operation operation, std::vector<SignalId> inputs, Signal output) {
+  output.is_transposed = false;
   const SignalId id = traced_.add(std::move(output));
   traced_.steps.push_back({.operation = std::move(operation),
                            .inputs = std::move(inputs),

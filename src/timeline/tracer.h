@@ -54,6 +54,7 @@ class Tracer {
   /// Takes in further nodes of a pattern whose result the current node has written.
   void absorb(const std::vector<std::int32_t>& nodes);
 
+  void mark_transposed(SignalId id) { traced_.signals[id].is_transposed = true; }
   void hint(TensorId id, Axes axes) { hints_[id] = axes; }
   [[nodiscard]] bool is_absorbed(std::int32_t node) const { return owner_[node] >= 0; }
   void begin(std::int32_t node);

@@ -42,8 +42,9 @@ class OnnxSource:
         return [feeds_to_try(self.original.runnable[0], self._sample)]
 
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> OnnxBuilt:
-        new_nodes = [node for node in graph.nodes() if node.origin < 0]
-        if not new_nodes:
+        nodes = graph.nodes()
+        new_nodes = [node for node in nodes if node.origin < 0]
+        if not new_nodes and len(nodes) == len(self.model.proto.graph.node):
             return self.original
         names = [tensor.name for tensor in self.graph.tensors()]
         written = {names[i] for node in new_nodes for i in node.outputs if 0 <= i < len(names)}

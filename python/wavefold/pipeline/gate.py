@@ -69,7 +69,7 @@ class Gate:
 
     def admit(self, result: _core.Result) -> tuple[Built, Verification]:
         """The model to write. It fails on the emulator only if it is the one that was given."""
-        if not result.regions:
+        if not result.regions and not result.respelled:
             self._emulator = None
             self.not_emulated_because = self.not_emulated_because or "there is nothing to rewrite"
         check = self._check(result.graph, result.moved_axes)

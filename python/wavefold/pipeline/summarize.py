@@ -57,6 +57,7 @@ def summarize(
         check=None if is_untouched else check,
         notes=list(notes),
         rejected=[record_of(records.Rejection, each) for each in result.rejected],
+        respelled=[record_of(records.Respelling, each) for each in result.respelled],
         hazards=[record_of(records.Hazard, hazard) for hazard in result.hazards],
         not_emulated_because=not_emulated_because,
         miscomputed=f"'{wrong[0].output}' has an SNR of {wrong[0].result_snr_db:.1f} dB"

@@ -117,6 +117,14 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Respelling:
+    """A single op that was removed or written otherwise."""
+
+    layer: str
+    what: str
+
+
+@dataclass(frozen=True)
 class Hazard:
     """A known fault of Qualcomm's compiler that may spoil a layer which was not rewritten."""
 
@@ -151,6 +159,9 @@ class Summary:
     unconfirmed_because: str = ""  # why no estimate of the compiler's backs the result
     not_emulated_because: str = ""  # empty when the emulator ran
     miscomputed: str = ""  # the emulator's evidence, if it gets the unchanged model wrong
+    respelled: list[Respelling] = field(default_factory=list)
+    share_in_reach: float | None = None  # of the original's time, in regions and respelled ops
+    dearest_op_out_of_reach: str = ""  # by the cost model
 
     def to_json(self) -> str:
         return to_json(asdict(self))

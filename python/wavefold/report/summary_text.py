@@ -8,6 +8,7 @@ from wavefold.records.summary import Comparison, Estimate, Summary, Window
 from wavefold.support.text import counted, listed, wrapped
 
 _MOST_SHOWN = 3
+_NEARLY_ALL = 0.95
 
 
 def _time(estimate: Estimate) -> str:
@@ -71,6 +72,15 @@ def _estimates(summary: Summary) -> Iterator[str]:
                 "  The estimators disagree: this one calls the result slower. Let a device "
                 "decide, with --keep-candidates and `wavefold measure`."
             )
+
+
+def _reach(summary: Summary) -> Iterator[str]:
+    share = summary.share_in_reach
+    if share is not None and share < _NEARLY_ALL and summary.dearest_op_out_of_reach:
+        yield (
+            f"About {share:.0%} of the original's time was in wavefold's reach. "
+            f"Of the rest, {summary.dearest_op_out_of_reach} takes the most."
+        )
 
 
 def _checks(summary: Summary) -> Iterator[str]:
@@ -164,8 +174,11 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
         yield from _on_chip(summary.on_chip, summary.changed)
     yield from _checks(summary)
     yield from _dropped(summary, most)
+    yield from _reach(summary)
     if verbose:
         yield from _plans(summary)
+        for what, layers in _grouped((each.what, each.layer) for each in summary.respelled).items():
+            yield f"{listed(layers, most)}: {what}"
     yield from _left_alone(summary, most)
     if summary.windows and (verbose or not all(w.inexact_because for w in summary.windows)):
         yield "Windows (context in input samples):"

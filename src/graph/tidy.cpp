@@ -1,0 +1,163 @@
+#include "graph/tidy.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "graph/builder.h"
+
+namespace wavefold {
+namespace {
+
+/// An AveragePool along one axis, with its padding spelled out.
+struct Average {
+  Index axis;  ///< Among the spatial ones.
+  Index kernel;
+  Index stride;
+  Index before;
+  Index after;     ///< As stated. With ceil_mode the last window may reach further.
+  Index overhang;  ///< How far the last window reaches past the signal.
+};
+
+std::optional<Average> as_average(const Graph& graph, const Node& node) {
+  if (!is_op(node, "AveragePool") || input_at(node, 0) == kNoTensor || node.outputs.size() != 1 ||
+      node.outputs[0] == kNoTensor) {
+    return std::nullopt;
+  }
+  const auto& input = graph.tensors[node.inputs[0]].shape;
+  const auto& output = graph.tensors[node.outputs[0]].shape;
+  const auto kernel = attribute<Shape>(node, "kernel_shape", {});
+  if (!input || !output || kernel.empty() || kernel.size() > 2 ||
+      input->size() != kernel.size() + 2 || output->size() != input->size()) {
+    return std::nullopt;
+  }
+  const Index axis = kernel.size() == 2 && (*input)[2] == 1 ? 1 : 0;
+  const Index length = (*input)[axis + 2];
+  const Slides slides(node, std::ssize(kernel));
+  const bool is_1d = kernel.size() == 1 || (kernel[1 - axis] == 1 && (*input)[3 - axis] == 1 &&
+                                            (*output)[3 - axis] == 1);
+  if (!is_1d || kernel[axis] < 2 || kernel[axis] > length || slides.dilation(axis) > 1)
+    return std::nullopt;
+  Average pool{axis, kernel[axis], slides.stride(axis), slides.pad_before(axis), slides.pad_after(axis), 0};
+  const Index excess = (((*output)[axis + 2] - 1) * pool.stride) + pool.kernel - length;
+  if (const auto mode = attribute<std::string>(node, "auto_pad", ""); mode.starts_with("SAME")) {
+    if (excess < 0) return std::nullopt;
+    pool.before = mode == "SAME_UPPER" ? excess / 2 : excess - (excess / 2);
+    pool.after = excess - pool.before;
+  }
+  pool.overhang = excess - pool.before;
+  const bool has_empty_window = std::max(pool.before, pool.overhang) >= pool.kernel;
+  return has_empty_window || pool.overhang <= -pool.stride ? std::nullopt : std::optional(pool);
+}
+
+/// A depthwise convolution divides every window by the kernel's size. A factor for each output
+/// sample corrects those that the pool divides by fewer.
+void write_as_convolution(Builder& builder, const Node& node, const Average& pool) {
+  const Shape input = builder.shape(node.inputs[0]);
+  const Shape output = builder.shape(node.outputs[0]);
+  const Index axes = std::ssize(input) - 2;
+  const auto along_time = [&](Index value, Index across) {
+    Shape values(axes, across);
+    values[pool.axis] = value;
+    return values;
+  };
+  const auto joined = [](Shape first, const Shape& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+  };
+  const auto size = static_cast<float>(pool.kernel);
+  const Weights weights = float_weights(std::vector(input[1] * pool.kernel, 1 / size),
+                                        joined({input[1], 1}, along_time(pool.kernel, 1)));
+  const Shape pads = joined(along_time(pool.before, 0), along_time(std::max<Index>(pool.overhang, 0), 0));
+  const TensorId sums = builder.compute(
+      {.op = "Conv",
+       .inputs = {node.inputs[0], builder.constant(weights, ElementType::Float32)},
+       .attributes = {{"kernel_shape", along_time(pool.kernel, 1)},
+                      {"strides", along_time(pool.stride, 1)},
+                      {"pads", pads},
+                      {"group", input[1]}}},
+      output);
+
+  const bool counts_padding = attribute<Index>(node, "count_include_pad", 0) != 0;
+  const Index lowest = counts_padding ? -pool.before : 0;
+  const Index end = input[pool.axis + 2] + (counts_padding ? pool.after : 0);
+  std::vector<float> factors(output[pool.axis + 2]);
+  for (Index t = 0; t < std::ssize(factors); ++t) {
+    const Index start = (t * pool.stride) - pool.before;
+    factors[t] = size / static_cast<float>(std::min(start + pool.kernel, end) - std::max(start, lowest));
+  }
+  if (std::ranges::count(factors, 1.0F) == std::ssize(factors)) return;
+  const Shape shape = joined({1, 1}, along_time(std::ssize(factors), 1));
+  const TensorId factor = builder.constant(float_weights(std::move(factors), shape), ElementType::Float32);
+  builder.compute({.op = "Mul", .inputs = {sums, factor}}, output);
+}
+
+/// Whether it is a constant whose every byte is zero, or else whether none is.
+bool is_all(const Tensor& tensor, bool zero) {
+  if (!tensor.data) return false;
+  const Bytes bytes = tensor.data();
+  return std::ranges::all_of(bytes.view, [&](std::byte b) { return (b == std::byte{0}) == zero; });
+}
+
+}  // namespace
+
+TensorId passed_on(const Graph& graph, const Node& node) {
+  if (!node.domain.empty() || node.outputs.size() != 1 || node.outputs[0] == kNoTensor ||
+      input_at(node, 0) == kNoTensor || input_at(node, 1) == kNoTensor || is_constant(graph, node)) {
+    return kNoTensor;
+  }
+  const auto operand = [&](std::size_t position) -> const Tensor& {
+    return graph.tensors[node.inputs[position]];
+  };
+  TensorId input = kNoTensor;
+  if (node.op == "Expand" || node.op == "Tile" || (node.op == "Pad" && is_all(operand(1), true)))
+    input = node.inputs[0];
+  if (node.op == "Where" && is_all(operand(0), false)) input = node.inputs[1];
+  if (node.op == "Where" && is_all(operand(0), true)) input = input_at(node, 2);
+  const auto& shape = graph.tensors[node.outputs[0]].shape;
+  return input != kNoTensor && shape && graph.tensors[input].shape == shape ? input : kNoTensor;
+}
+
+bool is_padded_average(const Graph& graph, const Node& node) {
+  const auto pool = as_average(graph, node);
+  return pool && (pool->before > 0 || pool->overhang > 0);
+}
+
+std::vector<Respelling> tidy(Graph& graph, const std::vector<bool>& left_alone) {
+  const Links links(graph);
+  // The name of such a tensor must live on.
+  std::vector<bool> is_named = links.is_output;
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.captures) is_named[id] = true;
+  }
+  std::vector<TensorId> replacement(graph.tensors.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  std::vector<Respelling> done;
+  auto names = marked_names(graph);
+  std::size_t index = 0;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const bool may_change = !left_alone[index++] && input_at(node, 0) != kNoTensor &&
+                            !is_constant(graph, node);
+    for (TensorId& id : node.inputs) id = id == kNoTensor ? id : replacement[id];
+    const TensorId same = may_change ? passed_on(graph, node) : kNoTensor;
+    if (same != kNoTensor && !is_named[node.outputs[0]]) {
+      replacement[node.outputs[0]] = same;
+      done.push_back({node.layer, "removed, since it does nothing"});
+    } else if (may_change && is_padded_average(graph, node) &&
+               graph.tensors[node.inputs[0]].type == ElementType::Float32 &&
+ !graph.tensors[node.inputs[0]].quantization) {
+      // A builder of its own, since the last node's output is about to change.
+      Builder own(graph, names);
+      own.set_layer(node.layer);
+      write_as_convolution(own, node, *as_average(graph, node));
+      graph.nodes.back().outputs = node.outputs;
+      names = marked_names(graph);
+      done.push_back({node.layer, "written as a convolution"});
+    } else {
+      graph.nodes.push_back(std::move(node));
+    }
+  }
+  return done;
+}
+
+}  // namespace wavefold
