@@ -26,6 +26,11 @@ KOKORO_INPUTS = {
     "/decoder/Slice_output_0": [1, 128],
 }
 
+FROM_LIBRARY = (
+    *("wav2vec2_2s", "whisper_tiny_encoder", "bigvgan", "dac_decoder"),
+    *("speecht5_hifigan", "encodec_decoder", "ecapa_tdnn"),
+)
+
 Writer = Callable[[Path], None]
 
 
@@ -117,6 +122,35 @@ def hifigan_generator(frames: int = 200) -> onnx.ModelProto:
     return network.model(network.op("Tanh", network.conv(network.leaky_relu(x), 1, 7)))
 
 
+def _block(network: networks.Network, x: str, channels: int) -> str:
+    inner = network.conv(network.leaky_relu(x), channels, 3)
+    return network.op("Add", x, network.conv(network.leaky_relu(inner), channels, 3))
+
+
+def edge_average_pool() -> onnx.ModelProto:
+    """An AveragePool that leaves its padding out of the count, as Keras's "same" does."""
+    network = networks.Network("1d", 32, 4000)
+    window = {"kernel_shape": [4], "strides": [3], "pads": [1, 1]}
+    x = network.op("AveragePool", _block(network, "x", 32), **window)
+    return network.model(_block(network, x, 32))
+
+
+def pixel_shuffle() -> onnx.ModelProto:
+    """Two sub-pixel upsamplings by 4."""
+    network, x = networks.Network("1d", 64, 500), "x"
+    for channels in (32, 16):
+        x = network.reshape(network.conv(x, 4 * channels, 3), [1, channels, 4, -1])
+        x = network.reshape(network.op("Transpose", x, perm=[0, 1, 3, 2]), [1, channels, -1])
+        x = _block(network, x, channels)
+    return network.model(x)
+
+
+def _from_library(name: str, path: Path) -> None:
+    from library_cases import LIBRARY_CASES  # it loads PyTorch
+
+    LIBRARY_CASES[name](path)
+
+
 def _built(build: Callable[[], onnx.ModelProto]) -> Writer:
     return lambda path: onnx.save(build(), path)
 
@@ -152,6 +186,9 @@ CASES: dict[str, Writer] = {
     },
     **{f"piper_medium_decoder_{frames}": piper_decoder(frames) for frames in (61, 640)},
     "hifigan_generator": _built(hifigan_generator),
+    **{name: partial(_from_library, name) for name in FROM_LIBRARY},
+    "edge_average_pool": _built(edge_average_pool),
+    "pixel_shuffle": _built(pixel_shuffle),
 }
 
 

@@ -202,7 +202,9 @@ def write_table(prices: dict[str, list[Floats]]) -> None:
         columns = (", ".join(f"{row[index]:.4g}" for row in rows) for rows in prices.values())
         cells = "".join(f"{{{column}}}, ".ljust(32) for column in columns)
         lines.append(f"    {{Work::{name + ',':23}{cells.rstrip(', ')}}},")
-    TABLE.write_text("\n".join([*lines, "}};", "// clang-format on\n", "}  // namespace wavefold\n"]))
+    TABLE.write_text(
+        "\n".join([*lines, "}};", "// clang-format on\n", "}  // namespace wavefold\n"])
+    )
 
 
 def main() -> None:

@@ -19,8 +19,9 @@ import onnxsim
 import onnxslim
 from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_model
 
+import wavefold
 from cases import CASES, case_file
-from performance_page import COMPARED, ESTIMATORS, write_page
+from performance_page import COMPARED, ESTIMATORS, WHOLE, write_page
 from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
 from wavefold.onnx_io.staging import stage_model
@@ -68,39 +69,47 @@ def optimize(source: Path, result: Path, soc: str, effort: str) -> tuple[dict[st
     return json.loads(summary.read_text(encoding="utf-8")), round(time.monotonic() - start, 1)
 
 
-def measure(name: str, soc: str, folder: Path) -> dict[str, Any]:
+def _without_idle_ops(source: Path, target: Path) -> None:
+    """Leave every conv alone, so that wavefold only removes what does nothing."""
+    convs = [node.name for node in onnx.load(source).graph.node if "Conv" in node.op_type]
+    wavefold.optimize(source, target, effort="fast", leave_alone=convs)
+
+
+def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[str, Any]:
+    """The other tools' figures do not depend on wavefold, so `earlier` ones are kept."""
     source = case_file(name, folder)
-    files = {effort: folder / f"{name}.{soc}.{effort}.onnx" for effort in ("fast", "normal")}
-    fast, fast_seconds = optimize(source, files["fast"], soc, "fast")
-    summary, seconds = optimize(source, files["normal"], soc, "normal")
-    _, cached_seconds = optimize(source, files["normal"], soc, "normal")
+    result = folder / f"{name}.{soc}.onnx"
+    fast, fast_seconds = ({}, None) if name in WHOLE else optimize(source, result, soc, "fast")
+    summary, seconds = optimize(source, result, soc, "normal")
     before, after = summary["ranking"]["before"], summary["ranking"]["after"]
-    figures = {
+    check = summary["check"] or {"verdict": "unchanged", "checks": []}
+    emulated = next((c for c in check["checks"] if c["method"] == "emulator"), {})
+    figures = {key: earlier[key] for key in (*OTHER_TOOLS, "chip before") if key in earlier} | {
         "original": before["microseconds"],
         "normal": after["microseconds"],
         "ops_without_cost": after["ops_without_cost"],
-        "modelled": round(fast["modelled_after_us"]),
         "macs": sum(region["macs"] for region in summary["regions"]),
-        "seconds": [fast_seconds, seconds, cached_seconds],
+        "seconds": [fast_seconds, seconds],
+        "check": check["verdict"],
+        "snr_db": [emulated.get(f"{side}_snr_db") for side in ("original", "result")],
     }
-    if name in COMPARED:
-        for tool, apply in OTHER_TOOLS.items():
-            files[tool] = folder / f"{name}.{tool}.onnx"
-            if not files[tool].exists():
-                apply(source, files[tool])
-    jobs = {label: (path, soc) for label, path in files.items() if label != "normal"}
-    if soc == ESTIMATORS[0]:
-        jobs["chip after"] = (files["normal"], "SM8650")
-        jobs |= {"chip before": (source, "SM8650")} if before["microseconds"] else {}
-    found = estimates(jobs)
-    for label, estimate in found.items():
-        if label.startswith("chip"):
-            figures[label] = {
-                "dram_bytes": estimate.dram_bytes,
-                "seconds": round(estimate.compile_seconds, 1),
-            }
-        else:
-            figures[label] = estimate.microseconds
+    if fast:
+        figures["fast"] = fast["ranking"]["after"]["microseconds"]
+        figures["modelled"] = round(fast["modelled_after_us"])
+    tools = dict(OTHER_TOOLS) if name in COMPARED else {}
+    if any(each["what"].startswith("removed") for each in summary["respelled"]):
+        tools["without_idle_ops"] = _without_idle_ops
+    jobs = {}
+    for tool in tools.keys() - figures.keys():
+        jobs[tool] = (folder / f"{name}.{tool}.onnx", soc)
+        tools[tool](source, jobs[tool][0])
+    if soc == ESTIMATORS[0] and name not in WHOLE:
+        jobs["chip after"] = (result, "SM8650")
+        if before["microseconds"] and "chip before" not in figures:
+            jobs["chip before"] = (source, "SM8650")
+    for label, estimate in estimates(jobs).items():
+        on_chip = {"dram_bytes": estimate.dram_bytes, "seconds": round(estimate.compile_seconds, 1)}
+        figures[label] = on_chip if label.startswith("chip") else estimate.microseconds
     return figures
 
 
@@ -116,10 +125,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["WAVEFOLD_CACHE_DIR"] = cache
         for name in [] if arguments.redraw else arguments.cases or CASES:
-            both = name in COMPARED or name.startswith("short_chain")
+            both = name in COMPARED or name in WHOLE or name.startswith("short_chain")
             for soc in ESTIMATORS if both else ESTIMATORS[:1]:
                 if arguments.soc in (None, soc):
-                    figures.setdefault(name, {})[soc] = measure(name, soc, arguments.folder)
+                    earlier = figures.setdefault(name, {}).get(soc, {})
+                    figures[name][soc] = measure(name, soc, arguments.folder, earlier)
                     print(name, soc, figures[name][soc], flush=True)
                     FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
     write_page(figures, ROOT / "docs")

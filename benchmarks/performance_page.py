@@ -19,6 +19,10 @@ COMPARED = (
     "wav2vec2_feature_extractor",
     "long_stage_1xw",
 )
+WHOLE = (
+    *("wav2vec2_2s", "whisper_tiny_encoder", "bigvgan", "dac_decoder", "speecht5_hifigan"),
+    *("encodec_decoder", "ecapa_tdnn", "edge_average_pool", "pixel_shuffle"),
+)
 TOOLS = ("onnxslim", "onnxsim", "qnn_preprocess_model")
 PEAK_MACS_PER_MICROSECOND = 6e6
 
@@ -39,15 +43,20 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
+def _label(name: str, *cases: dict[str, Any]) -> str:
+    """Figures with no check beside them were taken with release 44e24c6."""
+    return name if all("check" in case for case in cases) else f"{name} †"
+
+
 def _on(figures: Figures, soc: str, compared: bool) -> dict[str, dict[str, Any]]:
-    names = COMPARED if compared else sorted(set(figures) - set(COMPARED))
+    names = COMPARED if compared else sorted(set(figures) - {*COMPARED, *WHOLE})
     return {name: figures[name][soc] for name in names if soc in figures.get(name, {})}
 
 
 def _comparison(figures: Figures, soc: str) -> str:
     def row(name: str, case: dict[str, Any]) -> list[str]:
         times = [_number(case.get(key)) for key in ("original", *TOOLS, "fast", "normal")]
-        return [name, *times, f"**{_ratio(case['original'], case['normal'])}**"]
+        return [_label(name, case), *times, f"**{_ratio(case['original'], case['normal'])}**"]
 
     header = ["case", "original", *TOOLS, "wavefold, fast", "wavefold", "gain"]
     return _table(header, (row(*item) for item in _on(figures, soc, True).items()))
@@ -56,7 +65,7 @@ def _comparison(figures: Figures, soc: str) -> str:
 def _others(figures: Figures) -> str:
     rows = (
         [
-            name,
+            _label(name, case),
             soc,
             _number(case["original"]),
             _number(case["normal"]),
@@ -66,6 +75,33 @@ def _others(figures: Figures) -> str:
         for name, case in _on(figures, soc, False).items()
     )
     return _table(["case", "estimator", "original", "wavefold", "gain"], rows)
+
+
+def _whole(figures: Figures) -> str:
+    def row(name: str, soc: str, case: dict[str, Any]) -> list[str]:
+        baseline = case.get("without_idle_ops") or case["original"]
+        times = (case["original"], case.get("without_idle_ops"), case["normal"])
+        cells = [_number(time) if time or not index else "" for index, time in enumerate(times)]
+        return [name, soc, *cells, _ratio(baseline, case["normal"]), _number(case["seconds"][1])]
+
+    rows = (
+        row(n, soc, figures[n][soc])
+        for soc in ESTIMATORS
+        for n in WHOLE
+        if soc in figures.get(n, {})
+    )
+    header = ["case", "estimator", "as given", "without idle ops", "wavefold", "gain", "run, s"]
+    return _table(header, rows)
+
+
+def _precision(figures: Figures) -> str:
+    cases = {name: by_soc.get(ESTIMATORS[0], {}) for name, by_soc in figures.items()}
+    rows = (
+        [name, *(_number(snr, 1) for snr in case["snr_db"]), case["check"]]
+        for name, case in cases.items()
+        if "check" in case
+    )
+    return _table(["case", "original", "wavefold", "check"], rows)
 
 
 def _on_chip(figures: Figures) -> str:
@@ -82,7 +118,7 @@ def _on_chip(figures: Figures) -> str:
             f"{case['macs'] / time / PEAK_MACS_PER_MICROSECOND:.0%}" if time else "none"
             for time in times
         ]
-        return [name, *(" → ".join(pair) for pair in (traffic, seconds, shares))]
+        return [_label(name, case), *(" → ".join(pair) for pair in (traffic, seconds, shares))]
 
     cases = _on(figures, ESTIMATORS[0], True) | _on(figures, ESTIMATORS[0], False)
     header = ["case", "DRAM, MB", "compile, s", "share of peak"]
@@ -91,12 +127,11 @@ def _on_chip(figures: Figures) -> str:
 
 def _wall_time(figures: Figures) -> str:
     def row(name: str) -> list[str]:
-        runs = [case["seconds"] for case in figures[name].values()]
-        fast, normal, cached = map(max, zip(*runs, strict=True))
-        return [name, _number(fast, 1), _number(normal), _number(cached, 1)]
+        case = figures[name][ESTIMATORS[0]]
+        return [_label(name, case), *map(_number, case["seconds"][:2])]
 
-    names = [*COMPARED, *sorted(set(figures) - set(COMPARED))]
-    header = ["case", "`--effort fast`, s", "default, s", "default again, s"]
+    names = [*COMPARED, *sorted(set(figures) - {*COMPARED, *WHOLE})]
+    header = ["case", "`--effort fast`, s", "default, s"]
     return _table(header, (row(name) for name in names if name in figures))
 
 
@@ -146,6 +181,7 @@ def write_page(figures: Figures, docs: Path) -> None:
     """Replace the table that follows each `<!-- table: NAME -->` line."""
     tables = {soc: _comparison(figures, soc) for soc in ESTIMATORS}
     tables |= {"others": _others(figures), "chip": _on_chip(figures)}
+    tables |= {"whole": _whole(figures), "precision": _precision(figures)}
     tables |= {"wall": _wall_time(figures), "model": _cost_model(figures)}
     page = docs / "performance.md"
     text = re.sub(

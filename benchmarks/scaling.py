@@ -27,8 +27,9 @@ def residual_stack(layers: int) -> bytes:
 
 
 def cost_of_optimizing(model: Path) -> tuple[float, float]:
-    """CPU seconds and peak megabytes of the whole command, start-up and check included."""
-    command = [sys.executable, "-m", "wavefold", "optimize", str(model), "--effort", "fast"]
+    """CPU seconds and peak megabytes of the whole command, with Qualcomm's compiler hidden."""
+    script = "import sys; sys.modules['onnxruntime_qnn'] = None; import wavefold.__main__"
+    command = [sys.executable, "-c", script, "optimize", str(model), "--effort", "fast"]
     child = subprocess.Popen([*command, "-o", f"{model}.out"], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status:

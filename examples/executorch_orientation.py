@@ -1,4 +1,4 @@
-"""Reproduce the orientation gaps of ExecuTorch issues 13091 and 12537, and remove them.
+"""Reproduce the orientation gaps that docs/orientation.md describes, and remove them.
 
     python examples/executorch_orientation.py                    # estimates only
     eval "$(wavefold env)"

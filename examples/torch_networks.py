@@ -1,4 +1,4 @@
-"""The networks of ExecuTorch issues 13091 and 12537, and a Piper generator, as PyTorch modules."""
+"""The networks of docs/orientation.md, and a Piper generator, as PyTorch modules."""
 
 import math
 from collections.abc import Callable

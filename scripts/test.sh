@@ -1,6 +1,13 @@
 #!/usr/bin/env bash
-# Installs everything into .venv and runs every test. Arguments go to pytest.
+# Installs everything into .venv and runs the tests. With --quick, only those that need no Qualcomm
+# library. Other arguments go to pytest.
 source "$(dirname "$0")/setup.sh"
+
+tier=full
+if [ "${1:-}" = --quick ]; then
+  tier=quick
+  shift
+fi
 
 apt_install chromium espeak-ng libgmock-dev libgtest-dev
 # uv installs ExecuTorch's 6 GB several times faster than pip does.
@@ -23,5 +30,14 @@ cmake -S examples/cpp -B build/example -G Ninja --log-level=WARNING \
 cmake --build build/example -- --quiet
 build/example/optimize_layer
 
-echo "== Python tests"
-pytest "$@"
+# With -k or a path, one tier may have no test to run, which pytest reports as 5.
+run_tier() {
+  pytest --numprocesses "$cores" --dist loadfile --durations 5 -m "$@" || { [ $? = 5 ] && [ $# -gt 1 ]; }
+}
+
+echo "== Python tests, the quick tier"
+run_tier "not qualcomm" "$@"
+[ "$tier" = full ] || exit 0
+
+echo "== Python tests, with Qualcomm's compiler and emulator"
+run_tier qualcomm "$@"

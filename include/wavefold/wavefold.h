@@ -175,12 +175,12 @@ struct Refusal {
 
 /// How a convolution reaches its taps.
 enum class Method : std::uint8_t {
-  Aligned,   ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
-  Exact,     ///< A halo of just the taps' reach.
-  Gathered,  ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
-  Split,     ///< A few shifted copies, then a short kernel.
-  AsItWas,   ///< The user's own op, on a single row.
-  FoldedKernel,      ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
+  Aligned,       ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
+  Exact,         ///< A halo of just the taps' reach.
+  Gathered,      ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
+  Split,         ///< A few shifted copies, then a short kernel.
+  AsItWas,       ///< The user's own op, on a single row.
+  FoldedKernel,  ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
   WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
 };
@@ -283,7 +283,8 @@ struct Result {
   std::vector<Respelling> respelled;
   /// The share of the original's time that lay in regions or respelled ops. None if it is unknown.
   std::optional<double> share_in_reach;
-  std::string dearest_op_out_of_reach;  ///< The op type that takes most of the rest.
+  std::string dearest_op_out_of_reach;    ///< The op type that takes most of the rest.
+  std::vector<std::string> short_inputs;  ///< Those that are no longer than their windows' context.
 };
 
 /// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model

@@ -133,7 +133,9 @@ void bind_result(nb::module_& module) {
       .def_ro("layer", &Rejection::layer)
       .def_ro("plan", &Rejection::plan);
 
-  nb::class_<Respelling>(module, "Respelling").def_ro("layer", &Respelling::layer).def_ro("what", &Respelling::what);
+  nb::class_<Respelling>(module, "Respelling")
+      .def_ro("layer", &Respelling::layer)
+      .def_ro("what", &Respelling::what);
 
   nb::class_<Hazard>(module, "Hazard")
       .def_ro("layer", &Hazard::layer)
@@ -164,7 +166,11 @@ void bind_result(nb::module_& module) {
       .def_ro("moved_axes", &Result::moved_axes)
       .def_ro("candidates", &Result::candidates)
       .def_ro("rejected", &Result::rejected)
-      .def_ro("hazards", &Result::hazards).def_ro("respelled", &Result::respelled).def_ro("share_in_reach", &Result::share_in_reach).def_ro("dearest_op_out_of_reach", &Result::dearest_op_out_of_reach)
+      .def_ro("hazards", &Result::hazards)
+      .def_ro("short_inputs", &Result::short_inputs)
+      .def_ro("respelled", &Result::respelled)
+      .def_ro("share_in_reach", &Result::share_in_reach)
+      .def_ro("dearest_op_out_of_reach", &Result::dearest_op_out_of_reach)
       .def_ro("unconfirmed_because", &Result::unconfirmed_because);
 }
 

@@ -59,6 +59,20 @@ std::string layout_of(const LayerReport& layer) {
   return layer.layout.empty() ? "no op of its own" : layer.layout;
 }
 
+/// Where the layouts read the same, it is the pieces that differ.
+std::string title_of(const LayerReport& first, const LayerReport& second) {
+  if (first.layout != second.layout || first.pieces.empty() || second.pieces.empty())
+    return layout_of(first) + " against " + layout_of(second);
+  const auto pieces = [](const LayerReport& layer) {
+    const Pieces& main = layer.pieces.front();
+    return words::counted(main.count, "piece") + " of " + words::piece_shape(main.dims) +
+           (main.kernel.empty() ? "" : " on " + main.kernel);
+  };
+  if (pieces(first) == pieces(second))
+    return layout_of(first) + " in both, with other ops around them";
+  return layout_of(first) + " in both: " + pieces(first) + " against " + pieces(second);
+}
+
 std::string describe(const std::vector<Pair>& pairs, const LayerReport* Pair::* side) {
   std::vector<Pieces> pieces;
   Traffic traffic;
@@ -108,10 +122,9 @@ Difference difference_of(std::vector<Pair> pairs, const Report& slower_model,
                          bool first_is_slower) {
   std::ranges::stable_sort(pairs, std::greater<>(), &Pair::gap);
   const Pair& example = example_of(pairs);
-  Difference difference{
-      .title = layout_of(*example.first) + " against " + layout_of(*example.second),
-      .first = describe(pairs, &Pair::first),
-      .second = describe(pairs, &Pair::second)};
+  Difference difference{.title = title_of(*example.first, *example.second),
+                        .first = describe(pairs, &Pair::first),
+                        .second = describe(pairs, &Pair::second)};
   for (const Pair& pair : pairs) {
     difference.layers.push_back((pair.first->name.empty() ? pair.second : pair.first)->name);
     difference.gap_share += pair.gap;
@@ -175,9 +188,12 @@ std::vector<Difference> differences(const Report& first, const Report& second,
   for (auto& [form, pairs] : by_slower_form) {
     Difference difference = difference_of(std::move(pairs), gap > 0 ? first : second, gap > 0);
     if (difference.gap_share < kLeastGapShare) continue;
-    difference.gap_share = std::min(difference.gap_share, 1.0);
     found.push_back(std::move(difference));
   }
+  // The slower model may win back time elsewhere, and its losses then add up to more than the gap.
+  double total = 0;
+  for (const Difference& difference : found) total += difference.gap_share;
+  for (Difference& difference : found) difference.gap_share /= std::max(total, 1.0);
   std::ranges::stable_sort(found, std::greater<>(), &Difference::gap_share);
   found.resize(std::min(found.size(), kMostDifferences));
   return found;

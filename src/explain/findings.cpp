@@ -173,26 +173,32 @@ std::optional<Finding> cpu_finding(const std::vector<CpuOp>& cpu_ops) {
 std::vector<Finding> cliff_findings(const Profile& profile) {
   Finding idle{.kind = "does_nothing",
                .title = "Ops that do nothing, but are not free",
-               .cause = "The compiler runs a Pad of size zero, or a Where that always picks one side, "
-                        "like any other. Such a Pad can cost more than the convs around it.",
+               .cause =
+                   "The compiler runs a Pad of size zero, or a Where that always picks one side, "
+                   "like any other. Such a Pad can cost more than the convs around it.",
                .remedy = "Removes them.",
                .weight = 0.9};
-  Finding averages{.kind = "edge_average",
-                   .title = "An AveragePool leaves its padding out of the count",
-                   .cause = "The compiler estimates such a pool at up to thousands of times one that "
-                            "counts its padding.",
-                   .remedy = "In a float32 model, writes it as a convolution and a factor for each sample.",
-                   .weight = 0.9};
+  Finding averages{
+      .kind = "edge_average",
+      .title = "An AveragePool leaves its padding out of the count",
+      .cause =
+          "The compiler estimates such a pool at up to thousands of times one that "
+          "counts its padding.",
+      .remedy = "In a float32 model, writes it as a convolution and a factor for each sample.",
+      .weight = 0.9};
   for (std::int32_t index = 0; index < std::ssize(profile.graph.nodes); ++index) {
     const Node& node = profile.graph.nodes[index];
-    if (passed_on(profile.graph, node) != kNoTensor) idle.layers.push_back(profile.node(index).layer());
-    if (is_padded_average(profile.graph, node) && attribute<Index>(node, "count_include_pad", 0) == 0)
+    if (passed_on(profile.graph, node) != kNoTensor)
+      idle.layers.push_back(profile.node(index).layer());
+    if (is_padded_average(profile.graph, node) &&
+        attribute<Index>(node, "count_include_pad", 0) == 0)
       averages.layers.push_back(profile.node(index).layer());
   }
   std::vector findings{idle, averages};
   std::erase_if(findings, [](const Finding& finding) { return finding.layers.empty(); });
   for (Finding& finding : findings)
-    finding.evidence = words::counted(std::ssize(finding.layers), "op") + ", found in the graph itself.";
+    finding.evidence =
+        words::counted(std::ssize(finding.layers), "op") + ", found in the graph itself.";
   return findings;
 }
 

@@ -69,6 +69,8 @@ class Builder {
   /// One op with the type of its first value, rounded to `grid` if there is one.
   TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);
   TensorId quantize(TensorId x, const Quantization& grid);
+  /// One QuantizeLinear or DequantizeLinear.
+  TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
 
   // These only move data, so each keeps its input's scale and zero point, and does nothing if it
   // can.
@@ -91,7 +93,6 @@ class Builder {
   TensorId tensor(std::string_view kind, ElementType type, Shape shape);
   TensorId emit(Node node, ElementType type, Shape shape);
   TensorId stored_constant(const Weights& weights);
-  TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
 
   Graph& graph_;
   std::unordered_set<std::string> taken_names_;

@@ -34,7 +34,8 @@ Offsets rotated(Offsets offsets, Index places) {
 /// Any other op writes its output afresh.
 bool may_work_in_place(const Node& node) {
   const Family family = op_named(node.op).family;
-  return family != Family::Convolution && family != Family::Reshape && family != Family::MatMul;
+  return family != Family::Convolution && family != Family::Reshape && family != Family::MatMul &&
+         family != Family::Where;
 }
 
 }  // namespace

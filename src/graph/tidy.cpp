@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/builder.h"
+#include "graph/quantization.h"
 
 namespace wavefold {
 namespace {
@@ -34,11 +35,12 @@ std::optional<Average> as_average(const Graph& graph, const Node& node) {
   const Index axis = kernel.size() == 2 && (*input)[2] == 1 ? 1 : 0;
   const Index length = (*input)[axis + 2];
   const Slides slides(node, std::ssize(kernel));
-  const bool is_1d = kernel.size() == 1 || (kernel[1 - axis] == 1 && (*input)[3 - axis] == 1 &&
-                                            (*output)[3 - axis] == 1);
+  const bool is_1d = kernel.size() == 1 ||
+                     (kernel[1 - axis] == 1 && (*input)[3 - axis] == 1 && (*output)[3 - axis] == 1);
   if (!is_1d || kernel[axis] < 2 || kernel[axis] > length || slides.dilation(axis) > 1)
     return std::nullopt;
-  Average pool{axis, kernel[axis], slides.stride(axis), slides.pad_before(axis), slides.pad_after(axis), 0};
+  Average pool{
+      axis, kernel[axis], slides.stride(axis), slides.pad_before(axis), slides.pad_after(axis), 0};
   const Index excess = (((*output)[axis + 2] - 1) * pool.stride) + pool.kernel - length;
   if (const auto mode = attribute<std::string>(node, "auto_pad", ""); mode.starts_with("SAME")) {
     if (excess < 0) return std::nullopt;
@@ -68,15 +70,16 @@ void write_as_convolution(Builder& builder, const Node& node, const Average& poo
   const auto size = static_cast<float>(pool.kernel);
   const Weights weights = float_weights(std::vector(input[1] * pool.kernel, 1 / size),
                                         joined({input[1], 1}, along_time(pool.kernel, 1)));
-  const Shape pads = joined(along_time(pool.before, 0), along_time(std::max<Index>(pool.overhang, 0), 0));
-  const TensorId sums = builder.compute(
-      {.op = "Conv",
-       .inputs = {node.inputs[0], builder.constant(weights, ElementType::Float32)},
-       .attributes = {{"kernel_shape", along_time(pool.kernel, 1)},
-                      {"strides", along_time(pool.stride, 1)},
-                      {"pads", pads},
-                      {"group", input[1]}}},
-      output);
+  const Shape pads =
+      joined(along_time(pool.before, 0), along_time(std::max<Index>(pool.overhang, 0), 0));
+  const TensorId sums =
+      builder.compute({.op = "Conv",
+                       .inputs = {node.inputs[0], builder.constant(weights, ElementType::Float32)},
+                       .attributes = {{"kernel_shape", along_time(pool.kernel, 1)},
+                                      {"strides", along_time(pool.stride, 1)},
+                                      {"pads", pads},
+                                      {"group", input[1]}}},
+                      output);
 
   const bool counts_padding = attribute<Index>(node, "count_include_pad", 0) != 0;
   const Index lowest = counts_padding ? -pool.before : 0;
@@ -84,12 +87,84 @@ void write_as_convolution(Builder& builder, const Node& node, const Average& poo
   std::vector<float> factors(output[pool.axis + 2]);
   for (Index t = 0; t < std::ssize(factors); ++t) {
     const Index start = (t * pool.stride) - pool.before;
-    factors[t] = size / static_cast<float>(std::min(start + pool.kernel, end) - std::max(start, lowest));
+    factors[t] =
+        size / static_cast<float>(std::min(start + pool.kernel, end) - std::max(start, lowest));
   }
   if (std::ranges::count(factors, 1.0F) == std::ssize(factors)) return;
   const Shape shape = joined({1, 1}, along_time(std::ssize(factors), 1));
-  const TensorId factor = builder.constant(float_weights(std::move(factors), shape), ElementType::Float32);
+  const TensorId factor =
+      builder.constant(float_weights(std::move(factors), shape), ElementType::Float32);
   builder.compute({.op = "Mul", .inputs = {sums, factor}}, output);
+}
+
+/// The grid of a QLinearConv's operand, whose scale and zero point are inputs `at` and `at + 1`.
+std::optional<Quantization> grid_at(const Graph& graph, const Node& node, std::size_t at) {
+  if (input_at(node, at) == kNoTensor || input_at(node, at + 1) == kNoTensor) return std::nullopt;
+  const Tensor& scale = graph.tensors[node.inputs[at]];
+  const ElementType stored = graph.tensors[node.inputs[at + 1]].type;
+  auto zero_points = integers_of(graph, node.inputs[at + 1]);
+  if (!scale.data || scale.type != ElementType::Float32 || !zero_points || zero_points->empty() ||
+      element_bytes(stored) != 1) {
+    return std::nullopt;
+  }
+  Quantization grid{.stored = stored, .scales = to_floats({.data = scale.data})};
+  zero_points->resize(grid.scales.size(), Index{zero_points->front()});
+  grid.zero_points.assign(zero_points->begin(), zero_points->end());
+  return grid;
+}
+
+/// Writes nothing, and gives false, unless its weights and scales are constants that fit.
+bool write_as_qdq(Builder& builder, const Node& node) {
+  constexpr std::size_t kWeights = 3;
+  constexpr std::size_t kOutputScale = 6;
+  constexpr std::size_t kBias = 8;
+  const Graph& graph = builder.graph();
+  const auto input = grid_at(graph, node, 1);
+  const auto kernel = grid_at(graph, node, kWeights + 1);
+  const auto output = grid_at(graph, node, kOutputScale);
+  const auto stored = [&](std::size_t at, const Quantization& grid) -> std::optional<Weights> {
+    const TensorId id = input_at(node, at);
+    if (id == kNoTensor || !graph.tensors[id].data || graph.tensors[id].type != grid.stored)
+      return std::nullopt;
+    const Shape& shape = *graph.tensors[id].shape;
+    if (shape.empty() || (grid.scales.size() != 1 && std::ssize(grid.scales) != shape[0]))
+      return std::nullopt;
+    return Weights{grid.stored, shape, graph.tensors[id].data, grid, "#" + std::to_string(id)};
+  };
+  if (!input || !kernel || !output || input->scales.size() != 1 || output->scales.size() != 1 ||
+      node.outputs.size() != 1 || !graph.tensors[node.inputs[0]].shape ||
+      !graph.tensors[node.outputs[0]].shape) {
+    return false;
+  }
+  Quantization sums{ElementType::Int32, kernel->scales,
+                    std::vector<std::int32_t>(kernel->scales.size())};
+  for (float& scale : sums.scales) scale *= input->scales[0];
+  const auto weights = stored(kWeights, *kernel);
+  const auto bias = stored(kBias, sums);
+  if (!weights || (!bias && input_at(node, kBias) != kNoTensor)) return false;
+
+  constexpr ElementType kReal = ElementType::Float32;
+  Node conv{.op = "Conv",
+            .inputs = {builder.convert("DequantizeLinear", node.inputs[0], *input, kReal),
+                       builder.constant(*weights, kReal)},
+            .attributes = node.attributes};
+  if (bias) conv.inputs.push_back(builder.constant(*bias, kReal));
+  builder.convert("QuantizeLinear",
+                  builder.compute(std::move(conv), builder.shape(node.outputs[0])), *output,
+                  output->stored);
+  return true;
+}
+
+/// Appends other nodes for `node`, the last of which gives its output. Says what they are, or else
+/// gives an empty text.
+std::string respell(Builder& builder, const Node& node) {
+  const Graph& graph = builder.graph();
+  if (is_op(node, "QLinearConv"))
+    return write_as_qdq(builder, node) ? "written as a Conv between Q and DQ" : "";
+  const Tensor& input = graph.tensors[node.inputs[0]];
+  if (input.type != ElementType::Float32 || input.quantization) return "";
+  write_as_convolution(builder, node, *as_average(graph, node));
+  return "written as a convolution";
 }
 
 /// Whether it is a constant whose every byte is zero, or else whether none is.
@@ -103,7 +178,8 @@ bool is_all(const Tensor& tensor, bool zero) {
 
 TensorId passed_on(const Graph& graph, const Node& node) {
   if (!node.domain.empty() || node.outputs.size() != 1 || node.outputs[0] == kNoTensor ||
-      input_at(node, 0) == kNoTensor || input_at(node, 1) == kNoTensor || is_constant(graph, node)) {
+      input_at(node, 0) == kNoTensor || input_at(node, 1) == kNoTensor ||
+      is_constant(graph, node)) {
     return kNoTensor;
   }
   const auto operand = [&](std::size_t position) -> const Tensor& {
@@ -133,30 +209,32 @@ std::vector<Respelling> tidy(Graph& graph, const std::vector<bool>& left_alone) 
   std::vector<TensorId> replacement(graph.tensors.size());
   std::iota(replacement.begin(), replacement.end(), 0);
   std::vector<Respelling> done;
-  auto names = marked_names(graph);
   std::size_t index = 0;
   for (Node& node : std::exchange(graph.nodes, {})) {
-    const bool may_change = !left_alone[index++] && input_at(node, 0) != kNoTensor &&
-                            !is_constant(graph, node);
+    const bool may_change =
+        !left_alone[index++] && input_at(node, 0) != kNoTensor && !is_constant(graph, node);
     for (TensorId& id : node.inputs) id = id == kNoTensor ? id : replacement[id];
     const TensorId same = may_change ? passed_on(graph, node) : kNoTensor;
     if (same != kNoTensor && !is_named[node.outputs[0]]) {
       replacement[node.outputs[0]] = same;
       done.push_back({node.layer, "removed, since it does nothing"});
-    } else if (may_change && is_padded_average(graph, node) &&
-               graph.tensors[node.inputs[0]].type == ElementType::Float32 &&
- !graph.tensors[node.inputs[0]].quantization) {
-      // A builder of its own, since the last node's output is about to change.
-      Builder own(graph, names);
-      own.set_layer(node.layer);
-      write_as_convolution(own, node, *as_average(graph, node));
-      graph.nodes.back().outputs = node.outputs;
-      names = marked_names(graph);
-      done.push_back({node.layer, "written as a convolution"});
-    } else {
+      continue;
+    }
+    std::string what;
+    if (may_change && (is_op(node, "QLinearConv") || is_padded_average(graph, node))) {
+      // A builder of its own, since the output of the last node that it writes is about to change.
+      Builder builder(graph, marked_names(graph));
+      builder.set_layer(node.layer);
+      what = respell(builder, node);
+    }
+    if (what.empty()) {
       graph.nodes.push_back(std::move(node));
+    } else {
+      graph.nodes.back().outputs = node.outputs;
+      done.push_back({node.layer, std::move(what)});
     }
   }
+  annotate_quantization(graph);
   return done;
 }
 

@@ -139,7 +139,9 @@ Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const 
   std::vector<std::uint8_t> lifted = counts;
   for (std::uint8_t& count : lifted) count = static_cast<std::uint8_t>(count * lift);
   Weights weights = make_weights(ElementType::UInt8, std::move(lifted), shape);
-  weights.quantization = {.scales = {step / static_cast<float>(lift)}, .zero_points = {0}, .domain = activations->domain};
+  weights.quantization = {.scales = {step / static_cast<float>(lift)},
+                          .zero_points = {0},
+                          .domain = activations->domain};
   weights.key += key_of(weights.quantization->scales);
   return weights;
 }

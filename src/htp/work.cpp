@@ -236,12 +236,14 @@ class Counter {
     const bool is_depthwise = groups > 1 && filter[1] == 1;
     const Index longest = std::ranges::max(Shape(filter.begin() + 2, filter.end()));
     if (groups > 1 && !is_depthwise) {
-      macs = output.positions() * real(taps * groups * round_up(ceil_div(input.depth, groups), kTileDepth) *
-                                       round_up(ceil_div(output.depth, groups), kTileDepth));
+      macs = output.positions() *
+             real(taps * groups * round_up(ceil_div(input.depth, groups), kTileDepth) *
+                  round_up(ceil_div(output.depth, groups), kTileDepth));
       work_[Work::GroupOps] += real(groups);
       work_[Work::GroupedMacs] += macs;
     }
-    if (!is_depthwise && !resamples && longest > kLongestRowKernel) work_[Work::LongRowMacs] += macs;
+    if (!is_depthwise && !resamples && longest > kLongestRowKernel)
+      work_[Work::LongRowMacs] += macs;
     if (is_depthwise) {
       work_[Work::DepthwiseMacs] += output.tiled() * real(taps);
       work_[Work::LongDepthwiseElements] += taps > kLongestFastKernel ? output.tiled() : 0;

@@ -71,8 +71,8 @@ Folded write_in_rows_of(Index width, Index joined, Builder& builder, const Folde
 bool keeps_rate(const ConvSite& site) {
   const Taps& taps = site.conv.taps;
   // Some output must read some of the input, or there is nothing to lay out.
-  return taps.stride == 1 && taps.upsample == 1 && taps.step > 0 && taps.offset < site.input.length &&
-         taps.last() + site.output.length > 0;
+  return taps.stride == 1 && taps.upsample == 1 && taps.step > 0 &&
+         taps.offset < site.input.length && taps.last() + site.output.length > 0;
 }
 
 }  // namespace

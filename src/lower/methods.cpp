@@ -25,7 +25,8 @@ constexpr auto kMethods = std::to_array<MethodRow>({
     in_stage_layout<Method::Split>("split"),
     {Method::AsItWas, "as it was", can_write_as_it_was, one_row, write_as_it_was},
     {Method::FoldedKernel, "folded kernel", can_fold_kernel, one_row, write_folded_kernel},
-    {Method::WideFoldedKernel, "wide folded kernel", can_fold_kernel, one_row, write_wide_folded_kernel},
+    {Method::WideFoldedKernel, "wide folded kernel", can_fold_kernel, one_row,
+     write_wide_folded_kernel},
     {Method::Vertical, "vertical", can_write_vertically, one_row, write_vertically},
 });
 

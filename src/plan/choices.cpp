@@ -41,7 +41,8 @@ bool has_waves(const StagedRegion& staged, const Stage& stage) {
 
 std::set<Index> row_counts(Index length, bool wants_whole_vectors) {
   std::set<Index> counts{1, kTileHeight};
-  for (Index rows = 3 * kTileHeight; wants_whole_vectors && rows <= 8 * kTileHeight; rows += kTileHeight) {
+  for (Index rows = 3 * kTileHeight; wants_whole_vectors && rows <= 8 * kTileHeight;
+       rows += kTileHeight) {
     const Index capacity = rows * round_up(ceil_div(length, rows), kWideAlignment);
     if (capacity <= length + (length / 12)) counts.insert(rows);
   }

@@ -57,9 +57,11 @@ std::string describe(const RegionPlan& plan, Index index) {
   if (counts[Method::Gathered] > 0)
     text += "; gathered taps in " + counted(counts[Method::Gathered], "conv");
   if (counts[Method::Split] > 0) text += "; " + counted(counts[Method::Split], "split kernel");
-  if (const Index folded = counts[Method::FoldedKernel] + counts[Method::WideFoldedKernel]; folded > 0)
+  if (const Index folded = counts[Method::FoldedKernel] + counts[Method::WideFoldedKernel];
+      folded > 0)
     text += "; " + counted(folded, "folded kernel");
-  if (counts[Method::Vertical] > 0) text += "; " + counted(counts[Method::Vertical], "vertical conv");
+  if (counts[Method::Vertical] > 0)
+    text += "; " + counted(counts[Method::Vertical], "vertical conv");
   if (counts[Method::AsItWas] > 0)
     text += "; " + counted(counts[Method::AsItWas], "conv") + " as given";
   return text;

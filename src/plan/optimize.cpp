@@ -41,9 +41,9 @@ std::optional<Result> optimize_prepared(const Graph& given, const Options& optio
                                         Estimator* estimator, bool tidies) {
   const Chip& chip = find_chip(options.soc);
   Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
-  const Precision precision = has_quantized_conv(given) ? Precision::Float16 : options.precision;
   Graph graph = given;
   if (tidies) result.respelled = tidy(graph, nodes_matching(graph, options.leave_alone));
+  const Precision precision = has_quantized_conv(graph) ? Precision::Float16 : options.precision;
 
   Timeline timeline = find_regions(graph, precision, options.leave_alone);
   if (options.channels_last) {
@@ -52,14 +52,17 @@ std::optional<Result> optimize_prepared(const Graph& given, const Options& optio
   }
   result.refusals = timeline.refusals;
   result.windows = find_windows(graph, timeline.regions);
+  result.short_inputs = inputs_within_context(graph, result.windows);
 
   if (options.progress) options.progress("Planning");
   Problem problem(graph, timeline.regions, result.estimator, precision);
-  const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip, options, result);
+  const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip,
+                                options, result);
   if (!plan) return std::nullopt;
 
   result.graph = problem.build(*plan);
-  result.changed = rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty();
+  result.changed =
+      rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty();
   result.modelled_before = modelled_total(given, result.estimator, precision);
   result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
   result.hazards = hazards_in(*result.graph, precision);

@@ -64,7 +64,8 @@ std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const
   std::vector<bool> keep;
   keep.reserve(built.nodes.size());
   for (const Node& node : built.nodes) {
-    keep.push_back(std::ranges::none_of(node.outputs, [&](TensorId id) { return id != kNoTensor && is_elsewhere[id]; }));
+    keep.push_back(std::ranges::none_of(
+        node.outputs, [&](TensorId id) { return id != kNoTensor && is_elsewhere[id]; }));
   }
   std::vector<TensorId> outputs;
   outputs.reserve(region.exits.size());

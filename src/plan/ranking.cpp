@@ -110,8 +110,9 @@ class Ranker {
                   what);
     const Estimate& original = pending.get();
     if (!in_place_) {
- ranking_.time_in_regions = ranking_.time_in_regions.value_or(0) + original.microseconds.value_or(problem_.costs_left_alone[region]);
-}
+      ranking_.time_in_regions = ranking_.time_in_regions.value_or(0) +
+                                 original.microseconds.value_or(problem_.costs_left_alone[region]);
+    }
     if (trials.empty() || !std::isfinite(score_of(trials[0].estimate))) {
       if (!std::isfinite(score_of(original))) return;  // The cost model's order stands.
       if (!trials.empty()) {

@@ -115,7 +115,9 @@ class Settler {
   }
 
   bool is_cured_by_precise_gelu(Plan plan, std::size_t region) {
-    const auto may_fuse = [](const Step& step) { return is_gelu(step) && step.as<Elementwise>()->may_fuse; };
+    const auto may_fuse = [](const Step& step) {
+      return is_gelu(step) && step.as<Elementwise>()->may_fuse;
+    };
     plan[region].fuses_gelu = false;
     return std::ranges::any_of(plan[region].staged->region.steps, may_fuse) &&
            !objection_to(problem_.only(region, plan[region]));

@@ -13,11 +13,11 @@ namespace {
 
 class Judge {
  public:
-  Judge(Problem& problem, const Graph& given, Estimator* estimator, const Chip& chip, const Options& options,
-        Result& result)
+  Judge(Problem& problem, const Graph& given, Estimator* estimator, const Chip& chip,
+        const Options& options, Result& result)
       : problem_(problem),
         given_(std::make_shared<const Graph>(given)),
- is_tidied_(!result.respelled.empty()),
+        is_tidied_(!result.respelled.empty()),
         options_(options),
         result_(result),
         untouched_(problem.untouched()),
@@ -61,12 +61,19 @@ class Judge {
   }
 
   Estimate before() { return compiles_->start(given_, problem_.estimator).get(); }
-  [[nodiscard]] bool changes(const Plan& plan) const { return is_tidied_ || rewrites_anything(plan); }
+  [[nodiscard]] bool changes(const Plan& plan) const {
+    return is_tidied_ || rewrites_anything(plan);
+  }
 
   bool tidying_pays(const Plan& plan) {
     if (!rewrites_anything(plan) && objection_to(plan)) return false;
-    return !compiles_ || original_fails_ || !std::isfinite(score_of(before())) ||
-           !compiled(compiles_->of(plan)) || beats(compiles_->of(plan), before());
+    if (!compiles_ || original_fails_) return true;
+    const Estimate given = before();
+    const Estimate tidied = compiles_->of(plan);
+    // An estimate leaves out the ops that run on the CPU, so it cannot speak for keeping them
+    // there.
+    return !std::isfinite(score_of(given)) || !compiled(tidied) ||
+           tidied.ops_off_chip < given.ops_off_chip || beats(tidied, given);
   }
 
   /// Regions that each gain by themselves may still lose together.
@@ -144,7 +151,8 @@ class Judge {
   void report_estimates(const Plan& plan) {
     const auto comparison_on = [&](const Target& target) {
       const Estimate original = original_on(target);
- return Comparison{target, original, changes(plan) ? compiles_->start(plan, target).get() : original};
+      return Comparison{target, original,
+                        changes(plan) ? compiles_->start(plan, target).get() : original};
     };
     result_.ranking = {problem_.estimator, before(), compiles_->of(plan)};
     if (options_.effort == Effort::Fast) return;
@@ -162,8 +170,10 @@ class Judge {
       for (const std::int32_t node : region.staged->region.nodes) costs[node] = 0;
     }
     std::map<std::string, double> by_op{{"", 0}};
-    for (std::size_t node = 0; node < costs.size(); ++node) by_op[graph.nodes[node].op] += costs[node];
-    result_.dearest_op_out_of_reach = std::ranges::max_element(by_op, {}, [](const auto& op) { return op.second; })->first;
+    for (std::size_t node = 0; node < costs.size(); ++node)
+      by_op[graph.nodes[node].op] += costs[node];
+    result_.dearest_op_out_of_reach =
+        std::ranges::max_element(by_op, {}, [](const auto& op) { return op.second; })->first;
     if (!compiles_ || !before().microseconds || *before().microseconds == 0) return;
     const auto tidied = compiles_->of(untouched_).microseconds;
     if (!tidied) return;
@@ -223,8 +233,8 @@ class Judge {
 
 }  // namespace
 
-std::optional<Plan> choose_plan(Problem& problem, const Graph& given, Estimator* estimator, const Chip& chip, const Options& options,
-                 Result& result) {
+std::optional<Plan> choose_plan(Problem& problem, const Graph& given, Estimator* estimator,
+                                const Chip& chip, const Options& options, Result& result) {
   return Judge(problem, given, estimator, chip, options, result).decide();
 }
 

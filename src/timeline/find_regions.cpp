@@ -77,7 +77,7 @@ std::string why_unknown(const Node& node) {
            "statically to QDQ";
   }
   if (node.op == "QLinearConv")
-    return "it is quantized in the operator format; quantize the float model to QDQ instead";
+    return "its weights or scales are computed at run time, or are not of 8 bits";
   return "wavefold has no rule for " + node.op;
 }
 
@@ -98,9 +98,12 @@ void account_for_convs(const Graph& graph, Timeline& timeline) {
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     for (const std::string& layer : node.hidden_convs) {
-      refuse(layer, layer == node.layer ? why_unknown(node)
-                                        : "it is inside the " + node.op + " '" + node.layer +
-                                              "', and wavefold does not rewrite subgraphs");
+      refuse(layer,
+             layer == node.layer
+                 ? why_unknown(node)
+                 : "it is inside the " + node.op + " '" + node.layer +
+                       (node.op == "If" ? "'; pin the input that picks its branch, with --value"
+                                        : "', and wavefold does not rewrite subgraphs"));
     }
     if (is_conv(node) && !is_in_region[index])
       refuse(node.layer, "its result is constant, or no output depends on it");

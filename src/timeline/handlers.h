@@ -17,7 +17,8 @@ inline constexpr const char* kShapesDisagree = "its shapes and attributes do not
 /// For an op that would become a convolution with weights of 1 / `denominator`.
 Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominator);
 /// The node as a step, or why it cannot be one.
-std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node, Axes axes);
+std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node,
+                                                   Axes axes);
 Refused read_conv(Tracer& tracer, const Node& node, Axes axes);
 Refused read_matmul(Tracer& tracer, const Node& node, Axes axes);
 Refused read_pool(Tracer& tracer, const Node& node, Axes axes);

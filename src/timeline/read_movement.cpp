@@ -114,8 +114,7 @@ Refused read_transpose(Tracer& tracer, const Node& node, Axes axes) {
   const auto place = [&](Index axis) { return std::ranges::find(*order, axis) - order->begin(); };
   const SignalId x = tracer.read(node.inputs[0], axes);
   tracer.mark_transposed(x);
-  tracer.write(node.outputs[0], x,
- {.channel = place(axes.channel), .time = place(axes.time)});
+  tracer.write(node.outputs[0], x, {.channel = place(axes.channel), .time = place(axes.time)});
   return kAccepted;
 }
 

@@ -239,7 +239,7 @@ Refused read_across_channels(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index rank = std::ssize(input);
   const bool one_axis = node.op == "LpNormalization" ||
- (node.op == "Softmax" && tracer.graph.opset >= kOpsetWithAxisSoftmax);
+                        (node.op == "Softmax" && tracer.graph.opset >= kOpsetWithAxisSoftmax);
   const Index fallback = node.op == "Softmax" && !one_axis ? 1 : -1;
   const Index axis = positive_axis(attribute(node, "axis", fallback), rank);
   if (axis != axes.channel || !(one_axis || axes.channels_last())) {

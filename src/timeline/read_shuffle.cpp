@@ -150,11 +150,15 @@ bool read_pixel_shuffle(Tracer& tracer, TensorId id, const View& input, const Ch
 /// The Conv after a chain that deals time out over the batch. Null if there is none.
 const Node* dealt_conv(const Tracer& tracer, const View& input, const Chain& deal) {
   const Node* node = only_reader(tracer, deal.output);
-  const auto axes = node != nullptr && is_op(*node, "Conv") ? sliding_axes(tracer.graph, *node) : std::nullopt;
+  const auto axes =
+      node != nullptr && is_op(*node, "Conv") ? sliding_axes(tracer.graph, *node) : std::nullopt;
   if (!axes || input.batch() != 1) return nullptr;
   const View dealt{tracer.shape(deal.output), *axes};
-  const auto dealt_from = [&](Index p, Index c, Index t) { return input.place(0, c, (t * dealt.batch()) + p); };
-  const bool is_dealt = dealt.batch() > 1 && dealt.channels() == input.channels() && sends(deal, dealt, dealt_from);
+  const auto dealt_from = [&](Index p, Index c, Index t) {
+    return input.place(0, c, (t * dealt.batch()) + p);
+  };
+  const bool is_dealt =
+      dealt.batch() > 1 && dealt.channels() == input.channels() && sends(deal, dealt, dealt_from);
   return is_dealt ? node : nullptr;
 }
 
@@ -167,9 +171,12 @@ bool read_dealt_conv(Tracer& tracer, TensorId id, const View& input, const Chain
   auto parsed = convolution_of(tracer, *node, *axes);
   auto* conv = std::get_if<Convolve>(&parsed);
   const View convolved{tracer.shape(node->outputs[0]), *axes};
-  if (conv == nullptr || conv->taps.stride > 1 || element_count(convolved.shape) > kMostElements) return false;
+  if (conv == nullptr || conv->taps.stride > 1 || element_count(convolved.shape) > kMostElements)
+    return false;
 
-  const auto gathered_from = [&](Index, Index c, Index t) { return convolved.place(t % rate, c, t / rate); };
+  const auto gathered_from = [&](Index, Index c, Index t) {
+    return convolved.place(t % rate, c, t / rate);
+  };
   for (Chain gather = starting_at(tracer, node->outputs[0]);
        extend(tracer, gather, only_reader(tracer, gather.output));) {
     for (const View& output : views_of(tracer.shape(gather.output))) {
@@ -180,7 +187,8 @@ bool read_dealt_conv(Tracer& tracer, TensorId id, const View& input, const Chain
       conv->taps.step *= rate;
       conv->taps.offset *= rate;
       tracer.compute(gather.output, output.axes, std::move(*conv), {tracer.read(id, input.axes)});
-      for (const auto& nodes : {deal.nodes, {index_of(tracer, *node)}, gather.nodes}) tracer.absorb(nodes);
+      for (const auto& nodes : {deal.nodes, {index_of(tracer, *node)}, gather.nodes})
+        tracer.absorb(nodes);
       return true;
     }
   }
@@ -196,7 +204,8 @@ std::optional<Axes> axes_ahead_of_dealt_conv(const Tracer& tracer, const Node& r
     return std::nullopt;
   }
   Chain chain = starting_at(tracer, reshape.inputs[0]);
-  for (const Node* node = &reshape; extend(tracer, chain, node);) node = only_reader(tracer, chain.output);
+  for (const Node* node = &reshape; extend(tracer, chain, node);)
+    node = only_reader(tracer, chain.output);
   for (const View& input : views_of(shape)) {
     if (dealt_conv(tracer, input, chain) != nullptr) return input.axes;
   }
@@ -209,8 +218,10 @@ bool read_shuffle(Tracer& tracer, const Node& reshape, Axes axes) {
   if (element_count(shape) > kMostElements || tracer.graph.tensors[id].quantization) return false;
   const View input{shape, axes};
   Chain chain = starting_at(tracer, id);
-  for (const Node* node = &reshape; extend(tracer, chain, node); node = only_reader(tracer, chain.output)) {
-    if (read_pixel_shuffle(tracer, id, input, chain) || read_dealt_conv(tracer, id, input, chain)) return true;
+  for (const Node* node = &reshape; extend(tracer, chain, node);
+       node = only_reader(tracer, chain.output)) {
+    if (read_pixel_shuffle(tracer, id, input, chain) || read_dealt_conv(tracer, id, input, chain))
+      return true;
   }
   return false;
 }

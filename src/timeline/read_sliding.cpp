@@ -104,7 +104,8 @@ Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominat
                     : kAccepted;
 }
 
-std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node, Axes axes) {
+std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node,
+                                                   Axes axes) {
   const bool transposed = node.op == "ConvTranspose";
   auto weights = weights_of(tracer.graph, tracer.links, input_at(node, 1));
   if (auto refused = refuse_weights(weights, transposed ? 1 : 0)) return *refused;
@@ -141,7 +142,8 @@ std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const N
 Refused read_conv(Tracer& tracer, const Node& node, Axes axes) {
   auto conv = convolution_of(tracer, node, axes);
   if (const auto* reason = std::get_if<std::string>(&conv)) return *reason;
-  tracer.compute(node.outputs[0], axes, std::get<Convolve>(std::move(conv)), {tracer.read(node.inputs[0], axes)});
+  tracer.compute(node.outputs[0], axes, std::get<Convolve>(std::move(conv)),
+                 {tracer.read(node.inputs[0], axes)});
   return kAccepted;
 }
 

@@ -16,7 +16,7 @@ struct Signal {
   ElementType type = ElementType::Float32;
   std::optional<Quantization> grid;  ///< What the values are rounded to in a quantized model.
   SignalId copy_of = -1;             ///< In a chunk: the same signal in the first chunk.
-  bool is_transposed = false;  ///< The source has a Transpose straight after it.
+  bool is_transposed = false;        ///< The source has a Transpose straight after it.
 };
 
 /// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.

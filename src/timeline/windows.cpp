@@ -160,4 +160,18 @@ std::vector<Window> find_windows(const Graph& graph, const std::vector<Region>& 
   return windows;
 }
 
+std::vector<std::string> inputs_within_context(const Graph& graph,
+                                               const std::vector<Window>& windows) {
+  std::vector<std::string> names;
+  for (const TensorId id : graph.inputs) {
+    const Tensor& input = graph.tensors[id];
+    const auto is_all_context = [&](const Window& window) {
+      return window.input == input.name && window.inexact_because.empty() &&
+             (*input.shape)[window.input_axis] <= window.left_context + window.right_context;
+    };
+    if (std::ranges::any_of(windows, is_all_context)) names.push_back(input.name);
+  }
+  return names;
+}
+
 }  // namespace wavefold

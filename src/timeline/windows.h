@@ -19,4 +19,8 @@ std::optional<Edge> output_edge(const Graph& graph, const Links& links, const Po
 /// The hop and context of each output that one region computes from the model's inputs.
 std::vector<Window> find_windows(const Graph& graph, const std::vector<Region>& regions);
 
+/// The inputs that are too short to serve as a window, since all of them would be context.
+std::vector<std::string> inputs_within_context(const Graph& graph,
+                                               const std::vector<Window>& windows);
+
 }  // namespace wavefold

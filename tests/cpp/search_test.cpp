@@ -98,11 +98,81 @@ TEST(Search, TheOtherEstimatorBreaksANearTie) {
   EXPECT_EQ(outcome.winner, 2);
 }
 
-TEST(Search, FastEffortCompilesNothing) {
-  const auto [result, winner] =
-      run([](Index, const Target&) -> Estimate { throw std::logic_error("compiled"); },
-          {.effort = Effort::Fast});
-  EXPECT_FALSE(result.ranking.has_value());
+TEST(Search, FastEffortAsksTheCompilerOnlyBrieflyAndKeepsAFasterOriginal) {
+  const auto [result, winner] = run(
+      [](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; },
+      {.effort = Effort::Fast});
+  EXPECT_FALSE(result.changed);
+  EXPECT_THAT(result.plans_compiled, testing::AllOf(testing::Ge(1), testing::Le(5)));
+}
+
+TEST(Search, APlanThatTheRealChipRefusesLosesEvenIfTheOriginalTimedOut) {
+  const auto outcome = run([](Index number, const Target& target) {
+    if (number == 0) return Estimate{.failure = "late", .gave_up = true};
+    return number == 3 && target.soc == "SM8650" ? Estimate{.failure = "refused"} : usual(number);
+  });
+  EXPECT_EQ(outcome.winner, 2);
+  EXPECT_EQ(outcome.result.rejected.at(0).check, "chip");
+}
+
+TEST(Search, APlanThatTheOtherEstimatorCallsFarSlowerLoses) {
+  const auto outcome = run([](Index number, const Target& target) {
+    if (target.soc == "SA8797") return Estimate{.microseconds = number == 0 ? 100 : 220};
+    return Estimate{.microseconds = number == 0 ? 100 : 90};
+  });
+  EXPECT_EQ(outcome.winner, 0);
+}
+
+TEST(Search, ItSaysSoWhenEveryPlanFailsToCompile) {
+  const auto [result, winner] = run([](Index number, const Target&) {
+    return number == 0 ? usual(0) : Estimate{.failure = "crashed"};
+  });
+  EXPECT_EQ(winner, 0);
+  EXPECT_EQ(result.rejected.at(0).reason, "crashed");
+}
+
+TEST(Search, ACompilerWithNoEstimatesLeavesTheChoiceToTheCostModel) {
+  ScriptedEstimator estimator([](Index, const Target&) { return Estimate{}; });
+  const Result result = optimize(sample_graph(2001), {}, &estimator);
+  EXPECT_TRUE(result.changed);
+  EXPECT_THAT(result.unconfirmed_because, testing::HasSubstr("no estimates"));
+}
+
+TEST(Accept, TheNextPlanWinsWhenTheBestIsRejected) {
+  ScriptedEstimator estimator([](Index number, const Target&) { return usual(number); });
+  const Accept accept = [&](const auto& graph, const auto&) -> std::optional<Objection> {
+    if (estimator.number_of(*graph) != 3) return std::nullopt;
+    return Objection{"emulator", "noisy"};
+  };
+  const Result result = optimize(sample_graph(24), {.accept = accept}, &estimator);
+  EXPECT_EQ(estimator.number_of(*result.graph), 2);
+  EXPECT_EQ(result.ranking->after.microseconds, 200);
+  ASSERT_EQ(result.rejected.size(), 1);
+  EXPECT_EQ(result.rejected[0].reason, "noisy");
+}
+
+TEST(Accept, OnlyTheStageAtFaultGoesBackToOneRow) {
+  // It objects to any rewrite of the first layer but the ConvTranspose itself.
+  const Accept accept = [](const auto& graph, const auto&) -> std::optional<Objection> {
+    if (std::ranges::count(graph->nodes, "ConvTranspose", &Node::op) == 1) return std::nullopt;
+    return Objection{"emulator", "noisy"};
+  };
+  const Result result = optimize(sample_graph(2001), {.accept = accept});
+  const std::vector<StagePlan>& stages = result.regions.at(0).stages;
+  ASSERT_GT(stages.size(), 1);
+  EXPECT_EQ(stages[0].convs.at(0).method, Method::AsItWas);
+  EXPECT_GT(stages[1].rows, 1);
+  EXPECT_EQ(result.rejected.back().plan.size(), 1);
+}
+
+TEST(Accept, ASlowerPlanReplacesAnOriginalThatIsRejected) {
+  ScriptedEstimator estimator(
+      [](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; });
+  const Accept accept = [&](const auto& graph, const auto&) -> std::optional<Objection> {
+    if (estimator.number_of(*graph) != 0) return std::nullopt;
+    return Objection{"emulator", "garbage", true};
+  };
+  EXPECT_TRUE(optimize(sample_graph(24), {.accept = accept}, &estimator).changed);
 }
 
 }  // namespace

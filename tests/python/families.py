@@ -99,6 +99,13 @@ def unit_axes(net, x):
     return net.op("Squeeze", net.op("Conv", net.op("Unsqueeze", x, [2]), weight), [2])
 
 
+def pixel_shuffle(net, x):
+    batch, channels, length = net.shape(x)[0], net.channels(x), net.length(x)
+    blocks = net.op("Reshape", net.conv(x, 3 * channels), [batch, channels, 3, length])
+    samples = net.op("Transpose", blocks, perm=[0, 1, 3, 2])
+    return net.op("Reshape", samples, [batch, channels, *net.spatial(3 * length)])
+
+
 def _per_channel(net, x, count):
     return [net.gains(net.channels(x)) for _ in range(count)]
 
@@ -130,6 +137,10 @@ FAMILIES = {
     "linear asymmetric": lambda net, x: _resize(net, x, 2, "linear", "asymmetric"),
     "average pool": lambda net, x: _pool(net, x, "AveragePool", 3, 2, (1, 1), count_include_pad=1),
     "max pool": lambda net, x: _pool(net, x, "MaxPool", 3, 2, (1, 0), ceil_mode=1),
+    "edge average": lambda net, x: _pool(net, x, "AveragePool", 4, 3, (1, 1)),
+    "pixel shuffle": pixel_shuffle,
+    "empty pad": lambda net, x: net.op("Relu", net.pad(x, 0, 0, "reflect")),
+    "long kernel": lambda net, x: net.conv(x, kernel=19, groups=2),
     "gated": gated,
     "coupling": coupling,
     "mask": lambda net, x: net.op("Mul", x, net.input(1, net.length(x))),

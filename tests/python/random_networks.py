@@ -20,7 +20,7 @@ import onnx
 from onnxruntime.quantization import QuantType
 
 from families import FAMILIES
-from layers import Layers, loaded, run
+from layers import Layers, count_ops, loaded, run
 from onnx_samples import in_fp16, quantized
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.options import make_options
@@ -72,7 +72,8 @@ def random_network(seed):
                 x = dice.choice([_any_conv, _residual, _family, _family])(dice, net, x)
         model = net.model(x)
         if np.ptp(run(model)[0]) > 0:
-            name = dice.choices(list(TYPES), [6, 1, 2, 1])[0]
+            # A Resize takes its scales in float32 only.
+            name = dice.choices(list(TYPES), [6, count_ops(model, "Resize") == 0, 2, 1])[0]
             return name, TYPES[name](model)
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 from onnxruntime.quantization import QuantType
 
 import wavefold
+from layers import Layers, forced_plans, loaded
 from onnx_samples import (
     add_weight,
     in_fp16,
@@ -20,7 +22,8 @@ from onnx_samples import (
     vocoder,
     with_open_dimensions,
 )
-from wavefold.check.compare import compare_exact, compare_snr
+from wavefold.check.compare import compare_emulated, compare_exact, compare_snr
+from wavefold.onnx_io.inputs import feeds_to_try
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -178,3 +181,90 @@ def test_result_is_as_accurate_on_the_emulator():
     assert verification.passed
     assert [check.ahead_of_tanh for check in emulated] == [False, True]
     assert all(20 < check.result_snr_db < 100 for check in emulated)
+
+
+def test_a_miscomputed_original_neither_excuses_the_result_nor_leaves_it_open():
+    signal, noise = np.random.default_rng(0).normal(size=(2, 100_000))
+    fine, garbage, glitch = signal + 1e-3 * noise, noise, signal + 1e-3 * noise
+    glitch[:4] += 3
+
+    def judged(original, result, rounded=fine):
+        check = compare_emulated("y", signal, original, result, lambda: rounded)
+        return check.verdict, check.original_miscomputed
+
+    assert judged(garbage, fine) == judged(glitch, fine) == ("passed", True)
+    assert judged(garbage, garbage) == judged(glitch, glitch) == ("failed", True)
+    assert judged(None, fine) == ("passed", False)
+    assert judged(None, garbage) == judged(signal + 0.03 * noise, glitch) == ("failed", False)
+    coarse = signal + 0.3 * noise  # as the CPU gives too, so it is rounding and no fault
+    assert judged(coarse, coarse, coarse) == ("inconclusive", False)
+
+
+@pytest.mark.qualcomm
+def test_the_user_is_told_that_the_compiler_gets_the_original_wrong(cli, few_plans):
+    few_plans(3)
+    net = Layers()
+    saved(net.model(net.conv(net.input(32, 256), dilation=64)))
+    ran = cli("optimize", "model.onnx", "-o", "out.onnx")
+    assert "Check: passed" in ran.out
+    assert "the compiler miscomputes the original" in ran.out
+    assert cli("verify", "model.onnx", "out.onnx", "--on", "emulator").code == 0
+    assert cli("verify", "model.onnx", "model.onnx", "--on", "emulator").code == 1
+    kept = ["-o", "out.onnx", "--effort", "fast", "--leave-alone", "Conv0"]
+    assert "WARNING: 'Conv0' may come out wrong" in cli("optimize", "model.onnx", *kept).out
+
+
+@pytest.mark.qualcomm
+def test_the_emulator_does_not_vouch_for_ops_that_ran_on_the_cpu():
+    net = Layers()
+    model = net.model(net.conv(net.conv(net.input(8, 64)), stride=2, dilation=2, output_padding=0))
+    verification = verify(model, model, on="emulator")
+    assert verification.verdict == "inconclusive"
+    assert "ran on the CPU ('ConvTranspose')" in verification.lines()[1]
+
+
+def test_a_tanh_is_compared_only_where_both_models_end_in_it():
+    net = Layers()
+    a, b = (net.op("Tanh", net.conv(net.input(4, length))) for length in (30, 60))
+    placement = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    model = net.model(
+        net.op("Concat", net.op("Resize", a, "", [1.0, 1.0, 2.0], **placement), b, axis=1)
+    )
+    for result, _ in forced_plans(model, range(4)):
+        checks = verify(model, result).checks
+        assert {c.ahead_of_tanh: c.verdict for c in checks} == {False: "passed", True: "passed"}
+
+
+def test_a_difference_is_excused_only_by_the_originals_own_sensitivity():
+    def magnifying(gain):
+        net = Layers()
+        return net.model(net.op("Sin", net.op("Mul", net.conv(net.input(64, 500), kernel=7), gain)))
+
+    model = magnifying(1000.0)
+    [(result, _)] = forced_plans(model, [2])
+    (check,) = verify(model, result).checks
+    assert (check.verdict, check.error > 1e-4) == ("passed", True)
+    assert verify(model, magnifying(1000.01)).verdict == "failed"
+    assert verify(magnifying(1.0), magnifying(1.0002)).verdict == "failed"
+    [(chaotic, _)] = forced_plans(magnifying(1e6), [2])
+    assert verify(magnifying(1e6), chaotic).verdict == "inconclusive"
+
+
+def test_an_input_that_only_gates_a_signal_is_given_a_mask():
+    net = Layers()
+    x, gate, audio = net.input(8, 64), net.input(1, 64), net.input(1, 64)
+    model = net.model(net.op("Add", net.op("Mul", x, gate), net.conv(audio, 8)))
+    feeds = next(feeds_to_try(loaded(model), {}))
+    assert set(np.unique(feeds[gate])) == {0, 1}
+    assert len(np.unique(feeds[audio])) == 64
+
+
+def test_the_check_line_names_an_output_and_no_inner_tensor():
+    model = vocoder()
+    model.graph.node.append(helper.make_node("IsNaN", ["Tanh_9_out"], ["flags"]))
+    model.graph.node.append(helper.make_node("Where", ["flags", "Conv_8_out", "Tanh_9_out"], ["z"]))
+    model.graph.node.append(helper.make_node("Cosh", ["z"], ["y"]))
+    model.graph.output[0].name = "y"
+    check = optimize_fast(model).check
+    assert any(each.is_inner for each in check.checks)
+    assert check.lines()[1].startswith("  'y' ")

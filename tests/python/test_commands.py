@@ -1,16 +1,20 @@
 """The commands, as a user types them."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 from onnx_samples import (
+    add_weight,
     assert_close,
     assert_same_outputs,
     noise_for,
@@ -22,6 +26,7 @@ from onnx_samples import (
     with_open_dimensions,
 )
 from wavefold import _core
+from wavefold.cli import _parser, main
 from wavefold.onnx_io import load_model
 from wavefold.onnx_io.staging import stage_model
 from wavefold.pipeline import measure
@@ -88,6 +93,49 @@ def test_options_as_people_type_them(cli, soc, sizes):
     assert ran.code == 0
     assert "SM8650" in ran.out
     assert noise_for("my result.onnx")["scope=a/x:0"].shape == (1, 32, 64)
+
+
+@pytest.mark.parametrize("shape", ["1,32,64", "x:0:1,32,64", "x:0=1x32x64"])
+def test_a_shape_needs_no_name_if_there_is_one_input(cli, shape):
+    model = with_open_dimensions(vocoder(), frames=2)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x:0"
+    assert cli("optimize", saved(model), "-o", "out.onnx", "--shape", shape).code == 0
+    assert noise_for("out.onnx")["x:0"].shape == (1, 32, 64)
+
+
+@pytest.mark.parametrize("command", ["optimize", "explain", "verify", "measure", "demo", "env"])
+def test_help_ends_with_examples_that_parse(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    examples = capsys.readouterr().out.partition("examples:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        words = shlex.split(re.search(r"wavefold ([^)]*)", example)[1])
+        assert _parser().parse_args(words).run.__module__.endswith(command)
+
+
+def test_an_incomplete_cut_names_the_tensor_that_goes_round_it(cli):
+    cut = ["--inputs", "Conv_2_out", "--shape", "Conv_2_out=1,16,64"]
+    model = saved(with_open_dimensions(vocoder(), frames=2))
+    message = cli("optimize", model, "-o", "out.onnx", *cut).err
+    assert "also reads 'ConvTranspose_0_out'" in message
+    assert "add that to --inputs" in message
+
+
+def test_a_window_shorter_than_its_context_gets_a_warning():
+    assert "no longer than its context" in str(optimize_fast(vocoder(length=8)))
+    assert "no longer than its context" not in str(optimize_fast(vocoder(length=9)))
+
+
+def test_one_quantized_output_does_not_discard_the_precision():
+    def plan(precision):
+        return optimize_fast(model, precision=precision).modelled_after_us
+
+    model = vocoder()
+    model.graph.node.append(onnx.helper.make_node("QuantizeLinear", ["Tanh_9_out", "s"], ["q"]))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("q", 2, [1, 1, 1024]))
+    add_weight(model, "s", np.float32(0.01))
+    assert plan("w8a8") < 0.8 * plan("fp16")
 
 
 def test_rest_and_part_together_are_the_model():

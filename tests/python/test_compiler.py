@@ -15,7 +15,7 @@ from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
 from wavefold.onnx_io.networks import long_stage
 from wavefold.onnx_io.staging import stage_graph, stage_model
-from wavefold.qnn import cache, worker
+from wavefold.qnn import cache, compiler, worker
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
 
@@ -60,6 +60,14 @@ def test_figures_are_the_compilers():
         estimated, on_chip = (wait() for wait in waits)
     assert (estimated.microseconds, estimated.dram_bytes) == (1177, 5_652_480)
     assert (on_chip.microseconds, on_chip.dram_bytes, on_chip.failure) == (None, 5_652_480, "")
+
+
+def test_traffic_past_32_bits_does_not_wrap(folder):
+    (folder / "profile.csv").write_text("Event Identifier,Time\nIntermediate Spill,-1294967296\n")
+    profile = compiler._read_profile(folder / "profile.csv")
+    assert compiler._dram_bytes("", profile) == 3_000_000_000
+    log = "write_total_bytes=5000000000 read_total_bytes=6000000000"
+    assert compiler._dram_bytes(log, profile) == 11_000_000_000
 
 
 def test_quantized_model_goes_wholly_on_the_chip():

@@ -1,13 +1,17 @@
-"""Networks that lead to graphs which QAIRT 2.51 miscompiles. Only the emulator shows these."""
+"""Networks that lead to graphs which QAIRT 2.51 miscompiles. And the table that knows them."""
 
 import re
+from itertools import islice
 
 import pytest
 from onnxruntime.quantization import QuantType
 
 from families import FAMILIES
-from layers import Layers, emulated_snr, forced_plans
+from layers import Layers, emulated_snr, forced_plans, loaded
 from onnx_samples import quantized
+from wavefold import _core
+from wavefold.onnx_io import to_graph
+from wavefold.pipeline.options import make_options
 
 
 def kernel_wholly_behind(net):
@@ -63,3 +67,120 @@ def test_the_emulator_agrees_with_the_cpu(build, bits, layouts, folder):
     plans = forced_plans(model, range(2000), plausible=True)
     result = next(result for result, forced in plans if re.search(layouts, str(forced.plan)))
     assert emulated_snr(model, result) > (25 if bits == 8 else 40)
+
+
+def in_rows(net, rows, width, channels=8):
+    return net.op("Reshape", net.input(channels, rows * width), [1, channels, rows, width])
+
+
+def cropped(net, start=1):
+    return net.slice(net.conv(net.input(32, 70)), net.time, start, start + 61)
+
+
+def pooled(net, x, op, pad, **attributes):
+    return net.op(op, x, kernel_shape=[1, 2], pads=[0, pad, 0, pad], **attributes)
+
+
+# For each row of the table, a 1xW network that shows it, and one much like it that does not.
+SHOWING = {
+    "fused_squashing": lambda n, bad: n.op("Tanh" if bad else "Relu", n.conv(n.input(8, 64))),
+    "fused_gelu": lambda n, bad: n.op("Gelu", n.conv(n.input(8, 64 - bad))),
+    "padding_beyond_kernel": lambda n, bad: n.conv(n.input(8, 61), pads=(2 + bad, 0)),
+    "kernel_on_unaligned_slice": lambda n, bad: n.conv(cropped(n, 4 - 3 * bad), pads=(0, 0)),
+    "unaligned_pad": lambda n, bad: n.op("Abs", n.pad(cropped(n, int(bad)), 2, 0)),
+    "joined_pad": lambda n, bad: n.op(
+        "Concat", *[n.pad(n.input(8, 62), 2, 2)] * 2, axis=1 + 2 * bad
+    ),
+    "reshaped_padded_conv": lambda n, bad: n.op(
+        "Reshape", n.conv(n.input(8, 320 - 20 * bad)), [1, 8, 10, 32 - 2 * bad]
+    ),
+    "halo_beyond_own_row": lambda n, bad: n.conv(n.input(32, 256), dilation=32 + bad),
+    "overpadded_average": lambda n, bad: pooled(
+        n, n.input(3, 64), "AveragePool", int(bad), count_include_pad=1
+    ),
+    "pad_ahead_of_max_pool": lambda n, bad: pooled(
+        n, n.pad(n.input(8, 64), 2, 2, "constant" if bad else "edge"), "MaxPool", 0
+    ),
+    "row_within_its_halo": lambda n, bad: n.conv(in_rows(n, 8, 16), dilation=8 + 8 * bad),
+    "large_folded_transpose": lambda n, bad: n.conv(in_rows(n, 8, 16384 + bad)),
+    "lone_depthwise_tap": lambda n, bad: n.conv(in_rows(n, 9, 4), kernel=2 - bad, groups=8),
+}
+
+
+def faults_in(model):
+    return {kind for kind, _ in _core.find_faults(to_graph(loaded(model)))}
+
+
+def showing(kind, bad):
+    net = Layers("1xw")
+    model = net.model(SHOWING[kind](net, bad))
+    is_8_bit = kind == "lone_depthwise_tap"
+    return quantized(model, activation_type=QuantType.QUInt8) if is_8_bit else model
+
+
+@pytest.mark.parametrize("kind", _core.fault_kinds())
+def test_each_fault_is_detected_and_its_near_miss_is_not(kind, folder):
+    assert kind in faults_in(showing(kind, True))
+    assert kind not in faults_in(showing(kind, False))
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize(
+    "kind", ["kernel_on_unaligned_slice", "halo_beyond_own_row", "overpadded_average"]
+)
+def test_the_detector_draws_the_line_where_the_emulator_does(kind, folder):
+    wrong, right = showing(kind, True), showing(kind, False)
+    assert emulated_snr(wrong, wrong) < 20 < 60 < emulated_snr(right, right)
+
+
+SPOILING = set(SHOWING) - {"fused_gelu", "row_within_its_halo", "large_folded_transpose"}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_plausible_plan_shows_a_fault(family):
+    net = Layers()
+    x = FAMILIES[family](net, net.conv(net.input(4, 200), 8, 4, pads=(0, 3)))
+    for _, forced in forced_plans(net.model(net.conv(x, dilation=2)), range(12), plausible=True):
+        found = [each for each in _core.find_faults(forced.graph) if each[0] in SPOILING]
+        assert found == [], forced.plan
+
+
+def test_a_pad_ahead_of_a_join_is_written_twice():
+    net = Layers()
+    x = net.input(8, 62)
+    model = net.model(net.conv(net.op("Concat", net.pad(x, 2, 2), x, axis=2)))
+    assert "joined_pad" in faults_in(model)
+    assert not any("joined_pad" in faults_in(result) for result, _ in forced_plans(model, range(8)))
+
+
+@pytest.mark.parametrize("channels", [32, 256])
+def test_a_halo_as_long_as_a_row_gets_a_layout_that_holds_it(channels):
+    net = Layers()
+    graph = to_graph(loaded(net.model(net.conv(net.input(channels, 2048), dilation=256))))
+    plans = [_core.force_random_plan(graph, s, True, _core.Precision.fp16) for s in range(12)]
+    for plan in (*plans, _core.optimize(graph, make_options())):
+        assert _core.find_faults(plan.graph) == []
+
+
+@pytest.mark.qualcomm
+def test_chunks_are_right_on_the_emulator():
+    net = Layers()
+    x = net.conv(net.op("LeakyRelu", net.conv(net.input(32, 1024), dilation=3)), kernel=7)
+    model = net.model(net.conv(x, kernel=4, stride=2, output_padding=0))
+    chunked = (
+        result
+        for result, forced in forced_plans(model, range(400))
+        if "chunks" in str(forced.plan) and not _core.find_faults(forced.graph)
+    )
+    for result in islice(chunked, 3):
+        assert emulated_snr(model, result) > 55
+    assert next(chunked)
+
+
+@pytest.mark.qualcomm
+def test_a_quantized_average_keeps_its_precision(folder):
+    net = Layers()
+    model = net.model(FAMILIES["average pool"](net, net.conv(net.input(8, 509))))
+    model = quantized(model, activation_type=QuantType.QUInt16)
+    [(result, _)] = forced_plans(model, [0], plausible=True)
+    assert emulated_snr(model, result) > emulated_snr(model, model) - 3

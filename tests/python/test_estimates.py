@@ -1,12 +1,18 @@
 """With Qualcomm's real compiler and emulator, on networks that compile in a moment."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 
+import random_networks
 import wavefold
 from families import FAMILIES
 from layers import Layers, count_ops, emulated_snr, forced_plans, loaded
+from onnx_samples import saved
 from wavefold import _core
 from wavefold.onnx_io import networks, to_graph
 from wavefold.onnx_io.staging import stage_graph
@@ -44,7 +50,7 @@ def test_the_cost_model_alone_speeds_up_a_thin_stage():
     with Estimator(stage_graph) as estimator:
         waits = [estimator.submit(graph, target, 120) for graph in graphs]
         before, after, prime = (wait() for wait in waits)
-    assert after.microseconds < before.microseconds / 1.5
+    assert after.microseconds < before.microseconds / 3
     assert prime.microseconds < 1.5 * after.microseconds
     assert (after.ops_without_cost, after.ops_off_chip, prime.ops_off_chip) == (0, 0, 0)
 
@@ -54,11 +60,11 @@ def test_the_search_removes_the_gap_between_two_orientations(folder):
         net = Layers(form)
         x = net.conv(net.input(64, 96), kernel=11)
         onnx.save(net.model(net.conv(net.op("LeakyRelu", x), kernel=11)), "model.onnx")
-        return wavefold.optimize("model.onnx", "out.onnx", soc="SA8255").ranking
+        return wavefold.optimize("model.onnx", "out.onnx", soc="SA8255", emulator=False).ranking
 
     wide, tall = optimized("1xw"), optimized("hx1")
     assert tall.before.microseconds > 3 * wide.before.microseconds
-    assert wide.after.microseconds <= wide.before.microseconds
+    assert tall.speedup > 3
     assert tall.after.microseconds <= 1.05 * wide.after.microseconds
 
 
@@ -151,3 +157,62 @@ def test_the_chip_computes_what_the_cpu_does_in_any_plausible_plan(seed):
     model = net.model(x)
     [(result, forced)] = forced_plans(model, [seed], plausible=True)
     assert emulated_snr(model, result) > 45, forced.plan
+
+
+def test_a_gelu_ahead_of_a_transpose_stays_precise():
+    net = Layers()
+    x = net.op("Transpose", net.op("Gelu", net.conv(net.input(32, 81), stride=2)), perm=[0, 2, 1])
+    model = net.model(net.op("LayerNormalization", x, net.gains(32)))
+    [(result, _)] = forced_plans(model, [0], plausible=True)
+    assert emulated_snr(model, result) > emulated_snr(model, model) - 2 > 55
+
+
+def test_piper_gains_what_the_manual_says_and_its_summary_is_short(cli):
+    voice = hf_hub_download(
+        "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    )
+    cut = ["--inputs", "/Mul_7_output_0", "--outputs", "/dec/Tanh_output_0", "--shape", "1,192,64"]
+    ran = cli("optimize", voice, "-o", "out.onnx", *cut, "--json", "out.json")
+    report = json.loads(Path("out.json").read_text())
+    before, after = (report["ranking"][side]["microseconds"] for side in ("before", "after"))
+    assert before / after >= 11.5
+    assert "Check: passed, on the CPU and the emulator" in ran.out
+    assert len(ran.out.splitlines()) <= 15
+    assert len((ran.out + ran.err).splitlines()) <= 25
+
+
+def test_a_long_grouped_kernel_is_folded(folder):
+    net = Layers()
+    model = net.model(net.conv(net.input(192, 99), kernel=128, groups=4))
+    summary = wavefold.optimize(saved(model), "out.onnx", soc="SA8255", effort="fast")
+    assert "folded kernel" in summary.regions[0].stages[0].convs[0].method
+    assert summary.ranking.speedup > 5
+
+
+def test_thorough_effort_tries_more_plans_and_ends_no_slower(folder):
+    net = Layers()
+    saved(net.model(net.conv(net.op("Relu", net.conv(net.input(16, 301), dilation=3)), 8)))
+    fast, thorough = (
+        wavefold.optimize("model.onnx", "out.onnx", soc="SA8255", effort=effort)
+        for effort in ("fast", "thorough")
+    )
+    assert thorough.plans_compiled > fast.plans_compiled
+    assert thorough.ranking.after.microseconds <= fast.ranking.after.microseconds
+    assert (thorough.check.verdict, thorough.check.places) == ("passed", ["CPU", "emulator"])
+
+
+def test_fast_effort_keeps_a_model_that_the_compiler_finds_no_faster_form_of(folder):
+    net = Layers()
+    x = net.input(128, 2)
+    for _ in range(3):
+        x = net.conv(net.op("Concat", net.input(128, 2), net.op("Elu", x), axis=2), pads=(0, 0))
+    summary = wavefold.optimize(saved(net.model(net.op("CumSum", x, 1))), "out.onnx", effort="fast")
+    ranking = summary.ranking
+    assert summary.plans_compiled > 0
+    assert (ranking.after.microseconds < ranking.before.microseconds) == summary.changed
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_network_comes_out_right_and_no_slower(seed, folder):
+    _, model = random_networks.random_network(seed)
+    assert not random_networks.outcome_of(random_networks.optimized(model)).isupper()

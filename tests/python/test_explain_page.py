@@ -10,6 +10,8 @@ from playwright.sync_api import sync_playwright
 import wavefold
 from wavefold.onnx_io.networks import Network
 
+pytestmark = pytest.mark.qualcomm
+
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">{{ 7 * 7 }}" + "w" * 150
 
 
@@ -30,6 +32,7 @@ def pages(tmp_path_factory):
         network = Network(form, 32, 200)
         model = network.model(network.conv(network.conv("x", 256, 5), 16, 3))
         model.graph.node[0].name = HOSTILE
+        model.graph.node[1].name = "/decoder/generator/resblocks.11/convs1.2/parametrizations/Conv"
         if form == "1d":
             del model.graph.value_info[:]
             for value in (*model.graph.input, *model.graph.output):
@@ -70,6 +73,12 @@ def test_the_page_fits_and_names_stay_text(visit, name, width):
     assert HOSTILE in page.locator("table .name").all_text_contents()
     assert page.locator("img").count() == 0
     assert page.title().endswith("wavefold explain")
+
+
+@pytest.mark.parametrize("name", ["one", "two"])
+def test_the_cost_column_is_in_view_on_a_laptop(visit, name):
+    table = visit(name, 1300).locator("#layers .scrolls")
+    assert table.evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
 def test_the_picture_shows_each_sample_and_the_padding(visit):

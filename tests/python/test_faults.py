@@ -85,6 +85,20 @@ def test_full_disk_keeps_the_earlier_output(external, folder):
     assert Path("out.onnx").read_text() == "earlier"
 
 
+def test_a_shape_beyond_the_process_s_own_limit_is_refused_before_planning(folder):
+    import resource
+
+    saved(vocoder())
+    ran = subprocess.run(
+        [*OPTIMIZE, "--shape", "1,32,6000000"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30)),
+    )
+    assert (ran.returncode, ran.stderr.count("\n")) == (2, 1)
+    assert "4.0 GB of memory that this process may use" in ran.stderr
+
+
 def test_draft_of_a_killed_run_is_cleared_by_the_next(folder):
     script = """import os, wavefold.support.files
 with wavefold.support.files.staged("out.onnx") as draft:

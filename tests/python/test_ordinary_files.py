@@ -24,7 +24,10 @@ from onnx_samples import (
     vocoder,
     with_open_dimensions,
 )
+from wavefold import _core
+from wavefold.onnx_io import load_model, to_graph
 from wavefold.onnx_io.nodes import replace_all
+from wavefold.pipeline.options import make_options
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -32,9 +35,9 @@ pytestmark = pytest.mark.usefixtures("folder")
 @pytest.fixture(scope="module")
 def clean_time(tmp_path_factory):
     path = saved(vocoder(), tmp_path_factory.mktemp("clean") / "model.onnx")
-    summary = wavefold.optimize(path, path.with_name("out.onnx"), effort="fast")
-    assert summary.modelled_after_us < summary.modelled_before_us / 1.5
-    return summary.modelled_after_us
+    summary = _core.optimize(to_graph(load_model(path)), make_options())
+    assert summary.modelled_after < summary.modelled_before / 1.5
+    return summary.modelled_after
 
 
 def assert_rewritten(summary, at_most=None):
@@ -406,7 +409,7 @@ def test_image_model_comes_back_byte_for_byte():
         y = GlobalAveragePool(e) }"""
     model = parsed(text, stem=(32, 3, 7, 7), square=(32, 32, 3, 3), wide=(32, 32, 1, 7))
     summary = optimize_fast(model)
-    assert "Nothing to gain" in str(summary)
+    assert "no convolution that wavefold can rewrite" in str(summary)
     assert Path("out.onnx").read_bytes() == Path("model.onnx").read_bytes()
 
 
@@ -450,6 +453,9 @@ def test_model_over_2_gb_takes_under_3_times_its_size():
             model.graph.output.append(value)
         file.truncate(layers * layer_bytes)
     script = f"""import wavefold
+from wavefold import _core
+from wavefold.onnx_io import load_model, to_graph
+from wavefold.pipeline.options import make_options
 assert wavefold.optimize("{saved(model)}", "out.onnx", effort="fast").check.passed
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
     try:

@@ -105,7 +105,7 @@ def test_the_context_covers_what_happens_at_the_signals_ends(edge):
 def test_norm_over_time_makes_windows_inexact():
     text = """g (float[1,4,64] x) => (float[1,4,62] y) {
         a = Conv(x, w) y = InstanceNormalization(a, s, s) }"""
-    assert "windows are inexact" in str(optimize_fast(parsed(text, w=(4, 4, 3), s=(4,))))
+    assert "windows are inexact" in optimize_fast(parsed(text, w=(4, 4, 3), s=(4,))).in_full()
     with pytest.raises(wavefold.InputError, match="inexact"):
         wavefold.WindowedModel("out.onnx").run({"x": noise(1, 4, 200)})
 

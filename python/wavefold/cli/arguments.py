@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias
 
 from wavefold.pipeline.options import DEFAULT_SOC
@@ -79,13 +80,20 @@ def add_command(
 
 
 def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
-    """Add --shape, --inputs and --outputs, which `shape_and_cut` reads."""
+    """Add --shape, --value, --inputs and --outputs, which `shape_and_cut` reads."""
     parser.add_argument(
         "--shape",
         action="append",
         default=[],
         metavar="NAME=1,192,64",
         help="fix an input's shape; repeat it for each, or leave NAME= out if there is one",
+    )
+    parser.add_argument(
+        "--value",
+        action="append",
+        default=[],
+        metavar="NAME=16000",
+        help="turn an input into a constant, and keep only the branch of an If that it picks",
     )
     for flag, where in (("--inputs", "start"), ("--outputs", "end")):
         parser.add_argument(
@@ -107,7 +115,21 @@ def _parse_shape(text: str) -> tuple[str, list[int]]:
     return name, [int(word) for word in words]
 
 
+def _parse_value(text: str) -> tuple[str, list[float]]:
+    name, _, numbers = text.rpartition("=")
+    words = numbers.lower().replace("true", "1").replace("false", "0").strip(" []()").split(",")
+    with suppress(ValueError):
+        if name:
+            return name, [float(word) for word in words]
+    raise InputError(f"cannot read --value '{text}'; write it as NAME=16000, or NAME=1,2,3")
+
+
 def shape_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments `shapes`, `inputs` and `outputs`."""
+    """The keyword arguments `shapes`, `values`, `inputs` and `outputs`."""
     shapes = dict(_parse_shape(text) for text in arguments.shape)
-    return {"shapes": shapes, "inputs": arguments.inputs, "outputs": arguments.outputs}
+    return {
+        "shapes": shapes,
+        "values": dict(map(_parse_value, arguments.value)),
+        "inputs": arguments.inputs,
+        "outputs": arguments.outputs,
+    }

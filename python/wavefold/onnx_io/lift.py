@@ -32,7 +32,8 @@ def _quantizes(node: NodeProto) -> bool:
 
 def is_rounded(model: Model) -> bool:
     """Whether the model computes in fp16 or quantizes its activations."""
-    return _has_half(model) or any(_quantizes(node) for node in model.proto.graph.node)
+    nodes = model.proto.graph.node
+    return _has_half(model) or any(_quantizes(n) or is_op(n, "QLinearConv") for n in nodes)
 
 
 def _freeze_constants(model: Model, facts: dict[str, Fact], but: Collection[str] = ()) -> Model:
@@ -102,6 +103,27 @@ def _bypass_quantization(model: Model) -> Model:
     return with_outputs(model, [value.name for value in graph.output])
 
 
+def _spelled_out(node: NodeProto) -> list[NodeProto]:
+    """A QLinearConv as ONNX defines it, with the QuantizeLinear in view."""
+    if not is_op(node, "QLinearConv"):
+        return [node]
+    x, weights, grid, bias = node.input[:3], node.input[3:6], node.input[6:8], node.input[8:]
+    real = {part: f"{node.output[0]} ({part})" for part in ("x", "w", "scale", "bias", "y")}
+    nodes = [
+        helper.make_node("DequantizeLinear", x, [real["x"]]),
+        helper.make_node("DequantizeLinear", weights, [real["w"]], axis=0),
+    ]
+    operands = [real["x"], real["w"]]
+    if any(bias):
+        nodes.append(helper.make_node("Mul", [x[1], weights[1]], [real["scale"]]))
+        nodes.append(
+            helper.make_node("DequantizeLinear", [*bias, real["scale"]], [real["bias"]], axis=0)
+        )
+        operands.append(real["bias"])
+    conv = NodeProto(op_type="Conv", input=operands, output=[real["y"]], attribute=node.attribute)
+    return [*nodes, conv, helper.make_node("QuantizeLinear", [real["y"], *grid], node.output)]
+
+
 def _casts(model: Model) -> set[str]:
     return {node.output[0] for node in model.proto.graph.node if is_op(node, "Cast")}
 
@@ -116,6 +138,8 @@ def lift(model: Model, original: Model) -> Model:
         return model
     model = _freeze_constants(model, infer(model), but=_casts(model) - _casts(original))
     _widen(model)
+    graph = model.proto.graph
+    replace_all(graph.node, (each for node in graph.node for each in _spelled_out(node)))
     return _bypass_quantization(model)
 
 

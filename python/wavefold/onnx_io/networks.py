@@ -54,6 +54,11 @@ class Network:
         self._channels[f"{name}_out"] = self._channels[inputs[0]]
         return f"{name}_out"
 
+    def reshape(self, x: str, shape: list[int]) -> str:
+        y = self.op("Reshape", x, self.constant(np.array(shape, np.int64)))
+        self._channels[y] = shape[1]
+        return y
+
     def leaky_relu(self, x: str) -> str:
         return self.op("LeakyRelu", x, alpha=0.1)
 

@@ -1,12 +1,15 @@
 """Loads a model that is meant to stand in for another."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from onnx import TensorProto, ValueInfoProto
 
+from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.nodes import fixed_shape
-from wavefold.onnx_io.prepare import Shapes, load_model, prepare, require_fixed_inputs
+from wavefold.onnx_io.prepare import Shapes, prepare, require_fixed_inputs, still_open
+from wavefold.onnx_io.read import read_model
 from wavefold.records.metadata import moved_axes_in
 from wavefold.records.summary import MovedAxes
 from wavefold.support.errors import InputError
@@ -50,11 +53,16 @@ def _require_same_inputs(original: Model, other: Model) -> None:
 
 
 def load_alike(
-    paths: Sequence[StrPath], shapes: Shapes | None, inputs: Sequence[str], outputs: Sequence[str]
+    paths: Sequence[StrPath],
+    shapes: Shapes | None,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    values: Values | None = None,
 ) -> list[Model]:
     """Load models with the same inputs, all cut alike. `shapes` pins the first, and it the rest."""
-    first = load_model(paths[0], shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=True)
-    others = [load_model(p, inputs=inputs, outputs=outputs, allow_dynamic=True) for p in paths[1:]]
+    cut = partial(prepare, inputs=inputs, outputs=outputs, allow_dynamic=True)
+    first = cut(read_model(paths[0]), shapes=shapes, values=values)
+    others = [cut(model, values=still_open(model, values)) for model in map(read_model, paths[1:])]
     names = [value.name for value in first.inputs]
     for other in others:
         if set(names) != {value.name for value in other.inputs}:

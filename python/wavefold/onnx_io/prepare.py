@@ -7,6 +7,7 @@ import onnx.inliner
 from onnx import TensorProto, ValueInfoProto, helper
 
 from wavefold import _core
+from wavefold.onnx_io.branches import Values, pin_values, without_decided_branches
 from wavefold.onnx_io.cut import keep_between
 from wavefold.onnx_io.infer import Fact, infer
 from wavefold.onnx_io.model import Model
@@ -206,20 +207,27 @@ def prepare(
     shapes: Shapes | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    values: Values | None = None,
     allow_dynamic: bool = False,
 ) -> Model:
     """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned."""
     inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
     model = model.copy()
     _inline_functions(model)
+    if values:
+        pin_values(model, values)
+        model = without_decided_branches(model)
     rename_repeated_nodes(model.proto.graph)
     if inputs or outputs:
         model = _cut(model, inputs, outputs)
     _pin(model, {name: [int(n) for n in shape] for name, shape in (shapes or {}).items()})
+    if values:  # a branch within a branch may be decided by the shapes
+        model = without_decided_branches(model)
+        rename_repeated_nodes(model.proto.graph)
     if not allow_dynamic:
         _require_complete_cut(model, inputs)
         require_fixed_inputs(model)
-    if shapes or inputs or outputs:
+    if shapes or inputs or outputs or values:
         _describe_outputs(model)
     return model
 
@@ -239,15 +247,27 @@ def upstream_of(model: Model, part: Model) -> Model:
     return rest
 
 
+def still_open(model: Model, values: Values | None) -> Values:
+    """Those of the values whose inputs the model has. A result of `optimize` has lost them."""
+    inputs = {value.name for value in model.inputs}
+    return {name: value for name, value in (values or {}).items() if name in inputs}
+
+
 def load_model(
     path: StrPath,
     *,
     shapes: Shapes | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    values: Values | None = None,
     allow_dynamic: bool = False,
 ) -> Model:
     """Read a file and `prepare` it. Raises InputError for anything that the user must mend."""
     return prepare(
-        read_model(path), shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=allow_dynamic
+        read_model(path),
+        shapes=shapes,
+        inputs=inputs,
+        outputs=outputs,
+        values=values,
+        allow_dynamic=allow_dynamic,
     )

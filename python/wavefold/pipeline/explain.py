@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wavefold import _core
-from wavefold.onnx_io import Model, load_model
-from wavefold.onnx_io.prepare import require_fixed_inputs
+from wavefold.onnx_io import Model
+from wavefold.onnx_io.branches import Values
+from wavefold.onnx_io.prepare import prepare, require_fixed_inputs, still_open
+from wavefold.onnx_io.read import read_model
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.pipeline.opening import Part, require_pytorch
@@ -84,11 +86,12 @@ def explain(
     time_limit: float = records.DEFAULT_TIME_LIMIT,
     progress: Progress | None = None,
     leave_alone: Sequence[str] = (),
+    values: Values | None = None,
 ) -> Explanation:
     """Show why a model is slow on the HTP or, given `other`, why the two differ.
 
-    Each is an .onnx or a .pt2 file. `shapes`, `inputs` and `outputs` pin and cut both, as in
-    `optimize`, and the findings' remedies heed `leave_alone`. `html` and `json` name files to
+    Each is an .onnx or a .pt2 file. `shapes`, `values`, `inputs` and `outputs` pin and cut both,
+    as in `optimize`, and the findings heed `leave_alone`. `html` and `json` name files to
     write. A compile that takes more than `time_limit` seconds is given up, and the cost model
     explains instead. For one model whose shapes are not fixed, the report lists the regions that
     can be cut out of it. Raises InputError for anything that the caller must mend.
@@ -97,13 +100,20 @@ def explain(
     paths = [model] if other is None else [model, other]
     require_writable([html, json], paths)
     is_whole = other is None and not inputs
-    subjects = []
+    subjects: list[Subject] = []
     for name, path in zip(display_names(paths), paths, strict=True):
         if is_pytorch_file(path):
-            subjects.append(_pytorch_subject(name, path, Part(shapes, inputs, outputs)))
+            subjects.append(_pytorch_subject(name, path, Part(shapes, inputs, outputs, values)))
             continue
-        loaded = load_model(
-            path, shapes=shapes, inputs=inputs, outputs=outputs, allow_dynamic=is_whole
+        whole = read_model(path)
+        pinned = still_open(whole, values) if subjects else values
+        loaded = prepare(
+            whole,
+            shapes=shapes,
+            inputs=inputs,
+            outputs=outputs,
+            values=pinned,
+            allow_dynamic=is_whole,
         )
         require_writable([html, json], loaded.files)
         source = OnnxSource(loaded)

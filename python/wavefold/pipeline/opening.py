@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wavefold import _core
 from wavefold.check.samples import Sample
+from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.built import OnnxBuilt
 from wavefold.onnx_io.pairs import load_alike, moved_between
 from wavefold.onnx_io.prepare import prepare, upstream_of
@@ -25,16 +26,22 @@ class Part:
     shapes: Mapping[str, Sequence[int]] | None = None
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    values: Values | None = None
 
     @property
     def is_whole(self) -> bool:
-        return not (self.shapes or self.inputs or self.outputs)
+        return not (self.shapes or self.inputs or self.outputs or self.values)
 
 
 def require_pytorch(part: Part, **other_onnx_options: object) -> None:
     """Refuse a missing PyTorch, and the first option that is set but is for ONNX alone."""
     require()
-    options = {"shape": part.shapes, "inputs": part.inputs, "outputs": part.outputs}
+    options = {
+        "shape": part.shapes,
+        "inputs": part.inputs,
+        "outputs": part.outputs,
+        "value": part.values,
+    }
     for name in (name for name, value in (options | other_onnx_options).items() if value):
         raise InputError(
             f"--{name.replace('_', '-')} is for ONNX files; for a .pt2, leave it out and export "
@@ -66,7 +73,9 @@ def open_to_optimize(
         to_quantize = options.precision != _core.Precision.fp16
         return open_source(path, sample, to_quantize=to_quantize), None
     whole = read_model(path)
-    model = prepare(whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs)
+    model = prepare(
+        whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs, values=part.values
+    )
     if not part.is_whole:
         model.set_metadata(metadata.WINDOWS, None)
     source = OnnxSource(model, sample, whole if part.is_whole else None)
@@ -81,5 +90,7 @@ def open_pair(
         from wavefold.torch import files
 
         return files.open_pair(original, result, sample)
-    first, second = load_alike([original, result], part.shapes, part.inputs, part.outputs)
+    first, second = load_alike(
+        [original, result], part.shapes, part.inputs, part.outputs, part.values
+    )
     return OnnxSource(first, sample), OnnxBuilt(second, first, moved_between(first, second))

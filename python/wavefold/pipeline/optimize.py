@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wavefold import _core
 from wavefold.check.samples import Sample, file_of
+from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.write import data_path
 from wavefold.pipeline.candidates import MOST_CANDIDATES, CandidateFolder
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects
@@ -36,6 +37,7 @@ def optimize(
     leave_alone: Sequence[str] = (),
     emulator: bool = True,
     save_original: StrPath | None = None,
+    values: Values | None = None,
 ) -> Summary:
     """Rewrite the model in the file `model` into an exact and faster one, and write it to `output`.
 
@@ -55,6 +57,7 @@ def optimize(
         leave_alone: Patterns of layer names to keep as they are, such as "/dec/ups.*".
         emulator: Check each plan on Qualcomm's emulator of `soc`, unless `effort` is "fast".
         save_original: A file for the model as it was cut and pinned, to compare against.
+        values: Inputs to turn into constants. An If that they decide is replaced by its branch.
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
@@ -77,7 +80,7 @@ def optimize(
     models = [path for path in (output, rest, save_original) if path]
     destinations = [*models, json, html, *candidates.destinations(), *map(data_path, models)]
     require_writable(destinations, [model, file_of(sample)])
-    part = Part(shapes, inputs, outputs)
+    part = Part(shapes, inputs, outputs, values)
     source, upstream = open_to_optimize(model, part, sample, options, with_rest=bool(rest))
     require_writable(destinations, source.files)
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from wavefold import _core
 from wavefold.check.samples import Sample
+from wavefold.onnx_io.branches import Values
 from wavefold.pipeline.checker import Checker
 from wavefold.pipeline.opening import Part, open_pair
 from wavefold.pipeline.options import DEFAULT_SOC, one_of
@@ -24,6 +25,7 @@ def verify(
     shapes: Mapping[str, Sequence[int]] | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    values: Values | None = None,
 ) -> Verification:
     """Check that the model in the file `result` computes what `original` does.
 
@@ -31,14 +33,14 @@ def verify(
         on: "cpu" compares them in float32, and an fp16 or QDQ model in its real type too.
             "emulator" also compares their SNR on Qualcomm's emulator of `soc`.
         sample: Real inputs by name, or an .npz file of them. Without it, seeded noise.
-        shapes, inputs, outputs: Pin and cut the models, as for `optimize`.
+        shapes, values, inputs, outputs: Pin and cut the models, as for `optimize`.
 
     Raises:
         InputError: A file or an option is at fault. A mismatch is a verdict, not an error.
     """
     target = _core.find_chip(soc).target
     emulates = one_of("place to run", on, ["cpu", "emulator"]) == "emulator"
-    source, built = open_pair(original, result, Part(shapes, inputs, outputs), sample)
+    source, built = open_pair(original, result, Part(shapes, inputs, outputs, values), sample)
     if not emulates and not built.runs_on_cpu:
         raise InputError(f"'{result}' runs only on the emulator; add --on emulator")
     if emulates and (obstacle := source.why_not_emulated()):

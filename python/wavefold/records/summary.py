@@ -162,6 +162,7 @@ class Summary:
     respelled: list[Respelling] = field(default_factory=list)
     share_in_reach: float | None = None  # of the original's time, in regions and respelled ops
     dearest_op_out_of_reach: str = ""  # by the cost model
+    short_inputs: list[str] = field(default_factory=list)  # too short to run in windows
 
     def to_json(self) -> str:
         return to_json(asdict(self))

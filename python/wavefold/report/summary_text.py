@@ -20,8 +20,8 @@ def _times(comparison: Comparison, changed: bool) -> str:
         return _time(comparison.before)
     text = f"{_time(comparison.before)} -> {_time(comparison.after)}"
     speedup = comparison.speedup
-    if speedup is None:
-        return text
+    if speedup is None or comparison.before.ops_off_chip > comparison.after.ops_off_chip:
+        return text  # the two times are not for the same work
     return (
         f"{text} ({speedup:.2f}x faster)" if speedup >= 1 else f"{text} ({1 / speedup:.2f}x SLOWER)"
     )
@@ -158,6 +158,15 @@ def _window(window: Window) -> str:
     return f"{pair}: {hop}; context {window.left_context} left, {window.right_context} right"
 
 
+def _short_windows(summary: Summary) -> Iterator[str]:
+    if short := [window for window in summary.windows if window.input in summary.short_inputs]:
+        context = max(window.left_context + window.right_context for window in short)
+        yield (
+            f"'{short[0].input}' is no longer than its context of {context} samples, so it cannot "
+            "serve as a window over a longer signal. For that, use a longer --shape."
+        )
+
+
 def _next_step(summary: Summary) -> Iterator[str]:
     if not summary.changed or summary.miscomputed:
         return
@@ -175,6 +184,7 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
     yield from _checks(summary)
     yield from _dropped(summary, most)
     yield from _reach(summary)
+    yield from _short_windows(summary)
     if verbose:
         yield from _plans(summary)
         for what, layers in _grouped((each.what, each.layer) for each in summary.respelled).items():

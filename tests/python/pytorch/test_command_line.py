@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from modules import assert_same, signal, vocoder
+from modules import Lambda, assert_same, signal, vocoder
 from torch import nn
 
 import wavefold
@@ -48,6 +48,14 @@ def test_candidates_are_kept_in_the_format_of_the_output(cli, model):
     assert sorted(map(str, Path("plans").iterdir())) == files != []
     x = signal()
     assert_same(torch.export.load(files[-1]).module()(x), model(x))
+
+
+def test_a_sample_replaces_the_noise(cli, folder):
+    save(Lambda(lambda _, x: x.abs()).eval(), "abs.pt2")
+    save(Lambda(lambda _, x: x.relu()).eval(), "relu.pt2")
+    np.savez("positive.npz", signal().abs().numpy())
+    assert cli("verify", "abs.pt2", "relu.pt2").code == 1
+    assert cli("verify", "abs.pt2", "relu.pt2", "--sample", "positive.npz").code == 0
 
 
 def test_verify_fails_another_model(cli, model):

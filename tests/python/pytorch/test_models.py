@@ -12,6 +12,7 @@ from torch import fx, nn
 from torch.nn.utils import parametrizations
 
 import wavefold
+from wavefold.support import memory
 from wavefold.torch import emitters
 
 
@@ -206,3 +207,59 @@ def test_without_pytorch_it_says_what_to_install():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 4
     assert done.stderr.count("pip install 'wavefold[torch]'") == 2
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        lambda: [nn.Mish(), conv(padding=1), nn.Tanh()],
+        lambda: [Lambda(lambda _, x: torch.tanh(x) * torch.sigmoid(x)), conv(padding=1), nn.Tanh()],
+    ],
+    ids=["mish", "gate"],
+)
+def test_only_a_final_tanh_is_left_out_of_the_second_comparison(tail):
+    result = rewritten(vocoder().extend(tail()).eval(), (signal(),))
+    summary = result.meta["wavefold"]
+    assert summary.rejected == []
+    assert {check.ahead_of_tanh for check in summary.check.checks} == {False, True}
+
+
+@pytest.mark.parametrize("factor", [41, 110])
+def test_an_upsample_that_pytorch_rounds_stays_as_it_is(factor):
+    model = nn.Sequential(vocoder(), nn.Upsample(scale_factor=factor), conv(padding=1)).eval()
+    x = signal(64)
+    result = optimize(model, (x,))
+    assert result.meta["wavefold"].rejected == []
+    assert_same(result(x), model(x))
+
+
+def test_a_half_model_is_compared_in_float32_too():
+    result = rewritten(vocoder(nn.LeakyReLU()).half(), (signal().half(),))
+    assert {c.method for c in result.meta["wavefold"].check.checks} == {"float32", "real type"}
+
+
+def test_a_module_can_be_left_alone():
+    model, x = nn.Sequential(vocoder(), vocoder()).eval(), signal()
+    summary = rewritten(model, (x,), leave_alone=["1"]).meta["wavefold"]
+    assert {layer[0] for region in summary.regions for layer in region.layers} == {"0"}
+    assert {refusal.layer[0] for refusal in summary.refusals} == {"1"}
+
+
+def test_a_conv_with_no_translation_is_listed():
+    model = nn.Sequential(nn.Conv3d(2, 2, 3)).eval()
+    summary = optimize(model, (torch.randn(1, 2, 5, 5, 5),)).meta["wavefold"]
+    assert [refusal.layer for refusal in summary.refusals] == ["0"]
+
+
+def test_a_model_too_large_to_check_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "usable_bytes", lambda: 1000)
+    with pytest.raises(wavefold.InputError, match="too large to check"):
+        optimize(vocoder(), (signal(),))
+
+
+@pytest.mark.qualcomm
+def test_the_lowered_result_runs_on_the_emulator(few_plans):
+    few_plans(3)
+    summary = wavefold.torch.optimize(vocoder(nn.LeakyReLU()), signal(256)).meta["wavefold"]
+    assert summary.changed
+    assert (summary.check.verdict, summary.check.places) == ("passed", ["CPU", "emulator"])
