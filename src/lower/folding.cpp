@@ -86,9 +86,10 @@ TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index 
   const Index axis = layout.row_axis();
   if (shift < 0)
     return builder.pad(builder.slice(x, axis, 0, layout.rows + shift), axis, -shift, 0);
-  const TensorId later = builder.slice(x, axis, shift, layout.rows);
-  // Down the height, the compiler pads any slice rightly.
-  return layout.columns ? pad(builder, later, axis, 0, shift) : builder.pad(later, axis, 0, shift);
+  // Along the width, a Pad after the Slice would need a Where too, which triples a column's time.
+  if (layout.columns)
+    return builder.slice(pad(builder, x, axis, 0, shift), axis, shift, layout.rows + shift);
+  return builder.pad(builder.slice(x, axis, shift, layout.rows), axis, 0, shift);
 }
 
 /// However small, a Pad that reflects or repeats is estimated at as much as a hundred Slices.

@@ -15,7 +15,7 @@ struct Budget {
 };
 
 inline Budget budget_for(const Options& options) {
-  Budget budget{100, 200, 64, 64, 6, 16};
+  Budget budget{150, 200, 72, 64, 6, 16};
   if (options.effort == Effort::Fast) budget = {6, 30, 5, 16, 0, 16};
   if (options.effort == Effort::Thorough) budget = {1200, 600, 600, 256, 16, 48};
   if (options.max_plans > 0) budget.trials = options.max_plans;

@@ -24,6 +24,8 @@ constexpr Index kMegabyte = Index{1} << 20;
 Index widest_reach(const StagedRegion& staged, const Stage& stage) {
   Index reach = 0;
   for (const Index step : stage.steps) {
+    // A pad or a crop needs no halo: where it does not fit the rows, it works on the flat signal.
+    if (staged.region.steps[step].as<Retime>() != nullptr) continue;
     const Taps taps = taps_of(staged.region.steps[step]);
     reach =
         std::max(reach, std::max(-taps.first(), taps.last()) / (taps.stride * taps.upsample) + 1);

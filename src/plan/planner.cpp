@@ -16,7 +16,7 @@ namespace {
 constexpr Index kSampledSteps = 48;
 constexpr int kSweeps = 2;
 // The cost model knows the user's own ops less well than those that wavefold writes.
-constexpr double kDoubtOfOriginal = 1.5;
+constexpr double kDoubtOfOriginal = 2;
 
 Shape class_of(const StagedRegion& staged, const Step& step) {
   const Convolve& conv = *step.as<Convolve>();

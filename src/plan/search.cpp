@@ -12,7 +12,7 @@ namespace wavefold {
 namespace {
 
 // How far the compiler's figure for a part tends to fall below the cost model's.
-constexpr double kOptimism = 0.35;
+constexpr double kOptimism = 0.3;
 constexpr double kLongShot = 0.1;
 constexpr double kSmallestShare = 0.01;
 constexpr double kSmallestGain = 0.002;
