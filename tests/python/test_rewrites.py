@@ -251,7 +251,7 @@ def test_a_stage_that_outgrows_vtcm_is_chunked_and_the_chunks_share_its_weights(
 
 def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_weights():
     net = Layers()
-    x = net.conv(net.input(32, 999), stride=2)
+    x = net.conv(net.input(32, 9999), stride=2)
     model = net.model(net.op("Mul", x, net.by_channel(x)))
     ops = {
         precision: [node.op for node in planned(model, precision=precision).graph.nodes()]

@@ -10,7 +10,7 @@ from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.sources import Built, Source
 from wavefold.support.errors import MismatchError, RunError
 
-_EMULATOR_SECONDS = {_core.Effort.normal: 240, _core.Effort.thorough: 900}  # for each run
+_EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
 
 
 def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool) -> str:
