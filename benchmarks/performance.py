@@ -83,7 +83,7 @@ def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[
     summary, seconds = optimize(source, result, soc, "normal")
     before, after = summary["ranking"]["before"], summary["ranking"]["after"]
     check = summary["check"] or {"verdict": "unchanged", "checks": []}
-    emulated = next((c for c in check["checks"] if c["method"] == "emulator"), {})
+    emulated: dict[str, Any] = next((c for c in check["checks"] if c["method"] == "emulator"), {})
     figures = {key: earlier[key] for key in (*OTHER_TOOLS, "chip before") if key in earlier} | {
         "original": before["microseconds"],
         "normal": after["microseconds"],

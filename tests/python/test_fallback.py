@@ -144,7 +144,8 @@ def test_a_plan_is_data_too():
 def branching():
     branch = """{} () => (float[1,32,2001] {y}) {{
         {y}1 = Conv<pads = [{p}, {p}], dilations = [{p}]>(x, w) {y} = Relu({y}1) }}"""
-    text = f"""g (float[1,32,2001] x, int64 rate) => (float[1,32,2001] y) <int64 usual = {{16000}}> {{
+    text = f"""g (float[1,32,2001] x, int64 rate) => (float[1,32,2001] y)
+        <int64 usual = {{16000}}> {{
         c = Equal(rate, usual)
         y = If<then_branch = {branch.format("wide", y="a", p=3)},
                else_branch = {branch.format("narrow", y="b", p=5)}>(c) }}"""

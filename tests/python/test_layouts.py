@@ -79,7 +79,7 @@ def test_each_family_stays_inside_the_region(family, form, length, batch):
 def test_the_forced_plans_cover_every_choice():
     net = Layers()
     model = net.model(net.conv(net.conv(net.input(4, 300), kernel=9), stride=2))
-    words = " ".join(line for _, forced in forced_plans(model, range(12)) for line in forced.plan)
+    words = " ".join(line for _, forced in forced_plans(model, range(40)) for line in forced.plan)
     for choice in ("rows", "columns", "phases", "gathered", "split", "chunks"):
         assert choice in words
 

@@ -205,7 +205,7 @@ def _resized(scale, **attributes):
 LEFT_ALONE = {
     "fewer samples": (
         "AveragePool",
-        lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1]),
+        lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1], dilations=[2]),
     ),
     "whole factor": ("Resize", _resized(2.01)),
     "align_corners": (

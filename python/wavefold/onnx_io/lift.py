@@ -30,10 +30,13 @@ def _quantizes(node: NodeProto) -> bool:
     return is_quantization(node, "QuantizeLinear")
 
 
+def _is_quantized(model: Model) -> bool:
+    return any(_quantizes(node) or is_op(node, "QLinearConv") for node in model.proto.graph.node)
+
+
 def is_rounded(model: Model) -> bool:
-    """Whether the model computes in fp16 or quantizes its activations."""
-    nodes = model.proto.graph.node
-    return _has_half(model) or any(_quantizes(n) or is_op(n, "QLinearConv") for n in nodes)
+    """Whether the model holds anything in fp16, or quantizes its activations."""
+    return _has_half(model) or _is_quantized(model)
 
 
 def _freeze_constants(model: Model, facts: dict[str, Fact], but: Collection[str] = ()) -> Model:
@@ -149,11 +152,15 @@ def in_real_type(model: Model) -> Model:
     The CPU provider runs a chain of fp16 ops in float32 and rounds only where an op moves data.
     That would flatter the original, so each op's rounding is spelled out.
     """
-    if is_rounded(model) and not _has_half(model):
+    if _is_quantized(model) and not _has_half(model):
         return model
-    held = _HALF if _has_half(model) else TensorProto.FLOAT
     facts = infer(model)
     model = _freeze_constants(model, facts)
+    # A float32 model may store its weights in fp16, so only the activations tell.
+    computed = {facts[name].element for n in model.proto.graph.node for name in n.output if name}
+    if _is_quantized(model) and _HALF not in computed:
+        return model
+    held = _HALF if _HALF in computed else TensorProto.FLOAT
     _widen(model)
     nodes = []
     for node in model.proto.graph.node:

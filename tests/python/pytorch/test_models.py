@@ -20,8 +20,8 @@ def optimize(model, *inputs, **options):
     return wavefold.torch.optimize(model, *inputs, effort="fast", **options)
 
 
-def rewritten(model, *inputs):
-    result = optimize(model, *inputs)
+def rewritten(model, *inputs, **options):
+    result = optimize(model, *inputs, **options)
     assert result.meta["wavefold"].check.passed
     assert result.meta["wavefold"].changed
     return result

@@ -1,4 +1,4 @@
-"""Lists what programs can rely on. Run it on a release to add that release's file to this folder."""
+"""Lists what programs can rely on. Run it on a release to add its file to this folder."""
 
 import dataclasses
 import importlib
@@ -16,7 +16,9 @@ NAMES = {
     "wavefold.cli": "main",
     "wavefold.errors": "InputError MismatchError",
     "wavefold.optimizer": "optimize",
-    "wavefold.report": "CpuOp Cut Difference Explanation Finding Layer ModelReport Pieces Stage Timing",
+    "wavefold.report": (
+        "CpuOp Cut Difference Explanation Finding Layer ModelReport Pieces Stage Timing"
+    ),
     "wavefold.report.from_onnx": "explain",
     "wavefold.report.records": "Explanation Layer ModelReport",
     "wavefold.summary": "Candidate Comparison Estimate MovedAxes Refusal Region Summary Window",
