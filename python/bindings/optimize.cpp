@@ -183,7 +183,7 @@ void bind_optimize(nb::module_& module) {
   module.def(
       "optimize",
       [](const Graph& graph, Options options, std::optional<Submit> submit,
-         std::optional<Accept> accept) {
+         const std::optional<Accept>& accept) {
         options.accept = accept.value_or(nullptr);
         if (!submit) return optimize(graph, options);
         PythonEstimator estimator(std::move(*submit));

@@ -242,8 +242,8 @@ class Counter {
       work_[Work::GroupOps] += real(groups);
       work_[Work::GroupedMacs] += macs;
     }
-    if (!is_depthwise && !resamples && longest > kLongestRowKernel)
-      work_[Work::LongRowMacs] += macs;
+    const bool has_long_rows = !is_depthwise && !resamples && longest > kLongestRowKernel;
+    work_[Work::LongRowMacs] += macs * static_cast<double>(has_long_rows);
     if (is_depthwise) {
       work_[Work::DepthwiseMacs] += output.tiled() * real(taps);
       work_[Work::LongDepthwiseElements] += taps > kLongestFastKernel ? output.tiled() : 0;

@@ -233,5 +233,7 @@ def test_demo_shows_each_gap_and_its_removal(cli):
     (short_before, short_after), (long_before, long_after) = (map(float, row[1:]) for row in rows)
     assert short_before > 2
     assert long_before > 8
-    assert max(short_after, long_after) <= 1.05
+    assert short_after <= 1.05
+    # In one and the same plan, the compiler takes longer to transpose a 1xW output than an Hx1 one.
+    assert long_after <= 1.1
     assert "estimates" in ran.out

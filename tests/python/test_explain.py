@@ -125,7 +125,11 @@ def test_what_optimize_fixed_is_gone_from_its_report(before_and_after):
     before, after = before_and_after.models
     fixed = {"elementwise_at_height_one", "transposed_conv", "compiler_fold"}
     assert fixed <= set(kinds(before))
-    assert not fixed & set(kinds(after))
+    assert fixed & set(kinds(after)) <= {"compiler_fold"}
+    # A conv on its own may stay in one row, for the compiler to fold. A chain of them may not.
+    assert any("resblocks" in layer for layer in finding(before, "compiler_fold").layers)
+    folded = [each.layers for each in after.findings if each.kind == "compiler_fold"]
+    assert not any("resblocks" in layer for layers in folded for layer in layers)
     assert {layer.name for layer in after.layers if layer.op} <= {x.name for x in before.layers}
     assert after.macs == pytest.approx(before.macs, rel=0.15)
     assert before_and_after.differences[0].title.startswith("1 row of ")

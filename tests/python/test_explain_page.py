@@ -12,6 +12,7 @@ from wavefold.onnx_io.networks import Network
 
 pytestmark = pytest.mark.qualcomm
 
+LONG_NAME = "/decoder/generator/resblocks.11/convs1.2/parametrizations/Conv"
 HOSTILE = "</script><img src=x onerror=\"document.title='taken'\">{{ 7 * 7 }}" + "w" * 150
 
 
@@ -32,7 +33,7 @@ def pages(tmp_path_factory):
         network = Network(form, 32, 200)
         model = network.model(network.conv(network.conv("x", 256, 5), 16, 3))
         model.graph.node[0].name = HOSTILE
-        model.graph.node[1].name = "/decoder/generator/resblocks.11/convs1.2/parametrizations/Conv"
+        model.graph.node[1].name = LONG_NAME
         if form == "1d":
             del model.graph.value_info[:]
             for value in (*model.graph.input, *model.graph.output):
@@ -97,7 +98,7 @@ def test_a_bar_chooses_its_layer(visit):
     bars = page.locator(".bars button")
     assert bars.count() == 2
     bars.nth(1).click()
-    assert page.locator("#chosen").text_content() == "Conv_1"
+    assert page.locator("#chosen").text_content() == LONG_NAME
     assert "16 of 32 channels used" in page.locator("#tiles svg").text_content()
 
 

@@ -58,7 +58,7 @@ def mixed():
 # Below 36 frames, the compiler gets the Piper generator as given wrong, so there is no baseline.
 NETWORKS = {
     "short_chain": lambda: (LargeConv2d1x5Sequential(), signal_in_form("1xw", 64, 200)),
-    "long_stage": lambda: (LongStage("1d"), signal_in_form("1d", 256, 48)),
+    "long_stage": lambda: (LongStage("1d"), signal_in_form("1d", 256, 47)),
     "piper": lambda: (PiperGenerator(), signal_in_form("1d", 192, 36)),
     "mixed": mixed,
 }
