@@ -49,7 +49,7 @@ Pieces piece_of(const TiledOp& op) {
                .dims = op.dims,
                .split = op.split,
                .tile_width = tile_width(op.element_bytes)};
-  // Only an op that works on tiles writes their padding.
+  // An op that wrote fewer bytes than whole tiles take must have worked on a flat tensor.
   const double padded_bytes = piece.stored_elements() * static_cast<double>(op.element_bytes);
   if (static_cast<double>(op.written_bytes) < padded_bytes) piece.tile_width = 0;
   return piece;

@@ -201,7 +201,7 @@ bool is_padded_average(const Graph& graph, const Node& node) {
 
 std::vector<Respelling> tidy(Graph& graph, const std::vector<bool>& left_alone) {
   const Links links(graph);
-  // The name of such a tensor must live on.
+  // Outputs, and tensors that a subgraph reads, are found by name, so they cannot be replaced.
   std::vector<bool> is_named = links.is_output;
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.captures) is_named[id] = true;

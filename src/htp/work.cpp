@@ -355,7 +355,7 @@ class Counter {
     if (output.width >= kVector / 4) rows.width = round_up(output.width, kVector / 2);
     work_[Work::SlowTiles] += output.tiled();
     work_[Work::WaveElements] += rows.elements();
-    // One that is too small to be cut into pieces is estimated at up to eight times as much.
+    // A Sin or Cos too small for the compiler to cut into pieces is estimated up to 8x dearer.
     const bool is_one_piece = output.height > 1 && output.elements() < 0.14 &&
                               output.depth <= 2 * kVector && output.width < 2 * kVector;
     work_[Work::SmallWaveElements] += is_one_piece ? output.elements() : 0;

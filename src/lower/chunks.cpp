@@ -85,7 +85,7 @@ std::optional<Cuts> place_cuts(const Region& region, const Context& context, Ind
     cuts.left = std::max(cuts.left, ceil_div(wrong_left, rate));
     right = std::max(right, ceil_div(wrong_right, rate));
   }
-  // Whole tiles leave no tail to zero, as long as they do not add much to a chunk.
+  // A chunk of whole tiles has no padding to zero, so it is rounded up where that adds little.
   const Index overlap = cuts.left + right;
   const Index least = ceil_div(cuts.total + ((count - 1) * overlap), count);
   Index tiles =

@@ -163,7 +163,8 @@ Folded fold(Builder& builder, Flat x, const Layout& layout) {
   const Index channels = builder.size(x.tensor, x.channel_axis());
   x = padded(builder, x, 0, layout.capacity() - length);
   if (layout.rows > 1) x.tensor = safe_to_fold(builder, x.tensor);
-  // The compiler would add this Pad to the padding of a convolution on the same row, and outrun it.
+  // In one row the compiler merges this Pad into the next convolution's padding, which it then
+  // miscomputes. Calling the tail unknown puts an op between the two.
   const bool tail_is_zero = layout.rows * layout.phases > 1;
   if (x.channels_last || channels == 1) {
     return {from_time_order(builder, x.tensor, layout, channels), layout, length, tail_is_zero};

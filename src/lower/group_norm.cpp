@@ -9,7 +9,7 @@ namespace {
 constexpr Index kOpsetWithGroupNorm = 21;
 // Spelled out, a norm takes some thirty ops, which a small signal does not repay.
 constexpr Index kFewestElements = Index{1} << 14;
-// With more, the instance norm fills its tiles well enough.
+// With more groups, the compiler's own instance norm fills its tiles well enough.
 constexpr Index kMostGroups = 16;
 // On a larger group, the source's own float32 sums drift by close to the check's tolerance.
 constexpr Index kLargestGroup = Index{1} << 21;
@@ -66,7 +66,7 @@ TensorId spelled_out(Builder& builder, TensorId x, const std::vector<float>& gai
   const Index channels = builder.size(x, 1);
   Groups math(builder, channels, std::ssize(gains));
   const float root = std::sqrt(epsilon);
-  // Twice, since fp16 rounds a large mean by as much as it does the samples.
+  // The second pass removes what is left of a large mean after fp16 has rounded it.
   const TensorId centred = math.centre(math.centre(x));
   const TensorId peak = math.apply("Add", {math.reduce("ReduceMax", math.apply("Abs", {centred})),
                                            math.number(std::max(root, kSmallestPeak))});

@@ -223,7 +223,7 @@ Lowering::Value Lowering::lower(const JoinTime& /*join*/, Site site) {
 
 Lowering::Value Lowering::lower(const Upsample& upsample, Site site) {
   if (upsample.interleaves) {
-    // The blocks of channels already lie as phases do.
+    // A pixel shuffle turns blocks of channels into phases, which is how phases are stored anyway.
     const TensorId x = in_layout(site.step.inputs[0], site.layout).tensor;
     site.layout.phases *= upsample.times;
     return site.holding(x);

@@ -36,7 +36,8 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
 }  // namespace
 
 bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
-  // The correction is one more rounding, which only a float32 model can spare.
+  // Padding after the signal skews a statistic. The op that corrects it rounds once more, which
+  // would cost an fp16 or quantized model precision.
   const bool is_float32 = input.type == ElementType::Float32 && !input.grid;
   if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || is_float32;
   const auto& parameters = step.as<NormalizeTime>()->parameters;

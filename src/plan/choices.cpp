@@ -15,7 +15,8 @@ namespace {
 constexpr Index kMostRows = 256;
 constexpr Index kMostPhases = 64;
 constexpr Index kWidestPhasedSignal = 256;
-// On taller columns the SA8255 estimate implies several times the matrix unit's peak.
+// On taller columns the SA8255 estimate is not credible: it implies several times the matrix
+// unit's peak rate.
 constexpr Index kTallestColumn = 256;
 constexpr Index kWideAlignment = 32;
 constexpr Index kMostChunks = 256;
@@ -126,7 +127,8 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
         add(rows, phases, false);
     }
   }
-  // The compiler never folds a row of odd length, so this leaves every stage a choice.
+  // Here the compiler's own fold would miscompute. It never folds a row of odd length, so one more
+  // sample gives the stage a safe layout.
   if (halo_outruns_folded_row(facts.length, reach)) layouts.insert({.width = facts.length + 1});
   for (const Index columns : {1, 2, 4}) add(columns, 1, true);
   return {layouts.begin(), layouts.end()};

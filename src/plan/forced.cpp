@@ -57,7 +57,7 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
       plan.layouts.push_back(any_layout(plan.staged->stages.all[stage], dice));
       continue;
     }
-    // Few rows usually win, so the cost model must be at its best there.
+    // Plans near 8 rows usually win, so the fit of the cost model gets more samples of them.
     const std::vector<Layout> choices = layout_choices(*plan.staged, stage, {}, precision);
     const Layout one = dice.one_of(choices);
     const Layout other = dice.one_of(choices);

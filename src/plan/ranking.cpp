@@ -14,8 +14,8 @@ constexpr double kWorthRewriting = 0.7;
 constexpr double kWeightOfSecond = 0.25;
 // A finalist is at most this much slower than the best plan.
 constexpr double kFinalistMargin = 1.3;
-// Cut out, a region has other neighbours. A gain below the first share could vanish among its own,
-// and one below the second is tested there.
+// A region is compiled alone, and its gain may shrink inside the model. It is kept only if it takes
+// under the first share of its old time, and compiled again in place unless under the second.
 constexpr double kLeastGainAlone = 0.97;
 constexpr double kSureGainAlone = 0.7;
 

@@ -14,7 +14,8 @@ bool shares_layout(const Step& step, const Signal& input, const Signal& output) 
   if (taps.stride > 1 || taps.upsample > 1) return false;
   const auto [shorter, longer] = std::minmax(input.length, output.length);
   if (longer > shorter + (shorter / 4)) return false;
-  // A waveform at a network's end wants many phases, and the layers beside it do not.
+  // A signal of few channels needs many phases to fill a tile, and a wide one does not, so a
+  // convolution between the two starts a new stage.
   const auto [thinner, wider] = std::minmax(input.channels, output.channels);
   return step.as<Convolve>() == nullptr || thinner >= kThinChannels || wider < 4 * thinner;
 }

@@ -103,7 +103,7 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
 
   const Context::Margins& margins = context.of_signal[signal];
   const Index right = ceil_div(margins.right, margins.samples_per_hop);
-  // Any signal as long as both contexts must come out right.
+  // Callers take left + right as the shortest safe window, so it must cover the shortest piece.
   const Index left =
       std::max(ceil_div(margins.left, margins.samples_per_hop), context.shortest_piece - right);
   for (const auto& [edge, input] : inputs) {
