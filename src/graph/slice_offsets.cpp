@@ -1,6 +1,7 @@
 #include "graph/slice_offsets.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "graph/ops.h"
 #include "graph/weights.h"
@@ -38,6 +39,29 @@ bool may_work_in_place(const Node& node) {
          family != Family::Where;
 }
 
+/// For each axis of a Reshape's output, the input's axis that it is, if only axes of size 1 move.
+/// The compiler drops such a Reshape, so it does not align its input.
+std::optional<Shape> kept_axes(const Graph& graph, const Node& node) {
+  const auto& from = graph.tensors[node.inputs[0]].shape;
+  const auto& to = graph.tensors[node.outputs[0]].shape;
+  if (op_named(node.op).family != Family::Reshape || !from || !to || from->size() != to->size())
+    return std::nullopt;
+  const auto by_size = [](const Shape& shape) {
+    Shape axes(shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::stable_partition(axes, [&](Index axis) { return shape[axis] != 1; });
+    return axes;
+  };
+  const Shape sources = by_size(*from);
+  const Shape targets = by_size(*to);
+  Shape order(to->size());
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    if ((*from)[sources[i]] != (*to)[targets[i]]) return std::nullopt;
+    order[targets[i]] = sources[i];
+  }
+  return order;
+}
+
 }  // namespace
 
 Offsets SliceOffsets::along(TensorId id, Index axis) const {
@@ -52,11 +76,12 @@ void SliceOffsets::follow(const Graph& graph, const Node& node) {
   const Index rank = shape ? std::ssize(*shape) : 0;
   const auto is_unaligned = [&](TensorId id) { return unaligned_.contains(id); };
   const bool shifts = node.op == "Slice" || node.op == "Pad";
-  if (rank < 3 || rank > std::ssize(kAligned) || !may_work_in_place(node) ||
+  const auto kept = kept_axes(graph, node);
+  if (rank < 3 || rank > std::ssize(kAligned) || !(kept || may_work_in_place(node)) ||
       (!shifts && std::ranges::none_of(node.inputs, is_unaligned))) {
     return;
   }
-  const auto order = attribute<Shape>(node, "perm", {});
+  const auto order = kept.value_or(attribute<Shape>(node, "perm", {}));
   ByAxis result = kAligned;
   for (Index axis = 0; axis < rank; ++axis) {
     const Index from = std::ssize(order) == rank ? floor_mod(order[axis], rank) : axis;
@@ -66,7 +91,7 @@ void SliceOffsets::follow(const Graph& graph, const Node& node) {
     }
     Offsets any;
     Offsets all = ~any;
-    for (const TensorId id : shifts ? std::vector{node.inputs[0]} : node.inputs) {
+    for (const TensorId id : shifts || kept ? std::vector{node.inputs[0]} : node.inputs) {
       any |= along(id, from);
       all &= along(id, from);
     }

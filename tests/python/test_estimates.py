@@ -168,6 +168,16 @@ def test_a_gelu_ahead_of_a_transpose_stays_precise():
     assert emulated_snr(model, result) > emulated_snr(model, model) - 2 > 55
 
 
+def test_a_slice_stays_unaligned_through_a_crop(folder, few_plans):
+    """The crop from 97 samples to 95 is a Slice between two Reshapes that the compiler drops."""
+    net = Layers("hx1")
+    x = net.conv(net.conv(net.input(3, 97), 24, pads=(0, 0)), 12)
+    saved(net.model(net.conv(x, 12, 2, stride=3, pads=(0, 0), output_padding=0, groups=2)))
+    few_plans(6)
+    summary = wavefold.optimize("model.onnx", "out.onnx")
+    assert (summary.changed, summary.rejected) == (True, [])
+
+
 def test_a_long_grouped_kernel_is_folded(folder):
     net = Layers()
     model = net.model(net.conv(net.input(192, 99), kernel=128, groups=4))
