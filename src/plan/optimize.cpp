@@ -36,9 +36,9 @@ std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
   return hazards;
 }
 
-/// None if `tidies` and that turns out to do harm.
-std::optional<Result> optimize_prepared(const Graph& given, const Options& options,
-                                        Estimator* estimator, bool tidies) {
+/// The result has no graph if `tidies` and that turns out to do harm.
+Result optimize_prepared(const Graph& given, const Options& options, Estimator* estimator,
+                         bool tidies) {
   const Chip& chip = find_chip(options.soc);
   Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
   Graph graph = given;
@@ -58,7 +58,7 @@ std::optional<Result> optimize_prepared(const Graph& given, const Options& optio
   Problem problem(graph, timeline.regions, result.estimator, precision);
   const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip,
                                 options, result);
-  if (!plan) return std::nullopt;
+  if (!plan) return result;
 
   result.graph = problem.build(*plan);
   result.changed =
@@ -75,8 +75,11 @@ std::optional<Result> optimize_prepared(const Graph& given, const Options& optio
 Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   find_chip(options.soc);
   prepare(graph);
-  if (auto result = optimize_prepared(graph, options, estimator, true)) return std::move(*result);
-  return optimize_prepared(graph, options, estimator, false).value();
+  Result tidied = optimize_prepared(graph, options, estimator, true);
+  if (tidied.graph) return tidied;
+  Result result = optimize_prepared(graph, options, estimator, false);
+  result.rejected.insert(result.rejected.begin(), tidied.rejected.begin(), tidied.rejected.end());
+  return result;
 }
 
 }  // namespace wavefold

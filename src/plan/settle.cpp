@@ -51,8 +51,12 @@ class Settler {
 
   /// A plan that was tried only to find a fault may be the best that passed.
   Plan best_that_passed(Plan best) {
+    const auto known = std::ranges::find(verdicts_, best, &Verdict::first);
+    bool best_failed = known != verdicts_.end() && known->second;
     for (const auto& [plan, objection] : verdicts_) {
-      if (!objection && plan != best && checks_.time_of(plan) < checks_.time_of(best)) best = plan;
+      if (objection || plan == best) continue;
+      if (best_failed || checks_.time_of(plan) < checks_.time_of(best)) best = plan;
+      best_failed = false;
     }
     return best;
   }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "htp/cost_model.h"
+#include "htp/faults.h"
 #include "plan/describe.h"
 #include "plan/settle.h"
 
@@ -37,13 +38,13 @@ class Judge {
     Plan plan = settle(problem_, ranking, checks);
     // Without the regions that were dropped, the rest may no longer gain anything.
     if (!original_fails_ && is_slower(plan)) plan = untouched_;
+    std::ranges::move(ranking.rejected, std::back_inserter(result_.rejected));
     if (is_tidied_ && !tidying_pays(plan)) return std::nullopt;
     result_.plans_compiled = static_cast<std::int32_t>(ranking.plans_compiled);
     result_.unconfirmed_because = why_unconfirmed(plan);
     if (compiles_) report_estimates(plan);
     report_reach(ranking);
     keep_candidates(plan, ranking);
-    result_.rejected = std::move(ranking.rejected);
     return plan;
   }
 
@@ -66,8 +67,20 @@ class Judge {
   }
 
   bool tidying_pays(const Plan& plan) {
-    if (!rewrites_anything(plan) && objection_to(plan)) return false;
-    if (!compiles_ || original_fails_) return true;
+    if (const auto objection = rewrites_anything(plan) ? std::nullopt : objection_to(plan)) {
+      result_.rejected.push_back(
+          {objection->check, objection->reason, result_.respelled.front().layer, {}});
+      return false;
+    }
+    if (original_fails_) return true;
+    if (!compiles_) {
+      const auto faults_in = [&](const Graph& graph) {
+        return std::ranges::count(find_faults(graph, problem_.precision), Harm::WrongResults,
+                                  [](const FoundFault& found) { return found.fault->harm; });
+      };
+      return time_of(plan) <= modelled_total(*given_, problem_.estimator, problem_.precision) ||
+             faults_in(problem_.graph) < faults_in(*given_);
+    }
     const Estimate given = before();
     const Estimate tidied = compiles_->of(plan);
     // An estimate leaves out the ops that run on the CPU, so it cannot speak for keeping them

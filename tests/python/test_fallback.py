@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import wavefold
-from layers import Layers, count_ops
+from layers import Layers, count_ops, loaded
 from onnx_samples import (
     add_weight,
     assert_same_outputs,
@@ -20,8 +20,11 @@ from onnx_samples import (
     saved,
     vocoder,
 )
-from wavefold.onnx_io import source
+from wavefold import _core
+from wavefold.onnx_io import source, to_graph
 from wavefold.onnx_io.built import OnnxBuilt
+from wavefold.pipeline.options import make_options
+from wavefold.support.errors import RunError
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -190,3 +193,72 @@ def test_the_cut_out_original_can_be_saved():
     optimize_fast(vocoder(), save_original="part.onnx", **cut)
     assert onnx.load("part.onnx").graph.node == vocoder().graph.node[4:9]
     assert wavefold.verify("part.onnx", "out.onnx").passed
+
+
+def test_a_mask_that_differs_never_passes():
+    def masked(op, path):
+        net = Layers()
+        model = net.model(y := net.conv(net.input(4, 400_000), 16))
+        add_weight(model, "zero", np.float32(0))
+        model.graph.node.append(helper.make_node(op, [y, "zero"], ["mask"]))
+        mask = helper.make_tensor_value_info("mask", TensorProto.BOOL, [1, 16, 400_000])
+        model.graph.output.append(mask)
+        return saved(model, path)
+
+    assert not wavefold.verify(masked("Greater", "a.onnx"), masked("Less", "b.onnx")).passed
+
+
+def wide_pool():
+    net = Layers()
+    return net.model(net.op("AveragePool", net.input(256, 400), kernel_shape=[101], pads=[50, 50]))
+
+
+def test_tidying_that_the_cost_model_calls_slower_is_not_written():
+    summary = optimize_fast(wide_pool())
+    assert summary.modelled_after_us <= summary.modelled_before_us
+
+
+def test_tidying_that_fails_its_check_is_reported():
+    def refuse_convs(graph, _):
+        has_conv = any(node.op == "Conv" for node in graph.nodes())
+        return _core.Objection("cpu", "no convs") if has_conv else None
+
+    result = _core.optimize(to_graph(loaded(wide_pool())), make_options(), None, refuse_convs)
+    assert not result.changed
+    assert {each.reason for each in result.rejected} == {"no convs"}
+
+
+def test_leaving_everything_alone_says_so():
+    summary = optimize_fast(vocoder(), leave_alone=["*"])
+    assert "every convolution was left alone" in str(summary)
+
+
+@pytest.mark.qualcomm
+def test_a_known_fault_is_named_when_the_emulator_gives_up(few_plans, monkeypatch):
+    def giving_up(*_):
+        raise RunError("it took too long", gave_up=True)
+
+    few_plans(1)
+    monkeypatch.setattr(OnnxBuilt, "on_emulator", giving_up)
+    net = Layers()
+    x = net.conv(net.input(32, 1001), pads=(5, 5))
+    saved(net.model(net.conv(net.op("Relu", net.conv(x, dilation=3)))))
+    summary = wavefold.optimize("model.onnx", "out.onnx", soc="SA8255", leave_alone=["Conv0"])
+    assert "WARNING: 'Conv0' may come out wrong" in str(summary)
+
+
+@pytest.mark.qualcomm
+def test_channels_last_that_the_chip_gets_wrong_is_not_written(few_plans, monkeypatch):
+    def wrong_unless_original(built, feeds, emulator):
+        emulated = on_emulator(built, feeds, emulator)
+        factor = 1 if built.model is built.original else -1
+        return replace(emulated, outputs={n: factor * y for n, y in emulated.outputs.items()})
+
+    few_plans(1)
+    on_emulator = OnnxBuilt.on_emulator
+    monkeypatch.setattr(OnnxBuilt, "on_emulator", wrong_unless_original)
+    net = Layers()
+    saved(net.model(net.conv(net.input(8, 101))))
+    with pytest.raises(wavefold.MismatchError, match="Leave out --channels-last"):
+        wavefold.optimize("model.onnx", "out.onnx", soc="SA8255", channels_last=True)
+    assert not Path("out.onnx").exists()

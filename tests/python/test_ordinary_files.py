@@ -409,7 +409,7 @@ def test_image_model_comes_back_byte_for_byte():
         y = GlobalAveragePool(e) }"""
     model = parsed(text, stem=(32, 3, 7, 7), square=(32, 32, 3, 3), wide=(32, 32, 1, 7))
     summary = optimize_fast(model)
-    assert "no convolution that wavefold can rewrite" in str(summary)
+    assert "every convolution was left alone" in str(summary)
     assert Path("out.onnx").read_bytes() == Path("model.onnx").read_bytes()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefold.check.compare import (
+    TOLERANCE,
     compare_emulated,
     compare_exact,
     compare_snr,
@@ -89,7 +90,8 @@ def _exactly(reference: _Reference, actual: Outputs, chosen: _Selection) -> Iter
             wanted, found = (_samples(run, name, chosen) for run in (reference.outputs, actual))
             check = compare_exact(name, wanted, found, partial(reference.sensitivity, name))
             may_be_constant = is_inner or expected.dtype.kind != "f"  # a mask, or a length
-            if check.verdict != "inconclusive" or not may_be_constant:
+            differs = (check.error or 0) > TOLERANCE
+            if check.verdict != "inconclusive" or differs or not may_be_constant:
                 yield replace(check, is_inner=is_inner)
         elif not is_inner and not name.endswith(AHEAD_OF_TANH):
             yield OutputCheck(name, "float32", "failed", "the result lacks it")

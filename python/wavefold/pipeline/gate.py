@@ -78,4 +78,11 @@ class Gate:
                 "even with no layer rewritten, the result differs from the original, so nothing "
                 f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
             )
+        if result.moved_axes and (
+            ours := [each for each in _failures(check) if not each.original_miscomputed]
+        ):
+            raise MismatchError(
+                "Qualcomm's compiler miscomputes the model once its channels are last, so nothing "
+                f"was written: {ours[0].evidence}. Leave out --channels-last"
+            )
         return self._build(result.graph, result.moved_axes), check

@@ -38,6 +38,7 @@ def summarize(
         missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
         notes = [missing, *notes]
     wrong = [each for each in check.checks if each.verdict == "failed"]
+    emulated = {each.verdict for each in check.checks if each.method == "emulator"}
     return record_of(
         Summary,
         result,
@@ -60,6 +61,7 @@ def summarize(
         respelled=[record_of(records.Respelling, each) for each in result.respelled],
         hazards=[record_of(records.Hazard, hazard) for hazard in result.hazards],
         not_emulated_because=not_emulated_because,
+        passed_on_emulator=emulated == {"passed"},
         miscomputed=f"'{wrong[0].output}' has an SNR of {wrong[0].result_snr_db:.1f} dB"
         if wrong and wrong[0].result_snr_db is not None
         else "",

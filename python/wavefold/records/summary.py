@@ -163,6 +163,7 @@ class Summary:
     share_in_reach: float | None = None  # of the original's time, in regions and respelled ops
     dearest_op_out_of_reach: str = ""  # by the cost model
     short_inputs: list[str] = field(default_factory=list)  # too short to run in windows
+    passed_on_emulator: bool = False  # also for a model that was written unchanged
 
     def to_json(self) -> str:
         return to_json(asdict(self))

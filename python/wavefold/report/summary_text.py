@@ -43,6 +43,8 @@ def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
 def _why_unchanged(summary: Summary) -> str:
     if summary.rejected:
         return "The model is unchanged, since every faster plan was dropped."
+    if not summary.regions and summary.refusals:
+        return "The model is unchanged: every convolution was left alone, for the reasons below."
     if not summary.regions:
         return "The model is unchanged: it has no convolution that wavefold can rewrite."
     if summary.unconfirmed_because:
@@ -58,7 +60,8 @@ def _estimates(summary: Summary) -> Iterator[str]:
         yield from _ranking(summary, ranking)
     elif summary.changed:
         yield f"No estimate for {summary.estimator}, since {summary.unconfirmed_because}."
-        yield "  wavefold's cost model expects a gain, but is too rough to promise one."
+        if summary.modelled_after_us < summary.modelled_before_us:
+            yield "  wavefold's cost model expects a gain, but is too rough to promise one."
     if summary.estimator != summary.soc and (summary.changed or ranking):
         yield (
             f"  The compiler has no estimate for {summary.soc}; "
@@ -93,7 +96,7 @@ def _checks(summary: Summary) -> Iterator[str]:
             f"WARNING: Qualcomm's compiler miscomputes this model as it is ({summary.miscomputed} "
             "on the emulator), and no plan mends that. Do not ship it."
         )
-    if summary.not_emulated_because or summary.miscomputed:
+    if not summary.passed_on_emulator:
         for what, layers in _grouped((h.what, h.layer) for h in summary.hazards).items():
             yield f"WARNING: {listed(layers, 2)} may come out wrong: the compiler {what}."
 
