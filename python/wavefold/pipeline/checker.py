@@ -188,9 +188,10 @@ class Checker:
             return Verification.of([], notes)
 
         checks: list[OutputCheck] = []
-        selections = [reference.selection(reference.outputs) for reference in references]
-        for index, reference in enumerate(references if is_rewrite else ()):
-            selections[index] = self._on_cpu(reference, result, checks)
+        if is_rewrite:
+            selections = [self._on_cpu(reference, result, checks) for reference in references]
+        else:
+            selections = [references[0].selection(references[0].outputs)]
         if emulator and all(check.verdict != "failed" for check in checks):
             self._progress(f"Checking on the {emulator.target.soc} emulator")
             checks += self._on_emulator(references[0], result, selections[0], emulator, notes)
