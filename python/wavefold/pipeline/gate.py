@@ -6,7 +6,7 @@ from wavefold import _core
 from wavefold.pipeline.checker import Checker
 from wavefold.qnn.emulator import Emulator
 from wavefold.records.summary import MovedAxes, record_of
-from wavefold.records.verdicts import OutputCheck, Verification
+from wavefold.records.verdicts import Verification
 from wavefold.sources import Built, Source
 from wavefold.support.errors import MismatchError, RunError
 
@@ -21,10 +21,6 @@ def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool
     if options.precision != _core.Precision.fp16 and not source.original.is_rounded:
         return "the model is not quantized yet"
     return source.why_not_emulated()
-
-
-def _failures(check: Verification) -> list[OutputCheck]:
-    return [each for each in check.checks if each.verdict == "failed"]
 
 
 class Gate:
@@ -58,7 +54,7 @@ class Gate:
     ) -> _core.Objection | None:
         """The core's `accept`. An inconclusive check is no objection."""
         try:
-            failures = _failures(self._check(graph, moved))
+            failures = self._check(graph, moved).failures
         except RunError as error:
             return _core.Objection("cpu", str(error))
         if not failures:
@@ -73,13 +69,13 @@ class Gate:
             self._emulator = None
             self.not_emulated_because = self.not_emulated_because or "there is nothing to rewrite"
         check = self._check(result.graph, result.moved_axes)
-        if wrong := [each for each in _failures(check) if each.method != "emulator"]:
+        if wrong := [each for each in check.failures if each.method != "emulator"]:
             raise MismatchError(
                 "even with no layer rewritten, the result differs from the original, so nothing "
                 f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
             )
         if result.moved_axes and (
-            ours := [each for each in _failures(check) if not each.original_miscomputed]
+            ours := [each for each in check.failures if not each.original_miscomputed]
         ):
             raise MismatchError(
                 "Qualcomm's compiler miscomputes the model once its channels are last, so nothing "

@@ -37,7 +37,7 @@ def summarize(
         effort = "fast"
         missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
         notes = [missing, *notes]
-    wrong = [each for each in check.checks if each.verdict == "failed"]
+    wrong = check.failures
     emulated = {each.verdict for each in check.checks if each.method == "emulator"}
     return record_of(
         Summary,

@@ -45,6 +45,10 @@ class Verification:
         return cls("failed" if "failed" in verdicts else verdict, tuple(checks), tuple(notes or ()))
 
     @property
+    def failures(self) -> list[OutputCheck]:
+        return [each for each in self.checks if each.verdict == "failed"]
+
+    @property
     def passed(self) -> bool:
         return self.verdict == "passed"
 
