@@ -152,26 +152,30 @@ struct Objection {
 using Accept = std::function<std::optional<Objection>(std::shared_ptr<const Graph>,
                                                       const std::vector<MovedAxes>&)>;
 
-struct Options {
-  std::string soc = "SM8650";
-  Effort effort = Effort::Normal;
-  Precision precision = Precision::Float16;
-  bool channels_last = false;  ///< Change the inputs and outputs to that layout.
-  std::int32_t keep_candidates = 0;
-  std::int32_t max_plans = 0;  ///< The most plans to compile. With 0 the effort decides.
-  /// Gets "phase" or "phase: how far it is".
-  std::function<void(const std::string&)> progress;
-  /// Patterns of layers to keep as they are, in which * stands for any text and ? for any one
-  /// character. A pattern also covers what lies below it, after a "/" or a ".".
-  std::vector<std::string> leave_alone;
-  Accept accept;
+/// A tensor of the original's state, as a stretch of a packed one.
+struct StateSlot {
+  std::string input;
+  std::string output;
+  std::int64_t offset = 0;  ///< In elements. From there lies transpose(state, permutation).
+  Shape permutation;
 };
 
-/// Why a layer was left alone.
-struct Refusal {
-  std::string layer;
-  std::string reason;
+/// An output that is the next step's input. All zeros is the first state.
+struct StatePair {
+  std::string input;
+  std::string output;
+  std::vector<StateSlot> slots;  ///< What Options::repack_state joined into it, if anything.
 };
+
+/// What a real device made of one graph.
+struct Measurement {
+  std::string failure;  ///< Why it did not run, or how its outputs are wrong. Empty if all is well.
+  double microseconds = 0;
+};
+
+/// Times the graphs in turns. The first is the original, and the others are changed by MovedAxes.
+using Measure = std::function<std::vector<Measurement>(
+    const std::vector<std::shared_ptr<const Graph>>&, const std::vector<MovedAxes>&)>;
 
 /// How a convolution reaches its taps.
 enum class Method : std::uint8_t {
@@ -200,6 +204,32 @@ struct StagePlan {
   std::int64_t phases = 1;
   bool columns = false;  ///< Time runs down `rows` columns, each `width` high.
   std::vector<ConvPlan> convs;
+};
+
+struct Options {
+  std::string soc = "SM8650";
+  Effort effort = Effort::Normal;
+  Precision precision = Precision::Float16;
+  bool channels_last = false;  ///< Change the inputs and outputs to that layout.
+  std::int32_t keep_candidates = 0;
+  std::int32_t max_plans = 0;  ///< The most plans to compile. With 0 the effort decides.
+  /// Gets "phase" or "phase: how far it is".
+  std::function<void(const std::string&)> progress;
+  /// Patterns of layers to keep as they are, in which * stands for any text and ? for any one
+  /// character. A pattern also covers what lies below it, after a "/" or a ".".
+  std::vector<std::string> leave_alone;
+  Accept accept;
+  bool repack_state = false;  ///< Let a stateful model's state take any layout, in few tensors.
+  Measure measure;            ///< If set, it picks among the original and the best few plans.
+  /// The stages of a plan for the same network at another length. The result arranges its weights
+  /// in the same way, so that the two can share them.
+  std::vector<StagePlan> same_weights_as;
+};
+
+/// Why a layer was left alone.
+struct Refusal {
+  std::string layer;
+  std::string reason;
 };
 
 struct RegionReport {
@@ -259,6 +289,14 @@ struct Candidate {
   std::vector<StagePlan> stages;
 };
 
+/// A graph that Options::measure timed.
+struct Finalist {
+  std::vector<std::string> plan;  ///< Empty for the original.
+  std::optional<double> estimated_microseconds;
+  Measurement measured;
+  bool is_chosen = false;
+};
+
 struct Result {
   /// Starts with the input's tensors under the same ids. Those that no node uses are dead.
   std::shared_ptr<const Graph> graph;
@@ -285,6 +323,10 @@ struct Result {
   std::optional<double> share_in_reach;
   std::string dearest_op_out_of_reach;    ///< The op type that takes most of the rest.
   std::vector<std::string> short_inputs;  ///< Those that are no longer than their windows' context.
+  std::vector<StatePair> state;           ///< Of a stateful model, as the result has it.
+  std::vector<Finalist> finalists;
+  /// What was planned for. It differs from the option for a float model and a chip with no fp16.
+  Precision precision = Precision::Float16;
 };
 
 /// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   const nanobind::exception<wavefold::InputError> error(module, "InputError", PyExc_ValueError);
   wavefold::bind_graph(module);
   wavefold::bind_optimize(module);
+  wavefold::bind_stream(module);
   wavefold::bind_testing(module);
   wavefold::bind_explain(module);
 }

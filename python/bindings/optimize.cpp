@@ -35,6 +35,8 @@ void bind_estimates(nb::module_& module) {
       .def_ro("name", &Chip::name)
       .def_ro("architecture", &Chip::architecture)
       .def_ro("product", &Chip::product)
+      .def_ro("aliases", &Chip::aliases)
+      .def_prop_ro("has_fp16", [](const Chip& chip) { return !chip.lacks(kFp16); })
       .def_prop_ro("target", &target_of)
       .def_prop_ro("estimator", &estimator_for)
       .def_prop_ro("second_estimator", &second_estimator_for);
@@ -63,6 +65,8 @@ void bind_options(nb::module_& module) {
       .value("w8a16", Precision::W8A16)
       .value("w8a8", Precision::W8A8);
 
+  module.def("precision_on", &precision_on, "chip"_a, "wanted"_a);
+
   nb::class_<MovedAxes>(module, "MovedAxes")
       .def_ro("tensor", &MovedAxes::tensor)
       .def_ro("permutation", &MovedAxes::permutation);
@@ -80,7 +84,10 @@ void bind_options(nb::module_& module) {
       .def_rw("keep_candidates", &Options::keep_candidates)
       .def_rw("max_plans", &Options::max_plans)
       .def_rw("progress", &Options::progress)
-      .def_rw("leave_alone", &Options::leave_alone);
+      .def_rw("leave_alone", &Options::leave_alone)
+      .def_rw("repack_state", &Options::repack_state)
+      .def_rw("same_weights_as", &Options::same_weights_as)
+      .def("copy", [](const Options& options) { return options; });
 }
 
 void bind_result(nb::module_& module) {
@@ -149,7 +156,32 @@ void bind_result(nb::module_& module) {
       .def_ro("microseconds", &Candidate::microseconds)
       .def_ro("second_opinion_microseconds", &Candidate::second_opinion_microseconds);
 
+  nb::class_<StateSlot>(module, "StateSlot")
+      .def_ro("input", &StateSlot::input)
+      .def_ro("output", &StateSlot::output)
+      .def_ro("offset", &StateSlot::offset)
+      .def_ro("permutation", &StateSlot::permutation);
+
+  nb::class_<StatePair>(module, "StatePair")
+      .def_ro("input", &StatePair::input)
+      .def_ro("output", &StatePair::output)
+      .def_ro("slots", &StatePair::slots);
+
+  nb::class_<Measurement>(module, "Measurement")
+      .def(nb::init<std::string, double>(), "failure"_a, "microseconds"_a)
+      .def_ro("failure", &Measurement::failure)
+      .def_ro("microseconds", &Measurement::microseconds);
+
+  nb::class_<Finalist>(module, "Finalist")
+      .def_ro("plan", &Finalist::plan)
+      .def_ro("estimated_microseconds", &Finalist::estimated_microseconds)
+      .def_ro("measured", &Finalist::measured)
+      .def_ro("is_chosen", &Finalist::is_chosen);
+
   nb::class_<Result>(module, "Result")
+      .def_ro("state", &Result::state)
+      .def_ro("finalists", &Result::finalists)
+      .def_ro("precision", &Result::precision)
       .def_ro("graph", &Result::graph)
       .def_ro("changed", &Result::changed)
       .def_ro("chip", &Result::chip)
@@ -183,16 +215,17 @@ void bind_optimize(nb::module_& module) {
   module.def(
       "optimize",
       [](const Graph& graph, Options options, std::optional<Submit> submit,
-         const std::optional<Accept>& accept) {
+         const std::optional<Accept>& accept, const std::optional<Measure>& measure) {
+        options.measure = measure.value_or(nullptr);
         options.accept = accept.value_or(nullptr);
         if (!submit) return optimize(graph, options);
         PythonEstimator estimator(std::move(*submit));
         return optimize(graph, options, &estimator);
       },
-      "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(),
+      "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(), "measure"_a = nb::none(),
       nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
-      "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None.");
+      "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None. `measure(graphs, moved_axes)` returns a Measurement for each.");
 }
 
 }  // namespace wavefold

@@ -208,8 +208,8 @@ std::vector<Finding> fault_findings(const Profile& profile) {
   Graph annotated = profile.graph;
   annotate_quantization(annotated);
   std::map<std::string_view, Finding> by_kind;
-  for (const auto& [fault, node] : find_faults(annotated, Precision::Float16)) {
-    if (fault->harm != Harm::WrongResults || fault->kind == "halo_beyond_own_row") continue;
+  for (const auto& [fault, node] : find_miscomputed(annotated, Precision::Float16)) {
+    if (fault->kind == "halo_beyond_own_row") continue;
     Finding& finding = by_kind[fault->kind];
     finding.kind = fault->kind;
     finding.title = "WRONG RESULTS are possible: a known fault of the compiler";

@@ -22,6 +22,7 @@ class Builder {
 
   /// New nodes are credited to, and named after, this layer.
   void set_layer(std::string layer) { layer_ = std::move(layer); }
+  [[nodiscard]] const std::string& layer() const { return layer_; }
 
   /// It sees each op before it is written, and may change the op's inputs.
   void set_guard(std::function<void(Builder&, Node&)> guard) { guard_ = std::move(guard); }

@@ -27,6 +27,7 @@ enum class Family : std::uint8_t {
   GroupNorm,
   AcrossChannels,
   Reduce,
+  Recurrent,
   Rounding,    ///< QuantizeLinear and DequantizeLinear.
   Conversion,  ///< Casts and comparisons: they follow a signal, but no region takes them in.
 };

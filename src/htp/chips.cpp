@@ -1,9 +1,9 @@
 #include "htp/chips.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <numeric>
+#include <regex>
 #include <string>
 
 #include "graph/graph.h"
@@ -11,39 +11,54 @@
 namespace wavefold {
 namespace {
 
-// Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset.
-constexpr auto kChips = std::to_array<Chip>({
-    {"QCM6490", 93, 68, 2},
-    {"QCS9100", 77, 73, 8},
-    {"SA8255", 52, 73, 8},
-    {"SA8295", 39, 68, 8},
-    {"SA8540", 62, 68, 8},
-    {"SA8797", 72, 81, 16},
-    {"SAR2230P", 95, 81, 4},
-    {"SC8380XP", 60, 73, 8, "Snapdragon X Elite"},
+// Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset, or else of
+// Qualcomm's table of supported devices.
+const std::vector<Chip>& chips() {
+  static const std::vector<Chip> table = {
+    {"QCM6490", 93, 68, 2, {}, {"QCS6490"}, kFp16},
+    {"QCM6690", 78, 73, 2, {}, {}, kFp16},
+    {"QCS8275", 82, 75, 8, {}, {"QCS8300"}},
+    {"QCS8550", 66, 73, 8},
+    {"QCS9100", 77, 73, 8, {}, {"QCS9075", "IQ-9075"}},
+    {"SA7255", 67, 75, 8, {}, {"SA7255P"}},
+    {"SA8255", 52, 73, 8, {}, {"SA8255P", "SA8650P", "SA8775P"}},
+    {"SA8295", 39, 68, 8, {}, {"SA8295P"}},
+    {"SA8540", 62, 68, 8, {}, {"SA8540P"}},
+    {"SA8797", 72, 81, 16, {}, {"SA8797P"}},
+    {"SAR2230P", 95, 81, 4, {}, {}, kFp16},
+    {"SC8380XP", 60, 73, 8, "Snapdragon X Elite", {"Snapdragon X Plus"}},
     {"SC8480XP", 88, 81, 8, "Snapdragon X2 Elite"},
-    {"SM7675", 70, 73, 4, "Snapdragon 7+ Gen 3"},
-    {"SM8350", 30, 68, 4, "Snapdragon 888"},
+    {"SM7325", 35, 68, 2, "Snapdragon 778G", {}, kFp16},
+    {"SM7635", 73, 73, 2, "Snapdragon 7s Gen 3", {}, kFp16},
+    {"SM7675", 70, 73, 4, "Snapdragon 7+ Gen 3", {}, kFp16},
+    {"SM7750", 86, 73, 8, "Snapdragon 7 Gen 4", {}, kFp16},
+    {"SM8350", 30, 68, 4, "Snapdragon 888", {}, kFloatWhere},
     {"SM8450", 36, 69, 8, "Snapdragon 8 Gen 1"},
     {"SM8475", 42, 69, 8, "Snapdragon 8+ Gen 1"},
     {"SM8550", 43, 73, 8, "Snapdragon 8 Gen 2"},
-    {"SM8635", 68, 73, 4, "Snapdragon 8s Gen 3"},
+    {"SM8635", 68, 73, 4, "Snapdragon 8s Gen 3", {}, kFp16},
     {"SM8650", 57, 75, 8, "Snapdragon 8 Gen 3"},
+    {"SM8735", 85, 73, 8, "Snapdragon 8s Gen 4"},
     {"SM8750", 69, 79, 8, "Snapdragon 8 Elite"},
     {"SM8845", 97, 81, 8, "Snapdragon 8 Gen 5"},
     {"SM8850", 87, 81, 8, "Snapdragon 8 Elite Gen 5"},
-    {"SSG2115P", 46, 73, 2},
-    {"SSG2125P", 58, 73, 2},
-    {"SW6100", 96, 81, 4},
-    {"SXR1230P", 45, 73, 2},
+    {"SM8950", 113, 85, 8},
+    {"SM8975", 103, 85, 8},
+    {"SSG2115P", 46, 73, 2, {}, {}, kFp16},
+    {"SSG2125P", 58, 73, 2, {}, {}, kFp16},
+    {"SW6100", 96, 81, 4, {}, {}, kFp16},
+    {"SXR1230P", 45, 73, 2, {}, {}, kFp16},
     {"SXR2230P", 53, 69, 8},
     {"SXR2330P", 75, 79, 8},
-});
+  };
+  return table;
+}
 
+constexpr std::int32_t kFirstMiddleArchitecture = 73;
 constexpr std::int32_t kFirstNewerArchitecture = 79;
 
 bool has_estimator(const Chip& chip) {
-  return chip.name == "SA8255" || chip.name == "QCS9100" || chip.name == "SA8797";
+  return std::ranges::count(Shape{52, 62, 72, 77, 95}, chip.soc_model) > 0;
 }
 
 std::string comparable(std::string_view name) {
@@ -74,13 +89,30 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 std::size_t distance(const Chip& chip, std::string_view key) {
-  const std::size_t to_name = edit_distance(key, comparable(chip.name));
-  if (chip.product.empty()) return to_name;
-  return std::min(to_name, edit_distance(key, comparable(chip.product)));
+  std::size_t least = edit_distance(key, comparable(chip.name));
+  if (!chip.product.empty()) least = std::min(least, edit_distance(key, comparable(chip.product)));
+  for (const std::string_view alias : chip.aliases)
+    least = std::min(least, edit_distance(key, comparable(alias)));
+  return least;
 }
 
-Target stand_in(const Chip& chip, bool newer) {
-  Target target = target_of(find_chip(newer ? "SA8797" : "SA8255"));
+/// A listed number keeps what is known of that chip.
+std::optional<Chip> by_numbers(const std::string& text) {
+  static const std::regex numbers(R"(\s*(\d{1,4})\s*[:,\s]\s*v?(\d{2,3})\s*[:,\s]\s*([1-9]\d?)\s*(mb)?\s*)", std::regex::icase);
+  constexpr std::size_t kLongest = 32;
+  std::smatch match;
+  if (text.size() > kLongest || !std::regex_match(text, match, numbers)) return std::nullopt;
+  const std::int32_t number = std::stoi(match[1]);
+  const auto listed = std::ranges::find(chips(), number, &Chip::soc_model);
+  return Chip{.name = std::to_string(number) + ":v" + match.str(2) + ":" + match.str(3) + "MB",
+              .soc_model = number,
+              .architecture = std::stoi(match[2]),
+              .vtcm_mb = std::stoi(match[3]),
+              .lacking = listed == chips().end() ? std::uint8_t{} : listed->lacking};
+}
+
+Target stand_in(const Chip& chip, std::string_view name) {
+  Target target = target_of(find_chip(name));
   target.vtcm_mb = std::min(target.vtcm_mb, chip.vtcm_mb);
   return target;
 }
@@ -92,12 +124,13 @@ std::int64_t tile_width(const std::optional<Quantization>& grid, Precision preci
   return tile_width(precision == Precision::W8A8 ? 1 : 2);
 }
 
-std::span<const Chip> all_chips() { return kChips; }
+std::span<const Chip> all_chips() { return chips(); }
 
-const Chip& find_chip(std::string_view name) {
+Chip find_chip(std::string_view name) {
+  if (auto raw = by_numbers(std::string(name))) return *raw;
   const std::string key = comparable(name);
   const Chip& nearest =
-      *std::ranges::min_element(kChips, {}, [&](const Chip& chip) { return distance(chip, key); });
+      *std::ranges::min_element(chips(), {}, [&](const Chip& chip) { return distance(chip, key); });
   if (distance(nearest, key) == 0) return nearest;
 
   std::string message = "unknown SoC '" + std::string(name) + "'; ";
@@ -107,8 +140,12 @@ const Chip& find_chip(std::string_view name) {
     message += "? ";
   }
   message += "choose from";
-  for (const Chip& chip : kChips) message += " " + std::string(chip.name);
-  throw InputError(message);
+  for (const Chip& chip : chips()) message += " " + std::string(chip.name);
+  throw InputError(message + ", or give its soc_model, architecture and VTCM as 114:v81:8MB");
+}
+
+Precision precision_on(const Chip& chip, Precision wanted) {
+  return wanted == Precision::Float16 && chip.lacks(kFp16) ? Precision::W8A16 : wanted;
 }
 
 Target target_of(const Chip& chip) {
@@ -117,12 +154,13 @@ Target target_of(const Chip& chip) {
 
 Target estimator_for(const Chip& chip) {
   if (has_estimator(chip)) return target_of(chip);
-  return stand_in(chip, chip.architecture >= kFirstNewerArchitecture);
+  if (chip.architecture < kFirstMiddleArchitecture) return stand_in(chip, "SA8540");
+  return stand_in(chip, chip.architecture < kFirstNewerArchitecture ? "SA8255" : "SA8797");
 }
 
 std::optional<Target> second_estimator_for(const Chip& chip) {
   if (has_estimator(chip)) return std::nullopt;
-  return stand_in(chip, chip.architecture < kFirstNewerArchitecture);
+  return stand_in(chip, estimator_for(chip).soc == "SA8255" ? "SA8797" : "SA8255");
 }
 
 }  // namespace wavefold

@@ -9,12 +9,19 @@
 
 namespace wavefold {
 
+/// What some chips cannot compile.
+enum Ability : std::uint8_t { kFp16 = 1, kFloatWhere = 2 };
+
 struct Chip {
-  std::string_view name;
+  std::string name;
   std::int32_t soc_model;
   std::int32_t architecture;  ///< 75 for Hexagon v75.
   std::int32_t vtcm_mb;
   std::string_view product = {};  ///< The name on the box.
+  std::vector<std::string_view> aliases = {};  ///< Other chips and products with the same NPU.
+  std::uint8_t lacking = 0;
+
+  [[nodiscard]] bool lacks(Ability ability) const { return (lacking & ability) != 0; }
 };
 
 /// A tile is this high and this deep.
@@ -28,8 +35,12 @@ std::int64_t tile_width(const std::optional<Quantization>& grid, Precision preci
 
 std::span<const Chip> all_chips();
 
-/// By SoC or product name, ignoring case and punctuation. Throws InputError with a suggestion.
-const Chip& find_chip(std::string_view name);
+/// By SoC or product name, ignoring case and punctuation. A chip that is not listed is given by its
+/// soc_model, architecture and VTCM, as "114:v81:8MB". Throws InputError with a suggestion.
+Chip find_chip(std::string_view name);
+
+/// The wanted precision, or the finest that a chip with no fp16 has.
+Precision precision_on(const Chip& chip, Precision wanted);
 
 Target target_of(const Chip& chip);
 

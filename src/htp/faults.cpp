@@ -276,6 +276,12 @@ std::vector<FoundFault> find_faults(const Graph& graph, Precision precision) {
   return found;
 }
 
+std::vector<FoundFault> find_miscomputed(const Graph& graph, Precision precision) {
+  std::vector<FoundFault> found = find_faults(graph, precision);
+  std::erase_if(found, [](const FoundFault& each) { return each.fault->harm != WrongResults; });
+  return found;
+}
+
 void avoid_faults(Builder& builder, Precision precision) {
   builder.set_guard([precision](Builder& guarded, Node& node) {
     const Surroundings around{guarded.graph(), [&](TensorId id) { return guarded.producer(id); },

@@ -38,6 +38,9 @@ struct FoundFault {
 /// In any validated graph whose quantization is annotated.
 std::vector<FoundFault> find_faults(const Graph& graph, Precision precision);
 
+/// Those of them that spoil results.
+std::vector<FoundFault> find_miscomputed(const Graph& graph, Precision precision);
+
 /// Makes the builder pass every op that it writes by the table, so that no rewrite can miss a row.
 void avoid_faults(Builder& builder, Precision precision);
 

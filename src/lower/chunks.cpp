@@ -3,21 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/ops.h"
 #include "htp/chips.h"
 #include "timeline/context.h"
 
 namespace wavefold {
 namespace {
-
-/// The wrong samples beside a cut are cropped, but an infinity among them could reach a kept sample
-/// through a weight of zero.
-bool may_leave_its_domain(const Step& step) {
-  const auto* map = step.as<Elementwise>();
-  if (map == nullptr) return false;
-  return op_named(map->op).has(kHasPoles) ||
-         (map->op == "Div" && std::holds_alternative<NextInput>(map->operands.back()));
-}
 
 bool is_conditioned(const Step& step) {
   const auto* map = step.as<Elementwise>();
@@ -54,7 +44,7 @@ std::optional<Parts> split_steps(const StagedRegion& staged, Index first_stage, 
     } else {
       places[step.output] = Place::After;
       parts.after.push_back(index);
-      statistic_left |= step.as<ReduceTime>() != nullptr;
+      statistic_left |= region.signals[step.output].length == 1;
     }
   }
   return parts;

@@ -92,6 +92,38 @@ TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index 
   return builder.pad(builder.slice(x, axis, shift, layout.rows), axis, 0, shift);
 }
 
+/// The last `columns` columns of the past, as one row of the signal's layout.
+TensorId past_row(Builder& builder, const Folded& x, Index columns) {
+  const Layout row{1, columns, x.layout.phases, x.layout.columns};
+  const Index held = builder.size(x.past, 2);
+  TensorId samples = builder.slice(x.past, 2, std::max<Index>(held - row.capacity(), 0), held);
+  samples = pad(builder, samples, 2, std::max<Index>(row.capacity() - held, 0), 0);
+  return from_time_order(builder, samples, row, channels_of(builder, x));
+}
+
+/// The `count` columns ahead of each row, of which the first rows take theirs from the past.
+std::vector<TensorId> halo_from_past(Builder& builder, const Folded& x, Index count) {
+  const Layout& layout = x.layout;
+  const Index axis = layout.time_axis();
+  const TensorId past = past_row(builder, x, count);
+  if (layout.rows == 1) return {past};
+  std::vector<TensorId> pieces;
+  for (Index back = ceil_div(count, layout.width); back > 0; --back) {
+    const Index first = std::max<Index>((back * layout.width) - count, 0);
+    std::vector<TensorId> rows;
+    for (Index row = 0; row < std::min(back, layout.rows); ++row) {
+      const Index start = count + ((row - back) * layout.width);
+      rows.push_back(builder.slice(past, axis, start + first, start + layout.width));
+    }
+    if (back < layout.rows) {
+      rows.push_back(builder.slice(builder.slice(x.tensor, axis, first, layout.width),
+                                   layout.row_axis(), 0, layout.rows - back));
+    }
+    pieces.push_back(builder.concat(rows, layout.row_axis()));
+  }
+  return pieces;
+}
+
 /// However small, a Pad that reflects or repeats is estimated at as much as a hundred Slices.
 bool copies_samples(const Retime& how, Index count) {
   constexpr Index kMostCopies = 32;
@@ -103,7 +135,7 @@ bool copies_samples(const Retime& how, Index count) {
 Flat with_channels(Builder& builder, Flat x, bool last) {
   if (x.channels_last == last) return x;
   const Shape& order = last ? kChannelsLast : kChannelsFirst;
-  if (builder.size(x.tensor, x.channel_axis()) > 1)
+  if (builder.size(x.tensor, x.channel_axis()) > 1 && builder.size(x.tensor, x.time_axis()) > 1)
     return {builder.transpose(x.tensor, order), last};
   Shape shape;
   for (const Index axis : order) shape.push_back(builder.size(x.tensor, axis));
@@ -218,6 +250,25 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
           x.tail_is_zero || x.length == from};
 }
 
+Flat cropped(Builder& builder, Folded x, Span span, bool channels_last) {
+  Layout& layout = x.layout;
+  const Index per_row = layout.width * layout.phases;
+  const Span rows{span.begin / per_row, ceil_div(span.end, per_row)};
+  span = span.shifted(-rows.begin * per_row);
+  if (rows.size() == 1) {
+    const Span columns{span.begin / layout.phases, ceil_div(span.end, layout.phases)};
+    x.tensor = builder.slice(x.tensor, layout.time_axis(), columns.begin, columns.end);
+    layout.width = columns.size();
+    span = span.shifted(-columns.begin * layout.phases);
+  }
+  x.tensor = builder.slice(x.tensor, layout.row_axis(), rows.begin, rows.end);
+  layout.rows = rows.size();
+  x.length = layout.capacity();
+  Flat flat = unfold(builder, x, true);
+  flat.tensor = builder.slice(flat.tensor, flat.time_axis(), span.begin, span.end);
+  return with_channels(builder, flat, channels_last);
+}
+
 TensorId stacked(Builder& builder, const Folded& x) {
   return regrouped(builder, x.tensor, x.layout.phases, 1, x.layout.row_axis());
 }
@@ -241,16 +292,22 @@ TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alig
 
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment) {
   if (x.tail_is_zero || x.length == x.layout.capacity()) return x;
-  return {with_tail(builder, x, builder.zero_like(x.tensor), alignment), x.layout, x.length, true};
+  x.tensor = with_tail(builder, x, builder.zero_like(x.tensor), alignment);
+  x.tail_is_zero = true;
+  return x;
 }
 
 TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after) {
   const Layout& layout = x.layout;
   const Index axis = layout.time_axis();
+  std::vector<TensorId> pieces;
+  if (x.past != kNoTensor && before > 0) {
+    pieces = halo_from_past(builder, x, before);
+    before = 0;
+  }
   const Index reachable = (layout.rows - 1) * layout.width;
   const Index begin = -std::min(before, reachable);
   const Index end = layout.width + std::min(after, reachable);
-  std::vector<TensorId> pieces;
   for (Index shift = floor_div(begin, layout.width); shift * layout.width < end; ++shift) {
     const Index start = shift * layout.width;
     const TensorId piece = builder.slice(x.tensor, axis, std::max<Index>(begin - start, 0),

@@ -21,6 +21,7 @@ struct Folded {
   Layout layout;
   Index length = 0;
   bool tail_is_zero = false;  ///< Otherwise it holds anything, infinities included.
+  TensorId past = kNoTensor;  ///< The samples ahead of the signal, as a channel-last Flat.
 };
 
 Flat with_channels(Builder& builder, Flat x, bool last);
@@ -34,6 +35,9 @@ Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);
 Folded refold(Builder& builder, const Folded& x, const Layout& layout);
 
+/// The samples of `span`, without unfolding the rest.
+Flat cropped(Builder& builder, Folded x, Span span, bool channels_last);
+
 /// Each phase as further rows, for an op that must see a sample's own channels and does not care
 /// about the order in time. Unlike a change of layout, it only moves whole tiles.
 TensorId stacked(Builder& builder, const Folded& x);
@@ -43,7 +47,8 @@ TensorId unstacked(Builder& builder, TensorId x, const Layout& layout);
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment);
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment);
 
-/// Each row with the `before` and `after` columns around it in time, and zeros outside the layout.
+/// Each row with the `before` and `after` columns around it in time. Outside the layout lie the
+/// signal's past, if it has one, and then zeros.
 TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after);
 
 }  // namespace wavefold

@@ -47,6 +47,9 @@ struct RegionPlan {
   bool convolve_before_gelu = true;
   /// Off, every GELU keeps its precision, even where the source's seemed to have lost it.
   bool fuses_gelu = true;
+  /// Copy a factor of one channel, such as a mask, to every channel once, instead of having each
+  /// product broadcast it.
+  bool spreads_factors = true;
 
   bool operator==(const RegionPlan&) const = default;
 };

@@ -71,9 +71,15 @@ const Lowering::Value& Lowering::value_of(SignalId id) {
     const Signal& signal = region_.signals[id];
     const Layout& layout = plan_.layouts[plan_.staged->stages.of_signal[id]];
     const ElementType type = signal.type == ElementType::Bool ? ElementType::Float32 : signal.type;
-    values_[id] =
-        Folded{builder_.placeholder(type, layout.shape(signal.batch, signal.channels), signal.grid),
-               layout, signal.length};
+    const auto of_shape = [&](Shape shape) {
+      return builder_.placeholder(type, std::move(shape), signal.grid);
+    };
+    if (signal.state_of >= 0) {
+      values_[id] = Flat{of_shape({signal.batch, 1, signal.length, signal.channels}), true};
+    } else {
+      values_[id] =
+          Folded{of_shape(layout.shape(signal.batch, signal.channels)), layout, signal.length};
+    }
   }
   return values_[id];
 }
@@ -85,6 +91,18 @@ Folded Lowering::in_layout(SignalId id, const Layout& layout) {
   const bool transposes_flat = plan_.transpose_entries_flat ||
                                is_slow_to_transpose_folded(element_count(builder_.shape(x.tensor)));
   return fold(builder_, with_channels(builder_, x, x.channels_last || transposes_flat), layout);
+}
+
+Folded Lowering::first_input(const Step& step, const Layout& layout) {
+  Folded x = in_layout(step.inputs[0], layout);
+  if (has_past(step)) x.past = flat(step.inputs[1], true).tensor;
+  return x;
+}
+
+Folded Lowering::spread(const Folded& x, const Signal& from, Index channels) {
+  Signal wide = from;
+  wide.channels = channels;
+  return convolve(builder_, x, channel_picker(std::vector<Index>(channels), from), wide, {});
 }
 
 Flat Lowering::flat(SignalId id, bool channels_last) {
@@ -134,9 +152,9 @@ Folded Lowering::for_statistics(const Step& step, const Layout& layout) {
 
 Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
   const Signal& input = region_.signals[site.step.inputs[0]];
-  const ConvSite where{conv, input, site.output, site.layout, precision_};
+  const ConvSite where{conv, input, site.output, site.layout, precision_, has_past(site.step)};
   const MethodRow& method = usable_method(site.method, where);
-  return method.write(builder_, in_layout(site.step.inputs[0], method.input_layout(where)), where);
+  return method.write(builder_, first_input(site.step, method.input_layout(where)), where);
 }
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
@@ -157,7 +175,12 @@ Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
   const auto spreads = [&](SignalId id) {
     return region_.signals[id].channels != site.output.channels;
   };
-  if (!needs_conv && std::ranges::none_of(site.step.inputs, spreads)) {
+  const bool copies_factor = plan_.spreads_factors && map.op == "Mul";
+  for (std::size_t i = 0; copies_factor && i < inputs.size(); ++i) {
+    const SignalId id = site.step.inputs[i];
+    if (spreads(id)) inputs[i] = spread(inputs[i], region_.signals[id], site.output.channels);
+  }
+  if (copies_factor || (!needs_conv && std::ranges::none_of(site.step.inputs, spreads))) {
     Folded result = site.holding(map_elements(builder_, map, inputs, site.output));
     result.tail_is_zero = x.tail_is_zero && op_named(map.op).has(kRectifies);
     return result;
@@ -196,6 +219,16 @@ Lowering::Value Lowering::lower(const JoinChannels& /*join*/, Site site) {
 
 Lowering::Value Lowering::lower(const Retime& retime, Site site) {
   const SignalId input = site.step.inputs[0];
+  if (has_past(site.step)) {
+    Layout& rows = site.layout;
+    rows.width = std::max(rows.width, ceil_div(region_.signals[input].length, rows.rows * rows.phases));
+    return delayed(builder_, first_input(site.step, rows), retime.delay, site.output.length,
+                   alignment(rows, site.output));
+  }
+  if (const auto* x = std::get_if<Folded>(&value_of(input)); x != nullptr && site.output.state_of >= 0) {
+    return cropped(builder_, *x, Span{0, site.output.length}.shifted(-retime.delay),
+                   moves_channels_last(site.step));
+  }
   const Layout layout = site.layout.unphased();
   const Uses& uses = plan_.staged->uses;
   const auto is_joined = [&](Index reader) {
@@ -259,6 +292,10 @@ Lowering::Value Lowering::lower(const ReduceTime& reduce, Site site) {
       reduce_time(builder_, reduce, x, site.output, alignment(x.layout, site.output));
 
   return Flat{statistic};
+}
+
+Lowering::Value Lowering::lower(const Recur& /*recur*/, Site site) {
+  throw std::logic_error("the recurrent layer " + site.step.layer + " has no layout");
 }
 
 }  // namespace wavefold

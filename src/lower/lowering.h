@@ -25,6 +25,9 @@ class Lowering {
 
   const Value& value_of(SignalId id);
   Folded in_layout(SignalId id, const Layout& layout);
+  /// The step's first input, with its past.
+  Folded first_input(const Step& step, const Layout& layout);
+  Folded spread(const Folded& x, const Signal& from, Index channels);
   Flat flat(SignalId id, bool channels_last);
   [[nodiscard]] bool moves_channels_last(const Step& step) const;
   [[nodiscard]] Index alignment(const Layout& layout, const Signal& signal) const;
@@ -52,6 +55,7 @@ class Lowering {
   Value lower(const AcrossChannels& across, Site site);
   Value lower(const NormalizeTime& norm, Site site);
   Value lower(const ReduceTime& reduce, Site site);
+  static Value lower(const Recur& recur, Site site);
 
   const Graph& graph_;
   Builder& builder_;

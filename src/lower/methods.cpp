@@ -36,14 +36,15 @@ ConvSite site_of(const RegionPlan& plan, Index step) {
   const Region& region = plan.staged->region;
   const Step& conv = region.steps[step];
   return {*conv.as<Convolve>(), region.signals[conv.inputs[0]], region.signals[conv.output],
-          plan.layouts[plan.staged->stages.of_step[step]]};
+          plan.layouts[plan.staged->stages.of_step[step]], Precision::Float16, has_past(conv)};
 }
 
 std::span<const MethodRow> all_methods() { return kMethods; }
 
 const MethodRow& usable_method(Method wanted, const ConvSite& site) {
   const MethodRow& row = kMethods.at(static_cast<std::size_t>(wanted));
-  return row.can_write(site) ? row : kMethods.at(static_cast<std::size_t>(Method::Exact));
+  const bool can_write = site.has_past ? keeps_stage_layout(wanted) : row.can_write(site);
+  return can_write ? row : kMethods.at(static_cast<std::size_t>(Method::Exact));
 }
 
 }  // namespace wavefold

@@ -12,6 +12,7 @@ struct ConvSite {
   const Signal& output;
   Layout stage;
   Precision precision = Precision::Float16;
+  bool has_past = false;
 };
 
 /// `step` is a convolution of the plan's region.

@@ -40,6 +40,23 @@ Flat retime_flat(Builder& builder, Flat x, const Retime& retime, Index length) {
                 retime);
 }
 
+Folded delayed(Builder& builder, const Folded& x, Index delay, Index length, Index alignment) {
+  const Layout& layout = x.layout;
+  const Index columns = delay / layout.phases;
+  const Index halo = round_up(ceil_div(delay, layout.phases), layout.rows == 1 ? 1 : alignment);
+  const TensorId haloed = with_halo(builder, x, halo, 0);
+  const Index depth = builder.size(x.tensor, 1);
+  const auto shifted = [&](Index by, Index first_channel, Index end_channel) {
+    return builder.slice(builder.slice(haloed, 1, first_channel, end_channel), layout.time_axis(),
+                         halo - by, halo - by + layout.width);
+  };
+  // The last phases of one column become the first of the next.
+  const Index staying = depth - (delay % layout.phases * depth / layout.phases);
+  std::vector<TensorId> phases{shifted(columns, 0, staying)};
+  if (staying < depth) phases.insert(phases.begin(), shifted(columns + 1, staying, depth));
+  return {builder.concat(phases, 1), layout, length};
+}
+
 bool can_retime_in(const Layout& layout, const Retime& retime, Index from_length, Index length) {
   const Index end = from_length + retime.delay;
   const Index after = std::max<Index>(length - end, 0);

@@ -132,11 +132,12 @@ struct Extent {
   Index padding = 0;
 };
 
-Extent extent_of(const Kernel& kernel, const Layout& layout, Index stride, SlidingOptions options) {
+Extent extent_of(const Kernel& kernel, const Folded& x, Index stride, SlidingOptions options) {
+  const Layout& layout = x.layout;
   const Index first = kernel.copies[0].column;
   const Index needed = layout.width - stride + 1 + kernel.reach();
   const Extent exact{.width = needed};
-  if (stride > 1 || kernel.size == 1) return exact;
+  if (stride > 1 || kernel.size == 1 || (layout.rows == 1 && x.past != kNoTensor)) return exact;
   const Index lead = floor_mod(first, options.alignment);
   Extent extent{lead, round_up(lead + needed, options.alignment),
                 floor_mod(-lead, options.alignment)};
@@ -181,7 +182,7 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
                           kernel.copies.back().column + kernel.reach();
   if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
 
-  const Extent extent = extent_of(kernel, layout, stride, options);
+  const Extent extent = extent_of(kernel, x, stride, options);
   const TensorId input = joined_copies(builder, x, kernel, extent, options);
   const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
   const Shape pads = along_time(layout, extent.padding, 0);

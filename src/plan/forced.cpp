@@ -71,6 +71,7 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
   plan.transpose_entries_flat = dice.below(2) == 0;
   plan.transpose_exits_flat = dice.below(2) == 0;
   plan.convolve_before_gelu = dice.below(2) == 0;
+  plan.spreads_factors = dice.below(2) == 0;
   return plan;
 }
 

@@ -124,6 +124,7 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
   list.add_switch("entries", &RegionPlan::transpose_entries_flat, now);
   list.add_switch("exits", &RegionPlan::transpose_exits_flat, now);
   list.add_switch("gelu", &RegionPlan::convolve_before_gelu, now);
+  list.add_switch("factors", &RegionPlan::spreads_factors, now);
   for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
     list.add_layouts(stage);
     list.add_methods(stage);

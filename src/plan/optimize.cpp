@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "graph/patterns.h"
 #include "graph/tidy.h"
@@ -6,8 +7,10 @@
 #include "htp/cost_model.h"
 #include "htp/faults.h"
 #include "lower/channels_last.h"
+#include "lower/without_where.h"
 #include "plan/describe.h"
 #include "plan/verdict.h"
+#include "stream/state.h"
 #include "timeline/find_regions.h"
 #include "timeline/windows.h"
 
@@ -28,41 +31,65 @@ bool has_quantized_conv(const Graph& graph) {
 
 std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
   std::vector<Hazard> hazards;
-  for (const auto& [fault, index] : find_faults(graph, precision)) {
-    if (fault->harm != Harm::WrongResults) continue;
+  for (const auto& [fault, index] : find_miscomputed(graph, precision)) {
     hazards.push_back(
         {graph.nodes[index].layer, std::string(fault->kind), std::string(fault->what)});
   }
   return hazards;
 }
 
+Timeline timeline_for(const Graph& graph, const Options& options, Precision precision, bool has_where) {
+  std::vector<bool> left_alone = nodes_matching(graph, options.leave_alone);
+  std::set<std::string> risky;
+  const std::vector<bool> has_poles = has_where ? std::vector<bool>() : nodes_with_poles(graph);
+  for (std::size_t node = 0; node < has_poles.size(); ++node) {
+    if (has_poles[node] && !left_alone[node]) risky.insert(graph.nodes[node].layer);
+    left_alone[node] = left_alone[node] || has_poles[node];
+  }
+  Timeline timeline = find_regions(graph, precision, std::move(left_alone));
+  for (Refusal& refusal : timeline.refusals) {
+    if (risky.contains(refusal.layer))
+      refusal.reason = "it can make an infinity, and this chip has no Where to remove that with";
+  }
+  return timeline;
+}
+
 /// The result has no graph if `tidies` and that turns out to do harm.
 Result optimize_prepared(const Graph& given, const Options& options, Estimator* estimator,
                          bool tidies) {
-  const Chip& chip = find_chip(options.soc);
+  const Chip chip = find_chip(options.soc);
   Result result{.chip = target_of(chip), .estimator = estimator_for(chip)};
   Graph graph = given;
+  result.state = find_state(graph);
+  if (options.repack_state) result.state = repack_state(graph, result.state);
+  const auto is_packed = [](const StatePair& pair) { return !pair.slots.empty(); };
   if (tidies) result.respelled = tidy(graph, nodes_matching(graph, options.leave_alone));
-  const Precision precision = has_quantized_conv(graph) ? Precision::Float16 : options.precision;
+  for (const StatePair& pair : result.state) {
+    if (tidies && is_packed(pair)) result.respelled.push_back({pair.input, "holds the state"});
+  }
+  const Precision precision = result.precision =
+      has_quantized_conv(graph) ? Precision::Float16 : precision_on(chip, options.precision);
+  const bool has_where = !chip.lacks(kFloatWhere) || precision != Precision::Float16;
 
-  Timeline timeline = find_regions(graph, precision, options.leave_alone);
+  Timeline timeline = timeline_for(graph, options, precision, has_where);
   if (options.channels_last) {
     result.moved_axes = move_channels_last(graph, timeline.regions);
-    timeline = find_regions(graph, precision, options.leave_alone);
+    timeline = timeline_for(graph, options, precision, has_where);
   }
   result.refusals = timeline.refusals;
-  result.windows = find_windows(graph, timeline.regions);
+  // A stateful model runs step by step, and never in windows.
+  if (result.state.empty()) result.windows = find_windows(graph, timeline.regions);
   result.short_inputs = inputs_within_context(graph, result.windows);
 
   if (options.progress) options.progress("Planning");
-  Problem problem(graph, timeline.regions, result.estimator, precision);
+  Problem problem(graph, timeline.regions, result.estimator, precision, has_where, options.same_weights_as);
   const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip,
                                 options, result);
   if (!plan) return result;
 
   result.graph = problem.build(*plan);
   result.changed =
-      rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty();
+      rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty() || std::ranges::any_of(result.state, is_packed);
   result.modelled_before = modelled_total(given, result.estimator, precision);
   result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
   result.hazards = hazards_in(*result.graph, precision);

@@ -8,6 +8,7 @@
 #include "htp/cost_model.h"
 #include "lower/methods.h"
 #include "plan/choices.h"
+#include "stream/piece.h"
 
 namespace wavefold {
 namespace {
@@ -32,6 +33,8 @@ Shape class_of(const StagedRegion& staged, const Step& step) {
           reader >= 0 && is_gelu(staged.region.steps[reader]) ? 1 : 0};
 }
 
+std::string source_layer(const std::string& layer) { return layer.substr(0, layer.find(kNewNameMark)); }
+
 /// In the first chunk, or outside the chunks.
 bool is_first_copy(const Region& region, const Step& step) {
   return region.signals[step.output].copy_of < 0;
@@ -39,11 +42,24 @@ bool is_first_copy(const Region& region, const Step& step) {
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, Target estimator, Precision precision)
+Planner::Planner(const Graph& graph, Target estimator, Precision precision, const std::vector<StagePlan>& same_weights_as)
     : scratch_{.opset = graph.opset, .tensors = graph.tensors},
       source_tensors_(graph.tensors.size()),
       estimator_(std::move(estimator)),
-      precision_(precision) {}
+      precision_(precision) {
+  for (const StagePlan& stage : same_weights_as) {
+    for (const ConvPlan& conv : stage.convs)
+      required_[source_layer(conv.layer)] = {conv.method, stage.phases, stage.columns};
+  }
+  // The filters that make masks all bear this name, whatever their shape.
+  required_.erase(std::string(kMaskInput));
+}
+
+const Planner::Arrangement* Planner::required_of(const Step& step) const {
+  if (step.as<Convolve>() == nullptr) return nullptr;
+  const auto found = required_.find(source_layer(step.layer));
+  return found == required_.end() ? nullptr : &found->second;
+}
 
 Planner::StageFacts& Planner::facts(const RegionPlan& plan, Index stage) {
   const auto [known, is_new] = facts_.try_emplace(plan.staged, plan.staged->stages.all.size());
@@ -97,8 +113,10 @@ double Planner::step_cost(const RegionPlan& plan, Index step) {
   });
 }
 
-bool Planner::can_use(const RegionPlan& plan, Index step) {
+bool Planner::can_use(const RegionPlan& plan, Index step) const {
   const Method wanted = plan.methods[step];
+  if (const Arrangement* required = required_of(plan.staged->region.steps[step]))
+    return wanted == required->method;
   return usable_method(wanted, site_of(plan, step)).method == wanted;
 }
 
@@ -149,6 +167,7 @@ double Planner::border_cost(const RegionPlan& plan, Index stage) {
   const StageFacts& known = facts(plan, stage);
   const StagedRegion& staged = *plan.staged;
   const auto is_read_in_its_stage = [&](SignalId id) {
+    if (staged.region.signals[id].state_of >= 0) return false;
     return std::ranges::any_of(staged.uses.readers[id], [&](Index step) {
       const Step& reader = staged.region.steps[step];
       return staged.stages.of_signal[reader.output] == staged.stages.of_signal[id] &&
@@ -208,7 +227,15 @@ std::vector<Layout> Planner::layouts_for(const RegionPlan& plan, Index stage) {
     capacities.push_back(to == stage ? plan.layouts[from].capacity() * taps.upsample / taps.stride
                                      : plan.layouts[to].capacity() * taps.stride / taps.upsample);
   }
-  return layout_choices(*plan.staged, stage, capacities, precision_);
+  std::vector<Layout> choices = layout_choices(*plan.staged, stage, capacities, precision_);
+  for (const Index step : stages.all[stage].steps) {
+    const Arrangement* required = required_of(plan.staged->region.steps[step]);
+    const auto differs = [&](const Layout& layout) {
+      return layout.phases != required->phases || layout.columns != required->columns;
+    };
+    if (required != nullptr && !std::ranges::all_of(choices, differs)) std::erase_if(choices, differs);
+  }
+  return choices;
 }
 
 RegionPlan Planner::starting_plan(const std::shared_ptr<const StagedRegion>& staged, Index rows) {

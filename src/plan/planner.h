@@ -15,7 +15,7 @@ struct Proposal {
 
 class Planner {
  public:
-  Planner(const Graph& graph, Target estimator, Precision precision);
+  Planner(const Graph& graph, Target estimator, Precision precision, const std::vector<StagePlan>& same_weights_as);
 
   /// Good plans that differ in their chunks or rows, the cheapest first.
   std::vector<Proposal> propose(const Region& region);
@@ -31,7 +31,7 @@ class Planner {
   /// One step with the plan's method, and a GELU that follows it.
   double step_cost(const RegionPlan& plan, Index step);
   /// Whether the plan's method can write the convolution.
-  [[nodiscard]] static bool can_use(const RegionPlan& plan, Index step);
+  [[nodiscard]] bool can_use(const RegionPlan& plan, Index step) const;
   double region_cost(const RegionPlan& plan);
 
  private:
@@ -45,6 +45,14 @@ class Planner {
     std::map<std::pair<Layout, std::vector<Method>>, double> inner_costs;
   };
 
+  /// What decides the arrangement of a convolution's weights.
+  struct Arrangement {
+    Method method;
+    Index phases;
+    bool columns;
+  };
+
+  [[nodiscard]] const Arrangement* required_of(const Step& step) const;
   StageFacts& facts(const RegionPlan& plan, Index stage);
   double cost_of(const RegionPlan& plan, const std::function<void(Lowering&)>& lower);
   double inner_cost(const RegionPlan& plan, Index stage);
@@ -57,6 +65,7 @@ class Planner {
   std::size_t source_tensors_;
   Target estimator_;
   Precision precision_;
+  std::map<std::string, Arrangement> required_;  // By source layer.
   std::map<std::shared_ptr<const StagedRegion>, std::vector<StageFacts>> facts_;
 };
 

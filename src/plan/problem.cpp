@@ -6,17 +6,18 @@
 #include "htp/cost_model.h"
 #include "htp/faults.h"
 #include "lower/assemble.h"
+#include "lower/without_where.h"
 
 namespace wavefold {
 
 bool rewrites_anything(const Plan& plan) { return std::ranges::any_of(plan, &RegionPlan::rewrite); }
 
 Problem::Problem(const Graph& source, const std::vector<Region>& regions, const Target& target,
-                 Precision planned_precision)
+                 Precision planned_precision, bool has_where, const std::vector<StagePlan>& same_weights_as)
     : graph(source),
       estimator(target),
       precision(planned_precision),
-      planner(source, target, planned_precision) {
+      planner(source, target, planned_precision, same_weights_as), has_where_(has_where) {
   const std::vector<double> costs = modelled_costs(graph, estimator, precision);
   for (const Region& region : regions) {
     proposals.push_back(planner.propose(region));
@@ -48,6 +49,7 @@ bool Problem::is_one_region() const {
 
 std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const {
   Graph built = rewrites_anything(plan) ? assemble(graph, plan, precision) : graph;
+  if (!has_where_) replace_where(built);
   if (!scope) return std::make_shared<const Graph>(std::move(built));
 
   const Region& region = plan[*scope].staged->region;
@@ -79,8 +81,8 @@ std::shared_ptr<const Graph> Problem::to_estimate(std::shared_ptr<const Graph> b
 }
 
 bool Problem::would_miscompute(const Graph& built) const {
-  return std::ranges::any_of(find_faults(built, precision), [&](const FoundFault& found) {
-    return found.fault->harm == Harm::WrongResults && built.nodes[found.node].origin < 0;
+  return std::ranges::any_of(find_miscomputed(built, precision), [&](const FoundFault& found) {
+    return built.nodes[found.node].origin < 0;
   });
 }
 

@@ -14,7 +14,7 @@ bool rewrites_anything(const Plan& plan);
 class Problem {
  public:
   Problem(const Graph& source, const std::vector<Region>& regions, const Target& target,
-          Precision planned_precision);
+          Precision planned_precision, bool has_where, const std::vector<StagePlan>& same_weights_as);
 
   [[nodiscard]] Plan untouched() const;
   /// Every other region is left alone.
@@ -36,6 +36,9 @@ class Problem {
   Planner planner;
   std::vector<std::vector<Proposal>> proposals;
   std::vector<double> costs_left_alone;
+
+ private:
+  bool has_where_;
 };
 
 }  // namespace wavefold

@@ -40,11 +40,12 @@ class Judge {
     if (!original_fails_ && is_slower(plan)) plan = untouched_;
     std::ranges::move(ranking.rejected, std::back_inserter(result_.rejected));
     if (is_tidied_ && !tidying_pays(plan)) return std::nullopt;
+    if (options_.measure) plan = measured_best(plan, ranking);
     result_.plans_compiled = static_cast<std::int32_t>(ranking.plans_compiled);
     result_.unconfirmed_because = why_unconfirmed(plan);
     if (compiles_) report_estimates(plan);
     report_reach(ranking);
-    keep_candidates(plan, ranking);
+    for (const Plan& each : finalists(plan, ranking, options_.keep_candidates)) add_candidate(each);
     return plan;
   }
 
@@ -75,8 +76,7 @@ class Judge {
     if (original_fails_) return true;
     if (!compiles_) {
       const auto faults_in = [&](const Graph& graph) {
-        return std::ranges::count(find_faults(graph, problem_.precision), Harm::WrongResults,
-                                  [](const FoundFault& found) { return found.fault->harm; });
+        return find_miscomputed(graph, problem_.precision).size();
       };
       return time_of(plan) <= modelled_total(*given_, problem_.estimator, problem_.precision) ||
              faults_in(problem_.graph) < faults_in(*given_);
@@ -196,9 +196,8 @@ class Judge {
   }
 
   /// The winner, then the winner with other layouts in its dearest region. Each has passed.
-  void keep_candidates(const Plan& winner, const Ranking& ranking) {
-    const auto wanted = static_cast<std::size_t>(std::max(options_.keep_candidates, 0));
-    if (wanted == 0 || !rewrites_anything(winner)) return;
+  std::vector<Plan> finalists(const Plan& winner, const Ranking& ranking, Index wanted) {
+    if (wanted <= 0 || !rewrites_anything(winner)) return {};
     std::size_t region = 0;
     const auto cost = [&](std::size_t i) {
       return winner[i].rewrite ? problem_.costs_left_alone[i] : -1;
@@ -206,18 +205,61 @@ class Judge {
     for (std::size_t i = 0; i < winner.size(); ++i) region = cost(i) > cost(region) ? i : region;
 
     std::vector<RegionPlan> tried{winner[region]};
-    add_candidate(winner);
+    std::vector<Plan> plans{winner};
     for (const RegionPlan& other : ranking.regions[region]) {
-      if (!other.rewrite || result_.candidates.size() == wanted || tried.size() == 2 * wanted)
-        break;
+      if (std::ssize(plans) == wanted || std::ssize(tried) == 2 * wanted) break;
+      // Plans that the estimate ranks below the original are worth only a device's time.
+      if (!other.rewrite && !options_.measure) break;
       const auto is_alike = [&](const RegionPlan& earlier) {
         return have_same_layouts(earlier, other);
       };
-      if (std::ranges::any_of(tried, is_alike)) continue;
+      if (!other.rewrite || std::ranges::any_of(tried, is_alike)) continue;
       Plan plan = winner;
       plan[region] = tried.emplace_back(other);
-      if (!objection_to(plan)) add_candidate(plan);
+      if (!objection_to(plan)) plans.push_back(std::move(plan));
     }
+    return plans;
+  }
+
+  /// The best plan of each region, also where the estimate prefers the region as it was.
+  Plan all_rewritten(const Ranking& ranking) const {
+    Plan plan = untouched_;
+    for (std::size_t region = 0; region < plan.size(); ++region) {
+      const auto best = std::ranges::find_if(ranking.regions[region], &RegionPlan::rewrite);
+      if (best != ranking.regions[region].end()) plan[region] = *best;
+    }
+    return plan;
+  }
+
+  /// The last round: a device times the original and a few plans, and the fastest that is right wins.
+  Plan measured_best(const Plan& winner, const Ranking& ranking) {
+    constexpr Index kMostFinalists = 4;
+    Plan leader = rewrites_anything(winner) ? winner : all_rewritten(ranking);
+    if (leader != winner && objection_to(leader)) leader = winner;
+    std::vector<Plan> plans = finalists(leader, ranking, kMostFinalists);
+    plans.insert(plans.begin(), untouched_);
+    std::vector<std::shared_ptr<const Graph>> graphs;
+    graphs.reserve(plans.size());
+    for (const Plan& plan : plans) graphs.push_back(problem_.build(plan));
+    // Tidying has changed the untouched plan, so the original is one more contestant.
+    if (is_tidied_) graphs.insert(graphs.begin(), given_);
+    const std::vector<Measurement> measured = options_.measure(graphs, result_.moved_axes);
+    if (measured.size() != graphs.size())
+      throw InputError("Options::measure must give one Measurement for each graph");
+    if (is_tidied_)
+      result_.finalists.push_back({{}, compiles_ ? before().microseconds : std::nullopt, measured[0]});
+    const std::size_t first = result_.finalists.size();
+    std::optional<std::size_t> best;
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      const Measurement& own = measured[first + i];
+      result_.finalists.push_back({i > 0 || is_tidied_ ? describe(plans[i]) : std::vector<std::string>(),
+                                   compiles_ ? compiles_->of(plans[i]).microseconds : std::nullopt, own});
+      const bool is_usable = own.failure.empty() && !(i == 0 && original_fails_);
+      if (is_usable && (!best || own.microseconds < measured[first + *best].microseconds)) best = i;
+    }
+    if (!best) return winner;
+    result_.finalists[first + *best].is_chosen = true;
+    return plans[*best];
   }
 
   void add_candidate(const Plan& plan) {

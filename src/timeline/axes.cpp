@@ -6,12 +6,16 @@
 namespace wavefold {
 
 bool fits(const Shape& shape, Axes axes) {
+  return fits_or_is_one_sample(shape, axes) && shape[axes.time] > 1;
+}
+
+bool fits_or_is_one_sample(const Shape& shape, Axes axes) {
   const Index rank = std::ssize(shape);
   if (rank > 4 || axes.channel == axes.time) return false;
   if (std::min(axes.channel, axes.time) < 1 || std::max(axes.channel, axes.time) >= rank)
     return false;
   const Index count = element_count(shape);
-  return shape[axes.time] > 1 && count > 0 &&
+  return count > 0 &&
          count == shape[0] * shape[axes.channel] * shape[axes.time];
 }
 
@@ -48,7 +52,7 @@ std::optional<Axes> sliding_axes(const Graph& graph, const Node& node) {
   const auto& output = graph.tensors[node.outputs[0]].shape;
   if (!input || !output || input->size() != output->size()) return std::nullopt;
   for (const Axes axes : {Axes{.time = 2}, Axes{.time = 3}}) {
-    if (fits(*input, axes) && fits(*output, axes)) return axes;
+    if (fits(*input, axes) && fits_or_is_one_sample(*output, axes)) return axes;
   }
   return std::nullopt;
 }

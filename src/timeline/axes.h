@@ -16,6 +16,10 @@ struct Axes {
 /// Whether a tensor of this shape is a signal along these axes.
 bool fits(const Shape& shape, Axes axes);
 
+/// A single sample is no signal, since it has no time axis to find. But a short step of a stateful
+/// model joins such samples to a signal, and cuts them from it.
+bool fits_or_is_one_sample(const Shape& shape, Axes axes);
+
 /// Whether two readings of one shape see the same signal.
 bool same_signal(const Shape& shape, Axes a, Axes b);
 

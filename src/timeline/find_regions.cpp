@@ -4,7 +4,6 @@
 #include <set>
 
 #include "graph/ops.h"
-#include "graph/patterns.h"
 #include "timeline/handlers.h"
 #include "timeline/simplify.h"
 
@@ -58,6 +57,8 @@ std::optional<Reader> reader_of(const Node& node) {
       return Reader{read_across_channels};
     case Family::Reduce:
       return Reader{read_reduce};
+    case Family::Recurrent:
+      return Reader{read_recurrent};
     default:
       return std::nullopt;
   }
@@ -181,8 +182,15 @@ Refused refuse_types(const Tracer& tracer, const Node& node) {
   return kAccepted;
 }
 
-Refused read_node(Tracer& tracer, const Node& node) {
+Refused read_node(Tracer& tracer, const Node& node, Recurrence recurrence) {
   const auto reader = reader_of(node);
+  if (op_of(node).family == Family::Recurrent) {
+    if (recurrence == Recurrence::EndsRegions) return why_unknown(node);
+    if (attribute<std::string>(node, "direction", "forward") != "forward")
+      return "it runs backwards in time";
+    if (attribute<Index>(node, "layout", 0) == 0)
+      return "it does not run on a batch of 1 from a state of zeros, with its sequence as its only output";
+  }
   if (!reader && !is_rounding(node)) return why_unknown(node);
   if (tracer.is_left_alone(node)) return "you asked to leave it alone";
   if (tracer.graph.opset < kOldestOpset) return "the model's opset is below 11; convert it first";
@@ -211,22 +219,24 @@ std::optional<float> scalar_of(const Tracer& tracer, TensorId id) {
   return to_floats(*weights)[0];
 }
 
-Timeline find_regions(const Graph& graph, Precision precision,
-                      const std::vector<std::string>& leave_alone) {
+Timeline find_regions(const Graph& graph, Precision precision, std::vector<bool> left_alone,
+                      Recurrence recurrence) {
   const Links links(graph);
-  Tracer tracer(graph, links, nodes_matching(graph, leave_alone));
+  left_alone.resize(graph.nodes.size());
+  Tracer tracer(graph, links, std::move(left_alone));
   hint_axes(tracer);
   Timeline timeline;
   for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
     if (tracer.is_absorbed(index) || is_constant(graph, node)) continue;
     tracer.begin(index);
-    const bool matters = is_conv(node) || std::ranges::any_of(reads_of(node), [&](TensorId id) {
+    const bool must_stream = recurrence == Recurrence::InRegions && op_of(node).family == Family::Recurrent;
+    const bool matters = is_conv(node) || must_stream || std::ranges::any_of(reads_of(node), [&](TensorId id) {
                            return tracer.holds_signal(id);
                          });
     const bool worth_trying =
         matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
-    const Refused refused = worth_trying ? read_node(tracer, node) : Refused("");
+    const Refused refused = worth_trying ? read_node(tracer, node, recurrence) : Refused("");
     if (!refused) continue;
     if (matters) timeline.refusals.push_back({.layer = node.layer, .reason = *refused});
     tracer.pass_over();

@@ -10,9 +10,13 @@ struct Timeline {
   std::vector<Refusal> refusals;
 };
 
+/// No layout suits a recurrent layer, so only a stream, which carries its state, takes it in.
+enum class Recurrence : std::uint8_t { EndsRegions, InRegions };
+
 /// `graph` is validated and has its quantization annotated. The regions are simplified for
-/// `precision`. Every convolution is in a region or has a refusal.
-Timeline find_regions(const Graph& graph, Precision precision,
-                      const std::vector<std::string>& leave_alone = {});
+/// `precision`. Every convolution is in a region or has a refusal. `left_alone` is empty, or has a
+/// value for each node.
+Timeline find_regions(const Graph& graph, Precision precision, std::vector<bool> left_alone = {},
+                      Recurrence recurrence = Recurrence::EndsRegions);
 
 }  // namespace wavefold

@@ -39,6 +39,9 @@ Refused read_split(Tracer& tracer, const Node& node, Axes axes);
 Refused read_concat(Tracer& tracer, const Node& node, Axes axes);
 Refused read_pad(Tracer& tracer, const Node& node, Axes axes);
 
+// read_recurrent.cpp
+Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes);
+
 // read_shuffle.cpp
 /// A pixel shuffle, or a convolution that is dilated by way of the batch, from its first Reshape.
 bool read_shuffle(Tracer& tracer, const Node& reshape, Axes axes);

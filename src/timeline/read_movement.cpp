@@ -33,7 +33,7 @@ SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
   if (along_time && run.step == 1) return tracer.add_step(Retime{.delay = -run.first}, {x}, kept);
   if (along_time) {
     const Weights one = multiples_of(1, {1}, {1, 1, 1}, kept.grid);
-    return tracer.add_step(Convolve{.taps = {.stride = run.step, .offset = run.first},
+    return tracer.add_step(Convolve{.taps = {.stride = run.step, .offset = run.first, .slack = std::nullopt},
                                     .groups = kept.channels,
                                     .weights = repeat_rows(one, kept.channels)},
                            {x}, kept);
@@ -90,6 +90,25 @@ std::optional<std::pair<Index, Index>> time_padding(const Tracer& tracer, const 
   return padding;
 }
 
+/// A Concat along time of one signal and constant zeros, which is how some models pad.
+bool read_zero_padding(Tracer& tracer, const Node& concat, Axes axes) {
+  const auto is_zeros = [&](TensorId id) {
+    const auto weights = weights_of(tracer.graph, tracer.links, id);
+    return weights && std::ranges::all_of(to_floats(*weights), std::logical_not<>());
+  };
+  const std::vector<TensorId> parts = reads_of(concat);
+  const auto signal = std::ranges::find_if_not(parts, is_zeros);
+  if (signal == parts.end() || !std::all_of(signal + 1, parts.end(), is_zeros) ||
+      !fits(tracer.shape(*signal), axes)) {
+    return false;
+  }
+  Retime padding;
+  for (auto part = parts.begin(); part != signal; ++part)
+    padding.delay += tracer.shape(*part)[axes.time];
+  tracer.move(concat.outputs[0], axes, std::move(padding), tracer.read(*signal, axes));
+  return true;
+}
+
 }  // namespace
 
 Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
@@ -125,9 +144,12 @@ Refused read_slice(Tracer& tracer, const Node& node, Axes axes) {
   for (const Run& run : *runs) expected.push_back(run.count);
   if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
   const bool keeps_batch = expected[0] == tracer.shape(node.inputs[0])[0] && (*runs)[0].step == 1;
-  if (!keeps_batch || !fits(expected, axes) || (*runs)[axes.time].step < 0) {
-    return "it cuts the batch, reverses time or keeps a single sample";
-  }
+  if (!keeps_batch || !fits_or_is_one_sample(expected, axes) || (*runs)[axes.time].step < 0)
+    return "it cuts the batch, reverses time or keeps nothing";
+  const std::int32_t writer = tracer.links.producer[node.inputs[0]];
+  const bool may_be_state = writer >= 0 && (is_op(tracer.graph.nodes[writer], "Concat") ||
+                                            is_dequantize(tracer.graph.nodes[writer]));
+  if (expected[axes.time] == 1 && !may_be_state) return "it keeps a single sample";
   SignalId x = tracer.read(node.inputs[0], axes);
   x = keep(tracer, keep(tracer, x, false, (*runs)[axes.channel]), true, (*runs)[axes.time]);
   tracer.write(node.outputs[0], x, axes);
@@ -164,14 +186,15 @@ Refused read_concat(Tracer& tracer, const Node& node, Axes axes) {
   Index total = 0;
   for (const TensorId id : reads_of(node)) {
     const Shape& part = tracer.shape(id);
-    if (!fits(part, axes) || part != with_size(output, axis, part[axis]))
-      return "a part is empty or a single sample";
+    if (!fits_or_is_one_sample(part, axes) || part != with_size(output, axis, part[axis]))
+      return "a part is empty";
     if (tracer.holds_signal(id) && !same_signal(part, *tracer.axes_of(id), axes)) {
       return "its parts have time on different axes";
     }
     total += part[axis];
   }
   if (total != output[axis]) return kShapesDisagree;
+  if (axis == axes.time && read_zero_padding(tracer, node, axes)) return kAccepted;
   std::vector<SignalId> parts;
   for (const TensorId id : reads_of(node)) parts.push_back(tracer.read(id, axes));
   tracer.compute(node.outputs[0], axes, axis == axes.time ? Operation(JoinTime()) : JoinChannels(),

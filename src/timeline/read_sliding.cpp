@@ -17,6 +17,7 @@ struct Slide {
   Index dilation = 1;
   Index pad_before = 0;
   Index pad_after = 0;
+  std::optional<Index> slack = 0;
 
   [[nodiscard]] Index extent() const { return ((kernel - 1) * dilation) + 1; }
 };
@@ -64,6 +65,9 @@ std::optional<Slide> slide_along(const Tracer& tracer, const Node& node, const S
   const Index unread = slide.pad_before + slide.pad_after - total;
   const Index least = attribute<Index>(node, "ceil_mode", 0) != 0 ? 1 - *stride : 0;
   if (transposed ? unread != 0 : unread < least || unread >= *stride) return std::nullopt;
+  const bool pads_by_length = mode.starts_with("SAME") || least < 0;
+  slide.slack = unread;
+  if (pads_by_length && !transposed && *stride > 1) slide.slack.reset();
   return slide;
 }
 
@@ -82,7 +86,8 @@ Taps forward_taps(const Slide& slide) {
   return {.count = slide.kernel,
           .stride = slide.stride,
           .step = slide.dilation,
-          .offset = -slide.pad_before};
+          .offset = -slide.pad_before,
+          .slack = slide.slack};
 }
 
 Refused refuse_weights(const std::optional<Weights>& weights, Index output_axis) {
@@ -167,7 +172,7 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   const auto axes = sliding_axes(tracer.graph, node);
   const auto kernel = attribute<Shape>(node, "kernel_shape", {});
   const auto slide = axes ? slide_of(tracer, node, kernel, *axes) : std::nullopt;
-  if (!slide) return "it does not pool along time alone, or runtimes disagree on its padding";
+  if (!slide || !fits(tracer.shape(node.outputs[0]), *axes)) return "it does not pool along time alone, or runtimes disagree on its padding";
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index length = tracer.shape(node.outputs[0])[axes->time];
   if (tracer.shape(node.outputs[0]) != with_size(input, axes->time, length)) return kShapesDisagree;
@@ -176,6 +181,8 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   const bool pads = slide->pad_before > 0 || overhang > 0;
 
   if (node.op == "AveragePool") {
+    if (slide->pad_after > 0 && attribute<Index>(node, "count_include_pad", 0) == 0)
+      taps.slack.reset();
     if ((pads && attribute<Index>(node, "count_include_pad", 0) == 0) ||
         overhang > slide->pad_after) {
       return "it divides by fewer samples at the edges";
@@ -194,6 +201,8 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
     return "its padded windows can miss the signal's edge";
   }
   SignalId x = tracer.read(node.inputs[0], *axes);
+  // At another length, other windows would cover the padding.
+  if (taps.stride > 1 && (pads || slide->pad_after > 0)) taps.slack.reset();
   if (pads) {
     // Every window that covers padding also covers the edge, so repeating it keeps each maximum.
     Signal padded = tracer.signal(x);

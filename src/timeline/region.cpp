@@ -2,7 +2,14 @@
 
 #include <algorithm>
 
+#include "graph/ops.h"
+
 namespace wavefold {
+
+Span samples_read(const Taps& taps, Span outputs) {
+  return {ceil_div((taps.stride * outputs.begin) + taps.first(), taps.upsample),
+          floor_div((taps.stride * (outputs.end - 1)) + taps.last(), taps.upsample) + 1};
+}
 
 Taps taps_of(const Step& step) {
   if (const auto* conv = step.as<Convolve>()) return conv->taps;
@@ -36,6 +43,33 @@ bool is_gelu(const Step& step) {
   return map != nullptr && map->op == "Gelu";
 }
 
+bool has_past(const Step& step) {
+  return step.inputs.size() == 2 && (step.as<Convolve>() != nullptr || step.as<Retime>() != nullptr);
+}
+
+std::vector<TensorId> side_inputs(const Step& step) {
+  if (const auto* across = step.as<AcrossChannels>()) return across->parameters;
+  if (const auto* norm = step.as<NormalizeTime>()) return norm->parameters;
+  if (const auto* recur = step.as<Recur>()) return recur->parameters;
+  if (const auto* pad = step.as<Retime>(); pad != nullptr && pad->value != kNoTensor)
+    return {pad->value};
+  std::vector<TensorId> tensors;
+  if (const auto* map = step.as<Elementwise>()) {
+    for (const Operand& operand : map->operands) {
+      if (const auto* vector = std::get_if<Conditioning>(&operand))
+        tensors.push_back(vector->tensor);
+    }
+  }
+  return tensors;
+}
+
+bool may_leave_its_domain(const Step& step) {
+  const auto* map = step.as<Elementwise>();
+  if (map == nullptr) return false;
+  return op_named(map->op).has(kHasPoles) ||
+         (map->op == "Div" && std::holds_alternative<NextInput>(map->operands.back()));
+}
+
 Uses::Uses(const Region& region)
     : producer(region.signals.size(), -1),
       readers(region.signals.size()),
@@ -66,6 +100,7 @@ void remove_dead_steps(Region& region) {
   }
   for (Signal& signal : region.signals) {
     if (signal.copy_of >= 0) signal.copy_of = renamed[signal.copy_of];
+    if (signal.state_of >= 0) signal.state_of = renamed[signal.state_of];
   }
   for (Step& step : region.steps) {
     step.output = renamed[step.output];

@@ -17,6 +17,22 @@ struct Signal {
   std::optional<Quantization> grid;  ///< What the values are rounded to in a quantized model.
   SignalId copy_of = -1;             ///< In a chunk: the same signal in the first chunk.
   bool is_transposed = false;        ///< The source has a Transpose straight after it.
+  /// Of a stateful model's state: the signal whose last samples it holds. It is never folded.
+  SignalId state_of = -1;
+};
+
+/// The samples from `begin` up to `end`.
+struct Span {
+  Index begin = 0;
+  Index end = 0;
+
+  [[nodiscard]] Index size() const { return end - begin; }
+  [[nodiscard]] Span shifted(Index by) const { return {begin + by, end + by}; }
+  /// The least span that covers both. An empty one adds nothing.
+  [[nodiscard]] Span with(Span other) const {
+    if (size() <= 0 || other.size() <= 0) return size() <= 0 ? other : *this;
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
 };
 
 /// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.
@@ -26,10 +42,16 @@ struct Taps {
   Index upsample = 1;  ///< This or `stride` is 1.
   Index step = 1;
   Index offset = 0;
+  /// With a stride: the samples at the input's end that are too few for one more output. None
+  /// where the padding itself depends on the length.
+  std::optional<Index> slack = 0;
 
   [[nodiscard]] Index first() const { return offset + std::min<Index>(0, step * (count - 1)); }
   [[nodiscard]] Index last() const { return offset + std::max<Index>(0, step * (count - 1)); }
 };
+
+/// The input samples that the outputs read.
+Span samples_read(const Taps& taps, Span outputs);
 
 /// Conv, ConvTranspose, MatMul, AveragePool and linear Resize. Outside the signal lie zeros.
 struct Convolve {
@@ -108,6 +130,8 @@ struct NormalizeTime {
   Index groups = 1;
   float epsilon = 0;
   std::vector<TensorId> parameters;  ///< A scale and a bias for each group.
+  /// Not every QNN provider has GroupNormalization, so a result uses it only where its source does.
+  bool was_group_norm_op = false;
 };
 
 /// Its output has length 1 and is read only from outside the region.
@@ -115,9 +139,16 @@ struct ReduceTime {
   std::string op;
 };
 
+/// An LSTM, a GRU or an RNN that runs forwards. Only a stream takes it into a region.
+struct Recur {
+  std::string op;
+  Attributes attributes;
+  std::vector<TensorId> parameters;  ///< ONNX's W, R and, if there is one, B.
+};
+
 using Operation =
     std::variant<Convolve, Elementwise, Requantize, Affine, SelectChannels, JoinChannels, Retime,
-                 JoinTime, Upsample, MaxPool, AcrossChannels, NormalizeTime, ReduceTime>;
+                 JoinTime, Upsample, MaxPool, AcrossChannels, NormalizeTime, ReduceTime, Recur>;
 
 struct Step {
   Operation operation;
@@ -159,6 +190,16 @@ Taps taps_of(const Step& step);
 RowConv as_row_conv(const Convolve& conv, const Signal& input, const Signal& output);
 
 bool is_gelu(const Step& step);
+
+/// A Convolve or a Retime may have a second input: the samples that came before its first.
+bool has_past(const Step& step);
+
+/// The tensors of the graph that a step reads whole.
+std::vector<TensorId> side_inputs(const Step& step);
+
+/// Whether samples that are not the signal's own can make an infinity in the step, which a weight
+/// of zero would then turn into NaN in their neighbours.
+bool may_leave_its_domain(const Step& step);
 
 /// Which step writes each signal, and which read it.
 struct Uses {

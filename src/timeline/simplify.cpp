@@ -135,6 +135,7 @@ void simplify(Region& region, Precision precision) {
   allow_gelu_fusion(region);
   absorb_movement(region);
   fold_arithmetic(region, precision != Precision::Float16);
+  absorb_past(region);
 }
 
 }  // namespace wavefold

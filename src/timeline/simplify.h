@@ -22,6 +22,10 @@ void absorb_movement(Region& region);
 /// Weights that will be quantized take only a common factor, which leaves their rounding as it is.
 void fold_arithmetic(Region& region, bool will_be_quantized);
 
+/// Where a stateful model joins a signal's past to it, the convolutions and crops of the whole read
+/// the two apart, so that the signal can stay folded. Other passes do not know such steps.
+void absorb_past(Region& region);
+
 /// Makes the readers of each signal read `replacement[signal]`, which is itself final.
 void replace_signals(Region& region, const std::vector<SignalId>& replacement);
 

@@ -11,6 +11,7 @@ constexpr Index kThinChannels = 16;
 
 bool shares_layout(const Step& step, const Signal& input, const Signal& output) {
   const Taps taps = taps_of(step);
+  if (input.state_of >= 0 || output.state_of >= 0) return false;
   if (taps.stride > 1 || taps.upsample > 1) return false;
   const auto [shorter, longer] = std::minmax(input.length, output.length);
   if (longer > shorter + (shorter / 4)) return false;
@@ -39,6 +40,7 @@ Stages find_stages(const Region& region) {
   Partition parts(region.signals.size());
   for (SignalId id = 0; id < std::ssize(region.signals); ++id) {
     if (region.signals[id].copy_of >= 0) parts.join(id, region.signals[id].copy_of);
+    if (region.signals[id].state_of >= 0) parts.join(id, region.signals[id].state_of);
   }
   for (const Step& step : region.steps) {
     for (const SignalId input : step.inputs) {
@@ -53,6 +55,7 @@ Stages find_stages(const Region& region) {
     Stage& stage = first == id ? stages.all.emplace_back() : stages.all[stages.of_signal[id]];
     stage.is_chunked |= region.signals[id].copy_of >= 0;
     if (first == id) stage.first_signal = id;
+    if (region.signals[id].state_of >= 0) continue;
     stage.length = std::max(stage.length, region.signals[id].length);
     stage.channels = std::max(stage.channels, region.signals[id].channels);
     stage.batch = std::max(stage.batch, region.signals[id].batch);

@@ -14,26 +14,6 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
-bool keeps_order(const Graph& graph, const Node& node) {
-  const Family family = op_of(node).family;
-  if (family != Family::Reshape && family != Family::Rounding && !is_op(node, "Cast")) return false;
-  if (input_at(node, 0) == kNoTensor || node.outputs.size() != 1 || node.outputs[0] == kNoTensor)
-    return false;
-  const auto& from = graph.tensors[node.inputs[0]].shape;
-  const auto& to = graph.tensors[node.outputs[0]].shape;
-  return from && to && without_ones(*from) == without_ones(*to);
-}
-
-Edge edge_at(const Graph& graph, TensorId id, const Port& port, const Signal& signal) {
-  const Shape& shape = *graph.tensors[id].shape;
-  Index later_axes = port.channels_last && signal.channels > 1 ? 1 : 0;
-  Index axis = std::ssize(shape) - 1;
-  for (; axis > 0; --axis) {
-    if (shape[axis] > 1 && later_axes-- == 0) break;
-  }
-  return {.tensor = id, .time_axis = axis};
-}
-
 /// The steps that a signal depends on, in order.
 std::vector<Index> steps_behind(const Region& region, SignalId signal) {
   std::vector<bool> needed(region.signals.size());
@@ -46,20 +26,6 @@ std::vector<Index> steps_behind(const Region& region, SignalId signal) {
   }
   std::ranges::reverse(steps);
   return steps;
-}
-
-std::vector<TensorId> side_inputs(const Step& step) {
-  if (const auto* across = step.as<AcrossChannels>()) return across->parameters;
-  if (const auto* pad = step.as<Retime>(); pad != nullptr && pad->value != kNoTensor)
-    return {pad->value};
-  std::vector<TensorId> tensors;
-  if (const auto* map = step.as<Elementwise>()) {
-    for (const Operand& operand : map->operands) {
-      if (const auto* vector = std::get_if<Conditioning>(&operand))
-        tensors.push_back(vector->tensor);
-    }
-  }
-  return tensors;
 }
 
 /// A gain that is computed from the window itself differs from window to window.
@@ -121,6 +87,26 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
 }
 
 }  // namespace
+
+bool keeps_order(const Graph& graph, const Node& node) {
+  const Family family = op_of(node).family;
+  if (family != Family::Reshape && family != Family::Rounding && !is_op(node, "Cast")) return false;
+  if (input_at(node, 0) == kNoTensor || node.outputs.size() != 1 || node.outputs[0] == kNoTensor)
+    return false;
+  const auto& from = graph.tensors[node.inputs[0]].shape;
+  const auto& to = graph.tensors[node.outputs[0]].shape;
+  return from && to && without_ones(*from) == without_ones(*to);
+}
+
+Edge edge_at(const Graph& graph, TensorId id, const Port& port, const Signal& signal) {
+  const Shape& shape = *graph.tensors[id].shape;
+  Index later_axes = port.channels_last && signal.channels > 1 ? 1 : 0;
+  Index axis = std::ssize(shape) - 1;
+  for (; axis > 0; --axis) {
+    if (shape[axis] > 1 && later_axes-- == 0) break;
+  }
+  return {.tensor = id, .time_axis = axis};
+}
 
 std::optional<Edge> input_edge(const Graph& graph, const Links& links, const Port& entry,
                                const Signal& signal) {

@@ -11,6 +11,12 @@ struct Edge {
   Index time_axis = 0;
 };
 
+/// Whether the node only adds or drops axes of size 1, rounds, or changes the type.
+bool keeps_order(const Graph& graph, const Node& node);
+
+/// `id` holds the port's signal, in the port's order.
+Edge edge_at(const Graph& graph, TensorId id, const Port& port, const Signal& signal);
+
 std::optional<Edge> input_edge(const Graph& graph, const Links& links, const Port& entry,
                                const Signal& signal);
 std::optional<Edge> output_edge(const Graph& graph, const Links& links, const Port& exit,

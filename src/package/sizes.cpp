@@ -1,0 +1,86 @@
+#include "package/sizes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "stream/spans.h"
+
+namespace wavefold {
+namespace {
+
+// Loading a weight takes about as long as this many multiply-accumulates.
+constexpr double kMacsPerWeight = 60;
+// Beyond this, a window takes the compiler minutes and gains little.
+constexpr double kMostMacs = 1e10;
+constexpr Index kMostSamples = Index{1} << 17;
+// The lengths cover signals this much longer than the longest sample.
+constexpr double kHeadroom = 1.25;
+constexpr Index kMostLengths = 3;
+
+double work_of(const Network& network, const Spans& spans, double macs_per_weight) {
+  double work = 0;
+  for (const Step& step : network.region.steps) {
+    const auto* conv = step.as<Convolve>();
+    if (conv == nullptr) continue;
+    const auto outputs = static_cast<double>(ceil_div(spans[step.output].size(), conv->taps.upsample));
+    work += static_cast<double>(element_count(conv->weights.shape)) * (outputs + macs_per_weight);
+  }
+  return work;
+}
+
+/// The first power of two at which context and weights add at most `overhead` to the kept work.
+Index hops_with(const Network& network, double overhead) {
+  const Index fastest = std::ranges::max(network.timing.per_hop);
+  Index hops = 1;
+  while (2 * hops * fastest <= kMostSamples) {
+    const double kept = work_of(network, stream_spans(network, hops), 0);
+    const double all = work_of(network, window_spans(network, hops), kMacsPerWeight);
+    if (all <= (1 + overhead) * kept || 2 * kept > kMostMacs) break;
+    hops *= 2;
+  }
+  return hops;
+}
+
+Index short_hops(const Network& network, Favour favour) {
+  return std::max<Index>(hops_with(network, favour == Favour::Latency ? 1 : 0.5), 2);
+}
+
+}  // namespace
+
+std::vector<Piece> windows_for(const Network& network, Favour favour) {
+  const Index few = short_hops(network, favour);
+  const Index many = hops_with(network, favour == Favour::Latency ? 0.2 : 0.1);
+  std::vector<Piece> pieces{window_piece(network, few, true)};
+  if (many > few || pieces[0].mask) pieces.push_back(window_piece(network, std::max(many, few), false));
+  return pieces;
+}
+
+Piece stream_for(const Network& network, Favour favour) {
+  return stream_piece(network, short_hops(network, favour) * network.timing.hop);
+}
+
+std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples) {
+  const Timing& timing = network.timing;
+  const auto [shortest, longest] = std::ranges::minmax(samples);
+  const Index top = ceil_div(static_cast<Index>(kHeadroom * static_cast<double>(longest)), timing.hop);
+  std::vector<Piece> pieces;
+  // Each is half the next, so that at most half of a call is padding.
+  for (Index hops = round_up(top, 8); std::ssize(pieces) < kMostLengths; hops = round_up(hops / 2, 4)) {
+    const Index length = (hops * timing.hop) + timing.remainder.value_or(0);
+    if (!pieces.empty() && (2 * length < shortest || length < timing.shortest || hops <= 4)) break;
+    pieces.insert(pieces.begin(), whole_piece(network, length));
+  }
+  return pieces;
+}
+
+bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
+                    const std::vector<double>& microseconds, Favour favour) {
+  const auto per_hop = [&](const Piece& piece, double time) { return time / static_cast<double>(piece.hops); };
+  if (favour == Favour::Throughput)
+    return per_hop(stream, microseconds.front()) < per_hop(windows.back(), microseconds.back());
+  const Span first = stream.outputs[0].span;
+  const auto steps = static_cast<double>((-first.begin / first.size()) + 1);
+  return steps * microseconds[0] < microseconds[1];
+}
+
+}  // namespace wavefold

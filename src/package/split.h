@@ -1,0 +1,30 @@
+// Which parts of a whole model with dynamic lengths go on the NPU, and what is left for the CPU.
+#pragma once
+
+#include "stream/network.h"
+
+namespace wavefold {
+
+/// By the tensors at its edges.
+struct CpuPart {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+struct Split {
+  std::vector<Network> networks;  ///< In the order in which they run.
+  /// One ahead of each network and one after the last. One with no outputs has nothing to do.
+  std::vector<CpuPart> cpu_parts;
+  std::vector<Refusal> refusals;  ///< Of stretches that had enough work for the NPU.
+  double share_on_npu = 0;        ///< Of the multiply-accumulates, at the first form's length.
+};
+
+/// Tensors that overrule where the NPU's work begins and ends.
+struct Bounds {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+Split split(const Pinned& model, const Bounds& bounds, const Options& options);
+
+}  // namespace wavefold

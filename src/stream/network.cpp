@@ -1,0 +1,255 @@
+#include "stream/network.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/tidy.h"
+#include "graph/validate.h"
+#include "stream/batch_first.h"
+#include "timeline/context.h"
+#include "timeline/find_regions.h"
+#include "timeline/simplify.h"
+#include "timeline/windows.h"
+
+namespace wavefold {
+namespace {
+
+// Each padded sample takes a few ops, since only a mask says where the signal's end is.
+constexpr Index kMostCopiedSamples = 64;
+
+bool have_same_bytes(const Tensor& a, const Tensor& b) {
+  const Bytes first = a.data();
+  const Bytes second = b.data();
+  return a.shape == b.shape &&
+         (first.view.data() == second.view.data() || std::ranges::equal(first.view, second.view));
+}
+
+/// Such as the zeros of a ConstantOfShape, which mean the same at every length.
+bool hold_one_number(const Tensor& a, const Tensor& b) {
+  std::vector<float> values = to_floats({.type = a.type, .data = a.data});
+  std::ranges::copy(to_floats({.type = b.type, .data = b.data}), std::back_inserter(values));
+  return std::ranges::adjacent_find(values, std::not_equal_to<>()) == values.end();
+}
+
+bool does_the_same(const Step& a, const Step& b) {
+  const auto key = [](const Step& step) {
+    const Taps taps = taps_of(step);
+    return std::tuple(step.operation.index(), step.inputs, step.output, taps.count, taps.stride,
+                      taps.upsample, taps.step, taps.offset);
+  };
+  return key(a) == key(b);
+}
+
+bool follows(const Timing& timing, const Region& region, const Region& other) {
+  const Index clock = other.signals[timing.clock].length;
+  for (std::size_t id = 0; id < region.signals.size(); ++id) {
+    if (other.signals[id].channels != region.signals[id].channels ||
+        other.signals[id].length != length_at(timing.laws[id], clock)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Exporters repeat an activation for each branch that reads it, and each would get its own state.
+void merge_repeated_activations(Region& region) {
+  std::vector<SignalId> replacement(region.signals.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  std::multimap<SignalId, const Step*> readers;
+  for (const Step& step : region.steps) {
+    const auto* map = step.as<Elementwise>();
+    if (map == nullptr || map->operands.size() != 1) continue;
+    const SignalId input = replacement[step.inputs[0]];
+    for (auto [seen, end] = readers.equal_range(input); seen != end; ++seen) {
+      const Step& earlier = *seen->second;
+      const Elementwise& other = *earlier.as<Elementwise>();
+      if (other.op == map->op && other.attributes == map->attributes &&
+          region.signals[earlier.output].grid == region.signals[step.output].grid) {
+        replacement[step.output] = replacement[earlier.output];
+      }
+    }
+    readers.emplace(input, &step);
+  }
+  replace_signals(region, replacement);
+}
+
+void add_terminals(const Graph& read, Network& network) {
+  const Links links(read);
+  const auto terminal = [&](const Port& port, TensorId id) {
+    const Edge edge = edge_at(*network.source, id, port, network.region.signals[port.signal]);
+    return Terminal{port.signal, id, edge.time_axis, port.channels_last};
+  };
+  for (const Port& entry : network.region.entries) {
+    const auto edge = input_edge(read, links, entry, network.region.signals[entry.signal]);
+    network.inputs.push_back(terminal(entry, edge ? edge->tensor : entry.tensor));
+  }
+  for (const Port& exit : network.region.exits) {
+    const auto edge = output_edge(read, links, exit, network.region.signals[exit.signal]);
+    network.outputs.push_back(terminal(exit, edge ? edge->tensor : exit.tensor));
+  }
+}
+
+Graph nodes_beside(const Graph& graph, const Region& region, const std::vector<bool>& allowed) {
+  const Links links(graph);
+  std::vector<TensorId> computed;
+  std::vector<TensorId> given;
+  for (const Step& step : region.steps) {
+    for (const TensorId id : side_inputs(step)) {
+      if (graph.tensors[id].data) continue;
+      (links.producer[id] >= 0 && allowed[links.producer[id]] ? computed : given).push_back(id);
+    }
+  }
+  Graph beside = cut_out(graph, allowed, std::move(computed));
+  beside.outputs.clear();
+  for (const TensorId id : given) {
+    if (std::ranges::count(beside.inputs, id) == 0) beside.inputs.push_back(id);
+  }
+  return beside;
+}
+
+[[noreturn]] void refuse(const std::string& layer, const std::string& reason) {
+  throw InputError("'" + layer + "' cannot stream: " + reason +
+                   "; cut the model ahead of it or after it, with --outputs or --inputs");
+}
+
+/// The one region of a model that can stream. `read` becomes the graph that it was read from.
+Region whole_region(Graph& read, Precision precision) {
+  remove_dead_nodes(read);
+  tidy(read, std::vector<bool>(read.nodes.size()));
+  put_batch_first(read);
+  Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
+  for (const Region& region : timeline.regions) {
+    for (const Step& step : region.steps) {
+      if (step.as<NormalizeTime>() != nullptr)
+        refuse(step.layer, "it is a norm over time, which needs the whole signal");
+      if (const std::string why = why_not_at_any_length(region, step); !why.empty())
+        refuse(step.layer, why);
+    }
+  }
+  const Links links(read);
+  const auto is_whole = [&](const Region& region) {
+    const auto is_input = [&](const Port& entry) {
+      return input_edge(read, links, entry, region.signals[entry.signal]).has_value();
+    };
+    const auto leaves_at = [&](TensorId output) {
+      return std::ranges::any_of(region.exits, [&](const Port& exit) {
+        const auto edge = output_edge(read, links, exit, region.signals[exit.signal]);
+        return edge && edge->tensor == output;
+      });
+    };
+    return std::ranges::all_of(region.entries, is_input) &&
+           std::ranges::all_of(read.outputs, leaves_at) &&
+           region.exits.size() == read.outputs.size();
+  };
+  const auto whole = std::ranges::find_if(timeline.regions, is_whole);
+  if (whole != timeline.regions.end()) return std::move(*whole);
+
+  std::erase_if(timeline.refusals, [&](const Refusal& refusal) {
+    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
+    return node != read.nodes.end() && keeps_order(read, *node);
+  });
+  if (!timeline.refusals.empty()) refuse(timeline.refusals[0].layer, timeline.refusals[0].reason);
+  if (timeline.regions.empty()) throw InputError("the model has no convolution along time to stream");
+  for (const Port& entry : timeline.regions[0].entries) {
+    if (!input_edge(read, links, entry, timeline.regions[0].signals[entry.signal]))
+      refuse(entry.layer, "it reads a signal that does not come sample by sample from an input");
+  }
+  throw InputError("not every output comes from one network along time; choose with --outputs");
+}
+
+/// Which tensors depend on the network's input signals, or on their length.
+std::vector<bool> depends_on_time(const Pinned& model, const Network& network) {
+  std::vector<bool> depends(model.varies.size());
+  for (const Terminal& input : network.inputs) depends[input.tensor] = true;
+  for (const Node& node : model.first.nodes) {
+    const bool is_reached = std::ranges::any_of(
+        reads_of(node), [&](TensorId id) { return depends[id] || model.varies[id]; });
+    for (const TensorId id : node.outputs) {
+      if (id != kNoTensor) depends[id] = is_reached && !model.first.tensors[id].data;
+    }
+  }
+  return depends;
+}
+
+}  // namespace
+
+Pinned::Pinned(Graph one, Graph other) : first(std::move(one)), second(std::move(other)) {
+  if (first.tensors.size() != second.tensors.size() || first.nodes.size() != second.nodes.size())
+    throw std::logic_error("two forms of one model differ in their nodes");
+  prepare(first);
+  prepare(second);
+  for (std::size_t id = 0; id < first.tensors.size(); ++id) {
+    Tensor& a = first.tensors[id];
+    Tensor& b = second.tensors[id];
+    const bool differs = a.data && b.data && !have_same_bytes(a, b);
+    varies.push_back(differs || a.shape != b.shape);
+    // Such a value must be computed at run time. Integers are sizes, which the laws stand for.
+    if (differs && a.type != ElementType::Int64 && !(is_float(a.type) && hold_one_number(a, b)))
+      a.data = b.data = nullptr;
+  }
+}
+
+bool Network::has_norm_over_time() const {
+  return std::ranges::any_of(region.steps,
+                             [](const Step& step) { return step.as<NormalizeTime>() != nullptr; });
+}
+
+std::string why_not_at_any_length(const Region& region, const Step& step) {
+  if (step.as<ReduceTime>() != nullptr || region.signals[step.output].length == 1)
+    return "it reduces the whole signal to one sample";
+  if (step.as<JoinTime>() != nullptr || has_past(step)) return "it joins signals along time";
+  if (step.as<NormalizeTime>() != nullptr && region.signals[step.inputs[0]].grid)
+    return "it is a quantized norm over time, and the model has no scales for a masked one";
+  const auto* pad = step.as<Retime>();
+  if (pad != nullptr && pad->mode != "constant" &&
+      std::max(pad->delay, padding_after(region, step)) > kMostCopiedSamples) {
+    return "it copies over " + std::to_string(kMostCopiedSamples) + " samples into its padding";
+  }
+  return "";
+}
+
+std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read, Region region,
+                                              const Region& other,
+                                              const std::vector<bool>& may_lie_beside) {
+  constexpr const char* kVaries = "its padding or its crops change with the signal's length";
+  if (region.signals.size() != other.signals.size() ||
+      !std::ranges::equal(region.steps, other.steps, does_the_same)) {
+    return kVaries;
+  }
+  const auto as_read = find_timing(region);
+  if (!as_read) return "its branches change the sample rate by different or extreme factors";
+  const bool whole_hops = !follows(*as_read, region, other);
+  if (whole_hops && !follows(*find_timing(region, true), region, other)) return kVaries;
+
+  merge_repeated_activations(region);
+  Graph source = model.first;
+  // Tidying may have added weights.
+  source.tensors.insert(source.tensors.end(), read.tensors.begin() + std::ssize(source.tensors),
+                        read.tensors.end());
+  Network network{.source = std::make_shared<const Graph>(std::move(source)),
+                  .timing = *find_timing(region, whole_hops)};
+  network.beside = nodes_beside(*network.source, region, may_lie_beside);
+  network.region = std::move(region);
+  add_terminals(read, network);
+  return network;
+}
+
+Network network_to_stream(const Pinned& model, Precision precision) {
+  Graph read = model.first;
+  Graph second = model.second;
+  Region region = whole_region(read, precision);
+  const std::string first_layer = region.steps[0].layer;
+  auto found = network_of(model, read, std::move(region), whole_region(second, precision),
+                          std::vector(model.first.nodes.size(), true));
+  if (const auto* reason = std::get_if<std::string>(&found)) refuse(first_layer, *reason);
+  Network& network = std::get<Network>(found);
+  const std::vector<bool> depends = depends_on_time(model, network);
+  for (const Step& step : network.region.steps) {
+    const auto is_late = [&](TensorId id) { return id < std::ssize(depends) && depends[id]; };
+    if (std::ranges::any_of(side_inputs(step), is_late))
+      refuse(step.layer, "it reads a statistic of the whole signal");
+  }
+  return std::move(network);
+}
+
+}  // namespace wavefold

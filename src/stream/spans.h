@@ -1,0 +1,24 @@
+// Which stretch of each signal a piece computes. Positions count from the piece's own first hop.
+#pragma once
+
+#include "stream/network.h"
+
+namespace wavefold {
+
+/// For each signal.
+using Spans = std::vector<Span>;
+
+/// How a step reads its inputs, with the samples that its padding may copy.
+Taps reach_of(const Region& region, const Step& step);
+
+/// `hops` hops of every signal, each as late as it must be. The outputs get the least delay that
+/// is exact.
+Spans stream_spans(const Network& network, Index hops);
+
+/// What `hops` hops of the outputs need, and little more.
+Spans window_spans(const Network& network, Index hops);
+
+/// The whole of each signal, for a clock of that length.
+Spans whole_spans(const Network& network, Index clock_length);
+
+}  // namespace wavefold

@@ -1,0 +1,43 @@
+// How long each signal of a region is when its input has another length than it was read at.
+#pragma once
+
+#include "timeline/region.h"
+
+namespace wavefold {
+
+/// n becomes floor((n + add) / divide) * multiply.
+struct LawStep {
+  Index add = 0;
+  Index divide = 1;
+  Index multiply = 1;
+
+  auto operator<=>(const LawStep&) const = default;
+};
+
+/// Applied in turn to the clock's length, the steps give a signal's.
+using Law = std::vector<LawStep>;
+
+/// Zero or less where the clock is too short.
+Index length_at(const Law& law, Index clock_length);
+
+/// The sample of the clock that must exist for the signal to have one at `position`.
+Index deciding_sample(const Law& law, Index position);
+
+struct Timing {
+  SignalId clock = -1;  ///< The entry with the highest rate.
+  Index hop = 1;        ///< In the clock's samples.
+  /// If set, the laws hold only for a clock whose length leaves this remainder by the hop.
+  std::optional<Index> remainder;
+  Index shortest = 1;  ///< The shortest clock that the model can take.
+  std::vector<Index> per_hop;
+  std::vector<Law> laws;
+};
+
+/// None if the region's branches change the rate by different factors. With `whole_hops`, or where
+/// the model pads by its length, the laws are for lengths that differ by whole hops.
+std::optional<Timing> find_timing(const Region& region, bool whole_hops = false);
+
+/// The samples that a step pads after its input's end.
+Index padding_after(const Region& region, const Step& retime);
+
+}  // namespace wavefold
