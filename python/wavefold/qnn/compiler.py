@@ -1,6 +1,5 @@
 """One compile, and what the compiler's text files say about it."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,10 +8,12 @@ from pathlib import Path
 
 from wavefold import _core
 from wavefold.qnn.child import Job
+from wavefold.qnn.profile_csv import read_events
 from wavefold.qnn.worker import Ending, Worker
 from wavefold.support.text import one_line
 
 MODEL_FILE = "model.onnx"
+CONTEXT_FILE = "context_qnn.bin"  # a compile leaves it, if any op went on the HTP
 
 _TIME = "Simulated (Accelerator exec time us)"
 _WITHOUT_COST = "Missing Ops (Number of Ops with no Costs associated)"
@@ -56,11 +57,8 @@ class Compilation:
 def _read_profile(path: Path) -> dict[str, int]:
     """Sum each event over the compiled graphs."""
     totals: dict[str, int] = defaultdict(int)
-    if path.exists():
-        with path.open(encoding="utf-8", errors="replace") as file:
-            for row in csv.DictReader(file):
-                if (row["Time"] or "").removeprefix("-").isdigit():
-                    totals[row["Event Identifier"]] += int(row["Time"]) % _PROFILE_WRAPS_AT
+    for event in read_events(path) if path.exists() else ():
+        totals[event.name] += event.value % _PROFILE_WRAPS_AT
     return dict(totals)
 
 
