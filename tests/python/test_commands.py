@@ -27,9 +27,9 @@ from onnx_samples import (
 )
 from wavefold import _core
 from wavefold.cli import _parser, main
+from wavefold.devices import local
 from wavefold.onnx_io import load_model
 from wavefold.onnx_io.staging import stage_model
-from wavefold.pipeline import measure
 from wavefold.qnn.compiler import compile_model
 from wavefold.records.summary import Comparison, Estimate
 
@@ -204,12 +204,12 @@ def test_measure_never_times_the_emulator(cli):
 
 
 def test_measure_ranks_by_the_median_of_each_model_s_own_runs(cli, monkeypatch):
-    seconds = {"model.onnx": iter([5, 1, 9, 3, 4]), "other.onnx": iter([2, 2, 1, 90, 2])}
+    scripts, times = [iter([5, 1, 9, 3, 4]), iter([2, 2, 1, 90, 2])], {}
 
-    def scripted(contestant):
-        contestant.seconds.append(next(seconds[contestant.model.files[0].name]) * 1e-6)
+    def scripted(session, feeds):
+        return next(times.get(session) or times.setdefault(session, scripts.pop(0)))
 
-    monkeypatch.setattr(measure._Contestant, "time_once", scripted)
+    monkeypatch.setattr(local, "_microseconds_of_a_run", scripted)
     models = saved(vocoder()), saved(vocoder(), "other.onnx")
     cli("measure", *models, "--on", "cpu", "--runs", 5, "--json", "times.json")
     fields = ("median_us", "p10_us", "p90_us", "speedup")
@@ -217,6 +217,19 @@ def test_measure_ranks_by_the_median_of_each_model_s_own_runs(cli, monkeypatch):
     assert (first["file"], second["file"]) == ("other.onnx", "model.onnx")
     assert [first[name] for name in fields] == pytest.approx([2, 1.4, 54.8, 2])
     assert [second[name] for name in fields] == pytest.approx([4, 1.8, 7.4, 1])
+
+
+def test_measure_never_calls_a_run_on_the_cpu_the_npus(cli, monkeypatch):
+    on_cpu = local._session
+    monkeypatch.setattr(local, "find_npu", object)
+    monkeypatch.setattr(local, "_session", lambda path, npu: on_cpu(path, None))
+    ran = cli("measure", saved(vocoder()))
+    assert (ran.code, ran.out) == (2, "")
+    assert "all of it fell to the CPU" in ran.err
+
+
+def test_measure_refuses_a_device_that_it_would_ignore(cli):
+    assert "--device is for" in cli("measure", saved(vocoder()), "--device", "R5CX1").err
 
 
 def test_measure_points_out_different_outputs(cli):

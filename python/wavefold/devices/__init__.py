@@ -1,0 +1,32 @@
+"""Real hardware: where models are timed, and the profiles that come back from it."""
+
+from typing import TYPE_CHECKING
+
+from wavefold.support.errors import InputError
+from wavefold.support.extras import require
+from wavefold.support.text import listed
+
+if TYPE_CHECKING:
+    from wavefold.devices.protocol import Device
+
+PLACES = ("npu", "cpu", "adb", "aihub")
+
+
+def open_device(on: str, device: str | None = None) -> "Device":
+    """`device` is a phone's serial or a name on AI Hub. Raises InputError if it cannot work."""
+    if on not in PLACES:
+        raise InputError(f"models cannot be timed on '{on}'; choose from {listed(PLACES)}")
+    if on == "adb":
+        from wavefold.devices.phone import Phone
+
+        return Phone(device)
+    if on == "aihub":
+        require("qai_hub", "aihub")
+        from wavefold.devices.aihub import AiHub
+
+        return AiHub(device)
+    if device is not None:
+        raise InputError(f"--device is for adb and aihub; with {on}, leave it out")
+    from wavefold.devices.local import Local, find_npu
+
+    return Local(find_npu() if on == "npu" else None)

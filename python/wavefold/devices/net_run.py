@@ -1,0 +1,88 @@
+"""The files that qnn-net-run reads and writes."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefold.devices.protocol import Arrays
+from wavefold.qnn.profile_csv import read_events
+from wavefold.support.errors import RunError
+
+INPUT_LIST = "inputs.txt"
+
+_KINDS = {"FLOAT": "f", "INT": "i", "SFIXED": "i", "UINT": "u", "UFIXED": "u", "BOOL": "b"}
+_OUTPUT_ENDING = "_native.raw"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: list[int]
+    dtype: np.dtype[Any]
+
+
+def _tensor(info: dict[str, Any]) -> Tensor:
+    kind, *_, bits = info["dataType"].removeprefix("QNN_DATATYPE_").split("_")
+    return Tensor(info["name"], info["dimensions"], np.dtype(f"<{_KINDS[kind]}{int(bits) // 8}"))
+
+
+def read_signature(path: Path) -> tuple[list[Tensor], list[Tensor]]:
+    """A context's inputs and outputs in its own order, from qnn-context-binary-utility's JSON."""
+    try:
+        graph = json.loads(path.read_bytes())["info"]["graphs"][0]["info"]
+        inputs, outputs = (
+            [_tensor(each["info"]) for each in graph[side]]
+            for side in ("graphInputs", "graphOutputs")
+        )
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise RunError(f"the SDK describes its context in an unknown form: {error!r}") from None
+    return inputs, outputs
+
+
+def write_inputs(inputs: list[Tensor], feeds: Arrays, folder: Path) -> list[Path]:
+    """They go by position, since the list has no way to quote a tensor's name."""
+    files = [folder / f"input_{index}.raw" for index in range(len(inputs))]
+    for tensor, file in zip(inputs, files, strict=True):
+        if tensor.name not in feeds:
+            raise RunError(f"its context takes '{tensor.name}', which is no input of the model")
+        feeds[tensor.name].astype(tensor.dtype).tofile(file)
+    (folder / INPUT_LIST).write_bytes(" ".join(file.name for file in files).encode() + b"\n")
+    return [*files, folder / INPUT_LIST]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", name)
+
+
+def read_outputs(outputs: list[Tensor], folder: Path) -> dict[str, NDArray[Any]]:
+    """A file is named after its tensor, but the punctuation may have been replaced."""
+    files = {
+        file.relative_to(folder).as_posix().removesuffix(_OUTPUT_ENDING): file
+        for file in folder.rglob(f"*{_OUTPUT_ENDING}")
+    }
+    arrays = {}
+    for tensor in outputs:
+        alike = [name for name in files if _letters(name) == _letters(tensor.name)]
+        names = [tensor.name] if tensor.name in files else alike
+        if len(names) != 1 or len(files) < len(outputs):
+            raise RunError(f"qnn-net-run wrote no file of its own for the output '{tensor.name}'")
+        values = np.fromfile(files[names[0]], tensor.dtype)
+        if values.size != math.prod(tensor.shape):
+            raise RunError(f"qnn-net-run wrote {values.size:,} values for '{tensor.name}'")
+        arrays[tensor.name] = values.reshape(tensor.shape)
+    return arrays
+
+
+def read_times(path: Path) -> list[float]:
+    """Each run's microseconds as the caller sees them, from qnn-profile-viewer's CSV."""
+    return [
+        float(event.value)
+        for event in read_events(path)
+        if (event.message, event.source) == ("EXECUTE", "NETRUN") and event.name.startswith("Graph")
+    ]
