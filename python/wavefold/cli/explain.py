@@ -16,12 +16,18 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         about,
         "wavefold explain model.onnx --html report.html",
         "wavefold explain model.onnx fast.onnx",
+        "wavefold explain model.onnx --profile profile.csv",
     )
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
     parser.add_argument("other", metavar="OTHER", nargs="?", help="a model to compare it with")
     shared.add_soc(parser)
     shared.add_shape_and_cut(parser)
     parser.add_argument("--html", metavar="FILE", help="also write the report as one web page")
+    parser.add_argument(
+        "--profile",
+        metavar="FILE",
+        help="also show each layer's measured time, from ONNX Runtime's QNN CSV or an ETDump",
+    )
     shared.add_leave_alone(parser)
     shared.add_json(parser)
     parser.add_argument(
@@ -47,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             time_limit=arguments.time_limit,
             progress=progress,
             leave_alone=arguments.leave_alone,
+            profile=arguments.profile,
             **shared.shape_and_cut(arguments),
         )
     print(explanation)

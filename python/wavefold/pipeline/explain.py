@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from wavefold import _core
+from wavefold.devices.profiles import attribute, is_etdump
 from wavefold.onnx_io import Model
 from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.prepare import prepare, require_fixed_inputs, still_open
@@ -13,9 +15,11 @@ from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.pipeline.opening import Part, require_pytorch
 from wavefold.pipeline.options import DEFAULT_SOC, Progress, make_options
+from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.records import explanation as records
 from wavefold.records.summary import record_of
 from wavefold.report import Explanation
+from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, is_pytorch_file, require_writable
 from wavefold.support.text import counted
 
@@ -73,6 +77,31 @@ def _pytorch_subject(name: str, path: StrPath, part: Part) -> Subject:
     return Subject.of(name, open_source(path, None))
 
 
+def _require_profile_of_one(profile: Path, models: Sequence[StrPath]) -> None:
+    if len(models) > 1:
+        raise InputError("a profile is of one model; explain each with its own")
+    if not profile.is_file():
+        raise InputError(f"there is no profile '{profile}'; check the path")
+    if is_etdump(profile) and not is_pytorch_file(models[0]):
+        raise InputError(f"'{profile}' is an ETDump; give the .pt2 that was lowered and profiled")
+
+
+def _with_profile(
+    report: records.ModelReport, model: Path, profile: Path, options: _core.Options
+) -> records.ModelReport:
+    etdump = profile if is_etdump(profile) else None
+    events: list[Event] = []
+    sources: dict[str, str] = {}
+    if is_pytorch_file(model):
+        from wavefold.torch.executorch.profile import read_profile
+
+        options.progress(f"Lowering {report.name}, to learn ExecuTorch's names for its layers")
+        events, sources = read_profile(model, etdump, _core.find_chip(options.soc).name)
+    layers = {layer.name for layer in report.layers if layer.op}
+    measured = attribute(profile, events if etdump else read_events(profile), layers, sources)
+    return replace(report, profile=measured)
+
+
 def explain(
     model: StrPath,
     other: StrPath | None = None,
@@ -87,6 +116,7 @@ def explain(
     progress: Progress | None = None,
     leave_alone: Sequence[str] = (),
     values: Values | None = None,
+    profile: StrPath | None = None,
 ) -> Explanation:
     """Show why a model is slow on the HTP or, given `other`, why the two differ.
 
@@ -94,12 +124,15 @@ def explain(
     as in `optimize`, and the findings heed `leave_alone`. `html` and `json` name files to
     write. A compile that takes more than `time_limit` seconds is given up, and the cost model
     explains instead. For one model whose shapes are not fixed, the report lists the regions that
-    can be cut out of it. Raises InputError for anything that the caller must mend.
+    can be cut out of it. `profile` is a per-op profile of `model` from a device: ONNX Runtime's
+    QNN CSV, or ExecuTorch's ETDump. Raises InputError for anything that the caller must mend.
     """
     options = make_options(soc=soc, progress=progress, leave_alone=leave_alone)
     paths = [model] if other is None else [model, other]
-    require_writable([html, json], paths)
-    is_whole = other is None and not inputs
+    require_writable([html, json], [*paths, profile])
+    if profile is not None:
+        _require_profile_of_one(Path(profile), paths)
+    is_whole = other is None and not inputs and profile is None
     subjects: list[Subject] = []
     for name, path in zip(display_names(paths), paths, strict=True):
         if is_pytorch_file(path):
@@ -125,5 +158,8 @@ def explain(
         subjects.append(Subject.of(name, source, _unshaped(name, cuts)))
     else:
         explanation = explain_subjects(subjects, options, time_limit)
+    if profile is not None:
+        report = _with_profile(explanation.models[0], Path(model), Path(profile), options)
+        explanation = replace(explanation, models=[report])
     write_files(explanation, html=html, json=json)
     return explanation

@@ -110,6 +110,7 @@ def _model_report(
         stages=[record_of(records.Stage, stage) for stage in report.stages],
         layers=[_layer(layer) for layer in report.layers],
         cuts=[],
+        profile=None,
         notes=[*subject.notes, *subject.source.estimate_notes(subject.graph)],
     )
 

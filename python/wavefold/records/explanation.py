@@ -87,6 +87,26 @@ class Cut:
 
 
 @dataclass(frozen=True)
+class ProfiledLayer:
+    name: str  # as in `Layer`
+    cycles: int
+    share: float  # of all the ops' cycles
+    microseconds: float | None  # that share of the profile's time
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a per-op profile measured. Each figure is the median over its runs."""
+
+    file: str
+    runs: int
+    microseconds: float | None  # on the accelerator
+    cycles: int
+    layers: list[ProfiledLayer]  # dearest first
+    is_emulated: bool  # no HVX thread ran, so its times say nothing of a device
+
+
+@dataclass(frozen=True)
 class ModelReport:
     name: str
     not_compiled_because: str  # when set, the rest comes from shapes and the cost model
@@ -104,6 +124,7 @@ class ModelReport:
     layers: list[Layer] = field(default_factory=list)  # in the model's order
     cuts: list[Cut] = field(default_factory=list)  # largest first
     notes: list[str] = field(default_factory=list)
+    profile: Profile | None = None
 
 
 def comparable_times(models: list[ModelReport]) -> list[float]:
@@ -126,7 +147,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Every time in it is an estimate."""
+    """Every time in it is an estimate, but for those in a model's `profile`."""
 
     soc: str  # the chip that was compiled for
     estimator: str  # the chip that the times are for: `soc` or its stand-in

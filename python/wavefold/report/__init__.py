@@ -11,6 +11,8 @@ from wavefold.records.explanation import (
     Layer,
     ModelReport,
     Pieces,
+    Profile,
+    ProfiledLayer,
     Stage,
     Timing,
 )
@@ -25,6 +27,8 @@ __all__ = [
     "Layer",
     "ModelReport",
     "Pieces",
+    "Profile",
+    "ProfiledLayer",
     "Stage",
     "Summary",
     "Timing",

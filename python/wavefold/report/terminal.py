@@ -194,6 +194,19 @@ def _layers(explanation: Explanation) -> _Parts:
     yield wording.COST_SHARE_NOTE
 
 
+def _profile(model: ModelReport) -> _Parts:
+    if model.profile is None:
+        return
+    rows = [[_tail(name, 50), *figures] for name, *figures in wording.profile_rows(model)]
+    yield _text(wording.profile_lead(model.profile))
+    title = wording.profile_title(model.profile).upper()
+    yield _table([title, *(f">{each}" for each in wording.PROFILE_HEADINGS)], rows[:_MOST_LINES])
+    if rest := model.profile.layers[_MOST_LINES:]:
+        share = wording.percent(sum(layer.share for layer in rest))
+        yield f"and {len(rest):,} more, with {share} (see --json)"
+    yield ""
+
+
 def _cuts(model: ModelReport) -> _Parts:
     rows = [
         [
@@ -223,6 +236,7 @@ def _parts(explanation: Explanation) -> _Parts:
         yield from _differences(explanation)
         yield from _summary(explanation)
     else:
+        yield from _profile(model)
         yield from _findings("FINDINGS", model.findings)
         yield from _summary(explanation)
         yield from _stages(model)

@@ -10,6 +10,7 @@ from wavefold.records.explanation import (
     Explanation,
     Layer,
     ModelReport,
+    Profile,
     Stage,
     comparable_times,
 )
@@ -18,6 +19,7 @@ from wavefold.support.text import counted
 COST_SHARE_NOTE = (
     "The compiler gives no time per layer: each share of the cost is from wavefold's cost model."
 )
+PROFILE_HEADINGS = ("Cycles", "Time", "Share", "Modelled share")
 _SAME_SPEED = 1.02
 _COMMAND_WIDTH = 94
 
@@ -156,8 +158,42 @@ def lead(explanation: Explanation) -> Iterator[str]:
         yield from _heaviest_stage(models[0])
 
 
+def profile_lead(profile: Profile) -> str:
+    total = f"{profile.cycles:,} cycles"
+    if profile.microseconds is not None:
+        total = f"{time(profile.microseconds)} on the accelerator, and {total}"
+    runs = "one run" if profile.runs == 1 else f"the median of {profile.runs:,} runs"
+    lead = f"From {profile.file}, {runs}: {total}."
+    if profile.is_emulated:
+        return f"{lead} No HVX thread ran, so these are the emulator's times, which mean nothing."
+    return f"{lead} Profiling each op slows a run, so trust the shares more than the total."
+
+
+def profile_title(profile: Profile) -> str:
+    return "Emulated" if profile.is_emulated else "Measured"
+
+
+def profile_rows(model: ModelReport) -> list[list[str]]:
+    """For each layer in the profile: its name, cycles, time and share, and the modelled share."""
+    modelled = {layer.name: layer.modelled_cost_share for layer in model.layers}
+    return [
+        [
+            layer.name,
+            f"{layer.cycles:,}",
+            "" if layer.microseconds is None else time(layer.microseconds),
+            percent(layer.share),
+            percent(modelled.get(layer.name)),
+        ]
+        for layer in (model.profile.layers if model.profile else ())
+    ]
+
+
 def caveats(explanation: Explanation) -> Iterator[str]:
-    yield "Nothing here was measured on a device."
+    profile = explanation.models[0].profile
+    if profile and not profile.is_emulated:
+        yield f"Only the figures from {profile.file} were measured."
+    else:
+        yield "Nothing here was measured on a device."
     if explanation.estimator != explanation.soc:
         yield (
             f"Tiles and DRAM traffic are for {explanation.soc}. The compiler has no estimate for "
