@@ -17,6 +17,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         about,
         "wavefold verify model.onnx fast.onnx",
         "wavefold verify model.onnx fast.onnx --on emulator --soc SM8550 --sample speech.npz",
+        "wavefold verify quantized.onnx fast.onnx --reference float.onnx",
     )
     parser.add_argument("original", metavar="ORIGINAL")
     parser.add_argument("result", metavar="RESULT")
@@ -26,6 +27,11 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         choices=("cpu", "emulator"),
         default="cpu",
         help="emulator also compares their SNR on the emulated chip (default: cpu)",
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="FLOAT",
+        help="the float model that ORIGINAL was quantized from: adds each model's SNR against it",
     )
     shared.add_soc(parser)
     shared.add_shape_and_cut(parser)
@@ -38,13 +44,15 @@ def run(arguments: argparse.Namespace) -> int:
     from wavefold.pipeline.verify import verify
     from wavefold.support.files import require_writable, write_text
 
-    require_writable([arguments.json], [arguments.original, arguments.result, arguments.sample])
+    models = [arguments.original, arguments.result, arguments.reference]
+    require_writable([arguments.json], [*models, arguments.sample])
     verification = verify(
         arguments.original,
         arguments.result,
         on=arguments.on,
         soc=arguments.soc,
         sample=arguments.sample,
+        reference=arguments.reference,
         **shared.shape_and_cut(arguments),
     )
     print(wrapped(verification.lines()))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from wavefold.check.compare import (
     compare_snr,
     ends_in_tanh,
     largest_error,
+    snr_db,
 )
 from wavefold.pipeline.options import Progress
 from wavefold.qnn.emulator import Emulated, Emulator
-from wavefold.records.verdicts import Method, OutputCheck, Verdict, Verification
+from wavefold.records.verdicts import Method, OutputCheck, ReferenceSnr, Verdict, Verification
 from wavefold.sources import AHEAD_OF_TANH, Built, Feeds, Outputs, Source
-from wavefold.support.errors import RunError
+from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import counted, listed
 
 _JITTER_SEEDS = (1, 2)
@@ -136,6 +137,14 @@ def _off_chip(
     return []
 
 
+def _snr_if_given(name: str, wanted: NDArray[Any], run: Callable[[], Outputs]) -> float | None:
+    try:
+        found = run().get(name)
+    except RunError:  # the checks have reported it
+        return None
+    return snr_db(wanted, found) if found is not None and found.shape == wanted.shape else None
+
+
 class Checker:
     """Judges rewrites of a source, whose own runs it makes only once.
 
@@ -146,6 +155,7 @@ class Checker:
     def __init__(self, source: Source, progress: Progress = lambda _: None) -> None:
         self._source, self._progress = source, progress
         self._references: list[_Reference] | None = None
+        self._last_emulated: tuple[Built, Future[Emulated]] | None = None
         self._failure = "wavefold cannot make values of an input's type"
 
     def _first_that_suits(
@@ -206,6 +216,39 @@ class Checker:
         )
         return Verification.of([_labelled(check) for check in kept], notes)
 
+    def against(self, float_model: Built, result: Built) -> list[ReferenceSnr]:
+        """After `check(result)`: both models' SNR against a third, on the same inputs."""
+        if not self._references:
+            return []
+        reference = self._references[0]
+        try:
+            truth = float_model.in_float32(reference.feeds)
+        except RunError as error:
+            raise InputError(f"the reference does not run ({error}); give one that does") from None
+        names = [
+            name
+            for name, wanted in truth.items()
+            if wanted.dtype.kind == "f" and not name.endswith(AHEAD_OF_TANH)
+            if name in reference.outputs and reference.outputs[name].shape == wanted.shape
+        ]
+        if not names:
+            raise InputError(
+                "the reference has no float output with the name and shape of the original's; "
+                "give the float model that the original was made from"
+            )
+        runs: dict[Method, list[Callable[[], Outputs]]] = {}
+        if result.runs_on_cpu:
+            after = cache(partial(result.in_real_type, reference.feeds))
+            runs["real type"] = [lambda: reference.rounded, after]
+        if self._last_emulated and self._last_emulated[0] is result and reference.emulated:
+            given, own = reference.emulated, self._last_emulated[1]
+            runs["emulator"] = [lambda: given.result().outputs, lambda: own.result().outputs]
+        return [
+            ReferenceSnr(name, method, *(_snr_if_given(name, truth[name], run) for run in pair))
+            for method, pair in runs.items()
+            for name in names
+        ]
+
     def _on_cpu(
         self, reference: _Reference, result: Built, checks: list[OutputCheck]
     ) -> _Selection:
@@ -250,6 +293,7 @@ class Checker:
         notes: list[str],
     ) -> list[OutputCheck]:
         own = self._emulate(reference, result, emulator)
+        self._last_emulated = result, own
         assert reference.emulated is not None
         before = None
         try:

@@ -82,15 +82,17 @@ def open_to_optimize(
     return source, OnnxSource(upstream_of(whole, model)).original if with_rest else None
 
 
-def open_pair(
-    original: StrPath, result: StrPath, part: Part, sample: Sample | None
-) -> tuple[Source, Built]:
-    if is_pytorch_file(original) or is_pytorch_file(result):
+def open_alike(
+    original: StrPath, others: Sequence[StrPath], part: Part, sample: Sample | None
+) -> tuple[Source, list[Built]]:
+    """The original, and one or more models that run on its inputs."""
+    if any(map(is_pytorch_file, [original, *others])):
         require_pytorch(part)
         from wavefold.torch import files
 
-        return files.open_pair(original, result, sample)
-    first, second = load_alike(
-        [original, result], part.shapes, part.inputs, part.outputs, part.values
+        pairs = [files.open_pair(original, other, sample) for other in others]
+        return pairs[0][0], [built for _, built in pairs]
+    first, *rest = load_alike(
+        [original, *others], part.shapes, part.inputs, part.outputs, part.values
     )
-    return OnnxSource(first, sample), OnnxBuilt(second, first, moved_between(first, second))
+    return OnnxSource(first, sample), [OnnxBuilt(m, first, moved_between(first, m)) for m in rest]

@@ -1,13 +1,14 @@
 """`wavefold.verify`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from wavefold import _core
 from wavefold.check.samples import Sample
 from wavefold.onnx_io.branches import Values
 from wavefold.pipeline.checker import Checker
-from wavefold.pipeline.opening import Part, open_pair
+from wavefold.pipeline.opening import Part, open_alike
 from wavefold.pipeline.options import DEFAULT_SOC, one_of
 from wavefold.qnn.emulator import Emulator
 from wavefold.records.verdicts import Verification
@@ -26,6 +27,7 @@ def verify(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     values: Values | None = None,
+    reference: StrPath | None = None,
 ) -> Verification:
     """Check that the model in the file `result` computes what `original` does.
 
@@ -34,15 +36,25 @@ def verify(
             "emulator" also compares their SNR on Qualcomm's emulator of `soc`.
         sample: Real inputs by name, or an .npz file of them. Without it, seeded noise.
         shapes, values, inputs, outputs: Pin and cut the models, as for `optimize`.
+        reference: The float model that a quantized `original` was made from. Adds both models'
+            SNR against it, which counts the error of the quantized weights too.
 
     Raises:
         InputError: A file or an option is at fault. A mismatch is a verdict, not an error.
     """
     target = _core.find_chip(soc).target
     emulates = one_of("place to run", on, ["cpu", "emulator"]) == "emulator"
-    source, built = open_pair(original, result, Part(shapes, inputs, outputs, values), sample)
+    others = [result] if reference is None else [result, reference]
+    part = Part(shapes, inputs, outputs, values)
+    source, (built, *floats) = open_alike(original, others, part, sample)
+    if floats and (not floats[0].runs_on_cpu or floats[0].is_rounded):
+        raise InputError(f"'{reference}' is no float32 model; give the one that was quantized")
     if not emulates and not built.runs_on_cpu:
         raise InputError(f"'{result}' runs only on the emulator; add --on emulator")
     if emulates and (obstacle := source.why_not_emulated()):
         raise InputError(f"the emulator cannot run: {obstacle}; use --on cpu")
-    return Checker(source).check(built, Emulator(target) if emulates else None)
+    checker = Checker(source)
+    verification = checker.check(built, Emulator(target) if emulates else None)
+    if not floats:
+        return verification
+    return replace(verification, against_reference=tuple(checker.against(floats[0], built)))

@@ -31,12 +31,31 @@ class OutputCheck:
 
 
 @dataclass(frozen=True)
+class ReferenceSnr:
+    """How far both models are from a float one, in one output. It decides no verdict."""
+
+    output: str
+    method: Method  # "real type" or "emulator"
+    original_snr_db: float | None  # None if that model did not give the output
+    result_snr_db: float | None
+
+    @property
+    def evidence(self) -> str:
+        before, after = (
+            "unknown" if snr is None else f"{snr:.1f} dB"
+            for snr in (self.original_snr_db, self.result_snr_db)
+        )
+        return f"'{self.output}' ({self.method}): SNR {before} before, {after} after"
+
+
+@dataclass(frozen=True)
 class Verification:
     """Every comparison made. It passes only if each of them did."""
 
     verdict: Verdict
     checks: tuple[OutputCheck, ...]
     notes: tuple[str, ...] = ()
+    against_reference: tuple[ReferenceSnr, ...] = ()
 
     @classmethod
     def of(cls, checks: list[OutputCheck], notes: list[str] | None = None) -> "Verification":
@@ -69,4 +88,8 @@ class Verification:
         evidence = (f"  {check.evidence}" for check in shown[: _MOST_SHOWN + 1])
         places = " and ".join(f"the {place}" for place in self.places)
         title = f"Check: {self.verdict}" + (f", on {places}" if places else "")
-        return [title, *evidence, *(f"  {note}" for note in self.notes)]
+        lines = [title, *evidence, *(f"  {note}" for note in self.notes)]
+        if self.against_reference:
+            lines.append("Against the float reference:")
+            lines += (f"  {each.evidence}" for each in self.against_reference)
+        return lines
