@@ -1,0 +1,91 @@
+"""The gain to expect on a device, given the estimated one. docs/devices.md has the method."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Published:
+    """A network at height 1: our estimate for SA8255, and AI Hub's time by chip. Milliseconds."""
+
+    estimate: float
+    times: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """A chip on which both vocoders and ordinary 2-D CNNs have been timed."""
+
+    architecture: int
+    device: str
+    cnn_ratio: float  # the estimate for SA8255 over the device's time, on seven 2-D CNNs
+    same_silicon: str = ""
+
+
+PIPER = Published(
+    13.839,
+    {"SA8255": 7.822, "QCS9075": 7.627, "QCS8550": 7.795, "SM8450": 4.783}
+    | {"SM8650": 5.925, "SM8750": 4.981, "SM8850": 4.413},
+)
+VOCODERS = {
+    "Piper decoder, float": PIPER,
+    "MeloTTS decoder, w8a16": Published(
+        134.2,
+        {"SA8255": 83.873, "QCS9075": 71.365, "QCS8550": 72.352}
+        | {"SM8650": 51.546, "SM8750": 42.857, "SM8850": 36.829},
+    ),
+}
+YARDSTICKS = {
+    "QCS9075": Yardstick(73, "IQ-9075", 0.77, "QCS9100"),
+    "QCS8550": Yardstick(73, "QCS8550", 1.09, "SM8550"),
+    "SM8650": Yardstick(75, "Galaxy S24", 1.57),
+    "SM8750": Yardstick(79, "Galaxy S25", 2.00),
+    "SM8850": Yardstick(81, "Galaxy S26", 2.40),
+}
+SCATTER = 1.25  # of one CNN about its chip's ratio
+# Each estimator's gain on Piper's decoder, which ties it to the ratios of SA8255's.
+PIPER_GAINS = {"SA8255": 11.6, "QCS9100": 11.6, "SA8797": 17.3}
+
+_UNTIMED = "No folded model has been timed on a device."
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """A range of speed-ups. Both ends are None where there is no basis for one."""
+
+    low: float | None
+    high: float | None
+    basis: str  # whole sentences: what the range rests on, or why there is none
+
+
+def overpricing(chip: str) -> list[float]:
+    """For each vocoder, how much more SA8255's estimate flatters it than it does a 2-D CNN."""
+    ratio = YARDSTICKS[chip].cnn_ratio
+    return [each.estimate / each.times[chip] / ratio for each in VOCODERS.values()]
+
+
+def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> Expectation:
+    """What `speedup`, by `estimator`, is likely to be on `soc`, whose Hexagon is `architecture`."""
+    own = [name for name, chip in YARDSTICKS.items() if soc in (name, chip.same_silicon)]
+    chips = own or [name for name, chip in YARDSTICKS.items() if chip.architecture == architecture]
+    if not chips or estimator not in PIPER_GAINS:
+        lacking = f"the estimates for {estimator}" if chips else f"Hexagon v{architecture}"
+        reason = f"we have no device timings to calibrate {lacking}"
+        return Expectation(
+            None, None, f"There is no basis for a range on {soc}: {reason}. {_UNTIMED}"
+        )
+    if not 1 < speedup < math.inf:
+        return Expectation(None, None, f"No gain is estimated for {estimator}. {_UNTIMED}")
+
+    piper = PIPER_GAINS[estimator]
+    factors = [f * piper / PIPER_GAINS["SA8255"] for chip in chips for f in overpricing(chip)]
+    # Only work at height 1 is overpriced, and a model that gains less than Piper had less of it.
+    weight = min(1, math.log(speedup) / math.log(piper))
+    low = speedup / max(factors) ** weight / SCATTER
+    high = min(speedup, speedup / min(factors) ** weight * SCATTER)
+    devices = " and ".join(YARDSTICKS[chip].device for chip in chips)
+    basis = f"Inferred from published timings of unfolded vocoders and 2-D CNNs on {devices}"
+    basis += "." if own else f", whose Hexagon v{architecture} {soc} shares."
+    if low < 1:
+        basis += " A gain this small is within the estimate's scatter, and may vanish."
+    return Expectation(max(low, 1), high, f"{basis} {_UNTIMED}")
