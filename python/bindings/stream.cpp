@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "bindings.h"
 #include "graph/validate.h"
 #include "package/sizes.h"
@@ -12,7 +14,7 @@ using namespace nb::literals;
 
 void bind_pieces(nb::module_& module) {
   module.attr("MASK_INPUT") = kMaskInput;
-  nb::class_<Span>(module, "Span").def_ro("begin", &Span::begin).def_ro("end", &Span::end);
+  nb::class_<Span>(module, "Span").def_ro("begin", &Span::begin).def_prop_ro("size", &Span::size);
 
   nb::class_<PieceSignal>(module, "PieceSignal")
       .def_ro("name", &PieceSignal::name)
@@ -47,6 +49,8 @@ void bind_pieces(nb::module_& module) {
       .def_prop_ro("remainder", [](const Network& network) { return network.timing.remainder; })
       .def_prop_ro("shortest", [](const Network& network) { return network.timing.shortest; })
       .def_prop_ro("has_norm_over_time", &Network::has_norm_over_time)
+      .def_prop_ro("is_recurrent", &Network::is_recurrent)
+      .def("delay_of", &delay_of, "stream"_a)
       .def("stream", &stream_piece, "step"_a)
       .def("window", &window_piece, "hops"_a, "has_mask"_a)
       .def("whole", &whole_piece, "longest"_a)
@@ -68,7 +72,7 @@ void bind_stream(nb::module_& module) {
       .def_ro("share_on_npu", &Split::share_on_npu);
 
   nb::class_<Pinned>(module, "Pinned")
-      .def(nb::init<Graph, Graph>(), "one"_a, "other"_a)
+      .def(nb::init<Graph, Graph, bool>(), "one"_a, "other"_a, "whole_hops"_a)
       .def("to_stream", &network_to_stream, "precision"_a)
       .def(
           "split",

@@ -47,10 +47,11 @@ Shape moving(Index from, Index to, Index rank) {
 
 }  // namespace
 
-std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions) {
+std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions, const std::set<std::string>& kept) {
   std::vector<MovedAxes> moved;
   Builder builder(graph, marked_names(graph));
   for (const TensorId old : channel_first_edges(graph, regions)) {
+    if (kept.contains(graph.tensors[old].name)) continue;
     const Index rank = std::ssize(builder.shape(old));
     moved.push_back({.tensor = graph.tensors[old].name, .permutation = moving(1, rank - 1, rank)});
     builder.set_layer(moved.back().tensor);

@@ -1,6 +1,7 @@
 #include "lower/without_where.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/builder.h"
 #include "graph/ops.h"

@@ -16,6 +16,8 @@ constexpr Index kMostSamples = Index{1} << 17;
 // The lengths cover signals this much longer than the longest sample.
 constexpr double kHeadroom = 1.25;
 constexpr Index kMostLengths = 3;
+// A stream that sounds sooner may take this much longer over a whole signal.
+constexpr double kPriceOfEarlySound = 1.25;
 
 double work_of(const Network& network, const Spans& spans, double macs_per_weight) {
   double work = 0;
@@ -45,18 +47,23 @@ Index short_hops(const Network& network, Favour favour) {
   return std::max<Index>(hops_with(network, favour == Favour::Latency ? 1 : 0.5), 2);
 }
 
+Index long_hops(const Network& network, Favour favour) {
+  return std::max(hops_with(network, favour == Favour::Latency ? 0.2 : 0.1), short_hops(network, favour));
+}
+
 }  // namespace
 
 std::vector<Piece> windows_for(const Network& network, Favour favour) {
   const Index few = short_hops(network, favour);
-  const Index many = hops_with(network, favour == Favour::Latency ? 0.2 : 0.1);
+  const Index many = long_hops(network, favour);
   std::vector<Piece> pieces{window_piece(network, few, true)};
-  if (many > few || pieces[0].mask) pieces.push_back(window_piece(network, std::max(many, few), false));
+  if (many > few || pieces[0].mask) pieces.push_back(window_piece(network, many, false));
   return pieces;
 }
 
 Piece stream_for(const Network& network, Favour favour) {
-  return stream_piece(network, short_hops(network, favour) * network.timing.hop);
+  const Index hops = favour == Favour::Latency ? short_hops(network, favour) : long_hops(network, favour);
+  return stream_piece(network, hops * network.timing.hop);
 }
 
 std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples) {
@@ -76,11 +83,11 @@ std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>&
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
                     const std::vector<double>& microseconds, Favour favour) {
   const auto per_hop = [&](const Piece& piece, double time) { return time / static_cast<double>(piece.hops); };
-  if (favour == Favour::Throughput)
-    return per_hop(stream, microseconds.front()) < per_hop(windows.back(), microseconds.back());
+  const double cost = per_hop(stream, microseconds.front()) / per_hop(windows.back(), microseconds.back());
+  if (favour == Favour::Throughput) return cost < 1;
   const Span first = stream.outputs[0].span;
   const auto steps = static_cast<double>((-first.begin / first.size()) + 1);
-  return steps * microseconds[0] < microseconds[1];
+  return steps * microseconds[0] < microseconds[1] && cost < kPriceOfEarlySound;
 }
 
 }  // namespace wavefold

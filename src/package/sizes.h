@@ -10,14 +10,14 @@ enum class Favour : std::uint8_t { Latency, Throughput };
 /// A short window with a mask, for the first sound and the signal's ends, and a long one without.
 std::vector<Piece> windows_for(const Network& network, Favour favour);
 
-/// A stream whose steps are as long as the short window.
+/// A stream whose steps are as long as the short window or, for throughput, the long one.
 Piece stream_for(const Network& network, Favour favour);
 
 /// A few lengths, shortest first, that cover the clock's lengths in the samples and somewhat more.
 std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples);
 
-/// Whether the stream gives the first sound sooner than the windows do or, for throughput, takes
-/// less time for a hop. The times are those of one call, the stream's first.
+/// Whether the stream gives the first sound sooner than the windows at little more cost or, for
+/// throughput, costs less. The times are those of one call, the stream's first.
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
                     const std::vector<double>& microseconds, Favour favour);
 

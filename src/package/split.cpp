@@ -1,6 +1,7 @@
 #include "package/split.h"
 
 #include <algorithm>
+#include <utility>
 #include <set>
 
 #include "graph/ops.h"

@@ -10,6 +10,7 @@
 #include "lower/without_where.h"
 #include "plan/describe.h"
 #include "plan/verdict.h"
+#include "stream/piece.h"
 #include "stream/state.h"
 #include "timeline/find_regions.h"
 #include "timeline/windows.h"
@@ -73,7 +74,10 @@ Result optimize_prepared(const Graph& given, const Options& options, Estimator* 
 
   Timeline timeline = timeline_for(graph, options, precision, has_where);
   if (options.channels_last) {
-    result.moved_axes = move_channels_last(graph, timeline.regions);
+    // A state must keep the same axes on its way in and out, and the runtime makes the mask.
+    std::set<std::string> kept{std::string(kMaskInput)};
+    for (const StatePair& pair : result.state) kept.insert({pair.input, pair.output});
+    result.moved_axes = move_channels_last(graph, timeline.regions, kept);
     timeline = timeline_for(graph, options, precision, has_where);
   }
   result.refusals = timeline.refusals;

@@ -173,7 +173,7 @@ std::vector<bool> depends_on_time(const Pinned& model, const Network& network) {
 
 }  // namespace
 
-Pinned::Pinned(Graph one, Graph other) : first(std::move(one)), second(std::move(other)) {
+Pinned::Pinned(Graph one, Graph other, bool only_whole_hops) : first(std::move(one)), second(std::move(other)), whole_hops(only_whole_hops) {
   if (first.tensors.size() != second.tensors.size() || first.nodes.size() != second.nodes.size())
     throw std::logic_error("two forms of one model differ in their nodes");
   prepare(first);
@@ -192,6 +192,10 @@ Pinned::Pinned(Graph one, Graph other) : first(std::move(one)), second(std::move
 bool Network::has_norm_over_time() const {
   return std::ranges::any_of(region.steps,
                              [](const Step& step) { return step.as<NormalizeTime>() != nullptr; });
+}
+
+bool Network::is_recurrent() const {
+  return std::ranges::any_of(region.steps, [](const Step& step) { return step.as<Recur>() != nullptr; });
 }
 
 std::string why_not_at_any_length(const Region& region, const Step& step) {
@@ -218,7 +222,7 @@ std::variant<Network, std::string> network_of(const Pinned& model, const Graph& 
   }
   const auto as_read = find_timing(region);
   if (!as_read) return "its branches change the sample rate by different or extreme factors";
-  const bool whole_hops = !follows(*as_read, region, other);
+  const bool whole_hops = model.whole_hops || !follows(*as_read, region, other);
   if (whole_hops && !follows(*find_timing(region, true), region, other)) return kVaries;
 
   merge_repeated_activations(region);
@@ -243,6 +247,11 @@ Network network_to_stream(const Pinned& model, Precision precision) {
                           std::vector(model.first.nodes.size(), true));
   if (const auto* reason = std::get_if<std::string>(&found)) refuse(first_layer, *reason);
   Network& network = std::get<Network>(found);
+  const auto in_order_of = [](const std::vector<TensorId>& ids, std::vector<Terminal>& terminals) {
+    std::ranges::stable_sort(terminals, {}, [&](const Terminal& each) { return std::ranges::find(ids, each.tensor); });
+  };
+  in_order_of(model.first.inputs, network.inputs);
+  in_order_of(model.first.outputs, network.outputs);
   const std::vector<bool> depends = depends_on_time(model, network);
   for (const Step& step : network.region.steps) {
     const auto is_late = [&](TensorId id) { return id < std::ssize(depends) && depends[id]; };

@@ -8,11 +8,12 @@ namespace wavefold {
 /// One model, pinned at two lengths. What differs between the two depends on the length, although
 /// each alone shows it as a constant. For a model of fixed length they are the same graph.
 struct Pinned {
-  Pinned(Graph one, Graph other);
+  Pinned(Graph one, Graph other, bool only_whole_hops);
 
   Graph first;
   Graph second;
   std::vector<bool> varies;  ///< For each tensor: whether its shape or its known value differs.
+  bool whole_hops;  ///< Other lengths than those of whole hops may be padded otherwise.
 };
 
 /// A tensor through which a signal enters or leaves.
@@ -33,6 +34,7 @@ struct Network {
   Graph beside;
 
   [[nodiscard]] bool has_norm_over_time() const;
+  [[nodiscard]] bool is_recurrent() const;
 };
 
 /// Why the step cannot run on a signal whose ends are known only at run time. Empty if it can.

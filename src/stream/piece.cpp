@@ -381,6 +381,13 @@ Piece stream_piece(const Network& network, Index step) {
   return piece;
 }
 
+Index delay_of(const Network& network, const Piece& stream) {
+  Index delay = 0;
+  for (const PieceSignal& output : stream.outputs)
+    delay = std::max(delay, ceil_div(-output.span.begin * network.timing.hop, output.per_hop));
+  return delay;
+}
+
 Piece window_piece(const Network& network, Index hops, bool has_mask) {
   const Spans spans = window_spans(network, hops);
   Piece masked = written(network, Kind::MaskedWindow, spans, hops);

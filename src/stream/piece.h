@@ -32,6 +32,9 @@ struct Piece {
 /// Throws InputError for a step, in the clock's samples, that does not fit the strides.
 Piece stream_piece(const Network& network, Index step);
 
+/// In the clock's samples: how far the stream's slowest output trails.
+Index delay_of(const Network& network, const Piece& stream);
+
 /// With no mask it is faster, and right only away from the signal's ends.
 Piece window_piece(const Network& network, Index hops, bool has_mask);
 

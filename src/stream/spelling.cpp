@@ -1,6 +1,7 @@
 #include "stream/spelling.h"
 
 #include <algorithm>
+#include <utility>
 #include <cmath>
 #include <numeric>
 

@@ -1,7 +1,7 @@
 """Reads the real inputs that a user gives with --sample."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from wavefold.support.files import StrPath
 from wavefold.support.text import listed, suggestion
 
 Sample = StrPath | Mapping[str, ArrayLike]
-Signature = Mapping[str, tuple[list[int] | None, DTypeLike | None]]  # each input's shape and type
+# Each input's shape and type. None stands for any.
+Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 
 
 def _read_arrays(path: Path) -> dict[str, ArrayLike]:
@@ -26,6 +27,13 @@ def _read_arrays(path: Path) -> dict[str, ArrayLike]:
         raise InputError(
             f"'{path}' is not an .npz file of arrays; write it with numpy.savez(file, **inputs)"
         ) from None
+
+
+def _fits(shape: tuple[int, ...], wanted: Sequence[int | None] | None) -> bool:
+    if wanted is None:
+        return True
+    sizes = zip(shape, wanted, strict=False)
+    return len(shape) == len(wanted) and all(n == w or (w is None and n > 0) for n, w in sizes)
 
 
 def file_of(sample: Sample | None) -> StrPath | None:
@@ -49,10 +57,10 @@ def read_sample(sample: Sample | None, inputs: Signature) -> dict[str, NDArray[A
                 f"{suggestion(name, inputs)}name its arrays {listed(inputs)}"
             )
         array, (shape, dtype) = np.asarray(values), inputs[name]
-        if list(array.shape) != shape or array.dtype.kind not in "biuf":
+        if not _fits(array.shape, shape) or array.dtype.kind not in "biuf":
             raise InputError(
                 f"the sample's '{name}' is {array.dtype} {list(array.shape)}; "
-                f"give numbers of shape {shape}"
+                f"give numbers of shape {shape}".replace("None", "any")
             )
         feeds[name] = array.astype(dtype)
     return feeds

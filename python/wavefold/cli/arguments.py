@@ -3,9 +3,9 @@
 import argparse
 import re
 from contextlib import suppress
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, get_args
 
-from wavefold.pipeline.options import DEFAULT_SOC
+from wavefold.pipeline.options import DEFAULT_SOC, Effort
 from wavefold.support.errors import InputError
 from wavefold.support.text import suggestion
 
@@ -41,6 +41,22 @@ def add_soc(parser: argparse.ArgumentParser) -> None:
         "--soc",
         default=DEFAULT_SOC,
         help=f"the chip, such as SM8550 or 'Snapdragon 8 Gen 3' (default: {DEFAULT_SOC})",
+    )
+
+
+def add_effort(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--effort",
+        type=str.lower,
+        choices=get_args(Effort),
+        default="normal",
+        help="how long Qualcomm's compiler may search; fast skips the emulator (default: normal)",
+    )
+
+
+def add_no_emulator(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-emulator", action="store_true", help="check on the CPU only, which is quicker"
     )
 
 
@@ -88,6 +104,10 @@ def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=1,192,64",
         help="fix an input's shape; repeat it for each, or leave NAME= out if there is one",
     )
+    add_value_and_cut(parser, "cut the model so that it {}s at these tensors")
+
+
+def add_value_and_cut(parser: argparse.ArgumentParser, about_cut: str) -> None:
     parser.add_argument(
         "--value",
         action="append",
@@ -102,7 +122,7 @@ def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
             action="extend",
             default=[],
             metavar="TENSOR",
-            help=f"cut the model so that it {where}s at these tensors",
+            help=about_cut.format(where),
         )
 
 
@@ -126,9 +146,11 @@ def _parse_value(text: str) -> tuple[str, list[float]]:
 
 def shape_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments `shapes`, `values`, `inputs` and `outputs`."""
-    shapes = dict(_parse_shape(text) for text in arguments.shape)
+    return {"shapes": dict(map(_parse_shape, arguments.shape)), **value_and_cut(arguments)}
+
+
+def value_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
-        "shapes": shapes,
         "values": dict(map(_parse_value, arguments.value)),
         "inputs": arguments.inputs,
         "outputs": arguments.outputs,

@@ -1,11 +1,13 @@
 """`wavefold optimize`."""
 
 import argparse
+from collections.abc import Callable
 from typing import get_args
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.pipeline.options import Effort, Precision
+from wavefold.pipeline.options import Precision
+from wavefold.report import Summary
 from wavefold.support.text import printable
 
 
@@ -19,7 +21,19 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "wavefold optimize model.onnx -o fast.onnx --shape 1,80,200 --sample speech.npz",
         "wavefold optimize model.onnx -o fast.onnx --leave-alone '/dec/conv_post*'",
         "wavefold optimize model.pt2 -o fast.pte",
+        "wavefold optimize stateful.onnx -o fast.onnx --repack-state --rank-on adb",
     )
+    add_options(parser)
+    parser.add_argument(
+        "--repack-state",
+        action="store_true",
+        help="let a stateful model's state take any layout, in few tensors",
+    )
+    parser.set_defaults(run=run)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `run_with` reads."""
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .pt2 file")
     parser.add_argument(
         "-o",
@@ -29,13 +43,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         help="the file to write; for a .pt2, a .pt2 or .pte",
     )
     shared.add_soc(parser)
-    parser.add_argument(
-        "--effort",
-        type=str.lower,
-        choices=get_args(Effort),
-        default="normal",
-        help="how long Qualcomm's compiler may search; fast skips the emulator (default: normal)",
-    )
+    shared.add_effort(parser)
     parser.add_argument(
         "--precision",
         type=str.lower,
@@ -54,9 +62,14 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "--save-original", metavar="FILE", help="write the model as cut and pinned, to compare with"
     )
     shared.add_leave_alone(parser)
+    shared.add_no_emulator(parser)
     parser.add_argument(
-        "--no-emulator", action="store_true", help="check on the CPU only, which is quicker"
+        "--rank-on",
+        type=str.lower,
+        choices=("npu", "adb", "aihub"),
+        help="let a device time the best few plans and pick; aihub uploads them to Qualcomm",
     )
+    parser.add_argument("--device", metavar="NAME", help="a phone's serial, or AI Hub's device")
     parser.add_argument(
         "--keep-candidates", metavar="DIR", help="write the best few plans, to time on a device"
     )
@@ -66,14 +79,17 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "--html", metavar="FILE", help="write a page that compares before and after"
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="also print each plan")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.pipeline.optimize import optimize
 
+    return run_with(optimize, arguments, repack_state=arguments.repack_state)
+
+
+def run_with(command: Callable[..., Summary], arguments: argparse.Namespace, **own: object) -> int:
     with show_progress() as progress:
-        summary = optimize(
+        summary = command(
             arguments.model,
             arguments.output,
             soc=arguments.soc,
@@ -89,6 +105,9 @@ def run(arguments: argparse.Namespace) -> int:
             leave_alone=arguments.leave_alone,
             emulator=not arguments.no_emulator,
             save_original=arguments.save_original,
+            rank_on=arguments.rank_on,
+            device=arguments.device,
+            **own,
             **shared.shape_and_cut(arguments),
         )
     print(summary.in_full() if arguments.verbose else summary)

@@ -1,7 +1,7 @@
 """An ONNX model as the pipeline runs and writes it."""
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from onnx import NodeProto, helper
 
-from wavefold.onnx_io.cpu import run_on_cpu
+from wavefold.onnx_io.cpu import open_on_cpu, run_on_cpu
 from wavefold.onnx_io.cut import without_foreign_ops
 from wavefold.onnx_io.infer import RANDOM_OPS
 from wavefold.onnx_io.inputs import Feeds
@@ -17,6 +17,7 @@ from wavefold.onnx_io.lift import in_real_type, is_rounded, lift, with_jitter
 from wavefold.onnx_io.model import NUMPY_TYPES, Array, Model
 from wavefold.onnx_io.nodes import all_graphs, attribute, is_op
 from wavefold.onnx_io.staging import stage_model
+from wavefold.onnx_io.state import packed, unpacked
 from wavefold.onnx_io.twins import expose_ahead_of_tanh, with_outputs
 from wavefold.onnx_io.write import write_model
 from wavefold.qnn.emulator import Emulated, Emulator
@@ -25,7 +26,7 @@ from wavefold.records.summary import MovedAxes, Summary
 from wavefold.sources import AHEAD_OF_TANH, Outputs
 
 
-def _repeatable(model: Model) -> Model:
+def repeatable(model: Model) -> Model:
     """Give each random op a seed, so that two models draw the same numbers."""
     model = model.copy()
     for node in (node for graph in all_graphs(model.proto.graph) for node in graph.node):
@@ -68,18 +69,29 @@ class OnnxBuilt:
     @cached_property
     def runnable(self) -> tuple[Model, list[NodeProto]]:
         """What ONNX Runtime can run of it, and the nodes that had to go."""
-        return without_foreign_ops(_repeatable(self.model))
+        return without_foreign_ops(repeatable(self.model))
 
     @property
     def is_rounded(self) -> bool:
         return is_rounded(self.model)
 
+    def own_feeds(self, feeds: Feeds) -> Feeds:
+        """The original's inputs, with the axes and the state of this model."""
+        return turned(packed(feeds, self.original, self.model), self.moved)
+
+    def as_original(self, outputs: Mapping[str, Array]) -> Outputs:
+        return unpacked(turned(outputs, self.moved, back=True), self.original, self.model)
+
+    def session(self) -> Callable[[Outputs], Outputs]:
+        run = open_on_cpu(self.model)
+        return lambda feeds: self.as_original(run(self.own_feeds(feeds)))
+
     def _on_cpu(self, model: Model, feeds: Feeds) -> Outputs:
-        outputs = run_on_cpu(model, _fitted(model, turned(feeds, self.moved)))
+        outputs = run_on_cpu(model, _fitted(model, self.own_feeds(feeds)))
         # An output may also be a sequence, a map or text, which no rewrite touches.
         tensors = {name: y for name, y in outputs.items() if isinstance(y, np.ndarray)}
         numbers = {name: y for name, y in tensors.items() if y.dtype.kind in "biuf"}
-        return turned(numbers, self.moved, back=True)
+        return self.as_original(numbers)
 
     def in_float32(self, feeds: Feeds, also: Collection[str] = (), jitter: int = 0) -> Outputs:
         model = self.runnable[0]
@@ -96,7 +108,7 @@ class OnnxBuilt:
     def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
         def run(model: Model) -> Emulated:
             return emulator.run(
-                partial(stage_model, model), _fitted(model, turned(feeds, self.moved))
+                partial(stage_model, model), _fitted(model, self.own_feeds(feeds))
             )
 
         emulated = run(self.runnable[0])
@@ -105,7 +117,7 @@ class OnnxBuilt:
         exposed = expose_ahead_of_tanh(self.runnable[0])
         if twins := [v.name for v in exposed.proto.graph.output if v.name not in outputs]:
             outputs = outputs | run(with_outputs(exposed, twins)).outputs
-        return replace(emulated, outputs=turned(outputs, self.moved, back=True))
+        return replace(emulated, outputs=self.as_original(outputs))
 
     def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
         model = (self.as_saved or self.model).copy()
@@ -115,6 +127,10 @@ class OnnxBuilt:
         if summary and (summary.moved_axes or metadata.WINDOWS not in model.metadata):
             windows = metadata.encode(summary.windows) if summary.windows else None
             model.set_metadata(metadata.WINDOWS, windows)
+        if summary and summary.stream:
+            model.set_metadata(metadata.STREAM, summary.stream.metadata)
+        elif summary and summary.state and metadata.STATE not in model.metadata:
+            model.set_metadata(metadata.STATE, metadata.encode_state(summary.state))
         write_model(model, path)
         listed, needed = len(self.original.proto.graph.input), len(self.original.inputs)
         if listed > needed == len(model.proto.graph.input):

@@ -1,6 +1,7 @@
 """Runs models on ONNX Runtime's CPU provider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 
 import onnx
@@ -60,30 +61,47 @@ def _plain_options(threads: int) -> ort.SessionOptions:
     return options
 
 
-def run_on_cpu(model: Model, feeds: Mapping[str, Array], threads: int = 0) -> dict[str, Array]:
-    """Run the model once, node for node as it is written, and give its outputs by name."""
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
+            raise MemoryError from None
+        raise RunError(one_line(error)) from None
+
+
+def open_on_cpu(
+    model: Model, threads: int = 0
+) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+    """A function that runs the model node for node, as it is written, and gives outputs by name."""
     model = loadable(model)
     graph = model.proto.graph
     del graph.value_info[:]  # it may be stale
     # Fed as inputs, the weights are read where they lie. As initializers they would be copied.
-    inputs = {value.name: feeds[value.name] for value in model.inputs}
+    names, weights = [value.name for value in model.inputs], {}
     declared = {value.name for value in graph.input}
     for index in reversed(range(len(graph.initializer))):
         tensor = graph.initializer[index]
         if tensor.name in model.weights:
-            inputs[tensor.name] = model.array(tensor)
+            weights[tensor.name] = model.array(tensor)
             if tensor.name not in declared:
                 graph.input.append(
                     onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
                 )
             del graph.initializer[index]
-    try:
+    with _as_run_error():
         session = ort.InferenceSession(
             model.proto.SerializeToString(), _plain_options(threads), ["CPUExecutionProvider"]
         )
-        outputs = session.run(None, inputs)
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
-            raise MemoryError from None
-        raise RunError(one_line(error)) from None
-    return dict(zip((value.name for value in graph.output), outputs, strict=True))
+
+    def run(feeds: Mapping[str, Array]) -> dict[str, Array]:
+        with _as_run_error():
+            outputs = session.run(None, {name: feeds[name] for name in names} | weights)
+        return dict(zip((value.name for value in graph.output), outputs, strict=True))
+
+    return run
+
+
+def run_on_cpu(model: Model, feeds: Mapping[str, Array], threads: int = 0) -> dict[str, Array]:
+    return open_on_cpu(model, threads)(feeds)

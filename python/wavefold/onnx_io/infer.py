@@ -5,6 +5,7 @@ Whole-graph tools need a round for each Reshape that depends on the last, and th
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -82,8 +83,8 @@ def _anonymous(node: NodeProto) -> NodeProto:
 
 
 class _Inference:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, traced: Mapping[str, list[int]]) -> None:
+        self._model, self._traced = model, traced
         self._answers: dict[tuple[object, ...], list[Fact]] = {}
         graph = model.proto.graph
         self._declared = {value.name: Fact(value) for value in (*graph.value_info, *graph.output)}
@@ -94,6 +95,8 @@ class _Inference:
     def visit(self, node: NodeProto) -> None:
         facts = self._shortcut(node) or self._ask(node)
         for name, fact in zip(node.output, facts, strict=False):
+            if fact.shape is None and fact.element and name in self._traced:
+                fact = Fact(helper.make_tensor_value_info("", fact.element, self._traced[name]))
             # A file's own shapes may be stale, so they count only where inference has none.
             declared = self._declared.get(name, Fact())
             is_better = fact.shape is None and (declared.shape is not None or not fact.element)
@@ -254,9 +257,9 @@ def _require_fitting_convolution(
         raise _misfit(node, layer, operands, "the input is shorter than the kernel")
 
 
-def infer(model: Model) -> dict[str, Fact]:
-    """What is known of every tensor of the main graph, by name."""
-    inference = _Inference(model)
+def infer(model: Model, traced: Mapping[str, list[int]] | None = None) -> dict[str, Fact]:
+    """What is known of every tensor of the main graph, by name. `traced` has shapes from a run."""
+    inference = _Inference(model, traced or {})
     for node in model.proto.graph.node:
         inference.visit(node)
     inference.facts.pop("", None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from onnx import GraphProto, NodeProto, ValueInfoProto, helper
+from onnx import GraphProto, NodeProto, TensorShapeProto, ValueInfoProto, helper
 
 from wavefold.support.errors import InputError
 from wavefold.support.text import UniqueNames
@@ -26,6 +26,10 @@ def is_quantization(node: NodeProto, op: str) -> bool:
 
 def attribute(node: NodeProto, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def is_open(dim: TensorShapeProto.Dimension) -> bool:
+    return not dim.HasField("dim_value") or dim.dim_value < 0
 
 
 def fixed_shape(value: ValueInfoProto) -> list[int] | None:

@@ -10,6 +10,7 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.nodes import fixed_shape
 from wavefold.onnx_io.prepare import Shapes, prepare, require_fixed_inputs, still_open
 from wavefold.onnx_io.read import read_model
+from wavefold.onnx_io.state import packed_between
 from wavefold.records.metadata import moved_axes_in
 from wavefold.records.summary import MovedAxes
 from wavefold.support.errors import InputError
@@ -44,7 +45,7 @@ def _signature(value: ValueInfoProto, order: Sequence[int] | None = None) -> str
 def _require_same_inputs(original: Model, other: Model) -> None:
     orders = {moved.tensor: moved.permutation for moved in moved_between(original, other)}
     expected = {v.name: _signature(v, orders.get(v.name)) for v in original.inputs}
-    for value in other.inputs:
+    for value in (value for value in other.inputs if value.name in expected):
         if expected[value.name] != _signature(value):
             raise InputError(
                 f"the input '{value.name}' is {expected[value.name]} in '{original.files[0]}' but "
@@ -65,7 +66,8 @@ def load_alike(
     others = [cut(model, values=still_open(model, values)) for model in map(read_model, paths[1:])]
     names = [value.name for value in first.inputs]
     for other in others:
-        if set(names) != {value.name for value in other.inputs}:
+        stands_for = {p.input: [s.input for s in p.slots] for p in packed_between(first, other)}
+        if set(names) != {n for v in other.inputs for n in stands_for.get(v.name, [v.name])}:
             raise InputError(
                 f"'{first.files[0]}' takes {listed(names)}, but '{other.files[0]}' takes "
                 f"{listed(value.name for value in other.inputs)}; if one is a part of the other, "

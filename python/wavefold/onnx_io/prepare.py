@@ -15,6 +15,7 @@ from wavefold.onnx_io.nodes import (
     all_graphs,
     defined_names,
     fixed_shape,
+    is_open,
     reads,
     rename_repeated_nodes,
     replace_all,
@@ -41,7 +42,7 @@ def _inline_functions(model: Model) -> None:
     sort_nodes(model.proto.graph)
 
 
-def _require_known(flag: str, names: Sequence[str], model: Model, known: Collection[str]) -> None:
+def require_known(flag: str, names: Sequence[str], model: Model, known: Collection[str]) -> None:
     for name in (name for name in names if name not in known):
         of_node = (n.output[0] for n in model.proto.graph.node if n.name == name and n.output)
         if output := next(of_node, None):
@@ -67,8 +68,8 @@ def _edge(name: str, facts: Mapping[str, Fact]) -> ValueInfoProto:
 
 def _cut(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> Model:
     facts = infer(model)
-    _require_known("--inputs", inputs, model, facts)
-    _require_known("--outputs", outputs, model, facts)
+    require_known("--inputs", inputs, model, facts)
+    require_known("--outputs", outputs, model, facts)
     part = keep_between(
         model,
         [_edge(name, facts) for name in dict.fromkeys(inputs)],
@@ -98,13 +99,9 @@ def _set_shape(value: ValueInfoProto, shape: Sequence[int], sizes: dict[str, int
     value.type.CopyFrom(helper.make_tensor_type_proto(tensor.elem_type, list(shape)))
 
 
-def _is_open(dim: onnx.TensorShapeProto.Dimension) -> bool:
-    return not dim.HasField("dim_value") or dim.dim_value < 0
-
-
 def _shape_pattern(value: ValueInfoProto) -> str:
     dims = value.type.tensor_type.shape.dim
-    sizes = ",".join("SIZE" if _is_open(dim) else str(dim.dim_value) for dim in dims)
+    sizes = ",".join("SIZE" if is_open(dim) else str(dim.dim_value) for dim in dims)
     return f"{value.name}={sizes or 'SIZE,SIZE,...'}"
 
 
@@ -138,7 +135,7 @@ def _pin(model: Model, shapes: Shapes) -> None:
     is_resized = False
     for name, shape in shapes.items():
         dims = zip(inputs[name].type.tensor_type.shape.dim, shape, strict=False)
-        is_resized |= any(not _is_open(dim) and dim.dim_value != size for dim, size in dims)
+        is_resized |= any(not is_open(dim) and dim.dim_value != size for dim, size in dims)
         _set_shape(inputs[name], shape, sizes)
     if is_resized:  # every shape in the file is now stale
         for each in all_graphs(graph):
@@ -151,7 +148,18 @@ def _pin(model: Model, shapes: Shapes) -> None:
                 dim.dim_value = sizes[dim.dim_param]
 
 
-def require_fixed_inputs(model: Model) -> None:
+def pinned(model: Model, shapes: Shapes) -> Model:
+    """A copy whose inputs have these shapes, and whose other tensors state none."""
+    model = model.copy()
+    _pin(model, shapes)
+    graph = model.proto.graph
+    del graph.value_info[:]
+    for value in graph.output:
+        value.type.tensor_type.ClearField("shape")
+    return model
+
+
+def require_fixed_inputs(model: Model, other_way: str = "") -> None:
     """Refuse a model with an open dimension, and say how to pin it."""
     tensors = [value for value in model.inputs if value.type.HasField("tensor_type")]
     unpinned = [value for value in tensors if fixed_shape(value) is None]
@@ -161,11 +169,11 @@ def require_fixed_inputs(model: Model) -> None:
     open_dims = [
         f"'{d.dim_param}' (axis {i})" if d.dim_param else f"axis {i}"
         for i, d in dims
-        if _is_open(d)
+        if is_open(d)
     ]
     raise InputError(
         f"the input '{unpinned[0].name}' has no fixed size for "
-        f"{' and '.join(open_dims) or 'any dimension'}, and the HTP needs one; add "
+        f"{' and '.join(open_dims) or 'any dimension'}, and the HTP needs one; {other_way}add "
         + " ".join(f"--shape {_shape_pattern(value)}" for value in unpinned)
     )
 
@@ -209,8 +217,12 @@ def prepare(
     outputs: Sequence[str] = (),
     values: Values | None = None,
     allow_dynamic: bool = False,
+    other_way: str = "",
 ) -> Model:
-    """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned."""
+    """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned.
+
+    `other_way` goes ahead of the advice for a model that is left with open dimensions.
+    """
     inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
     model = model.copy()
     _inline_functions(model)
@@ -226,7 +238,7 @@ def prepare(
         rename_repeated_nodes(model.proto.graph)
     if not allow_dynamic:
         _require_complete_cut(model, inputs)
-        require_fixed_inputs(model)
+        require_fixed_inputs(model, other_way)
     if shapes or inputs or outputs or values:
         _describe_outputs(model)
     return model

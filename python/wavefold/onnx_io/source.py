@@ -13,7 +13,8 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.staging import stage_model
 from wavefold.onnx_io.to_core import to_graph
 from wavefold.qnn.compiler import Staged
-from wavefold.records.summary import MovedAxes
+from wavefold.records import metadata
+from wavefold.records.summary import MovedAxes, state_of
 from wavefold.support.text import listed
 
 
@@ -49,7 +50,11 @@ class OnnxSource:
         names = [tensor.name for tensor in self.graph.tensors()]
         written = {names[i] for node in new_nodes for i in node.outputs if 0 <= i < len(names)}
         inner = written - {value.name for value in self.model.proto.graph.output}
-        return OnnxBuilt(to_model(graph, self.model), self.model, moved, inner)
+        model = to_model(graph, self.model)
+        if not {value.name for value in model.inputs}.issubset(names):  # its state was repacked
+            pairs = [state_of(pair) for pair in _core.repacked_state(self.graph)]
+            model.set_metadata(metadata.STATE, metadata.encode_state(pairs))
+        return OnnxBuilt(model, self.model, moved, inner)
 
     def why_not_emulated(self) -> str:
         return "" if qnn.is_installed() else "onnxruntime-qnn is not installed"

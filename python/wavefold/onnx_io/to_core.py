@@ -1,6 +1,7 @@
 """ONNX to the core's Graph, node for node."""
 
 import hashlib
+from collections.abc import Mapping
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, helper
@@ -43,13 +44,13 @@ def _convs_inside(node: NodeProto, layer: str) -> list[str]:
     ]
 
 
-def to_graph(model: Model) -> _core.Graph:
+def to_graph(model: Model, traced: Mapping[str, list[int]] | None = None) -> _core.Graph:
     """Translate a prepared model. Node i of the result is node i of the model."""
     source = model.proto.graph
     graph = _core.Graph()
     graph.opset = model.opset
     ids = {"": _core.NO_TENSOR}
-    facts = infer(model)
+    facts = infer(model, traced)
     for name, fact in facts.items():
         if not 0 <= fact.element <= _LARGEST_TYPE_CODE:
             raise InputError(f"the tensor '{name}' has no valid type; export the model again")

@@ -152,7 +152,8 @@ class Checker:
     a rounded duration does.
     """
 
-    def __init__(self, source: Source, progress: Progress = lambda _: None) -> None:
+    def __init__(self, source: Source, progress: Progress = lambda _: None, *, emulates_original: bool = True) -> None:
+        self._emulates_original = emulates_original
         self._source, self._progress = source, progress
         self._references: list[_Reference] | None = None
         self._last_emulated: tuple[Built, Future[Emulated]] | None = None
@@ -271,6 +272,9 @@ class Checker:
         original = self._source.original
         with ThreadPoolExecutor(2) as pool:
             try:
+                if reference.emulated is None and not (self._emulates_original or result is original):
+                    reference.emulated = Future()
+                    reference.emulated.set_exception(RunError("it was not asked for", gave_up=True))
                 if reference.emulated is None:
                     reference.emulated = pool.submit(
                         original.on_emulator, reference.feeds, emulator

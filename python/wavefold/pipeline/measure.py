@@ -10,7 +10,7 @@ import numpy as np
 from wavefold.check.compare import snr_db
 from wavefold.check.samples import Sample, read_sample
 from wavefold.devices.protocol import Device
-from wavefold.onnx_io.built import turned
+from wavefold.onnx_io.built import OnnxBuilt
 from wavefold.onnx_io.inputs import feeds_to_try, signature_of
 from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.pairs import moved_between
@@ -48,12 +48,12 @@ def measure(
         raise InputError(
             f"wavefold cannot make inputs for '{models[0].files[0]}'; give real ones with --sample"
         )
-    moves = [moved_between(models[0], model) for model in models]
+    builts = [OnnxBuilt(model, models[0], moved_between(models[0], model)) for model in models]
     stages = [partial(stage_model, model) for model in models]
-    results = device.time(stages, [turned(feeds, moved) for moved in moves], runs, progress)
+    results = device.time(stages, [built.own_feeds(feeds) for built in builts], runs, progress)
 
     timings = []
-    for model, moved, result in zip(models, moves, results, strict=True):
+    for model, built, result in zip(models, builts, results, strict=True):
         file = str(model.files[0])
         if result.failure:
             raise InputError(
@@ -62,6 +62,6 @@ def measure(
             )
         low, median, high = map(float, np.percentile(result.microseconds, (10, 50, 90)))
         speedup = float(np.median(results[0].microseconds)) / median
-        snr = _worst_snr(results[0].outputs, turned(result.outputs, moved, back=True))
+        snr = _worst_snr(results[0].outputs, built.as_original(result.outputs))
         timings.append(Timing(file, median, low, high, speedup, snr, result.ops_off_chip))
     return sorted(timings, key=lambda timing: timing.median_us)

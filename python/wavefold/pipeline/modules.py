@@ -1,4 +1,4 @@
-"""`wavefold.torch.optimize` and `wavefold.torch.explain`, for modules in memory."""
+"""`wavefold.torch.optimize`, `stream` and `explain`, for modules in memory."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wavefold.pipeline.options import DEFAULT_SOC, Effort, Precision, Progress, make_options
+from wavefold.records import metadata
 from wavefold.records.explanation import DEFAULT_TIME_LIMIT
 from wavefold.support.extras import require
 from wavefold.support.files import StrPath, require_writable
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor, fx, nn
     from torch.export import ExportedProgram
 
+    from wavefold.pipeline.planning import Optimized
     from wavefold.report import Explanation
 
 
@@ -55,17 +57,61 @@ def optimize(
     )
     require()
     from wavefold.pipeline.planning import optimize_source
-    from wavefold.torch.built import TorchBuilt
     from wavefold.torch.program import capture
     from wavefold.torch.source import TorchSource
-    from wavefold.torch.writer import as_module
 
     program = capture(model, example_inputs, example_kwargs)
     source = TorchSource(program, to_quantize=options.precision.name != "fp16")
-    optimized = optimize_source(source, options, emulator=emulator)
+    return _module_of(optimize_source(source, options, emulator=emulator))
+
+
+def stream(
+    model: nn.Module | ExportedProgram,
+    example_inputs: Sequence[Any] | Tensor | None = None,
+    example_kwargs: Mapping[str, Any] | None = None,
+    *,
+    step: int,
+    soc: str = DEFAULT_SOC,
+    effort: Effort = "normal",
+    precision: Precision = "fp16",
+    progress: Progress | None = None,
+    leave_alone: Sequence[str] = (),
+    emulator: bool = True,
+) -> fx.GraphModule:
+    """Return a module that takes `step` input samples at a time, and carries its state.
+
+    `wavefold.Stream` runs it. Its `meta["wavefold.stream"]` names its arguments and results, and
+    `meta["example_inputs"]` is for `torch.export`. The other arguments are those of `optimize`.
+
+    Raises:
+        InputError: The model or an option cannot be used, or a layer cannot stream.
+        MismatchError: The stream does not give what the model does.
+    """
+    options = make_options(
+        soc=soc, effort=effort, precision=precision, progress=progress, leave_alone=leave_alone
+    )
+    require()
+    from wavefold.pipeline.streaming import stream_of
+    from wavefold.torch.any_length import TorchAnyLength
+    from wavefold.torch.program import capture
+
+    program = capture(model, example_inputs, example_kwargs)
+    given = TorchAnyLength(program, to_quantize=options.precision.name != "fp16")
+    source, optimized = stream_of(given, step, options, emulator=emulator)
+    module = _module_of(optimized)
+    assert optimized.summary.stream is not None
+    module.meta[metadata.STREAM] = optimized.summary.stream.metadata
+    module.meta["example_inputs"] = next(iter(next(iter(source.input_sets()))))[0]
+    return module
+
+
+def _module_of(optimized: Optimized) -> fx.GraphModule:
+    from wavefold.torch.built import TorchBuilt
+    from wavefold.torch.writer import as_module
+
     check = optimized.summary.check
     if check is not None and not check.passed:
-        warnings.warn("\n".join(check.lines()), stacklevel=2)
+        warnings.warn("\n".join(check.lines()), stacklevel=3)
     assert isinstance(optimized.built, TorchBuilt)
     module = as_module(optimized.built.program)
     module.meta["wavefold"] = optimized.summary

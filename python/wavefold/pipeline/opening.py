@@ -1,11 +1,12 @@
 """Opens a user's files as Sources. ONNX and PyTorch are each imported only for their own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wavefold import _core
 from wavefold.check.samples import Sample
+from wavefold.onnx_io.any_length import OnnxAnyLength
 from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.built import OnnxBuilt
 from wavefold.onnx_io.pairs import load_alike, moved_between
@@ -13,7 +14,7 @@ from wavefold.onnx_io.prepare import prepare, upstream_of
 from wavefold.onnx_io.read import read_model
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.records import metadata
-from wavefold.sources import Built, Source
+from wavefold.sources import AnyLength, Built, Source
 from wavefold.support.errors import InputError
 from wavefold.support.extras import require
 from wavefold.support.files import StrPath, is_pytorch_file
@@ -67,19 +68,36 @@ def open_to_optimize(
 ) -> tuple[Source, Built | None]:
     """The part to work on and, `with_rest`, the model upstream of it."""
     if is_pytorch_file(path):
-        require_pytorch(part, rest=with_rest, channels_last=options.channels_last)
+        require_pytorch(part, rest=with_rest, channels_last=options.channels_last, repack_state=options.repack_state)
         from wavefold.torch.files import open_source
 
         to_quantize = options.precision != _core.Precision.fp16
         return open_source(path, sample, to_quantize=to_quantize), None
     whole = read_model(path)
     model = prepare(
-        whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs, values=part.values
+        whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs, values=part.values,
+        other_way="run `wavefold package` on the model as it is, or for one length " * part.is_whole,
     )
     if not part.is_whole:
         model.set_metadata(metadata.WINDOWS, None)
     source = OnnxSource(model, sample, whole if part.is_whole else None)
     return source, OnnxSource(upstream_of(whole, model)).original if with_rest else None
+
+
+def open_to_stream(
+    path: StrPath, part: Part, sample: Sample | None, options: _core.Options, *, with_rest: bool
+) -> tuple[AnyLength, Built | None]:
+    """The same for a model whose length may stay open."""
+    if is_pytorch_file(path):
+        require_pytorch(part, rest=with_rest, channels_last=options.channels_last)
+        from wavefold.torch.files import open_any_length
+
+        to_quantize = options.precision != _core.Precision.fp16
+        return open_any_length(path, sample, to_quantize=to_quantize), None
+    whole = read_model(path)
+    model = prepare(whole, **asdict(part), allow_dynamic=True)
+    given = OnnxAnyLength(model, [] if sample is None else [sample])
+    return given, OnnxSource(upstream_of(whole, model)).original if with_rest else None
 
 
 def open_alike(

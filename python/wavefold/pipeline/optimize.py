@@ -1,20 +1,17 @@
 """`wavefold.optimize`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
 
-from wavefold import _core
 from wavefold.check.samples import Sample, file_of
 from wavefold.onnx_io.branches import Values
-from wavefold.onnx_io.write import data_path
-from wavefold.pipeline.candidates import MOST_CANDIDATES, CandidateFolder
-from wavefold.pipeline.explanation import Subject, display_names, explain_subjects
-from wavefold.pipeline.opening import Part, open_to_optimize, require_same_format
+from wavefold.pipeline.candidates import MOST_CANDIDATES
+from wavefold.pipeline.last_round import device_for
+from wavefold.pipeline.opening import Part, open_to_optimize
 from wavefold.pipeline.options import DEFAULT_SOC, Effort, Precision, Progress, make_options
 from wavefold.pipeline.planning import optimize_source
+from wavefold.pipeline.writing import Destinations
 from wavefold.report import Summary
-from wavefold.support.files import StrPath, is_pytorch_file, require_writable, staged
+from wavefold.support.files import StrPath
 
 
 def optimize(
@@ -38,6 +35,9 @@ def optimize(
     emulator: bool = True,
     save_original: StrPath | None = None,
     values: Values | None = None,
+    repack_state: bool = False,
+    rank_on: str | None = None,
+    device: str | None = None,
 ) -> Summary:
     """Rewrite the model in the file `model` into an exact and faster one, and write it to `output`.
 
@@ -58,6 +58,9 @@ def optimize(
         emulator: Check each plan on Qualcomm's emulator of `soc`, unless `effort` is "fast".
         save_original: A file for the model as it was cut and pinned, to compare against.
         values: Inputs to turn into constants. An If that they decide is replaced by its branch.
+        repack_state: Let a stateful model's state take any layout, in few tensors.
+        rank_on: "npu", "adb" or "aihub": where a device times the best few plans, and picks.
+        device: The phone's serial number, or the name of AI Hub's device.
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
@@ -72,40 +75,15 @@ def optimize(
         keep_candidates=MOST_CANDIDATES if keep_candidates else 0,
         progress=progress,
         leave_alone=leave_alone,
+        repack_state=repack_state,
     )
-    for path in filter(None, (output, save_original)):
-        require_same_format(model, path, options.precision)
-    suffix = Path(output).suffix.lower() if is_pytorch_file(output) else ".onnx"
-    candidates = CandidateFolder(keep_candidates, suffix)
-    models = [path for path in (output, rest, save_original) if path]
-    destinations = [*models, json, html, *candidates.destinations(), *map(data_path, models)]
-    require_writable(destinations, [model, file_of(sample)])
+    files = Destinations(model, output, rest, save_original, json, html, keep_candidates)
+    files.require_free_of([model, file_of(sample)], options)
+    judge = device_for(model, rank_on, device, options)
     part = Part(shapes, inputs, outputs, values)
     source, upstream = open_to_optimize(model, part, sample, options, with_rest=bool(rest))
-    require_writable(destinations, source.files)
+    files.require_free_of(source.files, options)
 
-    optimized = optimize_source(source, options, emulator=emulator)
-    summary, result = optimized.summary, optimized.result
-    options.progress(f"Writing {output}")
-    with ExitStack() as drafts:  # each file takes its place only once all of them are written
-
-        def draft(path: StrPath) -> Path:
-            return drafts.enter_context(staged(path))
-
-        def save_candidate(graph: _core.Graph, path: Path) -> None:
-            source.build(graph, summary.moved_axes).write(draft(path), summary, options.soc)
-
-        summary.notes.extend(optimized.built.write(draft(output), summary, options.soc))
-        for extra, built in ((rest, upstream), (save_original, source.original)):
-            if extra and built:
-                built.write(draft(extra), None, options.soc)
-        candidates.write(result, summary, save_candidate)
-        if json:
-            draft(json).write_text(summary.to_json(), encoding="utf-8")
-        if html:
-            graphs = [source.graph, result.graph] if result.changed else [source.graph]
-            named = zip(display_names([model, output]), graphs, strict=False)
-            page = explain_subjects([Subject(n, source, g) for n, g in named], options).to_html()
-            draft(html).write_text(page, encoding="utf-8")
-    candidates.remove_earlier(summary)
-    return summary
+    optimized = optimize_source(source, options, emulator=emulator, device=judge)
+    files.write(source, optimized, options, source.original, upstream)
+    return optimized.summary

@@ -30,14 +30,17 @@ def make_options(
     keep_candidates: int = 0,
     progress: Progress | None = None,
     leave_alone: Sequence[str] = (),
+    repack_state: bool = False,
 ) -> _core.Options:
     """Raises InputError."""
     options = _core.Options()
     options.soc = _core.find_chip(soc).name
     options.effort = _core.Effort[one_of("effort", effort, list(_core.Effort.__members__))]
     precisions = list(_core.Precision.__members__)
-    options.precision = _core.Precision[one_of("precision", precision, precisions)]
+    wanted = _core.Precision[one_of("precision", precision, precisions)]
+    options.precision = _core.precision_on(_core.find_chip(soc), wanted)
     options.channels_last = channels_last
+    options.repack_state = repack_state
     options.keep_candidates = keep_candidates
     options.leave_alone = [leave_alone] if isinstance(leave_alone, str) else list(leave_alone)
     options.progress = progress or (lambda _: None)

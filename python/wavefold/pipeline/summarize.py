@@ -7,6 +7,7 @@ from wavefold.records import summary as records
 from wavefold.records.summary import record_of
 from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
+from wavefold.report.expectation import expected_gain
 
 
 def _comparison(source: _core.Comparison | None) -> records.Comparison | None:
@@ -23,6 +24,25 @@ def stages_of(plan: _core.RegionReport | _core.Candidate) -> list[records.StageP
     ]
 
 
+def _expectation(result: _core.Result) -> records.ExpectedGain | None:
+    ranking = _comparison(result.ranking)
+    if not result.changed or result.finalists or ranking is None or not ranking.speedup:
+        return None
+    chip = _core.find_chip(result.chip.soc)
+    expected = expected_gain(chip.name, chip.architecture, ranking.soc, ranking.speedup)
+    return record_of(records.ExpectedGain, expected) if ranking.speedup > 1 else None
+
+
+def _finalist(finalist: _core.Finalist) -> records.Finalist:
+    measured = finalist.measured
+    return record_of(
+        records.Finalist,
+        finalist,
+        measured_microseconds=measured.microseconds or None,
+        failure=measured.failure,
+    )
+
+
 def summarize(
     result: _core.Result,
     options: _core.Options,
@@ -31,6 +51,7 @@ def summarize(
     is_untouched: bool,
     not_emulated_because: str,
     notes: Sequence[str],
+    measured_on: str,
 ) -> Summary:
     effort = options.effort.name
     if effort != "fast" and not qnn.is_installed():
@@ -61,6 +82,14 @@ def summarize(
         respelled=[record_of(records.Respelling, each) for each in result.respelled],
         hazards=[record_of(records.Hazard, hazard) for hazard in result.hazards],
         not_emulated_because=not_emulated_because,
+        state=[records.state_of(pair) for pair in result.state],
+        stream=None,
+        must_be_quantized_to=""
+        if _core.find_chip(options.soc).has_fp16 or result.precision == _core.Precision.fp16
+        else result.precision.name,
+        expected_gain=_expectation(result),
+        measured_on=measured_on,
+        finalists=[_finalist(finalist) for finalist in result.finalists],
         passed_on_emulator=emulated == {"passed"},
         miscomputed=f"'{wrong[0].output}' has an SNR of {wrong[0].result_snr_db:.1f} dB"
         if wrong and wrong[0].result_snr_db is not None

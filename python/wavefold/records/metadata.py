@@ -4,11 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from wavefold.records.summary import MovedAxes, Window
+from wavefold.records.summary import MovedAxes, StatePair, StateSlot, Window
 from wavefold.support.errors import InputError
 
 WINDOWS = "wavefold.windows"
 MOVED_AXES = "wavefold.moved_axes"
+STATE = "wavefold.state"
+STREAM = "wavefold.stream"
+
+_STATE_VERSION = 1
 
 
 def encode(records: Sequence[Window] | Sequence[MovedAxes]) -> str:
@@ -31,3 +35,22 @@ def moved_axes_in(metadata: Mapping[str, str]) -> list[MovedAxes]:
         return [MovedAxes(**entry) for entry in json.loads(metadata.get(MOVED_AXES, "[]"))]
     except (ValueError, TypeError):
         raise _damaged(MOVED_AXES) from None
+
+
+def encode_state(pairs: Sequence[StatePair]) -> str:
+    return json.dumps({"format_version": _STATE_VERSION, "pairs": [asdict(p) for p in pairs]})
+
+
+def state_in(metadata: Mapping[str, str]) -> list[StatePair]:
+    if STATE not in metadata:
+        return []
+    try:
+        stored = json.loads(metadata[STATE])
+        if stored["format_version"] == _STATE_VERSION:
+            return [
+                StatePair(pair["input"], pair["output"], [StateSlot(**s) for s in pair["slots"]])
+                for pair in stored["pairs"]
+            ]
+    except (ValueError, TypeError, KeyError):
+        raise _damaged(STATE) from None
+    raise InputError(f"the model's metadata '{STATE}' is of a newer format; upgrade wavefold")

@@ -134,6 +134,60 @@ class Hazard:
 
 
 @dataclass(frozen=True)
+class StateSlot:
+    """One of the original's states, as a stretch of a packed one."""
+
+    input: str
+    output: str
+    offset: int  # in elements; from there lies transpose(state, permutation)
+    permutation: list[int]
+
+
+@dataclass(frozen=True)
+class StatePair:
+    """An output that is the next step's input. All zeros is the first state."""
+
+    input: str
+    output: str
+    slots: list[StateSlot]  # empty unless it was repacked
+
+
+@dataclass(frozen=True)
+class StreamFacts:
+    """What `stream` made. Counts of samples are of the input."""
+
+    step: int
+    delay: int
+    state_tensors: int
+    state_values: int
+    window_microseconds: float | None  # estimated, for an overlapping window that keeps a step
+    length_remainder: int | None  # if set, a signal's length must leave this by the hop
+    hop: int
+    check: Verification  # of all steps joined, against the original
+    metadata: str
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A model that a device timed."""
+
+    plan: list[str]  # empty for the original
+    estimated_microseconds: float | None
+    measured_microseconds: float | None
+    failure: str
+    is_chosen: bool
+
+
+@dataclass(frozen=True)
+class ExpectedGain:
+    """The speed-up that is likely on a device. Both ends are None where there is no basis."""
+
+    low: float | None
+    high: float | None
+    basis: str
+
+
+@dataclass(frozen=True)
 class Summary:
     """The outcome of `optimize`. Every time in it is an estimate."""
 
@@ -164,6 +218,12 @@ class Summary:
     dearest_op_out_of_reach: str = ""  # by the cost model
     short_inputs: list[str] = field(default_factory=list)  # too short to run in windows
     passed_on_emulator: bool = False  # also for a model that was written unchanged
+    state: list[StatePair] = field(default_factory=list)
+    stream: StreamFacts | None = None
+    must_be_quantized_to: str = ""  # set for a float model and a chip with no fp16
+    expected_gain: ExpectedGain | None = None
+    measured_on: str = ""  # the device of `finalists`, whose times alone are no estimates
+    finalists: list[Finalist] = field(default_factory=list)
 
     def to_json(self) -> str:
         return to_json(asdict(self))
@@ -174,3 +234,7 @@ def record_of(kind: type[_Record], source: object, **given: Any) -> _Record:
     record: Any = kind
     rest = (each.name for each in fields(record) if each.name not in given)
     return kind(**{name: getattr(source, name) for name in rest}, **given)
+
+
+def state_of(pair: Any) -> StatePair:
+    return record_of(StatePair, pair, slots=[record_of(StateSlot, slot) for slot in pair.slots])

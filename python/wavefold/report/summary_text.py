@@ -41,6 +41,8 @@ def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
 
 
 def _why_unchanged(summary: Summary) -> str:
+    if any(each.is_chosen for each in summary.finalists):
+        return "The model is unchanged, since no plan was faster on the device."
     if summary.rejected:
         return "The model is unchanged, since every faster plan was dropped."
     if not summary.regions and summary.refusals:
@@ -75,6 +77,62 @@ def _estimates(summary: Summary) -> Iterator[str]:
                 "  The estimators disagree: this one calls the result slower. Let a device "
                 "decide, with --keep-candidates and `wavefold measure`."
             )
+
+
+def _expected(summary: Summary) -> Iterator[str]:
+    expected = summary.expected_gain
+    if expected is None:
+        return
+    if expected.low is None or expected.high is None:
+        yield expected.basis
+    else:
+        yield f"Expect {expected.low:.1f}x to {expected.high:.1f}x on a device. {expected.basis}"
+
+
+def _measured(summary: Summary) -> Iterator[str]:
+    if not summary.finalists:
+        return
+    yield f"Measured on {summary.measured_on}, beside the estimates for {summary.estimator}:"
+    for number, each in enumerate(summary.finalists):
+        measured, estimated = (
+            "none" if time is None else f"{time:,.0f} us"
+            for time in (each.measured_microseconds, each.estimated_microseconds)
+        )
+        name = f"plan {number}" if number else "the original"
+        outcome = f"; dropped: {each.failure}" if each.failure else "; written" * each.is_chosen
+        yield f"  {name}: measured {measured}, estimated {estimated}{outcome}"
+    if not any(each.is_chosen for each in summary.finalists):
+        yield "WARNING: none of them ran correctly there, so the estimate chose."
+
+
+def _steps(summary: Summary) -> Iterator[str]:
+    if pairs := summary.state:
+        held = sum(len(pair.slots) or 1 for pair in pairs)
+        joined = f", repacked from {held}" if any(pair.slots for pair in pairs) else ""
+        yield (
+            f"State: {counted(len(pairs), 'tensor')}{joined}. Start from zeros; the metadata "
+            "'wavefold.state' says which output feeds which input."
+        )
+    if stream := summary.stream:
+        yield (
+            f"Stream: steps of {counted(stream.step, 'input sample')}, with a delay of "
+            f"{stream.delay:,}. State: {counted(stream.state_values, 'value')} in "
+            f"{counted(stream.state_tensors, 'tensor')}."
+        )
+        step = summary.ranking.after.microseconds if summary.ranking else None
+        if step and stream.window_microseconds:
+            yield (
+                f"  A step is estimated at {step:,.0f} us on {summary.estimator}, and an "
+                f"overlapping window that keeps as much at {stream.window_microseconds:,.0f} us."
+            )
+        if stream.length_remainder is not None:
+            yield (
+                "  The model pads by its length, so a signal must end at a multiple of "
+                f"{stream.hop} samples" + f" plus {stream.length_remainder}" * bool(stream.length_remainder) + "."
+            )
+        title, *evidence = stream.check.lines()
+        yield title.replace("Check", "Check of all steps, joined, against the original")
+        yield from evidence[:1]
 
 
 def _reach(summary: Summary) -> Iterator[str]:
@@ -171,9 +229,13 @@ def _short_windows(summary: Summary) -> Iterator[str]:
 
 
 def _next_step(summary: Summary) -> Iterator[str]:
-    if not summary.changed or summary.miscomputed:
+    if not summary.changed or summary.miscomputed or summary.finalists:
         return
-    if summary.not_emulated_because:
+    if summary.must_be_quantized_to:
+        yield "Next: quantize the result to QDQ, as docs/usage.md shows."
+    elif summary.stream:
+        yield "Next: run it with `wavefold.Stream`. No time above was measured."
+    elif summary.not_emulated_because:
         yield "Next: run `wavefold verify ORIGINAL RESULT --on emulator`, then time it on a device."
     else:
         yield "Next: time it on a device with `wavefold measure`. No time above was measured."
@@ -181,7 +243,15 @@ def _next_step(summary: Summary) -> Iterator[str]:
 
 def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
     most = sys.maxsize if verbose else _MOST_SHOWN
+    if summary.must_be_quantized_to:
+        yield (
+            f"{summary.soc} has no fp16, so this float model must be quantized before it can run "
+            f"there. The plan and its estimates are for {summary.must_be_quantized_to}."
+        )
+    yield from _steps(summary)
+    yield from _measured(summary)
     yield from _estimates(summary)
+    yield from _expected(summary)
     if summary.on_chip:
         yield from _on_chip(summary.on_chip, summary.changed)
     yield from _checks(summary)

@@ -1,6 +1,7 @@
 """What the pipeline needs of a model. ONNX and PyTorch each implement it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,6 +43,9 @@ class Built(Protocol):
 
     def in_real_type(self, feeds: Feeds) -> Outputs:
         """With each activation rounded as the chip holds it, which for float32 is fp16."""
+
+    def session(self) -> Callable[[Outputs], Outputs]:
+        """For many runs on the CPU, as it is written, by the names in its graph."""
 
     def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
         """Two models may be in this call at once, on two threads."""
@@ -86,3 +90,30 @@ class Source(Protocol):
 
     def stage_traceably(self, graph: _core.Graph, folder: Path) -> Staged:
         """The same for `graph` itself, with each node under its source's `traceable_name`."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A whole signal, on which to hold a stream or a package against its original."""
+
+    feeds: Outputs  # by the names in the graph
+    original: Built
+    own_feeds: Feeds  # the same, as `original` takes them
+
+
+class AnyLength(Protocol):
+    """The user's model, to be run at lengths other than its own."""
+
+    @property
+    def files(self) -> Sequence[Path]: ...
+
+    @property
+    def original(self) -> Built: ...
+
+    def forms(self) -> Iterator[_core.Pinned]:
+        """Ways to read it. Each is for a model that the one before does not suit."""
+
+    def trials(self) -> Iterator[Trial]: ...
+
+    def source_of(self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None) -> Source:
+        """A piece that the core wrote from it, as a model of its own."""

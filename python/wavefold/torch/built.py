@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Protocol
 
 from torch import fx, nn
 from torch.export import ExportedProgram
@@ -17,9 +18,16 @@ from wavefold.support.files import scratch_folder
 from wavefold.torch.executorch import lowering
 from wavefold.torch.program import Inputs
 from wavefold.torch.running import as_array, is_half, run, without_final_tanh
+from wavefold.torch.session import call_by_name
 from wavefold.torch.writer import as_module
 
 OutputNames = Callable[[], list[str]]
+
+
+class Names(Protocol):
+    signature: list[list[str]]
+
+    def output_names(self) -> list[str]: ...
 
 
 def _named(emulated: lowering.Run, names: list[str]) -> Emulated:
@@ -40,14 +48,9 @@ class TorchBuilt:
         eager: nn.Module,
         graph: fx.GraphModule,
         export: Callable[[], ExportedProgram],
-        output_names: OutputNames,
+        names: Names,
     ) -> None:
-        self.eager, self._graph, self._export, self._output_names = (
-            eager,
-            graph,
-            export,
-            output_names,
-        )
+        self.eager, self._graph, self._export, self._names = eager, graph, export, names
         self._lowered: dict[str, lowering.Lowered] = {}
 
     @cached_property
@@ -76,10 +79,13 @@ class TorchBuilt:
     def in_real_type(self, feeds: Inputs) -> Outputs:
         return run(self.eager, feeds, rounded=not self.is_rounded)
 
+    def session(self) -> Callable[[Outputs], Outputs]:
+        return partial(call_by_name, self.eager, *self._names.signature)
+
     def on_emulator(self, feeds: Inputs, emulator: Emulator) -> Emulated:
         soc = emulator.target.soc
         with lowering.TORCH_LOCK:
-            program, names = self.program, self._output_names()
+            program, names = self.program, self._names.output_names()
         with scratch_folder() as folder, lowering.start_worker(emulator.cancelled) as worker:
             if soc not in self._lowered:
                 self._lowered[soc] = lowering.lower(
@@ -92,6 +98,8 @@ class TorchBuilt:
         return _named(found, names)
 
     def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
+        if summary and summary.stream:  # these formats have no place for it
+            path.with_name(f"{path.name}.json").write_text(summary.stream.metadata, "utf-8")
         if path.suffix.lower() != ".pte":
             lowering.save(self.program, path)
             return []
@@ -122,6 +130,9 @@ class PteBuilt:
 
     def in_real_type(self, feeds: Inputs) -> Outputs:
         raise RunError(f"'{self._path}' runs only on the emulator")
+
+    def session(self) -> Callable[[Outputs], Outputs]:
+        return lambda _: self.in_real_type(((), {}))
 
     def on_emulator(self, feeds: Inputs, emulator: Emulator) -> Emulated:
         with lowering.TORCH_LOCK:

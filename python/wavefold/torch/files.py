@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from wavefold.check.samples import Sample
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
+from wavefold.torch.any_length import TorchAnyLength
 from wavefold.torch.built import PteBuilt, TorchBuilt
 from wavefold.torch.program import capture, first_line, quietly, require_matching
 from wavefold.torch.source import TorchSource
@@ -46,6 +47,10 @@ def _load(path: StrPath) -> ExportedProgram:
 
 def open_source(path: StrPath, sample: Sample | None, *, to_quantize: bool = False) -> TorchSource:
     return TorchSource(capture(_load(path)), sample, files=[Path(path)], to_quantize=to_quantize)
+
+
+def open_any_length(path: StrPath, sample: Sample | None, *, to_quantize: bool) -> TorchAnyLength:
+    return TorchAnyLength(capture(_load(path)), sample, files=[Path(path)], to_quantize=to_quantize)
 
 
 def open_pair(

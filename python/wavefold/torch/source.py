@@ -49,12 +49,13 @@ class TorchSource:
     ) -> None:
         self.files = files
         self._program, self._to_quantize = program, to_quantize
-        self._names = [node.name for node in program.graph.graph.find_nodes(op="placeholder")]
+        self.input_names = [node.name for node in program.graph.graph.find_nodes(op="placeholder")]
         leaves = pytree.tree_leaves(program.inputs)
-        values = [value_like(name, x) for name, x in zip(self._names, leaves, strict=True)]
+        values = [value_like(name, x) for name, x in zip(self.input_names, leaves, strict=True)]
         dtype = helper.tensor_dtype_to_np_dtype
         signature = {v.name: (list(v.shape), dtype(v.type)) for v in values if v.is_fixed}
         self._sample = read_sample(sample, signature)
+        self.signature: list[list[str]] = []  # of a stream: its inputs' and its outputs' names
         self.original = self.built(program)
 
     @cached_property
@@ -80,11 +81,11 @@ class TorchSource:
             translation = translate(program.graph)
             return write(translation, from_core(to_core(translation.network)), program.inputs)
 
-        return TorchBuilt(program.eager, program.graph, export, self.output_names)
+        return TorchBuilt(program.eager, program.graph, export, self)
 
     def _with(self, arrays: Mapping[str, NDArray[Any]], inputs: Inputs) -> Inputs:
         leaves, structure = pytree.tree_flatten(inputs)
-        named = zip(self._names, leaves, strict=True)
+        named = zip(self.input_names, leaves, strict=True)
         leaves = [torch.tensor(arrays[name]) if name in arrays else x for name, x in named]
         filled: Inputs = pytree.tree_unflatten(leaves, structure)
         return filled
@@ -104,7 +105,7 @@ class TorchSource:
         except RuntimeError as error:
             raise RunError(f"PyTorch cannot export it: {first_line(error)}") from error
         module = as_module(program)
-        return TorchBuilt(module, module, lambda: program, self.output_names)
+        return TorchBuilt(module, module, lambda: program, self)
 
     def why_not_emulated(self) -> str:
         try:

@@ -11,6 +11,7 @@ import torch
 from torch import fx, nn
 from torch.export import ExportedProgram
 
+from wavefold.support.errors import InputError
 from wavefold.torch.emitters import EMITTERS, overload
 from wavefold.torch.ir.network import UNKNOWN_DOMAIN, Network, Op, Shape, Value
 from wavefold.torch.ir.quantizable import with_plain_concats
@@ -145,7 +146,7 @@ class _Writer:
             self.nodes[kept[-1].output] = copied
         return True
 
-    def _write_ops(self) -> None:
+    def write_ops(self) -> None:
         kept: dict[fx.Node, list[Op]] = defaultdict(list)
         for op in self.network.ops:
             self.layer = op.layer
@@ -164,13 +165,31 @@ class _Writer:
         for node, value in self.translation.values.items():
             if node.op != "call_function":
                 self.nodes[current[value]] = self._copy_data(node)
-        self._write_ops()
+        self.write_ops()
         for update in self.translation.state_updates:
             self._copy(update, current, restride=False)
         self._copy(source.graph.output_node(), current, restride=True)
         self.graph.set_codegen(copy.deepcopy(source.graph._codegen))
         self.graph.eliminate_dead_code()
         return fx.GraphModule(self.attributes, self.graph)
+
+
+def write_anew(translation: Translation, network: Network) -> fx.GraphModule:
+    """A module with the network's own inputs, in order, that returns its outputs as a tuple."""
+    network = spell(network)
+    writer = _Writer(translation, network)
+    for op in network.ops:
+        if op.kind not in EMITTERS:
+            raise InputError(
+                f"'{op.layer}' cannot go into a stream, since wavefold cannot write {op.kind}; "
+                "compute it outside the module, and pass its result in"
+            )
+        op.origin = -1
+    for index, value in enumerate(network.inputs):
+        writer.nodes[value] = writer.graph.placeholder(f"input_{index}")
+    writer.write_ops()
+    writer.graph.output(tuple(writer.nodes[value] for value in network.outputs))
+    return fx.GraphModule(writer.attributes, writer.graph)
 
 
 def write(
