@@ -1,4 +1,4 @@
-# The wavefold._core extension module and its type stub.
+# The extension modules wavefold._core and wavefold._runtime, and their type stubs.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -7,11 +7,20 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
 nanobind_add_module(_core ${binding_sources})
 target_link_libraries(_core PRIVATE wavefold)
-install(TARGETS _core LIBRARY DESTINATION wavefold COMPONENT python)
 
-# A sanitized module cannot be imported to write its stub.
-if(NOT WAVEFOLD_SANITIZE)
-  nanobind_add_stub(core_stub MODULE _core OUTPUT _core.pyi
-    PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
-  install(FILES ${PROJECT_BINARY_DIR}/_core.pyi DESTINATION wavefold COMPONENT python)
-endif()
+include(runtime/sources.cmake)
+file(GLOB runtime_bindings CONFIGURE_DEPENDS python/bindings/runtime/*.cpp)
+nanobind_add_module(_runtime ${runtime_sources} ${runtime_bindings})
+target_include_directories(_runtime PRIVATE runtime/include runtime/src)
+set_target_properties(_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(${runtime_bindings} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+foreach(module _core _runtime)
+  install(TARGETS ${module} LIBRARY DESTINATION wavefold COMPONENT python)
+  # A sanitized module cannot be imported to write its stub.
+  if(NOT WAVEFOLD_SANITIZE)
+    nanobind_add_stub(${module}_stub MODULE ${module} OUTPUT ${module}.pyi
+      PYTHON_PATH $<TARGET_FILE_DIR:${module}> DEPENDS ${module})
+    install(FILES ${PROJECT_BINARY_DIR}/${module}.pyi DESTINATION wavefold COMPONENT python)
+  endif()
+endforeach()

@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from wavefold.pipeline.explain import explain
     from wavefold.pipeline.optimize import optimize
     from wavefold.pipeline.verify import verify
-    from wavefold.pipeline.windowed import WindowedModel
+    from wavefold.running.package import Package
+    from wavefold.running.stream import Stream
+    from wavefold.running.windowed import WindowedModel
 
 __version__ = "0.1.0"
 __all__ = [
     "Explanation",
     "InputError",
     "MismatchError",
+    "Package",
+    "Stream",
     "Summary",
     "Verification",
     "WindowedModel",
@@ -28,12 +32,14 @@ __all__ = [
     "verify",
 ]
 
-# These load ONNX, which takes a second, so they are imported on first use.
+# These load ONNX or its runtime, which is slow, so they are imported on first use.
 _LAZY = {
     "explain": "pipeline.explain",
     "optimize": "pipeline.optimize",
     "verify": "pipeline.verify",
-    "WindowedModel": "pipeline.windowed",
+    "Package": "running.package",
+    "Stream": "running.stream",
+    "WindowedModel": "running.windowed",
 }
 
 if not TYPE_CHECKING:

@@ -1,5 +1,5 @@
 """A released import path."""
 
-from wavefold.pipeline.windowed import WindowedModel
+from wavefold.running.windowed import WindowedModel
 
 __all__ = ["WindowedModel"]

@@ -9,8 +9,8 @@ import wavefold
 ROOT = Path(wavefold.__file__).parent
 # From the top down. A folder imports from later ones only.
 FLOORS = [
-    *("cli", "pipeline", "torch", "onnx_io", "sources"),
-    *("report", "qnn", "check", "records", "support", "_core"),
+    *("cli", "pipeline", "running", "torch", "onnx_io", "sources"),
+    *("report", "qnn", "check", "records", "support", "_runtime", "_core"),
 ]
 
 
@@ -38,7 +38,7 @@ def imports_of(name):
             assert node.level == 0, name
             for alias in node.names:
                 inner = f"{node.module}.{alias.name}"
-                found.add(inner if inner in TREES or alias.name == "_core" else node.module)
+                found.add(inner if inner in TREES or alias.name in FLOORS[-2:] else node.module)
     return {each for each in found if each.startswith("wavefold.")}
 
 

@@ -1,0 +1,1 @@
+"""Runs packages and streams: the crossing from the C++ runtime to NumPy and ONNX Runtime."""

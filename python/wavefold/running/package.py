@@ -1,0 +1,94 @@
+"""Runs a folder that `wavefold package` wrote."""
+
+import json
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wavefold import _runtime
+from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.sessions import Call, explaining, named, open_on_cpu
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath
+
+Part = dict[str, Any]
+OpenSession = Callable[[Path, Part], Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one run did. The two maps have every part's file."""
+
+    calls: dict[str, int]
+    calls_to_first_output: dict[str, int]
+    used_fallback: bool  # whether the CPU did the work of a step's NPU parts
+    fallback_reason: str
+    notices: list[str]
+
+
+def _call_of(session: Any, file: str) -> Call:
+    names = [output.name for output in session.get_outputs()]
+
+    def call(feeds: Arrays) -> Arrays:
+        with explaining(f"'{file}' failed on these inputs"):
+            return named(names, session.run(None, feeds))
+
+    return call
+
+
+class Package:
+    """A model in parts, which gives what the original does at any length.
+
+    Args:
+        folder: What `wavefold package` wrote.
+        on: Where the NPU parts run: "cpu", "emulator" or "npu".
+        open_session: Opens each part in place of wavefold. It gets the file's path and the part's
+            entry in the manifest, and gives something like an `onnxruntime.InferenceSession`.
+    """
+
+    def __init__(
+        self, folder: StrPath, *, on: str = "cpu", open_session: OpenSession | None = None
+    ) -> None:
+        if on not in ("cpu", "emulator", "npu"):
+            raise InputError(f"cannot run on '{on}'; choose from cpu, emulator, npu")
+
+        # Read only once the runtime has found it sound. These closures must not hold `self`:
+        # Python cannot collect a cycle that passes through C++.
+        @cache
+        def manifest() -> dict[str, Any]:
+            return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
+
+        def open_part(path: Path, file: str) -> Call:
+            part = next(part for part in manifest()["parts"] if part["file"] == file)
+            return _call_of(open_session(path, part) if open_session else open_on_cpu(path), file)
+
+        self._package = _runtime.Package(Path(folder), open_part, None)
+        self.manifest = manifest()
+
+    @property
+    def sample_rate(self) -> int | None:
+        return self._package.sample_rate
+
+    @property
+    def report(self) -> Report:
+        """Of the run that started last, so far."""
+        report = self._package.report
+        return Report(*(getattr(report, field.name) for field in fields(Report)))
+
+    def run(self, feeds: Feeds) -> Arrays:
+        """Give what the original model returns, by name."""
+        outputs = self._package.run(converted(feeds, self._package.inputs))
+        return in_order(outputs, self._package.outputs)
+
+    def stream(self, feeds: Feeds) -> Generator[Arrays, None, None]:
+        """Give the same piece by piece, computing each only when it is asked for.
+
+        An output that is finished before the last step comes whole, with the first piece.
+        """
+        return self._pieces(self._package.start(converted(feeds, self._package.inputs)))
+
+    def _pieces(self, run: _runtime.Run) -> Generator[Arrays, None, None]:
+        while (piece := run.next()) is not None:
+            yield in_order(piece, self._package.outputs)

@@ -1,0 +1,43 @@
+// Reads and validates the two stored formats, which docs/runtime.md defines.
+#pragma once
+
+#include "timeline.h"
+
+namespace wavefold::runtime {
+
+struct Step {
+  enum class Kind : std::uint8_t { kCall, kWindows, kLengths, kStream };
+
+  Kind kind = Kind::kCall;
+  Timeline timeline;
+  std::vector<Piece> pieces;
+  /// The part that computes the whole step at once: a call's own, or the fallback of pieces.
+  std::optional<std::string> whole;
+};
+
+struct FileRecord {
+  Index bytes = 0;
+  Index crc32 = 0;
+};
+
+struct Manifest {
+  std::string qairt_version;
+  std::optional<Index> sample_rate;
+  std::vector<Port> inputs;
+  Names outputs;
+  std::map<std::string, Part> parts;
+  std::map<std::string, FileRecord> files;
+  std::vector<Step> steps;
+};
+
+struct StreamFormat {
+  Index step = 0;
+  Index delay = 0;
+  Timeline timeline;
+  Piece piece;
+};
+
+Manifest read_manifest(std::string_view text);
+StreamFormat read_stream_format(std::string_view text);
+
+}  // namespace wavefold::runtime
