@@ -1,6 +1,3 @@
 # The runtime but for its JSON parser, which the library and the Python module each supply.
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/src/*.cpp)
 list(FILTER runtime_sources EXCLUDE REGEX "/json\\.cpp$")
-if(NOT MSVC)
-  set(runtime_warnings -Wall -Wextra -Wno-missing-field-initializers)
-endif()

@@ -9,6 +9,15 @@ mypy
 
 echo "== clang-format and clang-tidy"
 git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+has_ort=OFF
+[ ! -d build/onnxruntime ] || has_ort=ON
 cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-  -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)"
-git ls-files -z '*.cpp' | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint
+  -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
+  -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
+{
+  # The runtime's sources are checked as they are compiled, in one unit.
+  printf '%s\0' build/lint/runtime/CMakeFiles/wavefold_runtime.dir/Unity/*.cxx
+  git ls-files -z '*.cpp' ':!runtime/src' ':!runtime/ort'
+  [ $has_ort = OFF ] || git ls-files -z 'runtime/ort/*.cpp'
+} | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint --config-file .clang-tidy \
+  --extra-arg="-I$PWD/runtime/include"

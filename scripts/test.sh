@@ -15,11 +15,11 @@ python -m pip install --quiet uv
 uv pip install --quiet --compile-bytecode --requirements pyproject.toml --extra dev --extra torch
 uv pip install --quiet --no-deps --no-build-isolation --reinstall \
   --config-setting build-dir=build/python --editable .
-cp build/python/_core.pyi python/wavefold/ # for mypy and editors
+cp build/python/_{core,runtime}.pyi python/wavefold/ # for mypy and editors
 
 echo "== C++ tests, under ASan and UBSan"
 cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
-  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_TESTS=ON -DWAVEFOLD_SANITIZE=ON
+  -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_TESTS=ON -DWAVEFOLD_SANITIZE=ON -DWAVEFOLD_RUNTIME=OFF
 cmake --build build/sanitize -- --quiet
 ctest --test-dir build/sanitize --parallel "$cores" --output-on-failure
 
@@ -29,6 +29,8 @@ cmake -S examples/cpp -B build/example -G Ninja --log-level=WARNING \
   -DCMAKE_PREFIX_PATH="$PWD/build/installed" -DCMAKE_CXX_FLAGS=-fsanitize=address,undefined
 cmake --build build/example -- --quiet
 build/example/optimize_layer
+
+scripts/test_runtime.sh
 
 # With -k or a path, one tier may have no test to run, which pytest reports as 5.
 run_tier() {

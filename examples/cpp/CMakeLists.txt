@@ -1,7 +1,14 @@
 # cmake -S examples/cpp -B build/example -DCMAKE_PREFIX_PATH=WHERE_WAVEFOLD_IS_INSTALLED
 cmake_minimum_required(VERSION 3.20)
-project(optimize_layer LANGUAGES CXX)
+project(wavefold_examples LANGUAGES CXX)
 
+# The optimizer and the runtime may be installed apart.
 find_package(wavefold 0.1 REQUIRED)
-add_executable(optimize_layer optimize_layer.cpp)
-target_link_libraries(optimize_layer PRIVATE wavefold::wavefold)
+if(TARGET wavefold::wavefold)
+  add_executable(optimize_layer optimize_layer.cpp)
+  target_link_libraries(optimize_layer PRIVATE wavefold::wavefold)
+endif()
+if(TARGET wavefold::runtime_ort)
+  add_executable(run_package run_package.cpp)
+  target_link_libraries(run_package PRIVATE wavefold::runtime_ort)
+endif()

@@ -30,6 +30,8 @@ _VERBOSE, _ERRORS = 0, 3
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 10
 
+_kept: dict[str, Any] = {}  # sessions, by their model's path
+
 
 def disable_telemetry() -> None:
     """Call before importing ONNX Runtime, which else reports home and leaves a log per process."""
@@ -75,12 +77,16 @@ def off_chip_ops(session: Any) -> list[tuple[str, str]]:
     return [(node.name, node.op_type) for part in on_cpu for node in part.get_nodes()]
 
 
-def _compile(job: Job) -> Job:
-    config = {
+def _writing_context(file: str) -> dict[str, str]:
+    return {
         "ep.context_enable": "1",
         "ep.context_embed_mode": "0",
-        "ep.context_file_path": str(Path("context.onnx").resolve()),
+        "ep.context_file_path": str(Path(file).resolve()),
     }
+
+
+def _compile(job: Job) -> Job:
+    config = _writing_context("context.onnx")
     provider = {
         "profiling_level": "optrace" if job["schematic"] else "basic",
         "profiling_file_path": str(Path("profile.csv").resolve()),
@@ -88,13 +94,31 @@ def _compile(job: Job) -> Job:
     return {"off_chip": off_chip_ops(_session(job, config, provider))}
 
 
-def _emulate(job: Job) -> Job:
+def _write_context(job: Job) -> Job:
+    _session(job, _writing_context(job["context"]), {})
+    return {}
+
+
+def _run_on_files(session: Any, job: Job) -> None:
     import numpy as np
 
-    session = _session(job, {}, {})
     with np.load("inputs.npz") as arrays:
         feeds = {name: arrays[f"arr_{index}"] for index, name in enumerate(job["inputs"])}
     np.savez("outputs.npz", *session.run(None, feeds))
+
+
+def _run_kept(job: Job) -> Job:
+    """Load a model unless it is loaded, and run it if the job has inputs."""
+    if job["model"] not in _kept:
+        _kept[job["model"]] = _session(job, {}, {})
+    if "inputs" in job:
+        _run_on_files(_kept[job["model"]], job)
+    return {"outputs": [output.name for output in _kept[job["model"]].get_outputs()]}
+
+
+def _emulate(job: Job) -> Job:
+    session = _session(job, {}, {})
+    _run_on_files(session, job)
     parts = session.get_provider_graph_assignment_info()
     on_chip = sum(part.ep_name != "CPUExecutionProvider" for part in parts)
     return {"off_chip": off_chip_ops(session), "parts_on_chip": on_chip}
@@ -134,4 +158,4 @@ def serve(tasks: Tasks) -> None:
 
 
 if __name__ == "__main__":
-    serve({"compile": _compile, "emulate": _emulate})
+    serve({"compile": _compile, "context": _write_context, "emulate": _emulate, "run": _run_kept})

@@ -58,7 +58,8 @@ def _with_our_libraries() -> dict[str, str]:
 class Worker:
     """Runs jobs one at a time in a child, which starts when needed and again after any fault.
 
-    On Linux the child dies with the thread that started it, so keep to one thread.
+    On Linux the child dies with the thread that started it, so keep to one thread. With
+    `keeps_models`, a child that has grown large is not replaced, since later jobs use what it holds.
     """
 
     def __init__(
@@ -69,7 +70,9 @@ class Worker:
         *,
         memory_limit: int | None = None,
         cancelled: threading.Event | None = None,
+        keeps_models: bool = False,
     ) -> None:
+        self._keeps_models = keeps_models
         self._memory_limit = memory_limit or MEMORY_LIMIT_BYTES
         self._script = script or _SCRIPT
         self._environment = environment
@@ -101,7 +104,8 @@ class Worker:
         outcome = self._wait(process, time_limit)
         if outcome.ending in ("refused", "crashed") and _ran_out_of_memory(outcome, folder):
             outcome = Outcome("out of memory", outcome.seconds, "the compiler ran out of memory")
-        if outcome.ending != "done" or self.memory() > _RESTART_SHARE * self._memory_limit:
+        is_bloated = not self._keeps_models and self.memory() > _RESTART_SHARE * self._memory_limit
+        if outcome.ending != "done" or is_bloated:
             self.stop()
         return outcome
 

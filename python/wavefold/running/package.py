@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from wavefold import _runtime
+from wavefold.qnn.contexts import qairt_version
 from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.npus import NPUS
 from wavefold.running.sessions import Call, explaining, named, open_on_cpu
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
@@ -51,8 +53,9 @@ class Package:
     def __init__(
         self, folder: StrPath, *, on: str = "cpu", open_session: OpenSession | None = None
     ) -> None:
-        if on not in ("cpu", "emulator", "npu"):
+        if on not in ("cpu", *NPUS):
             raise InputError(f"cannot run on '{on}'; choose from cpu, emulator, npu")
+        npu = NPUS[on]() if on in NPUS else None
 
         # Read only once the runtime has found it sound. These closures must not hold `self`:
         # Python cannot collect a cycle that passes through C++.
@@ -62,9 +65,13 @@ class Package:
 
         def open_part(path: Path, file: str) -> Call:
             part = next(part for part in manifest()["parts"] if part["file"] == file)
-            return _call_of(open_session(path, part) if open_session else open_on_cpu(path), file)
+            if open_session:
+                return _call_of(open_session(path, part), file)
+            if npu is None or part["device"] == "cpu":
+                return _call_of(open_on_cpu(path), file)
+            return _call_of(npu.open(path, str(manifest().get("soc"))), file)
 
-        self._package = _runtime.Package(Path(folder), open_part, None)
+        self._package = _runtime.Package(Path(folder), open_part, qairt_version() if npu else None)
         self.manifest = manifest()
 
     @property

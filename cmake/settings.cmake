@@ -1,0 +1,20 @@
+# What the whole project and the runtime alone have in common.
+include_guard(GLOBAL)
+
+option(WAVEFOLD_TESTS "Build the C++ tests" OFF)
+option(WAVEFOLD_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+if(WAVEFOLD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(NOT MSVC)
+  set(wavefold_warnings -Wall -Wextra -Wno-missing-field-initializers)
+endif()

@@ -1,0 +1,126 @@
+// Runs a package, and writes its first output to a WAV file, piece by piece as it arrives.
+//
+//   run_package DIR OUT.wav NAME=FILE.npy... [--npu PLUGIN | --emulator PLUGIN]
+//
+// Save each input with numpy.save, in the type that the model takes.
+#include <wavefold/runtime_ort.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+namespace rt = wavefold::runtime;
+
+namespace {
+
+rt::Tensor read_npy(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string header;
+  std::getline(file.ignore(10), header);  // after the magic, the version and the header's length
+  const std::map<std::string, rt::Type> types{{"'<f4'", rt::Type::kFloat32},
+                                              {"'<f2'", rt::Type::kFloat16},
+                                              {"'<i8'", rt::Type::kInt64},
+                                              {"'<i4'", rt::Type::kInt32},
+                                              {"'|b1'", rt::Type::kBool}};
+  for (const auto& [description, type] : types) {
+    if (header.find(description + ", 'fortran_order': False") == std::string::npos) continue;
+    std::istringstream sizes(header.substr(header.find('(') + 1));
+    rt::Shape shape;
+    for (rt::Index size = 0; sizes >> size; sizes.ignore()) shape.push_back(size);
+    rt::Tensor tensor = rt::zeros(type, shape);
+    if (file.read(reinterpret_cast<char*>(tensor.bytes.data()), std::ssize(tensor.bytes))) {
+      return tensor;
+    }
+  }
+  throw rt::InputError("cannot read '" + path + "' as an .npy file of a common type, in C order");
+}
+
+/// 16-bit mono.
+class WavFile {
+ public:
+  WavFile(const std::string& path, rt::Index rate) : file_(path, std::ios::binary), rate_(rate) {
+    write_header();
+  }
+
+  void add(const rt::Tensor& audio) {
+    if (audio.type != rt::Type::kFloat32) throw rt::InputError("the output is not float32 audio");
+    for (std::size_t at = 0; at < audio.bytes.size(); at += sizeof(float), bytes_ += 2) {
+      float sample = 0;
+      std::memcpy(&sample, &audio.bytes[at], sizeof sample);
+      put(std::isnan(sample) ? 0 : std::lrint(std::clamp(sample, -1.0F, 1.0F) * 32767), 2);
+    }
+  }
+
+  /// The header is written again, now that the length is known.
+  void finish() {
+    file_.seekp(0);
+    write_header();
+    if (!file_.flush()) throw rt::InputError("cannot write the WAV file");
+  }
+
+ private:
+  void put(rt::Index value, int bytes) {
+    for (int i = 0; i < bytes; ++i) file_.put(static_cast<char>(value >> (8 * i)));
+  }
+
+  void write_header() {
+    file_ << "RIFF";
+    put(36 + bytes_, 4);
+    file_ << "WAVEfmt ";
+    put(16, 4);         // the size of what follows
+    put(1, 2);          // PCM
+    put(1, 2);          // channels
+    put(rate_, 4);      // samples a second
+    put(2 * rate_, 4);  // bytes a second
+    put(2, 2);          // bytes a sample
+    put(16, 2);         // bits a sample
+    file_ << "data";
+    put(bytes_, 4);
+  }
+
+  std::ofstream file_;
+  rt::Index rate_;
+  rt::Index bytes_ = 0;
+};
+
+void run(const std::vector<std::string>& words) {
+  if (words.size() < 3) throw rt::InputError("usage: run_package DIR OUT.wav NAME=FILE.npy...");
+  rt::OrtOptions options;
+  rt::Tensors feeds;
+  for (std::size_t i = 2; i < words.size(); ++i) {
+    if ((words[i] == "--npu" || words[i] == "--emulator") && i + 1 < words.size()) {
+      options.device = words[i] == "--npu" ? rt::Device::kNpu : rt::Device::kEmulator;
+      options.qnn_plugin = words[++i];
+    } else {
+      const std::size_t split = words[i].find('=');
+      feeds[words[i].substr(0, split)] = read_npy(words[i].substr(split + 1));
+    }
+  }
+
+  rt::Package voice(words[0], rt::ort_sessions(options));
+  WavFile wav(words[1], voice.sample_rate().value_or(22050));
+  voice.stream(std::move(feeds), [&](const rt::Tensors& piece) {
+    const auto audio = piece.find(voice.outputs().front());
+    if (audio != piece.end()) wav.add(audio->second);
+    return true;  // false would cancel the rest
+  });
+  wav.finish();
+
+  const rt::Report report = voice.report();
+  for (const auto& [file, calls] : report.calls) std::cout << file << ": " << calls << " calls\n";
+  if (report.used_fallback) std::cout << "Ran on the CPU: " << report.fallback_reason << "\n";
+  for (const std::string& notice : report.notices) std::cout << "Notice: " << notice << "\n";
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  run({words + 1, words + count});
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "run_package: " << error.what() << "\n";
+  return 2;
+}

@@ -1,0 +1,92 @@
+"""`wavefold run`."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wavefold.cli import arguments as shared
+from wavefold.support.errors import InputError
+from wavefold.support.text import counted, listed, to_json, wrapped
+
+if TYPE_CHECKING:
+    from wavefold.running.arrays import Arrays
+    from wavefold.running.package import Report
+
+_USUAL_RATE = 22_050
+_HIGHEST_RATE = 1 << 26
+
+
+def add_parser(subparsers: shared.Subparsers) -> None:
+    parser = shared.add_command(
+        subparsers,
+        "run",
+        "run a package on real inputs",
+        "wavefold run voice --sample sentence.npz -o speech.wav",
+        "wavefold run voice --sample sentence.npz -o outputs.npz --on emulator --json calls.json",
+    )
+    parser.add_argument("package", metavar="DIR", help="a folder that `wavefold package` wrote")
+    parser.add_argument(
+        "--sample", required=True, metavar="FILE.npz", help="the model's inputs, by name"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="a .wav, or an .npz of every output"
+    )
+    parser.add_argument(
+        "--on",
+        type=str.lower,
+        choices=("cpu", "emulator", "npu"),
+        default="cpu",
+        help="where the NPU parts run (default: cpu)",
+    )
+    parser.add_argument(
+        "--sample-rate", type=int, metavar="HZ", help="of the .wav (default: the package's)"
+    )
+    shared.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def _write(path: Path, outputs: "Arrays", sample_rate: int | None) -> str:
+    from wavefold.running.output_files import write_npz, write_wav
+
+    if path.suffix.lower() == ".npz":
+        write_npz(path, outputs)
+        return f"Wrote {listed(outputs)} to {path}."
+    rate = sample_rate or _USUAL_RATE
+    seconds = write_wav(path, outputs, rate) / rate
+    guess = "" if sample_rate else " The package records no rate; set one with --sample-rate."
+    return f"Wrote {seconds:.2f} s at {rate:,} Hz to {path}.{guess}"
+
+
+def _lines(report: "Report") -> Iterator[str]:
+    for file, calls in report.calls.items():
+        if calls:
+            yield f"  {file}: {counted(calls, 'call')}"
+    if report.used_fallback:
+        yield f"The CPU ran in place of NPU parts: {report.fallback_reason}."
+    yield from (f"Notice: {notice}" for notice in report.notices)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from wavefold.check.samples import _read_arrays
+    from wavefold.running.package import Package
+    from wavefold.support.files import require_writable, write_text
+
+    output = Path(arguments.output)
+    if output.suffix.lower() not in (".wav", ".npz"):
+        raise InputError(f"cannot tell what to write to '{output}'; end it in .wav or .npz")
+    if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= _HIGHEST_RATE:
+        raise InputError(f"--sample-rate is {arguments.sample_rate}; give one such as 24000")
+    feeds = _read_arrays(Path(arguments.sample))
+    package = Package(arguments.package, on=arguments.on)
+    own = [Path(arguments.package, name) for name in ("manifest.json", *package.manifest["files"])]
+    require_writable([output, arguments.json], [arguments.sample, *own])
+    inputs = [entry["name"] for entry in package.manifest["inputs"]]
+    if len(inputs) == 1 and list(feeds) == ["arr_0"]:  # numpy.savez(file, array)
+        feeds = {inputs[0]: feeds["arr_0"]}
+    written = _write(output, package.run(feeds), arguments.sample_rate or package.sample_rate)
+    if arguments.json:
+        write_text(arguments.json, to_json({"on": arguments.on, **asdict(package.report)}))
+    print(wrapped([written, *_lines(package.report)]))
+    return 0

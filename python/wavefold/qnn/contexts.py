@@ -1,0 +1,42 @@
+"""Compiles models ahead, into ONNX Runtime's context models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wavefold import _core
+from wavefold.qnn.compiler import job_for
+from wavefold.qnn.worker import Worker
+from wavefold.support.errors import RunError
+from wavefold.support.files import scratch_folder
+
+
+def qairt_version() -> str:
+    """Of the installed library, such as "2.51.0". Reading it loads none of that library."""
+    from onnxruntime_qnn.build_and_package_info import qnn_version
+
+    return str(qnn_version)
+
+
+def compile_contexts(models: Sequence[Path], target: _core.Target, time_limit: float) -> list[Path]:
+    """Write NAME_ctx.onnx and its binary beside each model, each within `time_limit`.
+
+    Raises RunError. The binaries do not share their weights: the emulator cannot load one that
+    does, so it could not be checked.
+    """
+    with Worker() as worker:
+        return [_compile(worker, model, target, time_limit) for model in models]
+
+
+def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: float) -> Path:
+    context = model.with_name(f"{model.stem}_ctx.onnx")
+    job = {"task": "context", "model": str(model.absolute()), "context": context.name}
+    with scratch_folder(model.parent, context) as folder:
+        outcome = worker.run(job_for(target) | job, folder, time_limit)
+        if outcome.failure:
+            raise RunError(f"'{model.name}': {outcome.failure}", gave_up=outcome.gave_up)
+        binaries = [file for file in folder.glob("*.bin") if file.name.startswith(context.stem)]
+        if not binaries:
+            raise RunError(f"no part of '{model.name}' runs on the NPU")
+        for file in (*binaries, folder / context.name):
+            file.replace(model.with_name(file.name))
+    return context

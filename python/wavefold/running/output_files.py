@@ -1,0 +1,39 @@
+"""Writes a package's outputs as a WAV or an .npz file, whole or not at all."""
+
+import wave
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from wavefold.running.arrays import Arrays
+from wavefold.support.errors import InputError
+from wavefold.support.files import staged
+
+_FULL_SCALE = 32767
+
+
+def write_npz(path: Path, outputs: Arrays) -> None:
+    """numpy.savez would take an output named "file" for its own argument."""
+    with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def write_wav(path: Path, outputs: Arrays, sample_rate: int) -> int:
+    """Write the largest floating-point output as 16-bit mono, and give its length."""
+    floats = [name for name, array in outputs.items() if array.dtype.kind == "f"]
+    if not floats:
+        raise InputError("no output holds floating-point audio; write an .npz file instead")
+    name = max(floats, key=lambda name: outputs[name].size)
+    if outputs[name].squeeze().ndim > 1:
+        raise InputError(
+            f"'{name}' is {list(outputs[name].shape)}, which is not one channel of audio; "
+            "write an .npz file instead"
+        )
+    samples = np.nan_to_num(outputs[name].astype(np.float32)).clip(-1, 1)
+    with staged(path) as draft, wave.open(str(draft), "wb") as file:
+        file.setparams((1, 2, sample_rate, samples.size, "NONE", ""))
+        file.writeframes(np.rint(samples * _FULL_SCALE).astype(np.int16).tobytes())
+    return samples.size

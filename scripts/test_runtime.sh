@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Tests the C++ runtime under ASan and UBSan, and for aarch64 under qemu. With micromamba, it also
+# builds the sessions on ONNX Runtime and the example, which tests/python/test_runtime.py then runs.
+source "$(dirname "$0")/setup.sh"
+
+ort=$PWD/build/onnxruntime
+if [ ! -d "$ort" ] && command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$ort" -c conda-forge 'onnxruntime-cpp=1.24.*=*cpu'
+fi
+has_ort=OFF
+[ ! -d "$ort" ] || has_ort=ON
+apt_install g++-aarch64-linux-gnu googletest libgtest-dev nlohmann-json3-dev qemu-user
+
+build_and_test() {
+  local folder=$1
+  shift
+  cmake -S runtime -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
+    -DWAVEFOLD_TESTS=ON "$@"
+  cmake --build "$folder" -- --quiet
+  ctest --test-dir "$folder" --output-on-failure --no-tests=error
+}
+
+echo "== The runtime, under ASan and UBSan"
+build_and_test build/runtime -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_SANITIZE=ON \
+  -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$ort"
+
+echo "== The runtime, for aarch64"
+build_and_test build/runtime-aarch64 -DCMAKE_CXX_FLAGS_DEBUG= -DCMAKE_SYSTEM_NAME=Linux \
+  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWAVEFOLD_GTEST_SOURCES=/usr/src/googletest \
+  -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-L;/usr/aarch64-linux-gnu'
+
+if [ $has_ort = OFF ]; then
+  echo "There is no micromamba to fetch ONNX Runtime with, so the runtime's example is not built." >&2
+  exit 0
+fi
+echo "== The runtime's example, against the installed CMake package"
+cmake --install build/runtime --prefix build/runtime-installed >/dev/null
+# conda-forge's ONNX Runtime needs the newer libstdc++ that lies beside it.
+cmake -S examples/cpp -B build/runtime-example -G Ninja --log-level=WARNING \
+  -DCMAKE_PREFIX_PATH="$PWD/build/runtime-installed;$ort" \
+  -DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -DCMAKE_EXE_LINKER_FLAGS="-L$ort/lib"
+cmake --build build/runtime-example -- --quiet
