@@ -14,7 +14,7 @@ apt_install g++-aarch64-linux-gnu googletest libgtest-dev nlohmann-json3-dev qem
 build_and_test() {
   local folder=$1
   shift
-  cmake -S runtime -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
+  cmake -S runtime -B "$folder" -G Ninja --log-level=WARNING -Wno-deprecated -DCMAKE_BUILD_TYPE=Debug \
     -DWAVEFOLD_TESTS=ON "$@"
   cmake --build "$folder" -- --quiet
   ctest --test-dir "$folder" --output-on-failure --no-tests=error

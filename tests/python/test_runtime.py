@@ -1,18 +1,26 @@
 """Packages and streams, written by hand, give what their original models do."""
 
 import json
+import subprocess
+import sys
+import wave
 import zlib
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+import psutil
 import pytest
 
 import wavefold
+from wavefold import _core
+from wavefold.qnn.contexts import compile_contexts, qairt_version
+from wavefold.support.errors import RunError
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+EXAMPLE = Path(__file__).parents[2] / "build/runtime-example/run_package"
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {
     "w": np.float32(RANDOM.normal(size=(4, 4, 3)) / 3),
@@ -47,9 +55,9 @@ def signal(name, per_hop, shape):
     return {"name": name, "axis": 2, "per_hop": per_hop, "length": law, "type": 1, "shape": shape}
 
 
-def timeline(**changes):
+def timeline():
     signals = {"inputs": [signal("x", 1, [1, 4, 4])], "outputs": [signal("y", 2, [1, 1, 8])]}
-    return {"clock": "x", "hop": 1, "remainder": None, "shortest": 1, **signals, **changes}
+    return {"clock": "x", "hop": 1, "remainder": None, "shortest": 1, **signals}
 
 
 def piece(hops, x, y, **more):
@@ -109,7 +117,10 @@ def write_package(kind="windows", fallback="whole.onnx", **changes):
     inputs = {"frames": (1, [None, 4, None]), "scale": (7, [1]), "gain": (1, [1, 4, 1])}
     listed = [{"file": file, **entry} for file, (_, entry) in pieces.items()]
     manifest = {
-        **{"format_version": 1, "soc": "SM8650", "qairt_version": None, "sample_rate": 16000},
+        "format_version": 1,
+        "soc": "SM8650",
+        "qairt_version": None,
+        "sample_rate": 16000,
         "inputs": [{"name": n, "type": t, "shape": s} for n, (t, s) in inputs.items()],
         "outputs": ["y", "size"],
         "parts": parts,
@@ -246,8 +257,112 @@ def test_a_part_that_is_not_a_model_is_named():
         wavefold.Package("voice")
 
 
-def write_stream(**changes):
-    entry = {"format_version": 1, "step": 4, "delay": 1, "timeline": timeline(**changes)}
+def read_wav(path):
+    with wave.open(path) as file:
+        return file.getframerate(), np.frombuffer(file.readframes(-1), "<i2")
+
+
+def test_run_writes_audio_arrays_and_calls(cli):
+    write_package()
+    np.savez("in.npz", **feeds_of(55))
+    expected = original(feeds_of(55))
+    assert cli("run", "voice", "--sample", "in.npz", "-o", "o.npz", "--json", "o.json").code == 0
+    with np.load("o.npz") as arrays:
+        assert_close(arrays["y"], expected)
+    report = json.loads(Path("o.json").read_text())
+    assert ran(report["calls"]) == {"front": 1, "short": 2, "long": 3}
+    assert ran(report["calls_to_first_output"]) == {"front": 1, "short": 1}
+    assert "16,000 Hz" in cli("run", "voice", "--sample", "in.npz", "-o", "o.wav").out
+    rate, samples = read_wav("o.wav")
+    assert rate == 16000
+    assert_close(np.float32(samples / 32767), expected.ravel().clip(-1, 1), 1e-4)
+
+
+def test_run_tells_of_a_guessed_rate_and_of_the_fallback(cli):
+    write_package("lengths", sample_rate=None)
+    np.savez("in.npz", **feeds_of(30))
+    words = ("run", "voice", "--sample", "in.npz", "-o", "o.wav")
+    printed = cli(*words).out
+    assert "records no rate" in printed
+    assert "The CPU ran in place of NPU parts: 'x' has 30 samples" in printed
+    assert read_wav("o.wav")[0] == 22050
+    assert "records no rate" not in cli(*words, "--sample-rate", 8000).out
+    assert read_wav("o.wav")[0] == 8000
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("voice -o o.mp3", "end it in .wav or .npz"),
+        ("voice -o o.wav", "not one channel of audio"),
+        ("voice -o o.wav --sample-rate 0", "--sample-rate is 0"),
+        ("voice -o in.npz", "would overwrite an input"),
+        ("voice -o o.npz --json voice/manifest.json", "would overwrite an input"),
+        ("voice -o o.npz --on emulator", "needs onnxruntime-qnn"),
+        ("in.npz -o o.npz", "not a folder with a manifest.json"),
+    ],
+)
+def test_run_refuses_and_writes_nothing(cli, folder, words, message):
+    write_package()
+    np.savez("in.npz", **feeds_of(9, batch=2))
+    result = cli("run", "--sample", "in.npz", *words.split())
+    assert (result.code, message in result.err) == (2, True), result.err
+    assert sorted(path.name for path in folder.iterdir()) == ["in.npz", "voice"]
+
+
+def test_running_needs_no_onnx_package():
+    write_package()
+    np.savez("in.npz", **feeds_of(9))
+    code = "import sys; sys.modules['onnx'] = None; import wavefold.cli as c; sys.exit(c.main())"
+    words = ["run", "voice", "--sample", "in.npz", "-o", "o.wav"]
+    paths = f"import sys; sys.path[:] = {sys.path}; "
+    subprocess.run([sys.executable, "-c", paths + code, *words], check=True)
+
+
+@pytest.mark.skipif(not EXAMPLE.exists(), reason="scripts/test_runtime.sh builds the example")
+@pytest.mark.parametrize("kind", ["windows", "lengths", "stream"])
+def test_the_cpp_example_gives_the_same_samples(cli, kind):
+    write_package(kind)
+    feeds = feeds_of(19) | {"gain": np.full((1, 4, 1), 0.125, np.float32)}
+    np.savez("in.npz", **feeds)
+    for name, array in feeds.items():
+        np.save(name, array)
+    subprocess.run([EXAMPLE, "voice", "cpp.wav", *(f"{n}={n}.npy" for n in feeds)], check=True)
+    cli("run", "voice", "--sample", "in.npz", "-o", "python.wav")
+    assert read_wav("cpp.wav")[0] == 16000
+    # The two run different releases of ONNX Runtime, so a sample may round the other way.
+    assert_close(read_wav("cpp.wav")[1], read_wav("python.wav")[1], 1)
+
+
+@pytest.mark.qualcomm
+def test_contexts_run_on_the_emulator_or_give_way_to_the_plain_file():
+    manifest = write_package(qairt_version=qairt_version())
+    before = set(Path("voice").iterdir())
+    models = [Path("voice/short.onnx"), Path("voice/long.onnx")]
+    contexts = compile_contexts(models, _core.find_chip("SM8650").target, 120)
+    added = sorted(path.name for path in set(Path("voice").iterdir()) - before)
+    assert added == ["long_ctx.onnx", "long_ctx_qnn.bin", "short_ctx.onnx", "short_ctx_qnn.bin"]
+    for part, context in zip(manifest["parts"][2:], contexts, strict=True):
+        part["context"] = context.name
+    Path("voice/short.onnx").write_text("only its context can run")
+    Path("voice/long_ctx_qnn.bin").write_text("only its plain file can run")
+    write_manifest(manifest)
+
+    others = psutil.Process().children()
+    voice = wavefold.Package("voice", on="emulator")
+    actual, expected = voice.run(feeds_of(39))["y"], original(feeds_of(39))
+    assert 0 < np.abs(actual - expected).max() < 0.005 * np.abs(expected).max()
+    (notice,) = voice.report.notices
+    assert notice.startswith("compiled 'long.onnx' afresh")
+    del voice
+    assert psutil.Process().children() == others
+
+    with pytest.raises(RunError, match=r"'short\.onnx': the compiler refused it"):
+        compile_contexts(models, _core.find_chip("SM8650").target, 120)
+
+
+def write_stream():
+    entry = {"format_version": 1, "step": 4, "delay": 1, "timeline": timeline()}
     text = json.dumps(entry | {"piece": STEP_PIECE})
     save("stream.onnx", STEP, **{"wavefold.stream": text})
     return text

@@ -59,7 +59,7 @@ class Worker:
     """Runs jobs one at a time in a child, which starts when needed and again after any fault.
 
     On Linux the child dies with the thread that started it, so keep to one thread. With
-    `keeps_models`, a child that has grown large is not replaced, since later jobs use what it holds.
+    `keeps_models`, a child that has grown large stays, since later jobs use what it holds.
     """
 
     def __init__(
