@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "bindings.h"
 #include "graph/validate.h"
 #include "package/sizes.h"
@@ -41,10 +39,8 @@ void bind_pieces(nb::module_& module) {
   nb::enum_<Favour>(module, "Favour").value("latency", Favour::Latency).value("throughput", Favour::Throughput);
 
   nb::class_<Network>(module, "Network")
-      .def_prop_ro("clock", [](const Network& network) {
-        const auto input = std::ranges::find(network.inputs, network.timing.clock, &Terminal::signal);
-        return network.source->tensors[input->tensor].name;
-      })
+      .def_prop_ro("clock", [](const Network& network) { return network.source->tensors[network.clock().tensor].name; })
+      .def_prop_ro("clock_axis", [](const Network& network) { return network.clock().time_axis; })
       .def_prop_ro("hop", [](const Network& network) { return network.timing.hop; })
       .def_prop_ro("remainder", [](const Network& network) { return network.timing.remainder; })
       .def_prop_ro("shortest", [](const Network& network) { return network.timing.shortest; })
@@ -57,6 +53,7 @@ void bind_pieces(nb::module_& module) {
       .def("windows_for", &windows_for, "favour"_a)
       .def("stream_for", &stream_for, "favour"_a)
       .def("lengths_for", &lengths_for, "samples"_a);
+  module.def("is_slow_to_compile", &is_slow_to_compile, "piece"_a);
   module.def("prefers_stream", &prefers_stream, "stream"_a, "windows"_a, "microseconds"_a, "favour"_a);
 }
 

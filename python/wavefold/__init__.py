@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 from wavefold import torch
 from wavefold.records.verdicts import Verification
 from wavefold.report import Explanation, Summary
+from wavefold.report.package_text import PackageSummary
 from wavefold.support.errors import InputError, MismatchError
 
 if TYPE_CHECKING:
     from wavefold.pipeline.explain import explain
     from wavefold.pipeline.optimize import optimize
+    from wavefold.pipeline.package import package
+    from wavefold.pipeline.stream import stream
     from wavefold.pipeline.verify import verify
     from wavefold.running.package import Package
     from wavefold.running.stream import Stream
@@ -22,12 +25,15 @@ __all__ = [
     "InputError",
     "MismatchError",
     "Package",
+    "PackageSummary",
     "Stream",
     "Summary",
     "Verification",
     "WindowedModel",
     "explain",
     "optimize",
+    "package",
+    "stream",
     "torch",
     "verify",
 ]
@@ -36,6 +42,8 @@ __all__ = [
 _LAZY = {
     "explain": "pipeline.explain",
     "optimize": "pipeline.optimize",
+    "package": "pipeline.package",
+    "stream": "pipeline.stream",
     "verify": "pipeline.verify",
     "Package": "running.package",
     "Stream": "running.stream",

@@ -80,6 +80,12 @@ std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>&
   return pieces;
 }
 
+bool is_slow_to_compile(const Piece& piece) {
+  double total = 0;
+  for (const Node& node : piece.graph.nodes) total += static_cast<double>(macs(piece.graph, node));
+  return total > kMostMacs;
+}
+
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
                     const std::vector<double>& microseconds, Favour favour) {
   const auto per_hop = [&](const Piece& piece, double time) { return time / static_cast<double>(piece.hops); };

@@ -16,6 +16,9 @@ Piece stream_for(const Network& network, Favour favour);
 /// A few lengths, shortest first, that cover the clock's lengths in the samples and somewhat more.
 std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples);
 
+/// Whether the piece would take the compiler, and its emulator, minutes.
+bool is_slow_to_compile(const Piece& piece);
+
 /// Whether the stream gives the first sound sooner than the windows at little more cost or, for
 /// throughput, costs less. The times are those of one call, the stream's first.
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,

@@ -189,6 +189,8 @@ Pinned::Pinned(Graph one, Graph other, bool only_whole_hops) : first(std::move(o
   }
 }
 
+const Terminal& Network::clock() const { return *std::ranges::find(inputs, timing.clock, &Terminal::signal); }
+
 bool Network::has_norm_over_time() const {
   return std::ranges::any_of(region.steps,
                              [](const Step& step) { return step.as<NormalizeTime>() != nullptr; });

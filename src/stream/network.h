@@ -33,6 +33,7 @@ struct Network {
   /// The source's nodes that compute what the steps read whole, such as gains from a style vector.
   Graph beside;
 
+  [[nodiscard]] const Terminal& clock() const;
   [[nodiscard]] bool has_norm_over_time() const;
   [[nodiscard]] bool is_recurrent() const;
 };

@@ -24,12 +24,16 @@ bool may_carry_state(const Node& node) {
   return only_moves(node) || is_op(node, "Add") || is_op(node, "Sub");
 }
 
-/// Whether a Slice or a Split leads to the tensor, with no arithmetic but a bias after it.
+/// Whether the tensor is the later part of another, with no arithmetic but a bias since the cut.
 bool is_cut_out(const Graph& graph, const Links& links, TensorId id) {
   while (links.producer[id] >= 0) {
     const Node& node = graph.nodes[links.producer[id]];
     const Family family = op_of(node).family;
-    if (family == Family::Slice || family == Family::Split) return true;
+    if (family == Family::Split) return id == node.outputs.back();
+    if (family == Family::Slice) {
+      const Shape starts = integers_of(graph, input_at(node, 1)).value_or(Shape());
+      return std::ranges::count(starts, 0) < std::ssize(starts);
+    }
     const bool shifts = node.inputs.size() == 2 && weights_of(graph, links, node.inputs[1]);
     if (!only_moves(node) && !(may_carry_state(node) && shifts)) return false;
     id = node.inputs[0];
@@ -161,7 +165,7 @@ std::vector<StatePair> find_state(const Graph& graph) {
   }
   std::vector<StatePair> pairs;
   for (const TensorId output : graph.outputs) {
-    if (inputs.empty() || !is_cut_out(graph, links, output)) continue;
+    if (inputs.empty() || graph.outputs.size() == 1 || !is_cut_out(graph, links, output)) continue;
     const TensorId input = nearest_of(graph, links, output, inputs);
     if (inputs.erase(input) > 0) pairs.push_back({graph.tensors[input].name, graph.tensors[output].name});
   }

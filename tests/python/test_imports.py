@@ -10,7 +10,7 @@ ROOT = Path(wavefold.__file__).parent
 # From the top down. A folder imports from later ones only.
 FLOORS = [
     *("cli", "pipeline", "running", "torch", "onnx_io", "sources"),
-    *("report", "qnn", "check", "records", "support", "_runtime", "_core"),
+    *("report", "devices", "qnn", "check", "records", "support", "_runtime", "_core"),
 ]
 
 

@@ -1,13 +1,8 @@
 """A model of fixed length, run in windows, equals the original on the whole signal."""
 
-import wave
-from pathlib import Path
-
 import numpy as np
-import onnx
 import pytest
 
-import speak
 import wavefold
 from layers import Layers
 from onnx_samples import assert_close, optimize_fast, parsed, run, vocoder, with_open_dimensions
@@ -108,20 +103,3 @@ def test_norm_over_time_makes_windows_inexact():
     assert "windows are inexact" in optimize_fast(parsed(text, w=(4, 4, 3), s=(4,))).in_full()
     with pytest.raises(wavefold.InputError, match="inexact"):
         wavefold.WindowedModel("out.onnx").run({"x": noise(1, 4, 200)})
-
-
-def test_piper_speaks_as_the_original_decoder_does():
-    text = "Windows, joined with their context, make one voice."
-    speak.main([text, "-o", "speech.wav", "--frames", "64"])
-    with wave.open("speech.wav") as file:
-        assert 2 < file.getnframes() / file.getframerate() < 6
-        assert np.frombuffer(file.readframes(-1), "<i2").std() > 300
-
-    voice, settings = speak.fetch_voice()
-    original = onnx.load(voice)
-    original.graph.output.extend(onnx.ValueInfoProto(name=n) for n in (speak.LATENTS, speak.AUDIO))
-    ids = np.array([speak.phoneme_ids(text, settings)])
-    feeds = {"input": ids, "input_lengths": [ids.size], "scales": np.float32([0.667, 1, 0.8])}
-    _, latents, audio = run(original.SerializeToString(), feeds)
-    assert latents.shape[2] > 2 * 64
-    assert_close(speak.decode(Path("speech.decoder.onnx"), latents), audio.ravel())

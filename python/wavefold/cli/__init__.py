@@ -12,13 +12,13 @@ import threading
 from collections.abc import Sequence
 
 from wavefold import __version__
-from wavefold.cli import demo, env, explain, measure, optimize, run, verify
+from wavefold.cli import demo, env, explain, measure, optimize, package, run, stream, verify
 from wavefold.cli.arguments import Parser
 from wavefold.qnn.child import disable_telemetry
 from wavefold.support.errors import InputError, MismatchError
 from wavefold.support.text import printable
 
-_COMMANDS = (optimize, run, explain, verify, measure, demo, env)
+_COMMANDS = (optimize, package, run, stream, explain, verify, measure, demo, env)
 
 
 def _parser() -> Parser:

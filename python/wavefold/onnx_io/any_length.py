@@ -13,11 +13,12 @@ from wavefold.onnx_io.built import OnnxBuilt
 from wavefold.onnx_io.cpu import run_on_cpu
 from wavefold.onnx_io.from_core import to_model
 from wavefold.onnx_io.inputs import Feeds, feeds_to_try
-from wavefold.onnx_io.model import NUMPY_TYPES, Model
-from wavefold.onnx_io.nodes import fixed_shape, is_op, is_open
+from wavefold.onnx_io.model import NUMPY_TYPES, Array, Model
+from wavefold.onnx_io.nodes import is_op, open_shape
 from wavefold.onnx_io.prepare import pinned, prepare
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.onnx_io.to_core import to_graph
+from wavefold.onnx_io.twins import with_outputs
 from wavefold.records import metadata
 from wavefold.sources import Trial
 from wavefold.support.errors import InputError, RunError
@@ -31,7 +32,7 @@ _SHORTEST_SIGNAL = 8
 
 
 def _dims(value: ValueInfoProto) -> list[int | None]:
-    return [None if is_open(dim) else dim.dim_value for dim in value.type.tensor_type.shape.dim]
+    return open_shape(value) or []
 
 
 def _time_axes(model: Model) -> dict[str, list[int]]:
@@ -83,15 +84,14 @@ class OnnxAnyLength:
         self.model, self.files = model, model.files
         self.original = OnnxBuilt(model, model)
         self._axes = _time_axes(model)
-        if unranked := [v.name for v in model.inputs if not v.type.tensor_type.HasField("shape")]:
-            if not samples:
-                raise InputError(f"the model gives no shape for {listed(unranked)}; add --sample")
+        unranked = [value.name for value in model.inputs if open_shape(value) is None]
+        if unranked and not samples:
+            raise InputError(f"the model gives no shape for {listed(unranked)}; add --sample")
         self.samples = [self._completed(sample) for sample in samples]
-        self.has_real_samples = bool(samples)
 
     def _completed(self, sample: Sample) -> Feeds:
         signature = {
-            v.name: (_dims(v) or fixed_shape(v), NUMPY_TYPES.get(v.type.tensor_type.elem_type))
+            v.name: (open_shape(v), NUMPY_TYPES.get(v.type.tensor_type.elem_type))
             for v in self.model.inputs
         }
         feeds = read_sample(sample, signature)
@@ -150,6 +150,15 @@ class OnnxAnyLength:
     def feeds(self) -> Feeds:
         return self._first[0]
 
+    def lengths_of(self, tensor: str, axis: int) -> list[int]:
+        """Its length in each sample."""
+        model = with_outputs(self.original.runnable[0], [tensor])
+        try:
+            runs = [run_on_cpu(model, feeds) for feeds in self.samples or [self.feeds]]
+        except RunError as error:
+            raise InputError(f"the model does not run on a sample ({error}); check it") from None
+        return [run[tensor].shape[axis] for run in runs]
+
     def stretched(self, feeds: Feeds, factor: float, extra: int = 0) -> Feeds:
         """Cut short, or repeated. An integer input that states such a length follows it."""
         result, lengths = dict(feeds), {}
@@ -195,7 +204,7 @@ class OnnxAnyLength:
                 seen.add(shapes)
                 yield Trial(feeds, self.original, feeds)
 
-    def source_of(self, piece: _core.Graph, sample: Mapping[str, np.ndarray] | None) -> OnnxSource:
+    def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:
         model = replace(to_model(piece, self.model), files=self.model.files)
         for key in (metadata.WINDOWS, metadata.STATE):
             model.set_metadata(key, None)

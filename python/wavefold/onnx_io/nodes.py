@@ -32,6 +32,13 @@ def is_open(dim: TensorShapeProto.Dimension) -> bool:
     return not dim.HasField("dim_value") or dim.dim_value < 0
 
 
+def open_shape(value: ValueInfoProto) -> list[int | None] | None:
+    """With None for each dimension that is not a number. None if even the rank is unknown."""
+    tensor = value.type.tensor_type
+    dims = [None if is_open(dim) else dim.dim_value for dim in tensor.shape.dim]
+    return dims if tensor.HasField("shape") else None
+
+
 def fixed_shape(value: ValueInfoProto) -> list[int] | None:
     """The shape, if every dimension is a number."""
     tensor = value.type.tensor_type

@@ -1,5 +1,9 @@
 """Writes a model to disk."""
 
+import hashlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import onnx
@@ -17,19 +21,29 @@ def data_path(path: StrPath) -> Path:
     return Path(path).with_name(f"{Path(path).name}.data")
 
 
-def write_with_external_data(model: Model, path: Path) -> None:
-    """Write the graph to `path` and stream the weights to a file beside it."""
-    proto = model.copy().proto
-    stubs = [tensor for tensor in proto.graph.initializer if tensor.name in model.weights]
-    if stubs:
-        with data_path(path).open("wb") as file:
-            for tensor in stubs:
+def write_sharing_weights(models: Mapping[Path, Model], weights: Path) -> None:
+    """Write graphs into one folder, and stream their weights to one file there, each only once."""
+    offsets: dict[bytes, int] = {}
+    with ExitStack() as opened:
+        file = cache(lambda: opened.enter_context(weights.open("wb")))
+        for path, model in models.items():
+            proto = model.copy().proto
+            for tensor in (t for t in proto.graph.initializer if t.name in model.weights):
                 data = model.weights[tensor.name]
-                alignment = _PAGE_BYTES if data.size > 16 * _PAGE_BYTES else _ELEMENT_ALIGNMENT
-                file.write(bytes(-file.tell() % alignment))
-                point_at_file(tensor, data_path(path).name, file.tell(), data.size)
-                file.write(data.data)
-    path.write_bytes(proto.SerializeToString())
+                # Hashing is skipped for a lone model, which is written for every estimate.
+                key = hashlib.sha256(data).digest() if len(models) > 1 else tensor.name.encode()
+                if key not in offsets:
+                    alignment = _PAGE_BYTES if data.size > 16 * _PAGE_BYTES else _ELEMENT_ALIGNMENT
+                    file().write(bytes(-file().tell() % alignment))
+                    offsets[key] = file().tell()
+                    file().write(data.data)
+                point_at_file(tensor, weights.name, offsets[key], data.size)
+            path.write_bytes(proto.SerializeToString())
+
+
+def write_with_external_data(model: Model, path: Path) -> None:
+    """Write the graph to `path` and its weights to a file beside it."""
+    write_sharing_weights({path: model}, data_path(path))
 
 
 def to_proto(model: Model) -> onnx.ModelProto:

@@ -1,16 +1,32 @@
 """Holds what a stream or a package gives against its original, on a whole signal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wavefold.check.compare import compare_exact, compare_snr, largest_error
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.sources import AHEAD_OF_TANH, Outputs, Trial
 from wavefold.support.errors import MismatchError, RunError
+
+
+class Watched:
+    """A session that keeps its inputs with the fewest zeros, as a real sample for other checks."""
+
+    def __init__(self, call: Callable[[Outputs], Outputs]) -> None:
+        self._call, self._most = call, -1
+        self.fullest: Outputs = {}
+
+    def run(self, names: list[str], feeds: Outputs) -> list[NDArray[Any]]:
+        filled = sum(int(np.count_nonzero(array)) for array in feeds.values())
+        if filled > self._most:
+            self._most, self.fullest = filled, {name: x.copy() for name, x in feeds.items()}
+        outputs = self._call(feeds)
+        return [outputs[name] for name in names]
 
 
 class Expected:
@@ -34,7 +50,7 @@ class Expected:
             if original.is_rounded and wanted.dtype.kind == "f" and found.shape == wanted.shape:
                 if found.dtype.kind == "f":
                     check = compare_snr(name, "real type", wanted, self._rounded[name], found)
-                else:  # a quantized output, which float32 holds on another scale
+                else:  # stored integers, which may be off by one step
                     own = self._rounded[name]
                     check = compare_snr(name, "real type", own, own + 1.0, found)
             else:

@@ -9,6 +9,7 @@ from wavefold.support.text import listed, suggestion
 
 Effort = Literal["fast", "normal", "thorough"]
 Precision = Literal["fp16", "w8a16", "w8a8"]
+Favour = Literal["latency", "throughput"]
 Progress = Callable[[str], None]
 
 DEFAULT_SOC = "SM8650"

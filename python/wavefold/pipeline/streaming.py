@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from wavefold import _core, qnn
-from wavefold.pipeline.end_to_end import Expected, runnable, verdict_on
+from wavefold.pipeline.end_to_end import Expected, Watched, runnable, verdict_on
 from wavefold.pipeline.planning import Optimized, optimize_source, plan
 from wavefold.records.pieces import stream_metadata
 from wavefold.records.summary import StreamFacts
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.running.stream import Stream
-from wavefold.sources import AnyLength, Built, Outputs, Source
+from wavefold.sources import AnyLength, Source
 from wavefold.support.errors import InputError
 
 
@@ -28,25 +28,8 @@ def _network_of(model: AnyLength, options: _core.Options) -> _core.Network:
     raise refusal
 
 
-class _Session:
-    """Runs a model for a Stream, and keeps the inputs of the step with the most in its state."""
-
-    def __init__(self, built: Built) -> None:
-        self._run = built.session()
-        self.fullest: Outputs = {}
-
-    def run(self, names: list[str], feeds: Outputs) -> list[Any]:
-        def filled(arrays: Outputs) -> int:
-            return sum(np.count_nonzero(array) for array in arrays.values())
-
-        if filled(feeds) >= filled(self.fullest):
-            self.fullest = {name: array.copy() for name, array in feeds.items()}
-        outputs = self._run(feeds)
-        return [outputs[name] for name in names]
-
-
 def _check(
-    session: _Session, network: _core.Network, piece: _core.Piece, expected: list[Expected]
+    session: Watched, network: _core.Network, piece: _core.Piece, expected: list[Expected]
 ) -> Verification:
     stream = Stream(session, metadata=stream_metadata(network, piece))
     (clock,) = (signal for signal in piece.inputs if signal.name == network.clock)
@@ -84,13 +67,13 @@ def stream_of(
     network = _network_of(model, options)
     piece = network.stream(min(max(step, -1), _core.MAX_TENSOR_ELEMENTS + 1))
     expected = runnable(model.trials())
-    plain = _Session(model.source_of(piece.graph, None).original)
+    plain = Watched(model.source_of(piece.graph, None).original.session())
     _check(plain, network, piece, expected)
 
     source = model.source_of(piece.graph, plain.fullest or None)
     optimized = optimize_source(source, options, **how)
     options.progress("Checking the stream against the original")
-    whole = _check(_Session(optimized.built), network, piece, expected)
+    whole = _check(Watched(optimized.built.session()), network, piece, expected)
     summary, tensors = optimized.summary, {t.name: t for t in piece.graph.tensors()}
     facts = StreamFacts(
         step=step,

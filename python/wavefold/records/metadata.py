@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+from wavefold import _runtime
 from wavefold.records.summary import MovedAxes, StatePair, StateSlot, Window
 from wavefold.support.errors import InputError
 
 WINDOWS = "wavefold.windows"
 MOVED_AXES = "wavefold.moved_axes"
 STATE = "wavefold.state"
-STREAM = "wavefold.stream"
+STREAM = _runtime.STREAM_METADATA
 
 _STATE_VERSION = 1
 

@@ -1,7 +1,9 @@
 """Runs a model that `wavefold stream` wrote."""
 
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from wavefold import _runtime
@@ -17,17 +19,35 @@ def _metadata_of(session: Any) -> str:
     return str(entries[_runtime.STREAM_METADATA])
 
 
+def _session_of(module: Any, metadata: str) -> Any:
+    from wavefold.torch.session import call_by_name
+
+    names = json.loads(metadata)["signature"]
+
+    def run(wanted: list[str], feeds: Arrays) -> list[Any]:
+        outputs = call_by_name(module, names["inputs"], names["outputs"], feeds)
+        return [outputs[name] for name in wanted]
+
+    return SimpleNamespace(run=run)
+
+
 class Stream:
     """Takes a signal in pieces of any size. What it gives, joined, equals the original's output.
 
     Args:
-        model: Its file, to run on the CPU, or an `onnxruntime.InferenceSession` of it.
+        model: Its file, to run on the CPU, an `onnxruntime.InferenceSession` of it, or a module
+            from `wavefold.torch.stream`.
         metadata: The model's `wavefold.stream` entry. With it, `model` may be anything that has
             `run(output_names, feeds)`.
     """
 
     def __init__(self, model: Any, *, metadata: str | None = None) -> None:
         session = open_on_cpu(Path(model)) if isinstance(model, str | os.PathLike) else model
+        if not hasattr(session, "run"):
+            metadata = metadata or getattr(model, "meta", {}).get(_runtime.STREAM_METADATA)
+            if metadata is None:
+                raise InputError("the model is not a stream; make one with wavefold.torch.stream")
+            session = _session_of(model, metadata)
         names: list[str] = []
 
         def call(feeds: Arrays) -> Arrays:

@@ -3,4 +3,4 @@
 from wavefold.pipeline.modules import explain, optimize, stream
 from wavefold.support.extras import require
 
-__all__ = ["explain", "optimize", "require"]
+__all__ = ["explain", "optimize", "require", "stream"]
