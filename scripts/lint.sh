@@ -20,4 +20,4 @@ cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COM
   git ls-files -z '*.cpp' ':!runtime/src' ':!runtime/ort'
   [ $has_ort = OFF ] || git ls-files -z 'runtime/ort/*.cpp'
 } | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint --config-file .clang-tidy \
-  --extra-arg="-I$PWD/runtime/include"
+  --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/runtime/include" # for the examples

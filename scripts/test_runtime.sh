@@ -20,24 +20,32 @@ build_and_test() {
   ctest --test-dir "$folder" --output-on-failure --no-tests=error
 }
 
-echo "== The runtime, under ASan and UBSan"
+test_for_aarch64() {
+  build_and_test build/runtime-aarch64 -DCMAKE_CXX_FLAGS_DEBUG= -DCMAKE_SYSTEM_NAME=Linux \
+    -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWAVEFOLD_GTEST_SOURCES=/usr/src/googletest \
+    -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-L;/usr/aarch64-linux-gnu'
+}
+
+build_example() {
+  cmake --install build/runtime --prefix build/runtime-installed >/dev/null
+  # conda-forge's ONNX Runtime needs the newer libstdc++ that lies beside it.
+  cmake -S examples/cpp -B build/runtime-example -G Ninja --log-level=WARNING \
+    -DCMAKE_PREFIX_PATH="$PWD/build/runtime-installed;$ort" \
+    -DCMAKE_CXX_FLAGS=-fsanitize=address,undefined \
+    -DCMAKE_EXE_LINKER_FLAGS="-L'$ort/lib' -Wl,-rpath,'$ort/lib'"
+  cmake --build build/runtime-example -- --quiet
+}
+
+# Side by side, since neither build has enough files to keep the cores busy.
+echo "== The runtime, under ASan and UBSan, and for aarch64"
+trap wait EXIT
+test_for_aarch64 &
 build_and_test build/runtime -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_SANITIZE=ON \
   -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$ort"
-
-echo "== The runtime, for aarch64"
-build_and_test build/runtime-aarch64 -DCMAKE_CXX_FLAGS_DEBUG= -DCMAKE_SYSTEM_NAME=Linux \
-  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWAVEFOLD_GTEST_SOURCES=/usr/src/googletest \
-  -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-L;/usr/aarch64-linux-gnu'
-
-if [ $has_ort = OFF ]; then
+if [ $has_ort = ON ]; then
+  build_example
+else
   echo "There is no micromamba to fetch ONNX Runtime with, so the runtime's example is not built." >&2
-  exit 0
 fi
-echo "== The runtime's example, against the installed CMake package"
-cmake --install build/runtime --prefix build/runtime-installed >/dev/null
-# conda-forge's ONNX Runtime needs the newer libstdc++ that lies beside it.
-cmake -S examples/cpp -B build/runtime-example -G Ninja --log-level=WARNING \
-  -DCMAKE_PREFIX_PATH="$PWD/build/runtime-installed;$ort" \
-  -DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -DCMAKE_EXE_LINKER_FLAGS="-L$ort/lib"
-cmake --build build/runtime-example -- --quiet
+wait $!

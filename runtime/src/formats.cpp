@@ -53,6 +53,7 @@ class Field {
   std::vector<Field> list() const {
     require(json_->kind == Json::Kind::kList, "must be a list");
     std::vector<Field> items;
+    items.reserve(json_->items.size());
     for (const Json& item : json_->items) {
       items.emplace_back(item, document_, path_ + "[" + std::to_string(items.size()) + "]");
     }

@@ -28,6 +28,7 @@ struct Stream::State {
 
   std::vector<Index> lengths() const {
     std::vector<Index> lengths;
+    lengths.reserve(format.timeline.inputs.size());
     for (const Signal& signal : format.timeline.inputs) {
       lengths.push_back(stepper.hop() * signal.per_hop +
                         waiting.at(signal.name).shape[signal.axis]);

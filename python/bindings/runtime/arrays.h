@@ -35,8 +35,7 @@ struct type_caster<wavefold::runtime::Tensor> {
       {Type::kUint64, dtype<std::uint64_t>()},
   }};
 
-  // Not noexcept, so that a failed allocation is a MemoryError.
-  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) {
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept try {
     ndarray<ro, c_contig, device::cpu> array;
     if (source.is_none() || !try_cast(source, array)) return false;
     const auto* row = std::find_if(kTypes.begin(), kTypes.end(),
@@ -47,9 +46,12 @@ struct type_caster<wavefold::runtime::Tensor> {
              {array.shape_ptr(), array.shape_ptr() + array.ndim()},
              {bytes, bytes + array.nbytes()}};
     return true;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
 
-  static handle from_cpp(Tensor tensor, rv_policy /*policy*/, cleanup_list* /*cleanup*/) {
+  static handle from_cpp(Tensor tensor, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept
+      try {
     const auto* row = std::find_if(kTypes.begin(), kTypes.end(),
                                    [&](const Row& each) { return each.first == tensor.type; });
     const std::vector<std::size_t> shape(tensor.shape.begin(), tensor.shape.end());
@@ -60,6 +62,8 @@ struct type_caster<wavefold::runtime::Tensor> {
                           row->second)
         .cast(rv_policy::reference)
         .release();
+  } catch (const std::exception&) {
+    return PyErr_NoMemory();
   }
 };
 

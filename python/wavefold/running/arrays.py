@@ -11,6 +11,7 @@ from wavefold.support.errors import InputError
 
 Arrays = dict[str, NDArray[Any]]
 Feeds = Mapping[str, ArrayLike]
+Tensors = Mapping[str, NDArray[Any]]  # what the runtime gives a session
 
 
 def as_numbers(name: str, values: object) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from wavefold import _runtime
 from wavefold.qnn.contexts import qairt_version
-from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
 from wavefold.running.npus import NPUS
 from wavefold.running.sessions import Call, explaining, named, open_on_cpu
 from wavefold.support.errors import InputError
@@ -33,8 +33,8 @@ class Report:
 def _call_of(session: Any, file: str) -> Call:
     names = [output.name for output in session.get_outputs()]
 
-    def call(feeds: Arrays) -> Arrays:
-        with explaining(f"'{file}' failed on these inputs"):
+    def call(feeds: Tensors) -> Arrays:
+        with explaining(f"'{file}' failed on these inputs", session):
             return named(names, session.run(None, feeds))
 
     return call
@@ -63,7 +63,8 @@ class Package:
         def manifest() -> dict[str, Any]:
             return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
 
-        def open_part(path: Path, file: str) -> Call:
+        def open_part(place: StrPath, file: str) -> Call:
+            path = Path(place)
             part = next(part for part in manifest()["parts"] if part["file"] == file)
             if open_session:
                 return _call_of(open_session(path, part), file)

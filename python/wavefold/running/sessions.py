@@ -8,12 +8,12 @@ from typing import Any
 import onnxruntime as ort
 
 from wavefold import _runtime
-from wavefold.running.arrays import Arrays, as_numbers
+from wavefold.running.arrays import Arrays, Tensors, as_numbers
 from wavefold.support.errors import InputError
 from wavefold.support.memory import tells_of_exhaustion
 from wavefold.support.text import one_line
 
-Call = Callable[[Arrays], Arrays]
+Call = Callable[[Tensors], Arrays]
 
 _SILENT = 4
 # ONNX's names for element types, in the order of its codes.
@@ -25,14 +25,14 @@ _CODES = {f"tensor({name})": code for code, name in enumerate(_TYPES)}
 
 
 @contextmanager
-def explaining(failure: str) -> Iterator[None]:
-    """Turn ONNX Runtime's errors, which share no base class, into InputError."""
+def explaining(failure: str, session: object = None) -> Iterator[None]:
+    """Turn ONNX Runtime's errors into InputError. Any other kind of session keeps its own."""
     try:
         yield
-    except Exception as error:
-        if not type(error).__module__.startswith("onnxruntime"):
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if session is not None and not isinstance(session, ort.InferenceSession):
             raise
-        if tells_of_exhaustion(str(error)):
+        if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
             raise MemoryError from None
         raise InputError(f"{failure}: {one_line(error)}") from None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wavefold import _runtime
-from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
 from wavefold.running.sessions import explaining, named, open_on_cpu, ports_of
 from wavefold.support.errors import InputError
 
@@ -30,8 +30,8 @@ class Stream:
         session = open_on_cpu(Path(model)) if isinstance(model, str | os.PathLike) else model
         names: list[str] = []
 
-        def call(feeds: Arrays) -> Arrays:
-            with explaining("the stream failed on these inputs"):
+        def call(feeds: Tensors) -> Arrays:
+            with explaining("the stream failed on these inputs", session):
                 return named(names, session.run(names, feeds))
 
         self._stream = _runtime.Stream(
