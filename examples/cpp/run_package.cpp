@@ -1,6 +1,6 @@
 // Runs a package, and writes its first output to a WAV file, piece by piece as it arrives.
 //
-//   run_package DIR OUT.wav NAME=FILE.npy... [--npu PLUGIN | --emulator PLUGIN]
+//   run_package DIR OUT.wav NAME=FILE.npy... [--npu QNN_PLUGIN]
 //
 // Save each input with numpy.save, in the type that the model takes.
 #include <wavefold/runtime_ort.h>
@@ -91,8 +91,8 @@ void run(const std::vector<std::string>& words) {
   rt::OrtOptions options;
   rt::Tensors feeds;
   for (std::size_t i = 2; i < words.size(); ++i) {
-    if ((words[i] == "--npu" || words[i] == "--emulator") && i + 1 < words.size()) {
-      options.device = words[i] == "--npu" ? rt::Device::kNpu : rt::Device::kEmulator;
+    if (words[i] == "--npu" && i + 1 < words.size()) {
+      options.device = rt::Device::kNpu;
       options.qnn_plugin = words[++i];
     } else {
       const std::size_t split = words[i].find('=');

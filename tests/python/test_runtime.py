@@ -321,7 +321,10 @@ def test_running_needs_no_onnx_package():
 
 @pytest.mark.skipif(not EXAMPLE.exists(), reason="scripts/test_runtime.sh builds the example")
 @pytest.mark.parametrize("kind", ["windows", "lengths", "stream"])
-def test_the_cpp_example_gives_the_same_samples(cli, kind):
+def test_the_cpp_example_gives_the_same_samples(cli, kind, monkeypatch):
+    # The example is built with ASan, and ONNX Runtime never frees what it learns of the CPU.
+    Path("leaks.txt").write_text("leak:cpuinfo_")
+    monkeypatch.setenv("LSAN_OPTIONS", "suppressions=leaks.txt")
     write_package(kind)
     feeds = feeds_of(19) | {"gain": np.full((1, 4, 1), 0.125, np.float32)}
     np.savez("in.npz", **feeds)

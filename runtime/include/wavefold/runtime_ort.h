@@ -8,7 +8,9 @@ namespace wavefold::runtime {
 enum class Device : std::uint8_t {
   kCpu,
   kNpu,
-  kEmulator,  ///< Qualcomm's, on x86. It runs in this process, and a fault in it ends the process.
+  /// Qualcomm's, on x86. It needs "soc_model" among the options, such as "57" for SM8650. It runs
+  /// in this process, so a fault in it ends the process.
+  kEmulator,
 };
 
 struct OrtOptions {
