@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from wavefold import _runtime
-from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
 from wavefold.running.sessions import explaining, named, open_on_cpu, ports_of
 from wavefold.support.errors import InputError
 
@@ -50,8 +50,8 @@ class Stream:
             session = _session_of(model, metadata)
         names: list[str] = []
 
-        def call(feeds: Arrays) -> Arrays:
-            with explaining("the stream failed on these inputs"):
+        def call(feeds: Tensors) -> Arrays:
+            with explaining("the stream failed on these inputs", session):
                 return named(names, session.run(names, feeds))
 
         self._stream = _runtime.Stream(
