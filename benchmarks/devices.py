@@ -5,9 +5,7 @@ Usage: python benchmarks/devices.py
 The timings that the summary rests on are in wavefold.report.expectation.
 """
 
-import re
-from pathlib import Path
-
+from tables import ROOT, fill, table
 from wavefold.report.expectation import (
     PIPER,
     PIPER_GAINS,
@@ -18,7 +16,7 @@ from wavefold.report.expectation import (
     overpricing,
 )
 
-PAGE = Path(__file__).parents[1] / "docs" / "devices.md"
+PAGE = ROOT / "docs" / "devices.md"
 OTHERS = {
     "Piper flow, float": Published(
         20.7, {"SM8450": 16.547, "SM8650": 10.729, "SM8750": 8.448, "SM8850": 9.156}
@@ -31,18 +29,13 @@ OTHERS = {
 }
 
 
-def _table(heading: list[str], rows: list[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(heading) - 1)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
-
-
 def _timings() -> str:
     rows = [
         [name, f"{each.estimate:.1f}"]
         + [f"{each.times[chip]:.1f}" if chip in each.times else "" for chip in PIPER.times]
         for name, each in (VOCODERS | OTHERS).items()
     ]
-    return _table(["network", "estimate for SA8255", *PIPER.times], rows)
+    return table(["network", "estimate for SA8255", *PIPER.times], rows)
 
 
 def _ratios() -> str:
@@ -51,7 +44,7 @@ def _ratios() -> str:
         + [f"{factor:.2f}" for factor in overpricing(chip)]
         for chip, each in YARDSTICKS.items()
     ]
-    return _table(["chip", "ratio on 2-D CNNs", *(f"excess: {name}" for name in VOCODERS)], rows)
+    return table(["chip", "ratio on 2-D CNNs", *(f"excess: {name}" for name in VOCODERS)], rows)
 
 
 def _expected() -> str:
@@ -61,7 +54,7 @@ def _expected() -> str:
     for chip, each in YARDSTICKS.items():
         gains = [expected_gain(chip, each.architecture, *case) for case in cases]
         rows.append([chip, *(f"{gain.low:.1f}x to {gain.high:.1f}x" for gain in gains)])
-    return _table(["chip", *(f"{gain}x, estimated for {soc}" for soc, gain in cases)], rows)
+    return table(["chip", *(f"{gain}x, estimated for {soc}" for soc, gain in cases)], rows)
 
 
 def tables() -> dict[str, str]:
@@ -70,12 +63,7 @@ def tables() -> dict[str, str]:
 
 def main() -> None:
     made = tables()
-    text = re.sub(
-        r"(<!-- table: (\w+) -->\n)(\|.*\n)*",
-        lambda found: found[1] + made[found[2]],
-        PAGE.read_text(encoding="utf-8"),
-    )
-    PAGE.write_text(text, encoding="utf-8")
+    fill(PAGE, made)
     print(*made.values(), sep="\n")
 
 

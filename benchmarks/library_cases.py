@@ -69,12 +69,12 @@ def _encodec_decoder() -> nn.Module:
     return decoder
 
 
-def _export(build: Callable[[], nn.Module], shape: list[int], is_random: bool, path: Path) -> None:
+def _export(build: Callable[[], nn.Module], shape: list[int], is_random: bool, path: Path, **options: Any) -> None:
     torch.manual_seed(0)
     x = torch.randn(shape)
     model = _levelled(build(), x) if is_random else _FirstOutput(build()).eval()
     names: dict[str, Any] = {"input_names": ["x"], "output_names": ["y"]}
-    torch.onnx.export(model, (x,), path, external_data=False, verbose=False, **names)
+    torch.onnx.export(model, (x,), path, external_data=False, verbose=False, **names, **options)
 
 
 _PUBLISHED: dict[str, tuple[Callable[[], nn.Module], list[int]]] = {
@@ -110,3 +110,8 @@ LIBRARY_CASES = {
     name: partial(_export, build, shape, name in _RANDOM)
     for name, (build, shape) in (_PUBLISHED | _RANDOM).items()
 }
+
+
+def export_with_open_length(name: str, axis: int, path: Path) -> None:
+    build, shape = _RANDOM[name]
+    _export(build, shape, True, path, dynamic_shapes=({axis: torch.export.Dim.DYNAMIC},))

@@ -1,12 +1,12 @@
 """Writes the tables and the chart of docs/performance.md from the benchmark's figures."""
 
-import re
 import statistics
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+
+from tables import fill, number, table
 
 ESTIMATORS = ("SA8255", "SA8797")
 COMPARED = (
@@ -30,17 +30,8 @@ PEAK_MACS_PER_MICROSECOND = 6e6
 Figures = dict[str, dict[str, dict[str, Any]]]
 
 
-def _number(value: float | None, digits: int = 0) -> str:
-    return "none" if value is None else f"{value:,.{digits}f}"
-
-
 def _ratio(above: float | None, below: float | None, digits: int = 1) -> str:
     return f"{above / below:.{digits}f}x" if above and below else ""
-
-
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def _label(name: str, *cases: dict[str, Any]) -> str:
@@ -55,11 +46,11 @@ def _on(figures: Figures, soc: str, compared: bool) -> dict[str, dict[str, Any]]
 
 def _comparison(figures: Figures, soc: str) -> str:
     def row(name: str, case: dict[str, Any]) -> list[str]:
-        times = [_number(case.get(key)) for key in ("original", *TOOLS, "fast", "normal")]
+        times = [number(case.get(key)) for key in ("original", *TOOLS, "fast", "normal")]
         return [_label(name, case), *times, f"**{_ratio(case['original'], case['normal'])}**"]
 
     header = ["case", "original", *TOOLS, "wavefold, fast", "wavefold", "gain"]
-    return _table(header, (row(*item) for item in _on(figures, soc, True).items()))
+    return table(header, (row(*item) for item in _on(figures, soc, True).items()))
 
 
 def _others(figures: Figures) -> str:
@@ -67,22 +58,22 @@ def _others(figures: Figures) -> str:
         [
             _label(name, case),
             soc,
-            _number(case["original"]),
-            _number(case["normal"]),
+            number(case["original"]),
+            number(case["normal"]),
             _ratio(case["original"], case["normal"]),
         ]
         for soc in ESTIMATORS
         for name, case in _on(figures, soc, False).items()
     )
-    return _table(["case", "estimator", "original", "wavefold", "gain"], rows)
+    return table(["case", "estimator", "original", "wavefold", "gain"], rows)
 
 
 def _whole(figures: Figures) -> str:
     def row(name: str, soc: str, case: dict[str, Any]) -> list[str]:
         baseline = case.get("without_idle_ops") or case["original"]
         times = (case["original"], case.get("without_idle_ops"), case["normal"])
-        cells = [_number(time) if time or not index else "" for index, time in enumerate(times)]
-        return [name, soc, *cells, _ratio(baseline, case["normal"]), _number(case["seconds"][1])]
+        cells = [number(time) if time or not index else "" for index, time in enumerate(times)]
+        return [name, soc, *cells, _ratio(baseline, case["normal"]), number(case["seconds"][1])]
 
     rows = (
         row(n, soc, figures[n][soc])
@@ -91,27 +82,27 @@ def _whole(figures: Figures) -> str:
         if soc in figures.get(n, {})
     )
     header = ["case", "estimator", "as given", "without idle ops", "wavefold", "gain", "run, s"]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def _precision(figures: Figures) -> str:
     cases = {name: by_soc.get(ESTIMATORS[0], {}) for name, by_soc in figures.items()}
     rows = (
-        [name, *(_number(snr, 1) for snr in case["snr_db"]), case["check"]]
+        [name, *(number(snr, 1) for snr in case["snr_db"]), case["check"]]
         for name, case in cases.items()
         if "check" in case
     )
-    return _table(["case", "original", "wavefold", "check"], rows)
+    return table(["case", "original", "wavefold", "check"], rows)
 
 
 def _on_chip(figures: Figures) -> str:
     def row(name: str, case: dict[str, Any]) -> list[str]:
         sides = [case.get(f"chip {side}", {}) for side in ("before", "after")]
         traffic = [
-            _number(side["dram_bytes"] / 1e6 if side.get("dram_bytes") else None) for side in sides
+            number(side["dram_bytes"] / 1e6 if side.get("dram_bytes") else None) for side in sides
         ]
         seconds = [
-            _number(side.get("seconds") if side.get("dram_bytes") else None, 1) for side in sides
+            number(side.get("seconds") if side.get("dram_bytes") else None, 1) for side in sides
         ]
         times = (case["original"], case["normal"])
         shares = [
@@ -122,17 +113,17 @@ def _on_chip(figures: Figures) -> str:
 
     cases = _on(figures, ESTIMATORS[0], True) | _on(figures, ESTIMATORS[0], False)
     header = ["case", "DRAM, MB", "compile, s", "share of peak"]
-    return _table(header, (row(*item) for item in cases.items()))
+    return table(header, (row(*item) for item in cases.items()))
 
 
 def _wall_time(figures: Figures) -> str:
     def row(name: str) -> list[str]:
         case = figures[name][ESTIMATORS[0]]
-        return [_label(name, case), *map(_number, case["seconds"][:2])]
+        return [_label(name, case), *map(number, case["seconds"][:2])]
 
     names = [*COMPARED, *sorted(set(figures) - {*COMPARED, *WHOLE})]
     header = ["case", "`--effort fast`, s", "default, s"]
-    return _table(header, (row(name) for name in names if name in figures))
+    return table(header, (row(name) for name in names if name in figures))
 
 
 def _cost_model(figures: Figures) -> str:
@@ -148,7 +139,7 @@ def _cost_model(figures: Figures) -> str:
         return [soc, *(f"{ratio:.2f}x" for ratio in ratios)]
 
     header = ["estimator", "model against compiler", "worst", "fast against default", "worst"]
-    return _table(header, map(row, ESTIMATORS))
+    return table(header, map(row, ESTIMATORS))
 
 
 def _draw(figures: Figures, path: Path) -> None:
@@ -178,16 +169,9 @@ def _draw(figures: Figures, path: Path) -> None:
 
 
 def write_page(figures: Figures, docs: Path) -> None:
-    """Replace the table that follows each `<!-- table: NAME -->` line."""
     tables = {soc: _comparison(figures, soc) for soc in ESTIMATORS}
     tables |= {"others": _others(figures), "chip": _on_chip(figures)}
     tables |= {"whole": _whole(figures), "precision": _precision(figures)}
     tables |= {"wall": _wall_time(figures), "model": _cost_model(figures)}
-    page = docs / "performance.md"
-    text = re.sub(
-        r"(<!-- table: (\w+) -->\n)(\|.*\n)*",
-        lambda found: found[1] + tables[found[2]],
-        page.read_text(encoding="utf-8"),
-    )
-    page.write_text(text, encoding="utf-8")
+    fill(docs / "performance.md", tables)
     _draw(figures, docs / "images" / "performance.png")

@@ -14,6 +14,7 @@ namespace {
 constexpr Index kLongestShortKernel = 3;
 constexpr Index kLongestFastKernel = 7;
 constexpr Index kLongestRowKernel = 16;
+constexpr double kColumnTranspose = 5;  // As a multiple of a row's.
 constexpr Index kVector = 64;  // Of fp16 elements.
 
 class Counter {
@@ -104,7 +105,7 @@ class Counter {
     const Block moved = block(id, true);
     if (moved.depth == 1 || moved.height * moved.width == 1) return;
     if (moved.height == 1 || moved.width == 1) {
-      work_[Work::FlatTransposes] += moved.elements();
+      work_[Work::FlatTransposes] += moved.elements() * (moved.width == 1 ? kColumnTranspose : 1);
       count_whole(moved);
       return;
     }
@@ -184,6 +185,11 @@ class Counter {
 
   bool count_permutation(const Node& node, bool permuted) {
     const auto order = attribute<Shape>(node, "perm", {});
+    if (!permuted && order == Shape{0, 1, 3, 2} && shape(node.inputs[0]).size() == 4 && shape(node.inputs[0])[1] == 1) {
+      work_[Work::FlatTransposes] += block(node.inputs[0], false).elements();
+      count_whole(block(node.inputs[0], false));
+      return false;
+    }
     const bool to_first = order == kChannelsFirst || order == Shape{0, 2, 1};
     const bool to_last = order == kChannelsLast || order == Shape{0, 2, 1};
     if (!permuted && to_first) {

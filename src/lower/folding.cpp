@@ -142,6 +142,16 @@ Flat with_channels(Builder& builder, Flat x, bool last) {
   return {builder.reshape(x.tensor, shape), last};
 }
 
+Flat with_swapped_channels(Builder& builder, Flat x, bool last) {
+  const Index batch = builder.size(x.tensor, 0);
+  const Index channels = builder.size(x.tensor, x.channel_axis());
+  const Index length = builder.size(x.tensor, x.time_axis());
+  if (x.channels_last == last || channels == 1 || length == 1) return with_channels(builder, x, last);
+  if (last) x.tensor = builder.reshape(x.tensor, {batch, 1, channels, length});
+  x.tensor = builder.transpose(x.tensor, kSwapRowsAndColumns);
+  return {last ? x.tensor : builder.reshape(x.tensor, {batch, channels, 1, length}), last};
+}
+
 TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count,
                 const Retime& how) {
   const Index length = builder.size(x, axis);
@@ -250,7 +260,7 @@ Folded refold(Builder& builder, const Folded& x, const Layout& layout) {
           x.tail_is_zero || x.length == from};
 }
 
-Flat cropped(Builder& builder, Folded x, Span span, bool channels_last) {
+Flat cropped(Builder& builder, Folded x, Span span) {
   Layout& layout = x.layout;
   const Index per_row = layout.width * layout.phases;
   const Span rows{span.begin / per_row, ceil_div(span.end, per_row)};
@@ -266,7 +276,7 @@ Flat cropped(Builder& builder, Folded x, Span span, bool channels_last) {
   x.length = layout.capacity();
   Flat flat = unfold(builder, x, true);
   flat.tensor = builder.slice(flat.tensor, flat.time_axis(), span.begin, span.end);
-  return with_channels(builder, flat, channels_last);
+  return flat;
 }
 
 TensorId stacked(Builder& builder, const Folded& x) {

@@ -26,6 +26,10 @@ struct Folded {
 
 Flat with_channels(Builder& builder, Flat x, bool last);
 
+/// The same as a swap of [N, 1, C, T], which ONNX Runtime cannot merge with its own Transposes.
+/// Merged, it can become the Transpose of a column, which is estimated five times higher or more.
+Flat with_swapped_channels(Builder& builder, Flat x, bool last);
+
 enum class Side : std::uint8_t { Start, End };
 /// The `count` samples that padding puts on one side of x.
 TensorId border(Builder& builder, TensorId x, Index axis, Side side, Index count,
@@ -35,8 +39,8 @@ Folded fold(Builder& builder, Flat x, const Layout& layout);
 Flat unfold(Builder& builder, const Folded& x, bool channels_last);
 Folded refold(Builder& builder, const Folded& x, const Layout& layout);
 
-/// The samples of `span`, without unfolding the rest.
-Flat cropped(Builder& builder, Folded x, Span span, bool channels_last);
+/// The samples of `span`, channel-last, without unfolding the rest.
+Flat cropped(Builder& builder, Folded x, Span span);
 
 /// Each phase as further rows, for an op that must see a sample's own channels and does not care
 /// about the order in time. Unlike a change of layout, it only moves whole tiles.

@@ -41,7 +41,7 @@ struct RegionPlan {
   std::vector<Layout> layouts;  ///< For each stage. Each holds its stage's length.
   std::vector<Method> methods;  ///< For each step.
   /// Move a channel-first entry's channels last before folding it, not after; likewise for exits.
-  bool transpose_entries_flat = false;
+  bool transpose_entries_flat = true;
   bool transpose_exits_flat = false;
   /// Put a 1x1 identity convolution ahead of a GELU that may fuse but follows none.
   bool convolve_before_gelu = true;

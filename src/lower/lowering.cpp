@@ -90,7 +90,7 @@ Folded Lowering::in_layout(SignalId id, const Layout& layout) {
   const Flat x = std::get<Flat>(value_of(id));
   const bool transposes_flat = plan_.transpose_entries_flat ||
                                is_slow_to_transpose_folded(element_count(builder_.shape(x.tensor)));
-  return fold(builder_, with_channels(builder_, x, x.channels_last || transposes_flat), layout);
+  return fold(builder_, with_swapped_channels(builder_, x, x.channels_last || transposes_flat), layout);
 }
 
 Folded Lowering::first_input(const Step& step, const Layout& layout) {
@@ -110,7 +110,7 @@ Flat Lowering::flat(SignalId id, bool channels_last) {
   const Flat x = folded != nullptr
                      ? unfold(builder_, *folded, channels_last || plan_.transpose_exits_flat)
                      : std::get<Flat>(value_of(id));
-  return with_channels(builder_, x, channels_last);
+  return with_swapped_channels(builder_, x, channels_last);
 }
 
 /// Pads, crops and joins along time work in the order that their data comes in or must leave in.
@@ -226,8 +226,7 @@ Lowering::Value Lowering::lower(const Retime& retime, Site site) {
                    alignment(rows, site.output));
   }
   if (const auto* x = std::get_if<Folded>(&value_of(input)); x != nullptr && site.output.state_of >= 0) {
-    return cropped(builder_, *x, Span{0, site.output.length}.shifted(-retime.delay),
-                   moves_channels_last(site.step));
+    return cropped(builder_, *x, Span{0, site.output.length}.shifted(-retime.delay));
   }
   const Layout layout = site.layout.unphased();
   const Uses& uses = plan_.staged->uses;

@@ -178,17 +178,31 @@ class Splitter {
     return allowed;
   }
 
+  [[nodiscard]] double share_of(const Region& region) const {
+    Marks nodes(on_cpu_.size());
+    for (const std::int32_t node : region.nodes) nodes[node] = true;
+    return macs_in(first_, nodes) / std::max(total_macs_, 1.0);
+  }
+
+  /// All but the heavy regions. Those may then join, where only a light one's end had parted them.
+  bool move_light_work(const std::vector<Region>& regions) {
+    Marks light(on_cpu_.size(), true);
+    for (const Region& region : regions) {
+      if (share_of(region) < kLeastShare) continue;
+      for (const std::int32_t node : region.nodes) light[node] = on_cpu_[node];
+    }
+    return std::exchange(on_cpu_, light) != light;
+  }
+
   /// False if it moved nodes to the CPU, so that the regions must be found again.
   bool find_networks(Split& found) {
     std::vector<Region> regions = find_regions(first_, precision_, on_cpu_).regions;
+    if (chooses_ && move_light_work(regions)) return false;
     const std::vector<Region> others = find_regions(second_, precision_, on_cpu_).regions;
     const Marks beside = may_lie_beside();
     bool is_settled = true;
     for (Region& region : regions) {
-      Marks nodes(on_cpu_.size());
-      for (const std::int32_t node : region.nodes) nodes[node] = true;
-      const double share = macs_in(first_, nodes) / std::max(total_macs_, 1.0);
-      if (chooses_ && share < kLeastShare) continue;
+      const double share = share_of(region);
       if (move_awkward_steps(region) || (chooses_ && move_ends(region))) is_settled = false;
       if (!is_settled) continue;
       const std::string layer = region.steps.at(0).layer;

@@ -81,6 +81,7 @@ Result optimize_prepared(const Graph& given, const Options& options, Estimator* 
     timeline = timeline_for(graph, options, precision, has_where);
   }
   result.refusals = timeline.refusals;
+  std::erase_if(result.refusals, [](const Refusal& refusal) { return refusal.layer.starts_with(kPackedState); });
   // A stateful model runs step by step, and never in windows.
   if (result.state.empty()) result.windows = find_windows(graph, timeline.regions);
   result.short_inputs = inputs_within_context(graph, result.windows);

@@ -260,11 +260,10 @@ void Planner::choose_edges(RegionPlan& plan) {
     }
     return cost;
   };
-  for (const auto flag : {&RegionPlan::transpose_entries_flat, &RegionPlan::transpose_exits_flat}) {
-    const double before = edge_cost();
-    plan.*flag = !(plan.*flag);
-    if (edge_cost() >= before) plan.*flag = !(plan.*flag);
-  }
+  // Entries stay flat. The compiler nearly always prefers that, whatever the cost model says.
+  const double before = edge_cost();
+  plan.transpose_exits_flat = !plan.transpose_exits_flat;
+  if (edge_cost() >= before) plan.transpose_exits_flat = !plan.transpose_exits_flat;
 }
 
 void Planner::improve(RegionPlan& plan, bool keep_rows) {

@@ -128,7 +128,8 @@ StatePair pack(Graph& graph, Builder& builder, const std::vector<History>& group
   for (const History& each : group) rows += element_count(builder.shape(each.input)) / depth;
   builder.set_layer(name);
   const auto& grid = group[0].grid;
-  const TensorId input = builder.placeholder(builder.type(group[0].input), {1, rows, depth}, {});
+  // At rank 2 it is no signal, so no region takes the packing in and folds it.
+  const TensorId input = builder.placeholder(builder.type(group[0].input), {rows, depth}, {});
   const TensorId whole = grid ? builder.quantize(input, *grid) : input;
   StatePair pair{name, "next_" + name};
   std::vector<TensorId> parts;
@@ -139,15 +140,15 @@ StatePair pack(Graph& graph, Builder& builder, const std::vector<History>& group
     const TensorId following = reordered(builder, each.output, each.order);
     Shape back(each.order.size());
     for (Index axis = 0; axis < std::ssize(back); ++axis) back[each.order[axis]] = axis;
-    const TensorId part = builder.slice(whole, 1, rows, rows + count);
+    const TensorId part = builder.slice(whole, 0, rows, rows + count);
     const TensorId state = reordered(builder, builder.reshape(part, builder.shape(following)), back);
     for (Node& node : graph.nodes) std::ranges::replace(node.inputs, each.input, state);
-    parts.push_back(builder.reshape(following, {1, count, depth}));
+    parts.push_back(builder.reshape(following, {count, depth}));
     std::erase(graph.inputs, each.input);
     std::erase(graph.outputs, each.output);
     rows += count;
   }
-  const TensorId output = builder.concat(parts, 1);
+  const TensorId output = builder.concat(parts, 0);
   graph.tensors[input].name = pair.input;
   graph.tensors[output].name = pair.output;
   graph.inputs.push_back(input);
@@ -197,7 +198,7 @@ std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& 
   for (const auto& [depth, group] : groups) {
     std::string name;
     do {
-      name = "packed_state_" + std::to_string(number++);
+      name = std::string(kPackedState) + std::to_string(number++);
     } while (std::ranges::count(graph.tensors, name, &Tensor::name) > 0);
     result.push_back(pack(graph, builder, group, depth, name));
   }

@@ -5,6 +5,9 @@
 
 namespace wavefold {
 
+/// Starts the name of each packed state, and of the ops that pack and unpack it.
+inline constexpr std::string_view kPackedState = "packed_state_";
+
 /// Pairs each output that is cut from the end of a signal with the nearest input of its shape.
 std::vector<StatePair> find_state(const Graph& graph);
 

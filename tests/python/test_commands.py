@@ -221,7 +221,7 @@ def test_measure_ranks_by_the_median_of_each_model_s_own_runs(cli, monkeypatch):
 
 def test_measure_never_calls_a_run_on_the_cpu_the_npus(cli, monkeypatch):
     on_cpu = local._session
-    monkeypatch.setattr(local, "find_npu", object)
+    monkeypatch.setattr(local, "find_npu", lambda _: object())
     monkeypatch.setattr(local, "_session", lambda path, npu: on_cpu(path, None))
     ran = cli("measure", saved(vocoder()))
     assert (ran.code, ran.out) == (2, "")

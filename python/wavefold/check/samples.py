@@ -17,7 +17,7 @@ Sample = StrPath | Mapping[str, ArrayLike]
 Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 
 
-def _read_arrays(path: Path) -> dict[str, ArrayLike]:
+def read_arrays(path: Path) -> dict[str, ArrayLike]:
     if not path.is_file():
         raise InputError(f"there is no sample file '{path}'; check the path")
     try:
@@ -44,7 +44,7 @@ def read_sample(sample: Sample | None, inputs: Signature) -> dict[str, NDArray[A
     """Check a sample against a model's inputs. It may leave some of them out."""
     if sample is None:
         return {}
-    arrays = sample if isinstance(sample, Mapping) else _read_arrays(Path(sample))
+    arrays = sample if isinstance(sample, Mapping) else read_arrays(Path(sample))
     if len(inputs) == 1 and list(arrays) == ["arr_0"]:  # numpy.savez(file, array)
         arrays = dict.fromkeys(inputs, arrays["arr_0"])
     if not arrays:

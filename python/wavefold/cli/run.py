@@ -69,7 +69,7 @@ def _lines(report: "Report") -> Iterator[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.check.samples import _read_arrays
+    from wavefold.check.samples import read_arrays
     from wavefold.running.package import Package
     from wavefold.support.files import require_writable, write_text
 
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"cannot tell what to write to '{output}'; end it in .wav or .npz")
     if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= _HIGHEST_RATE:
         raise InputError(f"--sample-rate is {arguments.sample_rate}; give one such as 24000")
-    feeds = _read_arrays(Path(arguments.sample))
+    feeds = read_arrays(Path(arguments.sample))
     package = Package(arguments.package, on=arguments.on)
     own = [Path(arguments.package, name) for name in ("manifest.json", *package.manifest["files"])]
     require_writable([output, arguments.json], [arguments.sample, *own])

@@ -27,14 +27,13 @@ from wavefold.support.text import one_line
 _ERRORS_ONLY = 3
 
 
-def find_npu() -> Any:
+def find_npu(other_ways: str) -> Any:
     """The QNN provider also lists its emulator, as a CPU. That one is never a device to time."""
-    qnn.require_installed("the NPU", "use --on cpu")
+    qnn.require_installed("the NPU", other_ways)
     npus = [d for d in qnn_devices() if d.device.type == ort.OrtHardwareDeviceType.NPU]
     if not npus:
         raise InputError(
-            "this machine has no Qualcomm NPU, and the emulator's time says nothing of one; "
-            "run this on a Snapdragon, or use --on adb, --on aihub or --on cpu"
+            f"this machine has no Qualcomm NPU; run this on a Snapdragon, or {other_ways}"
         )
     return npus[0]
 

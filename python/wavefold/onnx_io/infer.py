@@ -93,7 +93,14 @@ class _Inference:
         self.facts |= {sparse.values.name: Fact() for sparse in graph.sparse_initializer}
 
     def visit(self, node: NodeProto) -> None:
-        facts = self._shortcut(node) or self._ask(node)
+        try:
+            facts = self._shortcut(node) or self._ask(node)
+        except InputError:
+            if node.output[0] not in self._traced:
+                raise
+            # It ran, so ONNX is stricter here than the runtime, as it is on the rank of an STFT.
+            element = self.facts[node.input[0]].element
+            facts = [Fact(helper.make_tensor_value_info("", element, None))] * len(node.output)
         for name, fact in zip(node.output, facts, strict=False):
             if fact.shape is None and fact.element and name in self._traced:
                 fact = Fact(helper.make_tensor_value_info("", fact.element, self._traced[name]))

@@ -21,12 +21,12 @@ class Network:
     def __init__(self, form: str, channels: int, length: int) -> None:
         self._form = form
         self._random = np.random.default_rng(0)
-        self._channels = {"x": channels}
+        self._channels: dict[str, int] = {}
         self._graph = onnx.GraphProto(name="network")
-        self._add_input("x", channels, length)
+        self.input("x", channels, length)
 
-    def _add_input(self, name: str, channels: int, length: int) -> str:
-        shape = [1, channels, *self._spatial(length)]
+    def input(self, name: str, channels: int, length: int) -> str:
+        shape, self._channels[name] = [1, channels, *self._spatial(length)], channels
         self._graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
         return name
 
@@ -35,7 +35,7 @@ class Network:
 
     def vector(self, channels: int) -> str:
         """A further input, with one value for each channel."""
-        return self._add_input(f"vector_{len(self._graph.input)}", channels, 1)
+        return self.input(f"vector_{len(self._graph.input)}", channels, 1)
 
     def along_channels(self, values: Array) -> Array:
         return values.reshape(1, -1, *self._spatial(1))

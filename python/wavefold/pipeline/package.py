@@ -61,9 +61,10 @@ def _real_feeds(contents: Contents, expected: Sequence[Expected]) -> dict[str, O
         contents.write_parts(folder)
         contents.write_manifest(folder)
         draft = WatchedPackage(folder)
-        for each in expected:
-            draft.run(each.trial.feeds)
-    return {file: piece.fullest for file, piece in draft.pieces.items()}
+        for each in reversed(expected):
+            if not all(piece.fullest for piece in draft.pieces.values()):
+                draft.run(each.trial.feeds)
+    return {file: piece.fullest for file, piece in draft.pieces.items() if piece.fullest}
 
 
 def _npu_time(contents: Contents, calls: Mapping[str, int]) -> float | None:

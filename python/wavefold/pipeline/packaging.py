@@ -49,10 +49,10 @@ def split_of(
     return split
 
 
-def _rough_time(model: OnnxAnyLength, piece: _core.Piece, options: _core.Options) -> float:
+def _rough_time(model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, compiles: Compiles) -> float:
     quick = _core.Options()
     quick.soc, quick.effort, quick.max_plans = options.soc, _core.Effort.fast, 1
-    result = plan(model.source_of(piece.graph, None), quick, compiles="plans")
+    result = plan(model.source_of(piece.graph, None), quick, compiles=compiles)
     return (result.ranking and result.ranking.after.microseconds) or result.modelled_after
 
 
@@ -63,7 +63,8 @@ def _pieces_for(
         return "lengths", network.lengths_for(model.lengths_of(network.clock, network.clock_axis))
     options.progress("Choosing between windows and a stream")
     stream, windows = network.stream_for(favour), network.windows_for(favour)
-    times = [_rough_time(model, piece, options) for piece in (stream, *windows)]
+    compiles: Compiles = "nothing" if _core.is_slow_to_compile(windows[-1]) else "plans"
+    times = [_rough_time(model, piece, options, compiles) for piece in (stream, *windows)]
     if _core.prefers_stream(stream, windows, times, favour):
         return "stream", [stream]
     return "windows", windows
@@ -127,11 +128,9 @@ def optimize_step(
     for number, (part, piece) in enumerate(zip(step.parts, step.pieces, strict=True)):
         own.progress = lambda text, file=part.file: options.progress(f"{file}, {text}")
         is_long = _core.is_slow_to_compile(piece)
-        # Later lengths follow the first one's plan, so there is little left to search.
-        follows = step.kind == "lengths" and number > 0
-        compiles: Compiles = "nothing" if follows else "plans" if is_long or number else "all"
+        compiles: Compiles = "nothing" if is_long else "plans" if number else "all"
         source = OnnxSource(part.model, samples.get(part.file))
-        emulates = emulator and not (follows and is_long)
+        emulates = emulator and not (is_long and number)
         optimized = optimize_source(source, own, emulator=emulates, compiles=compiles)
         _require_right(part, optimized)
         assert isinstance(optimized.built, OnnxBuilt)
@@ -140,7 +139,7 @@ def optimize_step(
         part.estimate_us = ranking.after.microseconds if ranking else None
         emulated = [c.result_snr_db for c in (check.checks if check else ()) if c.method == "emulator"]
         part.snr_db = min((snr for snr in emulated if snr is not None), default=None)
-        if step.kind == "lengths" and not follows:
+        if step.kind == "lengths" and number == 0:
             own.same_weights_as = [s for region in optimized.result.regions for s in region.stages]
 
 
@@ -169,7 +168,7 @@ def compile_ahead(
         for step in steps:
             files = [folder / part.file for part in step.parts]
             try:
-                contexts = compile_contexts(files, chip.target, _SECONDS_FOR_A_COMPILE * len(files))
+                contexts = compile_contexts(files, chip.target, _SECONDS_FOR_A_COMPILE)
             except RunError as error:
                 notes.append(
                     f"WARNING: {listed(file.name for file in files)} did not compile for "

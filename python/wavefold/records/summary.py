@@ -229,7 +229,7 @@ class Summary:
         return to_json(asdict(self))
 
 
-def record_of(kind: type[_Record], source: object, **given: Any) -> _Record:
+def record_of(kind: type[_Record], source: object, /, **given: Any) -> _Record:
     """Fill a dataclass's fields, but for those given, from the core's object with the same ones."""
     record: Any = kind
     rest = (each.name for each in fields(record) if each.name not in given)

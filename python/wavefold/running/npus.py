@@ -9,7 +9,8 @@ import numpy as np
 import onnxruntime as ort
 
 from wavefold import _core, qnn
-from wavefold.qnn.child import HTP_OPTIONS, Job, qnn_devices
+from wavefold.devices.local import find_npu
+from wavefold.qnn.child import HTP_OPTIONS, Job
 from wavefold.qnn.compiler import job_for
 from wavefold.qnn.emulator import Emulator
 from wavefold.qnn.worker import Worker
@@ -58,18 +59,14 @@ class EmulatedNpu:
 
 class RealNpu:
     def __init__(self) -> None:
-        qnn.require_installed("the NPU", "run on the CPU")
-        # The provider also lists its emulator, as a CPU.
-        self._npus = [d for d in qnn_devices() if d.device.type == ort.OrtHardwareDeviceType.NPU]
-        if not self._npus:
-            raise InputError("this machine has no Qualcomm NPU; run on the CPU or the emulator")
+        self._npu = find_npu("run on the CPU or the emulator")
 
     def open(self, path: Path, soc: str) -> ort.InferenceSession:
         import onnxruntime_qnn
 
         options = quiet_options()
         settings = {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), **HTP_OPTIONS}
-        options.add_provider_for_devices(self._npus[:1], settings)
+        options.add_provider_for_devices([self._npu], settings)
         with explaining(f"cannot load '{path.name}'"):
             return ort.InferenceSession(str(path), options, enable_fallback=0)
 

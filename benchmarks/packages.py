@@ -1,0 +1,132 @@
+"""Package published voices, hold each against its original, and write the table of docs/package.md.
+
+A package that is already in --folder is measured as it is.
+"""
+
+import argparse
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+import wavefold
+from cases import KOKORO, PIPER_HIGH, PIPER_MEDIUM
+from tables import ROOT, fill, number, recorded, table
+from wavefold.check.compare import snr_db
+from wavefold.running.sessions import open_on_cpu
+
+Feeds = dict[str, Any]
+
+
+def _piper(count: int) -> Feeds:
+    """Random phonemes with a blank after each, and no noise."""
+    ids = np.random.default_rng(count).integers(14, 60, (1, count))
+    ids[0, 1::2] = 0
+    return {"input": ids, "input_lengths": np.array([count]), "scales": np.array([0, 1, 0], "f4")}
+
+
+def _kokoro(count: int) -> Feeds:
+    """Random phonemes, and a random style."""
+    random = np.random.default_rng(count)
+    style = random.normal(0, 0.1, (1, 256)).astype("f4")
+    ids = np.array([[0, *random.integers(43, 130, count), 0]])
+    return {"input_ids": ids, "style": style, "speed": np.ones(1, "f4")}
+
+
+def _spectrogram(frames: int) -> Feeds:
+    return {"x": np.random.default_rng(frames).standard_normal((1, frames, 80), np.float32)}
+
+
+def _speecht5(folder: Path) -> Path:
+    from library_cases import export_with_open_length  # it loads PyTorch
+
+    path = folder / "speecht5_hifigan_open.onnx"
+    if not path.exists():
+        export_with_open_length("speecht5_hifigan", 1, path)
+    return path
+
+
+@dataclass(frozen=True)
+class Voice:
+    file: Callable[[Path], Path]
+    feeds: Callable[[int], Feeds]
+    sample_rate: int
+    samples: tuple[int, ...]
+    tried: tuple[int, ...]
+
+
+def _published(source: tuple[str, str], _: Path) -> Path:
+    return Path(hf_hub_download(*source))
+
+
+_PHONEMES = (3, 4, 17, 60, 200, 300, 350, 400, 600)
+VOICES = {
+    "piper_medium": Voice(partial(_published, PIPER_MEDIUM), _piper, 22_050, (100,), _PHONEMES),
+    "piper_high": Voice(partial(_published, PIPER_HIGH), _piper, 22_050, (100,), _PHONEMES),
+    "kokoro": Voice(partial(_published, KOKORO), _kokoro, 24_000, (14, 40), (1, 9, 22, 31, 37)),
+    "speecht5_hifigan": Voice(_speecht5, _spectrogram, 16_000, (), (1, 5, 77, 625)),
+}
+
+
+def measure(name: str, folder: Path) -> dict[str, Any]:
+    voice, target, minutes = VOICES[name], folder / name, None
+    file = voice.file(folder)
+    if not target.exists():
+        start = time.monotonic()
+        print(wavefold.package(file, target, samples=[voice.feeds(n) for n in voice.samples]))
+        minutes = (time.monotonic() - start) / 60
+    package, original = wavefold.Package(target), open_on_cpu(file)
+    times = {part["file"]: (part["estimate_us"] or 0) / 1e3 for part in package.manifest["parts"]}
+    runs = []
+    for count in voice.tried:
+        [wanted], [found] = original.run(None, voice.feeds(count)), package.run(voice.feeds(count)).values()
+        report, seconds = package.report, wanted.size / voice.sample_rate
+        assert found.shape == wanted.shape and not report.used_fallback
+        runs.append(
+            {
+                "seconds": seconds,
+                "snr_db": snr_db(wanted, found),
+                "ms_a_second": sum(times[f] * n for f, n in report.calls.items()) / seconds,
+                "first_ms": sum(times[f] * n for f, n in report.calls_to_first_output.items()),
+            }
+        )
+        print(name, count, runs[-1], flush=True)
+    return min(runs, key=lambda run: abs(math.log(run["seconds"] / 10))) | {
+        "kind": next(s["kind"] for s in package.manifest["steps"] if s["kind"] != "call"),
+        "snr_db": min(run["snr_db"] for run in runs),
+        "megabytes": sum(each.stat().st_size for each in target.iterdir()) / 1e6,
+        "minutes": minutes,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("voices", nargs="*", metavar="VOICE", help=f"of {', '.join(VOICES)}")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.voices or VOICES:
+        figures = recorded("packages", {name: measure(name, arguments.folder)})
+    columns = {
+        "sentence, s": ("seconds", 1),
+        "NPU ms a second": ("ms_a_second", 2),
+        "ms to the first sound": ("first_ms", 2),
+        "least SNR, dB": ("snr_db", 0),
+        "MB": ("megabytes", 0),
+        "minutes to make": ("minutes", 1),
+    }
+    rows = (
+        [name, f["kind"], *(number(f[key], digits) if f[key] else "" for key, digits in columns.values())]
+        for name, f in ((name, figures[name]) for name in VOICES if name in figures)
+    )
+    fill(ROOT / "docs" / "package.md", {"voices": table(["voice", "runs in", *columns], rows)})
+
+
+if __name__ == "__main__":
+    main()
