@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/ops.h"
 #include "graph/tidy.h"
 #include "graph/validate.h"
 #include "stream/batch_first.h"
@@ -115,7 +116,10 @@ Graph nodes_beside(const Graph& graph, const Region& region, const std::vector<b
 /// The one region of a model that can stream. `read` becomes the graph that it was read from.
 Region whole_region(Graph& read, Precision precision) {
   remove_dead_nodes(read);
-  tidy(read, std::vector<bool>(read.nodes.size()));
+  // Tidying would write a pool's padding for this one length.
+  std::vector<bool> is_pool;
+  for (const Node& node : read.nodes) is_pool.push_back(op_of(node).family == Family::Pool);
+  tidy(read, is_pool);
   put_batch_first(read);
   Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
   for (const Region& region : timeline.regions) {

@@ -14,7 +14,7 @@ WHOLE_SIGNAL = {
 }
 BLOCKS = {name: block for name, block in FAMILIES.items() if name not in WHOLE_SIGNAL}
 # How these pad depends on the length, so they take only lengths of one remainder.
-BY_LENGTH = {"every other sample", "max pool", "average pool"}
+BY_LENGTH = {"every other sample", "max pool"}
 
 
 def recurrent(net, x, op="LSTM", **attributes):

@@ -87,6 +87,9 @@ def test_padding_is_exact_in_windows(name):
 def test_random_networks_are_exact_in_windows(seed):
     build = random_network(seed)
     packaged(build(240))
+    # These networks have their length in their Reshapes, so only the package can be left open.
+    opened = manifest() | {"inputs": [each | {"shape": None} for each in manifest()["inputs"]]}
+    Path("package/manifest.json").write_text(json.dumps(opened))
     assert_same_at(build, (3, 10, 29, 240, 1201))
 
 

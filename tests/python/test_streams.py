@@ -22,7 +22,7 @@ from any_length import (
     with_open_length,
 )
 from families import FAMILIES
-from layers import Layers, feeds_for, forced_plans, loaded, run
+from layers import Layers, emulated_snr, feeds_for, forced_plans, loaded, run
 from onnx_samples import assert_close, in_fp16, quantized, saved, vocoder
 from wavefold import _core
 from wavefold.check.compare import snr_db
@@ -186,8 +186,8 @@ def test_a_rounded_model_streams_in_its_own_type(kind):
 @pytest.mark.qualcomm
 @pytest.mark.parametrize("rounds", [False, True])
 def test_no_error_builds_up_on_the_emulator(rounds):
-    model = quantized(vocoder(length=64)) if rounds else vocoder(length=64)
-    summary = streamed(model, 16)
+    model = quantized(vocoder()) if rounds else vocoder()
+    summary = streamed(model, 64)
     assert summary.ranking.after.microseconds < summary.ranking.before.microseconds
     emulator = Emulator(_core.find_chip("SM8650").target, 120)
     stage = partial(stage_model, load_model("out.onnx"))
@@ -200,5 +200,6 @@ def test_no_error_builds_up_on_the_emulator(rounds):
     stream = wavefold.Stream(SimpleNamespace(run=on_emulator), metadata=summary.stream.metadata)
     feeds = feeds_for(model)
     audio = pushed(stream, feeds, 2, random.Random(0))
+    offline = emulated_snr(model, model)
     for wanted, found in zip(*(np.split(y, 4, 2) for y in (run(model)[0], audio)), strict=True):
-        assert snr_db(wanted, found) > 45
+        assert snr_db(wanted, found) > offline - 2

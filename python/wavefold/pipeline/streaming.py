@@ -86,5 +86,7 @@ def stream_of(
         check=whole,
         metadata=stream_metadata(network, piece, summary.moved_axes),
     )
-    summary = replace(summary, stream=facts, state=[], windows=[], short_inputs=[])
+    # Every layer of the user's is in the stream, so any other refusal is of the state's own ops.
+    refusals = summary.refusals if options.leave_alone else []
+    summary = replace(summary, stream=facts, state=[], windows=[], short_inputs=[], refusals=refusals)
     return source, replace(optimized, summary=summary)
