@@ -13,6 +13,7 @@ target_include_directories(wavefold PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
   $<INSTALL_INTERFACE:include>)
 target_compile_options(wavefold PRIVATE ${wavefold_warnings})
+target_precompile_headers(wavefold PRIVATE include/wavefold/wavefold.h <algorithm> <cmath> <numeric> <set> <unordered_map> <unordered_set>)
 find_package(Threads REQUIRED)
 target_link_libraries(wavefold PUBLIC Threads::Threads)
 

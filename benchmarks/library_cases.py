@@ -69,7 +69,9 @@ def _encodec_decoder() -> nn.Module:
     return decoder
 
 
-def _export(build: Callable[[], nn.Module], shape: list[int], is_random: bool, path: Path, **options: Any) -> None:
+def _export(
+    build: Callable[[], nn.Module], shape: list[int], is_random: bool, path: Path, **options: Any
+) -> None:
     torch.manual_seed(0)
     x = torch.randn(shape)
     model = _levelled(build(), x) if is_random else _FirstOutput(build()).eval()

@@ -85,7 +85,10 @@ def measure(name: str, folder: Path) -> dict[str, Any]:
     times = {part["file"]: (part["estimate_us"] or 0) / 1e3 for part in package.manifest["parts"]}
     runs = []
     for count in voice.tried:
-        [wanted], [found] = original.run(None, voice.feeds(count)), package.run(voice.feeds(count)).values()
+        [wanted], [found] = (
+            original.run(None, voice.feeds(count)),
+            package.run(voice.feeds(count)).values(),
+        )
         report, seconds = package.report, wanted.size / voice.sample_rate
         assert found.shape == wanted.shape and not report.used_fallback
         runs.append(
@@ -122,7 +125,11 @@ def main() -> None:
         "minutes to make": ("minutes", 1),
     }
     rows = (
-        [name, f["kind"], *(number(f[key], digits) if f[key] else "" for key, digits in columns.values())]
+        [
+            name,
+            f["kind"],
+            *(number(f[key], digits) if f[key] else "" for key, digits in columns.values()),
+        ]
         for name, f in ((name, figures[name]) for name in VOICES if name in figures)
     )
     fill(ROOT / "docs" / "package.md", {"voices": table(["voice", "runs in", *columns], rows)})

@@ -2,7 +2,7 @@
 
     python examples/speak.py "The quick brown fox jumps over the lazy dog." -o fox.wav
 
-The first run makes the package. Needs the espeak-ng program, and huggingface-hub to fetch the voice.
+The first run makes the package. Needs espeak-ng, and huggingface-hub to fetch the voice.
 """
 
 import argparse

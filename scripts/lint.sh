@@ -13,7 +13,7 @@ has_ort=OFF
 [ ! -d build/onnxruntime ] || has_ort=ON
 cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
-  -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
+  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
 {
   # The runtime's sources are checked as they are compiled, in one unit.
   printf '%s\0' build/lint/runtime/CMakeFiles/wavefold_runtime.dir/Unity/*.cxx

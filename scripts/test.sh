@@ -32,14 +32,7 @@ build/example/optimize_layer
 
 scripts/test_runtime.sh
 
-# With -k or a path, one tier may have no test to run, which pytest reports as 5.
-run_tier() {
-  pytest --numprocesses "$cores" --dist loadfile --durations 5 -m "$@" || { [ $? = 5 ] && [ $# -gt 1 ]; }
-}
-
-echo "== Python tests, the quick tier"
-run_tier "not qualcomm" "$@"
-[ "$tier" = full ] || exit 0
-
-echo "== Python tests, with Qualcomm's compiler and emulator"
-run_tier qualcomm "$@"
+# In one run, so that no core waits for the other at the end of a tier.
+echo "== Python tests, $tier"
+[ "$tier" = full ] || set -- -m "not qualcomm" "$@"
+pytest --numprocesses "$cores" --dist loadfile --durations 15 "$@"

@@ -116,7 +116,8 @@ void bind_report(nb::module_& module) {
       .def_ro("first_layer", &Cut::first_layer)
       .def_ro("last_layer", &Cut::last_layer)
       .def_ro("convs", &Cut::convs)
-      .def_ro("macs", &Cut::macs);
+      .def_ro("macs", &Cut::macs)
+      .def_ro("is_side_branch", &Cut::is_side_branch);
 }
 
 }  // namespace

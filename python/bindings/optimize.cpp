@@ -222,10 +222,11 @@ void bind_optimize(nb::module_& module) {
         PythonEstimator estimator(std::move(*submit));
         return optimize(graph, options, &estimator);
       },
-      "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(), "measure"_a = nb::none(),
-      nb::call_guard<nb::gil_scoped_release>(),
+      "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(),
+      "measure"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
-      "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None. `measure(graphs, moved_axes)` returns a Measurement for each.");
+      "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None. `measure(graphs, "
+      "moved_axes)` returns a Measurement for each.");
 }
 
 }  // namespace wavefold

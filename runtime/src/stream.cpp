@@ -117,7 +117,9 @@ Tensors Stream::flush() {
   const std::vector<Index> lengths = state_->lengths();
   const Index length = lengths[timeline.clock];
   Tensors rest = no_samples(timeline);
-  if (length > 0 && length >= timeline.shortest) {
+  // Off the hop, a model that pads by its length may take a signal that is shorter than `shortest`.
+  const bool is_off_hop = timeline.remainder && length % timeline.hop != *timeline.remainder;
+  if (length > 0 && (length >= timeline.shortest || is_off_hop)) {
     const std::string why = why_inexact(timeline, lengths);
     if (!why.empty()) throw InputError("the stream cannot end here: " + why);
     rest = state_->advance(length, [&] { return !state_->stepper.is_done(length); });

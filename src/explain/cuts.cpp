@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "explain/nodes.h"
 #include "graph/ops.h"
@@ -48,11 +49,16 @@ class Finder {
   std::vector<Cut> run() {
     for (std::int32_t index = 0; index < std::ssize(graph_.nodes); ++index) visit(index);
     std::vector<Cut> cuts;
+    std::int32_t largest = 0;
+    Index most = -1;
     for (std::int32_t part = 0; part < std::ssize(parts_); ++part) {
       Cut cut = cut_of(part);
-      if (!cut.outputs.empty()) cuts.push_back(std::move(cut));
+      if (cut.outputs.empty()) continue;
+      if (std::exchange(most, std::max(most, cut.macs)) < cut.macs) largest = part;
+      cuts.push_back(std::move(cut));
     }
     std::ranges::stable_sort(cuts, std::greater<>(), &Cut::macs);
+    if (!cuts.empty()) cuts[0].is_side_branch = convs_after(largest) >= cuts[0].convs;
     return cuts;
   }
 
@@ -126,6 +132,22 @@ class Finder {
     return links_.is_output[id] || std::ranges::any_of(links_.readers[id], [&](std::int32_t at) {
              return member_of_[at] != part && !view(at).is("Shape");
            });
+  }
+
+  [[nodiscard]] Index convs_after(std::int32_t part) const {
+    std::vector<bool> is_reached(graph_.tensors.size());
+    Index convs = 0;
+    for (std::int32_t index = 0; index < std::ssize(graph_.nodes); ++index) {
+      const Node& node = graph_.nodes[index];
+      const bool is_inside = member_of_[index] == part;
+      const auto reached = [&](TensorId id) { return is_reached[id]; };
+      if (!is_inside && std::ranges::none_of(reads_of(node), reached)) continue;
+      convs += !is_inside && view(index).is_conv() ? 1 : 0;
+      for (const TensorId id : node.outputs) {
+        if (id != kNoTensor) is_reached[id] = true;
+      }
+    }
+    return convs;
   }
 
   Cut cut_of(std::int32_t id) {

@@ -13,7 +13,8 @@ struct Cut {
   std::string first_layer;
   std::string last_layer;
   Index convs = 0;
-  Index macs = 0;  ///< For that window.
+  Index macs = 0;               ///< For that window.
+  bool is_side_branch = false;  ///< Set on the largest, if as many convs follow it as it has.
 };
 
 /// Largest first. Needs only the weights' shapes.

@@ -11,45 +11,45 @@
 namespace wavefold {
 namespace {
 
-// Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset, or else of
-// Qualcomm's table of supported devices.
+// Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset. For a chip that
+// it lacks, the architecture is the one that the compiler logs, and the VTCM size is a low guess.
 const std::vector<Chip>& chips() {
   static const std::vector<Chip> table = {
-    {"QCM6490", 93, 68, 2, {}, {"QCS6490"}, kFp16},
-    {"QCM6690", 78, 73, 2, {}, {}, kFp16},
-    {"QCS8275", 82, 75, 8, {}, {"QCS8300"}},
-    {"QCS8550", 66, 73, 8},
-    {"QCS9100", 77, 73, 8, {}, {"QCS9075", "IQ-9075"}},
-    {"SA7255", 67, 75, 8, {}, {"SA7255P"}},
-    {"SA8255", 52, 73, 8, {}, {"SA8255P", "SA8650P", "SA8775P"}},
-    {"SA8295", 39, 68, 8, {}, {"SA8295P"}},
-    {"SA8540", 62, 68, 8, {}, {"SA8540P"}},
-    {"SA8797", 72, 81, 16, {}, {"SA8797P"}},
-    {"SAR2230P", 95, 81, 4, {}, {}, kFp16},
-    {"SC8380XP", 60, 73, 8, "Snapdragon X Elite", {"Snapdragon X Plus"}},
-    {"SC8480XP", 88, 81, 8, "Snapdragon X2 Elite"},
-    {"SM7325", 35, 68, 2, "Snapdragon 778G", {}, kFp16},
-    {"SM7635", 73, 73, 2, "Snapdragon 7s Gen 3", {}, kFp16},
-    {"SM7675", 70, 73, 4, "Snapdragon 7+ Gen 3", {}, kFp16},
-    {"SM7750", 86, 73, 8, "Snapdragon 7 Gen 4", {}, kFp16},
-    {"SM8350", 30, 68, 4, "Snapdragon 888", {}, kFloatWhere},
-    {"SM8450", 36, 69, 8, "Snapdragon 8 Gen 1"},
-    {"SM8475", 42, 69, 8, "Snapdragon 8+ Gen 1"},
-    {"SM8550", 43, 73, 8, "Snapdragon 8 Gen 2"},
-    {"SM8635", 68, 73, 4, "Snapdragon 8s Gen 3", {}, kFp16},
-    {"SM8650", 57, 75, 8, "Snapdragon 8 Gen 3"},
-    {"SM8735", 85, 73, 8, "Snapdragon 8s Gen 4"},
-    {"SM8750", 69, 79, 8, "Snapdragon 8 Elite"},
-    {"SM8845", 97, 81, 8, "Snapdragon 8 Gen 5"},
-    {"SM8850", 87, 81, 8, "Snapdragon 8 Elite Gen 5"},
-    {"SM8950", 113, 85, 8},
-    {"SM8975", 103, 85, 8},
-    {"SSG2115P", 46, 73, 2, {}, {}, kFp16},
-    {"SSG2125P", 58, 73, 2, {}, {}, kFp16},
-    {"SW6100", 96, 81, 4, {}, {}, kFp16},
-    {"SXR1230P", 45, 73, 2, {}, {}, kFp16},
-    {"SXR2230P", 53, 69, 8},
-    {"SXR2330P", 75, 79, 8},
+      {"QCM6490", 93, 68, 2, {}, {"QCS6490"}, kFp16},
+      {"QCM6690", 78, 73, 2, {}, {}, kFp16},
+      {"QCS8275", 82, 75, 4, {}, {"QCS8300"}},
+      {"QCS8550", 66, 73, 8},
+      {"QCS9100", 77, 73, 8, {}, {"QCS9075", "IQ-9075"}},
+      {"SA7255", 67, 75, 4, {}, {"SA7255P"}},
+      {"SA8255", 52, 73, 8, {}, {"SA8255P", "SA8650P", "SA8775P"}},
+      {"SA8295", 39, 68, 8, {}, {"SA8295P"}},
+      {"SA8540", 62, 68, 8, {}, {"SA8540P"}},
+      {"SA8797", 72, 81, 16, {}, {"SA8797P"}},
+      {"SAR2230P", 95, 81, 4, {}, {}, kFp16},
+      {"SC8380XP", 60, 73, 8, "Snapdragon X Elite", {"Snapdragon X Plus"}},
+      {"SC8480XP", 88, 81, 8, "Snapdragon X2 Elite"},
+      {"SM7325", 35, 68, 2, "Snapdragon 778G", {}, kFp16},
+      {"SM7635", 73, 73, 2, "Snapdragon 7s Gen 3", {}, kFp16},
+      {"SM7675", 70, 73, 4, "Snapdragon 7+ Gen 3", {}, kFp16},
+      {"SM7750", 86, 73, 2, "Snapdragon 7 Gen 4", {}, kFp16},
+      {"SM8350", 30, 68, 4, "Snapdragon 888", {}, kFloatWhere},
+      {"SM8450", 36, 69, 8, "Snapdragon 8 Gen 1"},
+      {"SM8475", 42, 69, 8, "Snapdragon 8+ Gen 1"},
+      {"SM8550", 43, 73, 8, "Snapdragon 8 Gen 2"},
+      {"SM8635", 68, 73, 4, "Snapdragon 8s Gen 3", {}, kFp16},
+      {"SM8650", 57, 75, 8, "Snapdragon 8 Gen 3"},
+      {"SM8735", 85, 73, 2, "Snapdragon 8s Gen 4", {}, kFp16},
+      {"SM8750", 69, 79, 8, "Snapdragon 8 Elite"},
+      {"SM8845", 97, 81, 8, "Snapdragon 8 Gen 5"},
+      {"SM8850", 87, 81, 8, "Snapdragon 8 Elite Gen 5"},
+      {"SM8950", 113, 85, 8},
+      {"SM8975", 103, 85, 8},
+      {"SSG2115P", 46, 73, 2, {}, {}, kFp16},
+      {"SSG2125P", 58, 73, 2, {}, {}, kFp16},
+      {"SW6100", 96, 81, 4, {}, {}, kFp16},
+      {"SXR1230P", 45, 73, 2, {}, {}, kFp16},
+      {"SXR2230P", 53, 69, 8},
+      {"SXR2330P", 75, 79, 8},
   };
   return table;
 }
@@ -98,7 +98,8 @@ std::size_t distance(const Chip& chip, std::string_view key) {
 
 /// A listed number keeps what is known of that chip.
 std::optional<Chip> by_numbers(const std::string& text) {
-  static const std::regex numbers(R"(\s*(\d{1,4})\s*[:,\s]\s*v?(\d{2,3})\s*[:,\s]\s*([1-9]\d?)\s*(mb)?\s*)", std::regex::icase);
+  static const std::regex numbers(
+      R"(\s*(\d{1,4})\s*[:,\s]\s*v?(\d{2,3})\s*[:,\s]\s*([1-9]\d?)\s*(mb)?\s*)", std::regex::icase);
   constexpr std::size_t kLongest = 32;
   std::smatch match;
   if (text.size() > kLongest || !std::regex_match(text, match, numbers)) return std::nullopt;

@@ -17,7 +17,7 @@ struct Chip {
   std::int32_t soc_model;
   std::int32_t architecture;  ///< 75 for Hexagon v75.
   std::int32_t vtcm_mb;
-  std::string_view product = {};  ///< The name on the box.
+  std::string_view product = {};               ///< The name on the box.
   std::vector<std::string_view> aliases = {};  ///< Other chips and products with the same NPU.
   std::uint8_t lacking = 0;
 

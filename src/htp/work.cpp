@@ -15,7 +15,7 @@ constexpr Index kLongestShortKernel = 3;
 constexpr Index kLongestFastKernel = 7;
 constexpr Index kLongestRowKernel = 16;
 constexpr double kColumnTranspose = 5;  // As a multiple of a row's.
-constexpr Index kVector = 64;  // Of fp16 elements.
+constexpr Index kVector = 64;           // Of fp16 elements.
 
 class Counter {
  public:
@@ -185,7 +185,8 @@ class Counter {
 
   bool count_permutation(const Node& node, bool permuted) {
     const auto order = attribute<Shape>(node, "perm", {});
-    if (!permuted && order == Shape{0, 1, 3, 2} && shape(node.inputs[0]).size() == 4 && shape(node.inputs[0])[1] == 1) {
+    if (!permuted && order == Shape{0, 1, 3, 2} && shape(node.inputs[0]).size() == 4 &&
+        shape(node.inputs[0])[1] == 1) {
       work_[Work::FlatTransposes] += block(node.inputs[0], false).elements();
       count_whole(block(node.inputs[0], false));
       return false;

@@ -47,7 +47,8 @@ Shape moving(Index from, Index to, Index rank) {
 
 }  // namespace
 
-std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions, const std::set<std::string>& kept) {
+std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions,
+                                          const std::set<std::string>& kept) {
   std::vector<MovedAxes> moved;
   Builder builder(graph, marked_names(graph));
   for (const TensorId old : channel_first_edges(graph, regions)) {

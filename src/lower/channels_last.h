@@ -9,6 +9,7 @@ namespace wavefold {
 
 /// Makes each channel-first input and output of a region channel-last, under its own name, and
 /// transposes between it and the old tensor. The regions of the new graph absorb those transposes.
-std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions, const std::set<std::string>& kept);
+std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions,
+                                          const std::set<std::string>& kept);
 
 }  // namespace wavefold

@@ -146,7 +146,8 @@ Flat with_swapped_channels(Builder& builder, Flat x, bool last) {
   const Index batch = builder.size(x.tensor, 0);
   const Index channels = builder.size(x.tensor, x.channel_axis());
   const Index length = builder.size(x.tensor, x.time_axis());
-  if (x.channels_last == last || channels == 1 || length == 1) return with_channels(builder, x, last);
+  if (x.channels_last == last || channels == 1 || length == 1)
+    return with_channels(builder, x, last);
   if (last) x.tensor = builder.reshape(x.tensor, {batch, 1, channels, length});
   x.tensor = builder.transpose(x.tensor, kSwapRowsAndColumns);
   return {last ? x.tensor : builder.reshape(x.tensor, {batch, channels, 1, length}), last};

@@ -92,7 +92,8 @@ TensorId by_group(Builder& builder, TensorId x, Index groups) {
   return builder.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
 }
 
-bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon, bool may_use_op) {
+bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon,
+                         bool may_use_op) {
   if (groups == builder.size(x, 1)) return false;
   if (may_use_op && builder.opset() >= kOpsetWithGroupNorm) return true;
   const Index elements = element_count(builder.shape(x)) / builder.size(x, 0);
@@ -102,7 +103,8 @@ bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float
 
 TensorId group_norm(Builder& builder, TensorId x, const std::vector<float>& gains,
                     const std::vector<float>& biases, float epsilon, bool may_use_op) {
-  if (!may_use_op || builder.opset() < kOpsetWithGroupNorm) return spelled_out(builder, x, gains, biases, epsilon);
+  if (!may_use_op || builder.opset() < kOpsetWithGroupNorm)
+    return spelled_out(builder, x, gains, biases, epsilon);
   const Shape channels{builder.size(x, 1)};
   return builder.compute(
       {.op = "GroupNormalization",

@@ -10,7 +10,8 @@ TensorId by_group(Builder& builder, TensorId x, Index groups);
 
 /// Whether to use group_norm(). An instance norm on by_group() always works, but leaves most of
 /// each tile empty and is up to 20 times slower.
-bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon, bool may_use_op);
+bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon,
+                         bool may_use_op);
 
 /// For float32, with a gain and a bias for each group.
 TensorId group_norm(Builder& builder, TensorId x, const std::vector<float>& gains,

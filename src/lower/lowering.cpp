@@ -90,7 +90,8 @@ Folded Lowering::in_layout(SignalId id, const Layout& layout) {
   const Flat x = std::get<Flat>(value_of(id));
   const bool transposes_flat = plan_.transpose_entries_flat ||
                                is_slow_to_transpose_folded(element_count(builder_.shape(x.tensor)));
-  return fold(builder_, with_swapped_channels(builder_, x, x.channels_last || transposes_flat), layout);
+  return fold(builder_, with_swapped_channels(builder_, x, x.channels_last || transposes_flat),
+              layout);
 }
 
 Folded Lowering::first_input(const Step& step, const Layout& layout) {
@@ -221,11 +222,13 @@ Lowering::Value Lowering::lower(const Retime& retime, Site site) {
   const SignalId input = site.step.inputs[0];
   if (has_past(site.step)) {
     Layout& rows = site.layout;
-    rows.width = std::max(rows.width, ceil_div(region_.signals[input].length, rows.rows * rows.phases));
+    rows.width =
+        std::max(rows.width, ceil_div(region_.signals[input].length, rows.rows * rows.phases));
     return delayed(builder_, first_input(site.step, rows), retime.delay, site.output.length,
                    alignment(rows, site.output));
   }
-  if (const auto* x = std::get_if<Folded>(&value_of(input)); x != nullptr && site.output.state_of >= 0) {
+  if (const auto* x = std::get_if<Folded>(&value_of(input));
+      x != nullptr && site.output.state_of >= 0) {
     return cropped(builder_, *x, Span{0, site.output.length}.shifted(-retime.delay));
   }
   const Layout layout = site.layout.unphased();

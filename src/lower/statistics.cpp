@@ -69,8 +69,9 @@ TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, c
   const auto is_plain = [&](TensorId id) { return builder.is_plain_constant(id); };
   if (is_float32 && std::ranges::all_of(parameters, is_plain) &&
       has_fast_group_norm(builder, rows, norm.groups, norm.epsilon, norm.was_group_norm_op)) {
-    const TensorId result = group_norm(builder, rows, builder.values(parameters[0]),
-                                       builder.values(parameters[1]), norm.epsilon / ratio, norm.was_group_norm_op);
+    const TensorId result =
+        group_norm(builder, rows, builder.values(parameters[0]), builder.values(parameters[1]),
+                   norm.epsilon / ratio, norm.was_group_norm_op);
     return unstacked(builder, result, x.layout);
   }
   const TensorId grouped = by_group(builder, rows, norm.groups);

@@ -9,11 +9,13 @@
 namespace wavefold {
 namespace {
 
-TensorId times_mask(Builder& builder, TensorId x, const Tensor& mask, bool inverts, const Shape& shape) {
+TensorId times_mask(Builder& builder, TensorId x, const Tensor& mask, bool inverts,
+                    const Shape& shape) {
   const Bytes bytes = mask.data();
   std::vector<float> factors;
   for (const std::byte bit : bytes.view) factors.push_back((bit != std::byte{}) != inverts ? 1 : 0);
-  const TensorId factor = builder.constant(float_weights(std::move(factors), *mask.shape), builder.type(x));
+  const TensorId factor =
+      builder.constant(float_weights(std::move(factors), *mask.shape), builder.type(x));
   Shape product = *mask.shape;
   if (builder.shape(x).size() == shape.size())
     std::ranges::transform(product, builder.shape(x), product.begin(), std::ranges::max);
@@ -47,7 +49,11 @@ void replace_where(Graph& graph) {
     const Shape shape = builder.shape(node.outputs[0]);
     const TensorId fill = node.inputs[2];
     const TensorId kept = times_mask(builder, node.inputs[1], mask, false, shape);
-    Node last{.op = "Identity", .name = node.name, .layer = node.layer, .inputs = {kept}, .outputs = node.outputs};
+    Node last{.op = "Identity",
+              .name = node.name,
+              .layer = node.layer,
+              .inputs = {kept},
+              .outputs = node.outputs};
     if (!builder.is_plain_constant(fill) || builder.values(fill) != std::vector{0.0F}) {
       last.op = "Add";
       last.inputs.push_back(times_mask(builder, fill, mask, true, shape));

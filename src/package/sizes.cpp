@@ -14,7 +14,7 @@ constexpr double kMacsPerWeight = 60;
 constexpr double kMostMacs = 1e10;
 constexpr Index kMostSamples = Index{1} << 17;
 // The lengths cover signals this much longer than the longest sample.
-constexpr double kHeadroom = 1.25;
+constexpr double kHeadroom = 1.5;
 constexpr Index kMostLengths = 3;
 // A stream that sounds sooner may take this much longer over a whole signal.
 constexpr double kPriceOfEarlySound = 1.25;
@@ -24,7 +24,8 @@ double work_of(const Network& network, const Spans& spans, double macs_per_weigh
   for (const Step& step : network.region.steps) {
     const auto* conv = step.as<Convolve>();
     if (conv == nullptr) continue;
-    const auto outputs = static_cast<double>(ceil_div(spans[step.output].size(), conv->taps.upsample));
+    const auto outputs =
+        static_cast<double>(ceil_div(spans[step.output].size(), conv->taps.upsample));
     work += static_cast<double>(element_count(conv->weights.shape)) * (outputs + macs_per_weight);
   }
   return work;
@@ -48,7 +49,8 @@ Index short_hops(const Network& network, Favour favour) {
 }
 
 Index long_hops(const Network& network, Favour favour) {
-  return std::max(hops_with(network, favour == Favour::Latency ? 0.2 : 0.1), short_hops(network, favour));
+  return std::max(hops_with(network, favour == Favour::Latency ? 0.2 : 0.1),
+                  short_hops(network, favour));
 }
 
 }  // namespace
@@ -62,17 +64,20 @@ std::vector<Piece> windows_for(const Network& network, Favour favour) {
 }
 
 Piece stream_for(const Network& network, Favour favour) {
-  const Index hops = favour == Favour::Latency ? short_hops(network, favour) : long_hops(network, favour);
+  const Index hops =
+      favour == Favour::Latency ? short_hops(network, favour) : long_hops(network, favour);
   return stream_piece(network, hops * network.timing.hop);
 }
 
 std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples) {
   const Timing& timing = network.timing;
   const auto [shortest, longest] = std::ranges::minmax(samples);
-  const Index top = ceil_div(static_cast<Index>(kHeadroom * static_cast<double>(longest)), timing.hop);
+  const Index top =
+      ceil_div(static_cast<Index>(kHeadroom * static_cast<double>(longest)), timing.hop);
   std::vector<Piece> pieces;
   // Each is half the next, so that at most half of a call is padding.
-  for (Index hops = round_up(top, 8); std::ssize(pieces) < kMostLengths; hops = round_up(hops / 2, 4)) {
+  for (Index hops = round_up(top, 8); std::ssize(pieces) < kMostLengths;
+       hops = round_up(hops / 2, 4)) {
     const Index length = (hops * timing.hop) + timing.remainder.value_or(0);
     if (!pieces.empty() && (2 * length < shortest || length < timing.shortest || hops <= 4)) break;
     pieces.insert(pieces.begin(), whole_piece(network, length));
@@ -88,8 +93,11 @@ bool is_slow_to_compile(const Piece& piece) {
 
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
                     const std::vector<double>& microseconds, Favour favour) {
-  const auto per_hop = [&](const Piece& piece, double time) { return time / static_cast<double>(piece.hops); };
-  const double cost = per_hop(stream, microseconds.front()) / per_hop(windows.back(), microseconds.back());
+  const auto per_hop = [&](const Piece& piece, double time) {
+    return time / static_cast<double>(piece.hops);
+  };
+  const double cost =
+      per_hop(stream, microseconds.front()) / per_hop(windows.back(), microseconds.back());
   if (favour == Favour::Throughput) return cost < 1;
   const Span first = stream.outputs[0].span;
   const auto steps = static_cast<double>((-first.begin / first.size()) + 1);

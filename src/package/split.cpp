@@ -1,8 +1,8 @@
 #include "package/split.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "graph/ops.h"
 #include "graph/patterns.h"
@@ -62,14 +62,15 @@ class Splitter {
  public:
   Splitter(const Pinned& model, const Bounds& bounds, const Options& options)
       : model_(model),
-        first_(model.first),
-        second_(model.second),
-        links_(model.first),
+        first_(model.first()),
+        links_(model.first()),
         precision_(options.precision),
         chooses_(bounds.inputs.empty() && bounds.outputs.empty()),
-        on_cpu_(nodes_matching(model.first, options.leave_alone)),
+        on_cpu_(nodes_matching(model.first(), options.leave_alone)),
         total_macs_(macs_in(first_, Marks(on_cpu_.size(), true))) {
     if (chooses_) keep_exact_what_is_magnified();
+    for (std::size_t node = 0; node < on_cpu_.size(); ++node)
+      on_cpu_[node] = on_cpu_[node] || model.by_length[node] != ByLength::No;
     keep_outside(bounds.inputs, true);
     keep_outside(bounds.outputs, false);
   }
@@ -102,7 +103,8 @@ class Splitter {
         sensitive.push_back(first_.nodes[index].outputs[0]);
     }
     const Marks ahead = reached(first_, tensors_of(sensitive), false);
-    for (std::size_t index = 0; index < on_cpu_.size(); ++index) on_cpu_[index] = on_cpu_[index] || ahead[index];
+    for (std::size_t index = 0; index < on_cpu_.size(); ++index)
+      on_cpu_[index] = on_cpu_[index] || ahead[index];
   }
 
   void keep_outside(const std::vector<std::string>& names, bool are_inputs) {
@@ -111,7 +113,8 @@ class Splitter {
     for (std::size_t id = 0; id < tensors.size(); ++id)
       tensors[id] = std::ranges::count(names, first_.tensors[id].name) > 0;
     const Marks inside = reached(first_, tensors, are_inputs);
-    for (std::size_t index = 0; index < on_cpu_.size(); ++index) on_cpu_[index] = on_cpu_[index] || !inside[index];
+    for (std::size_t index = 0; index < on_cpu_.size(); ++index)
+      on_cpu_[index] = on_cpu_[index] || !inside[index];
   }
 
   /// False if all of them were there already.
@@ -127,13 +130,36 @@ class Splitter {
   bool move_awkward_steps(const Region& region) {
     std::set<std::string> layers;
     for (const Step& step : region.steps) {
-      if (!why_not_at_any_length(region, step).empty()) layers.insert(step.layer);
+      // With no slack, it would leave every length off the hop to the fallback.
+      const Taps taps = taps_of(step);
+      if (!why_not_at_any_length(region, step).empty() ||
+          (taps.stride > 1 && !taps.slack && model_.forms.size() > 1))
+        layers.insert(step.layer);
       if (!chooses_ || !may_leave_its_domain(step)) continue;
       const Node& node = *std::ranges::find(first_.nodes, step.layer, &Node::layer);
-      if (macs_in(first_, reached(first_, tensors_of(node.outputs), true)) < kLeastShare * total_macs_)
+      if (macs_in(first_, reached(first_, tensors_of(node.outputs), true)) <
+          kLeastShare * total_macs_)
         layers.insert(step.layer);
     }
-    return move_to_cpu(region, [&](std::int32_t node) { return layers.contains(first_.nodes[node].layer); });
+    return move_to_cpu(
+        region, [&](std::int32_t node) { return layers.contains(first_.nodes[node].layer); });
+  }
+
+  /// A node that reads what the CPU makes from the shape of one of the region's own tensors, such
+  /// as noise of that length. The region would have to wait for itself.
+  bool move_feedback(const Region& region) {
+    Marks is_own(first_.tensors.size());
+    for (const std::int32_t node : region.nodes) mark(first_.nodes[node].outputs, is_own);
+    Marks is_later = is_own;
+    for (const Node& node : first_.nodes) {
+      if (any_marked(reads_of(node), is_later)) mark(node.outputs, is_later);
+    }
+    const auto comes_back = [&](TensorId id) {
+      return is_later[id] && !is_own[id] && !first_.tensors[id].data;
+    };
+    return move_to_cpu(region, [&](std::int32_t node) {
+      return std::ranges::any_of(reads_of(first_.nodes[node]), comes_back);
+    });
   }
 
   /// Where the CPU runs anyway, it takes the ops ahead of the first convolution and after the last.
@@ -157,7 +183,8 @@ class Splitter {
     const Marks after_one = reached(first_, tensors_of(written), true);
     const Marks ahead_of_one = reached(first_, tensors_of(read), false);
     const auto is_heavy_or_rounds = [&](std::int32_t index) {
-      return macs(first_, first_.nodes[index]) > 0 || op_of(first_.nodes[index]).family == Family::Rounding;
+      return macs(first_, first_.nodes[index]) > 0 ||
+             op_of(first_.nodes[index]).family == Family::Rounding;
     };
     return move_to_cpu(region, [&](std::int32_t node) {
       return !is_heavy_or_rounds(node) &&
@@ -171,9 +198,11 @@ class Splitter {
     for (const Node& node : first_.nodes) {
       const Op& op = op_of(node);
       const bool is_known = (op.family != Family::Unknown && op.family != Family::Conversion &&
-                             op.family != Family::Recurrent) || is_op(node, "Gemm");
-      allowed.push_back(is_known && !any_marked(reads_of(node), model_.varies) &&
-                        (op.family == Family::Rounding || is_float(first_.tensors[node.outputs[0]].type)));
+                             op.family != Family::Recurrent) ||
+                            is_op(node, "Gemm");
+      allowed.push_back(
+          is_known && !any_marked(reads_of(node), model_.varies) &&
+          (op.family == Family::Rounding || is_float(first_.tensors[node.outputs[0]].type)));
     }
     return allowed;
   }
@@ -198,16 +227,26 @@ class Splitter {
   bool find_networks(Split& found) {
     std::vector<Region> regions = find_regions(first_, precision_, on_cpu_).regions;
     if (chooses_ && move_light_work(regions)) return false;
-    const std::vector<Region> others = find_regions(second_, precision_, on_cpu_).regions;
+    std::vector<std::vector<Region>> others;
+    for (std::size_t form = 1; form < model_.forms.size(); ++form) {
+      Graph graph = model_.forms[form];
+      graph.outputs = first_.outputs;
+      others.push_back(find_regions(graph, precision_, on_cpu_).regions);
+    }
     const Marks beside = may_lie_beside();
     bool is_settled = true;
     for (Region& region : regions) {
       const double share = share_of(region);
-      if (move_awkward_steps(region) || (chooses_ && move_ends(region))) is_settled = false;
+      if (move_awkward_steps(region) || move_feedback(region) || (chooses_ && move_ends(region)))
+        is_settled = false;
       if (!is_settled) continue;
       const std::string layer = region.steps.at(0).layer;
-      const auto other = std::ranges::find(others, region.nodes, &Region::nodes);
-      auto network = network_of(model_, first_, std::move(region), other == others.end() ? Region() : *other, beside);
+      std::vector<Region> forms{region};
+      for (const std::vector<Region>& own : others) {
+        const auto same = std::ranges::find(own, region.nodes, &Region::nodes);
+        forms.push_back(same == own.end() ? Region() : *same);
+      }
+      auto network = network_of(model_, first_, std::move(forms), beside);
       if (auto* reason = std::get_if<std::string>(&network)) {
         found.refusals.push_back({layer, std::move(*reason)});
       } else {
@@ -225,7 +264,8 @@ class Splitter {
     std::vector<Index> network_of_tensor(first_.tensors.size(), -1);
     Marks is_inner(first_.tensors.size());
     for (Index i = 0; i < std::ssize(waiting); ++i) {
-      for (const std::int32_t node : waiting[i].region.nodes) mark(first_.nodes[node].outputs, is_inner);
+      for (const std::int32_t node : waiting[i].region.nodes)
+        mark(first_.nodes[node].outputs, is_inner);
       for (const Terminal& output : waiting[i].outputs) network_of_tensor[output.tensor] = i;
     }
     Marks is_ready = tensors_of(first_.inputs);
@@ -233,7 +273,9 @@ class Splitter {
     std::vector<std::vector<TensorId>> wanted;
     // Each tensor comes up twice: to ask for its inputs, and once those are ready.
     std::vector<std::pair<TensorId, bool>> open;
-    for (const TensorId id : model_.first.outputs) open.emplace_back(id, false);
+    for (const TensorId id : model_.first().outputs) open.emplace_back(id, false);
+    Index most_open = std::ssize(open);
+    for (const Node& node : first_.nodes) most_open += 2 * std::ssize(reads_of(node)) + 2;
     while (!open.empty()) {
       const auto [id, has_inputs] = open.back();
       open.pop_back();
@@ -242,10 +284,12 @@ class Splitter {
       if (is_ready[id] || node < 0) continue;
       if (network < 0 && is_inner[id]) {
         first_.outputs.push_back(id);
-        second_.outputs.push_back(id);
         return false;
       }
-      const auto reads = network < 0 ? reads_of(first_.nodes[node]) : reads_of_network(waiting[network]);
+      const auto reads =
+          network < 0 ? reads_of(first_.nodes[node]) : reads_of_network(waiting[network]);
+      if (std::ssize(open) > most_open)
+        throw std::logic_error("the parts of a package form a cycle");
       if (!has_inputs) {
         open.emplace_back(id, true);
         for (const TensorId read : reads) open.emplace_back(read, false);
@@ -259,7 +303,7 @@ class Splitter {
         parts.emplace_back();
       }
     }
-    wanted.push_back(model_.first.outputs);
+    wanted.push_back(model_.first().outputs);
     name_edges(parts, wanted, found);
     return true;
   }
@@ -275,7 +319,8 @@ class Splitter {
                   const std::vector<std::vector<TensorId>>& wanted, Split& found) const {
     Marks is_passed = tensors_of(first_.inputs);
     for (const Node& node : first_.nodes) {
-      if (any_marked(reads_of(node), is_passed) || node.op.starts_with("Random")) mark(node.outputs, is_passed);
+      if (any_marked(reads_of(node), is_passed) || node.op.starts_with("Random"))
+        mark(node.outputs, is_passed);
     }
     Marks is_read_later(first_.tensors.size());
     found.cpu_parts.resize(parts.size());
@@ -288,7 +333,8 @@ class Splitter {
         writes.insert(first_.nodes[node].outputs.begin(), first_.nodes[node].outputs.end());
       }
       for (const TensorId id : writes) {
-        if (id != kNoTensor && is_read_later[id]) found.cpu_parts[part].outputs.push_back(first_.tensors[id].name);
+        if (id != kNoTensor && is_read_later[id])
+          found.cpu_parts[part].outputs.push_back(first_.tensors[id].name);
       }
       for (const TensorId id : reads) {
         if (writes.contains(id) || !is_passed[id]) continue;
@@ -300,7 +346,6 @@ class Splitter {
 
   const Pinned& model_;
   Graph first_;
-  Graph second_;
   Links links_;
   Precision precision_;
   bool chooses_;

@@ -39,7 +39,8 @@ std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
   return hazards;
 }
 
-Timeline timeline_for(const Graph& graph, const Options& options, Precision precision, bool has_where) {
+Timeline timeline_for(const Graph& graph, const Options& options, Precision precision,
+                      bool has_where) {
   std::vector<bool> left_alone = nodes_matching(graph, options.leave_alone);
   std::set<std::string> risky;
   const std::vector<bool> has_poles = has_where ? std::vector<bool>() : nodes_with_poles(graph);
@@ -81,20 +82,22 @@ Result optimize_prepared(const Graph& given, const Options& options, Estimator* 
     timeline = timeline_for(graph, options, precision, has_where);
   }
   result.refusals = timeline.refusals;
-  std::erase_if(result.refusals, [](const Refusal& refusal) { return refusal.layer.starts_with(kPackedState); });
+  std::erase_if(result.refusals,
+                [](const Refusal& refusal) { return refusal.layer.starts_with(kPackedState); });
   // A stateful model runs step by step, and never in windows.
   if (result.state.empty()) result.windows = find_windows(graph, timeline.regions);
   result.short_inputs = inputs_within_context(graph, result.windows);
 
   if (options.progress) options.progress("Planning");
-  Problem problem(graph, timeline.regions, result.estimator, precision, has_where, options.same_weights_as);
+  Problem problem(graph, timeline.regions, result.estimator, precision, has_where,
+                  options.same_weights_as);
   const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip,
                                 options, result);
   if (!plan) return result;
 
   result.graph = problem.build(*plan);
-  result.changed =
-      rewrites_anything(*plan) || !result.moved_axes.empty() || !result.respelled.empty() || std::ranges::any_of(result.state, is_packed);
+  result.changed = rewrites_anything(*plan) || !result.moved_axes.empty() ||
+                   !result.respelled.empty() || std::ranges::any_of(result.state, is_packed);
   result.modelled_before = modelled_total(given, result.estimator, precision);
   result.modelled_after = modelled_total(*result.graph, result.estimator, precision);
   result.hazards = hazards_in(*result.graph, precision);

@@ -33,7 +33,9 @@ Shape class_of(const StagedRegion& staged, const Step& step) {
           reader >= 0 && is_gelu(staged.region.steps[reader]) ? 1 : 0};
 }
 
-std::string source_layer(const std::string& layer) { return layer.substr(0, layer.find(kNewNameMark)); }
+std::string source_layer(const std::string& layer) {
+  return layer.substr(0, layer.find(kNewNameMark));
+}
 
 /// In the first chunk, or outside the chunks.
 bool is_first_copy(const Region& region, const Step& step) {
@@ -42,7 +44,8 @@ bool is_first_copy(const Region& region, const Step& step) {
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, Target estimator, Precision precision, const std::vector<StagePlan>& same_weights_as)
+Planner::Planner(const Graph& graph, Target estimator, Precision precision,
+                 const std::vector<StagePlan>& same_weights_as)
     : scratch_{.opset = graph.opset, .tensors = graph.tensors},
       source_tensors_(graph.tensors.size()),
       estimator_(std::move(estimator)),
@@ -233,7 +236,8 @@ std::vector<Layout> Planner::layouts_for(const RegionPlan& plan, Index stage) {
     const auto differs = [&](const Layout& layout) {
       return layout.phases != required->phases || layout.columns != required->columns;
     };
-    if (required != nullptr && !std::ranges::all_of(choices, differs)) std::erase_if(choices, differs);
+    if (required != nullptr && !std::ranges::all_of(choices, differs))
+      std::erase_if(choices, differs);
   }
   return choices;
 }

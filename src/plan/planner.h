@@ -15,7 +15,8 @@ struct Proposal {
 
 class Planner {
  public:
-  Planner(const Graph& graph, Target estimator, Precision precision, const std::vector<StagePlan>& same_weights_as);
+  Planner(const Graph& graph, Target estimator, Precision precision,
+          const std::vector<StagePlan>& same_weights_as);
 
   /// Good plans that differ in their chunks or rows, the cheapest first.
   std::vector<Proposal> propose(const Region& region);

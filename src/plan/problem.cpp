@@ -13,11 +13,13 @@ namespace wavefold {
 bool rewrites_anything(const Plan& plan) { return std::ranges::any_of(plan, &RegionPlan::rewrite); }
 
 Problem::Problem(const Graph& source, const std::vector<Region>& regions, const Target& target,
-                 Precision planned_precision, bool has_where, const std::vector<StagePlan>& same_weights_as)
+                 Precision planned_precision, bool has_where,
+                 const std::vector<StagePlan>& same_weights_as)
     : graph(source),
       estimator(target),
       precision(planned_precision),
-      planner(source, target, planned_precision, same_weights_as), has_where_(has_where) {
+      planner(source, target, planned_precision, same_weights_as),
+      has_where_(has_where) {
   const std::vector<double> costs = modelled_costs(graph, estimator, precision);
   for (const Region& region : regions) {
     proposals.push_back(planner.propose(region));

@@ -14,7 +14,8 @@ bool rewrites_anything(const Plan& plan);
 class Problem {
  public:
   Problem(const Graph& source, const std::vector<Region>& regions, const Target& target,
-          Precision planned_precision, bool has_where, const std::vector<StagePlan>& same_weights_as);
+          Precision planned_precision, bool has_where,
+          const std::vector<StagePlan>& same_weights_as);
 
   [[nodiscard]] Plan untouched() const;
   /// Every other region is left alone.

@@ -231,7 +231,8 @@ class Judge {
     return plan;
   }
 
-  /// The last round: a device times the original and a few plans, and the fastest that is right wins.
+  /// The last round: a device times the original and a few plans, and the fastest that is right
+  /// wins.
   Plan measured_best(const Plan& winner, const Ranking& ranking) {
     constexpr Index kMostFinalists = 4;
     Plan leader = rewrites_anything(winner) ? winner : all_rewritten(ranking);
@@ -247,13 +248,15 @@ class Judge {
     if (measured.size() != graphs.size())
       throw InputError("Options::measure must give one Measurement for each graph");
     if (is_tidied_)
-      result_.finalists.push_back({{}, compiles_ ? before().microseconds : std::nullopt, measured[0]});
+      result_.finalists.push_back(
+          {{}, compiles_ ? before().microseconds : std::nullopt, measured[0]});
     const std::size_t first = result_.finalists.size();
     std::optional<std::size_t> best;
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const Measurement& own = measured[first + i];
-      result_.finalists.push_back({i > 0 || is_tidied_ ? describe(plans[i]) : std::vector<std::string>(),
-                                   compiles_ ? compiles_->of(plans[i]).microseconds : std::nullopt, own});
+      result_.finalists.push_back(
+          {i > 0 || is_tidied_ ? describe(plans[i]) : std::vector<std::string>(),
+           compiles_ ? compiles_->of(plans[i]).microseconds : std::nullopt, own});
       const bool is_usable = own.failure.empty() && !(i == 0 && original_fails_);
       if (is_usable && (!best || own.microseconds < measured[first + *best].microseconds)) best = i;
     }

@@ -46,7 +46,8 @@ MaskFilter mask_filter(const Timing& timing, SignalId signal, Span span, const M
   const Index taps = highest.sample - lowest.sample + 1;
   std::vector<std::int8_t> factors(channels * 2 * taps);
   for (const Entry& entry : entries) {
-    auto& factor = factors[(((entry.channel * 2) + entry.row) * taps) + entry.sample - lowest.sample];
+    auto& factor =
+        factors[(((entry.channel * 2) + entry.row) * taps) + entry.sample - lowest.sample];
     factor = static_cast<std::int8_t>(factor + entry.factor);
   }
   const Shape shape{channels, 2, taps};

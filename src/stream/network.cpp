@@ -5,7 +5,6 @@
 
 #include "graph/ops.h"
 #include "graph/tidy.h"
-#include "graph/validate.h"
 #include "stream/batch_first.h"
 #include "timeline/context.h"
 #include "timeline/find_regions.h"
@@ -15,22 +14,10 @@
 namespace wavefold {
 namespace {
 
+constexpr const char* kChangesWithLength = "what it pads or crops changes with the signal's length";
+
 // Each padded sample takes a few ops, since only a mask says where the signal's end is.
 constexpr Index kMostCopiedSamples = 64;
-
-bool have_same_bytes(const Tensor& a, const Tensor& b) {
-  const Bytes first = a.data();
-  const Bytes second = b.data();
-  return a.shape == b.shape &&
-         (first.view.data() == second.view.data() || std::ranges::equal(first.view, second.view));
-}
-
-/// Such as the zeros of a ConstantOfShape, which mean the same at every length.
-bool hold_one_number(const Tensor& a, const Tensor& b) {
-  std::vector<float> values = to_floats({.type = a.type, .data = a.data});
-  std::ranges::copy(to_floats({.type = b.type, .data = b.data}), std::back_inserter(values));
-  return std::ranges::adjacent_find(values, std::not_equal_to<>()) == values.end();
-}
 
 bool does_the_same(const Step& a, const Step& b) {
   const auto key = [](const Step& step) {
@@ -42,6 +29,9 @@ bool does_the_same(const Step& a, const Step& b) {
 }
 
 bool follows(const Timing& timing, const Region& region, const Region& other) {
+  if (region.signals.size() != other.signals.size() ||
+      !std::ranges::equal(region.steps, other.steps, does_the_same))
+    return false;
   const Index clock = other.signals[timing.clock].length;
   for (std::size_t id = 0; id < region.signals.size(); ++id) {
     if (other.signals[id].channels != region.signals[id].channels ||
@@ -152,8 +142,14 @@ Region whole_region(Graph& read, Precision precision) {
     const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
     return node != read.nodes.end() && keeps_order(read, *node);
   });
+  // The Transposes around a recurrent layer are refused only because it is.
+  std::ranges::stable_partition(timeline.refusals, [&](const Refusal& refusal) {
+    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
+    return node != read.nodes.end() && op_of(*node).family == Family::Recurrent;
+  });
   if (!timeline.refusals.empty()) refuse(timeline.refusals[0].layer, timeline.refusals[0].reason);
-  if (timeline.regions.empty()) throw InputError("the model has no convolution along time to stream");
+  if (timeline.regions.empty())
+    throw InputError("the model has no convolution along time to stream");
   for (const Port& entry : timeline.regions[0].entries) {
     if (!input_edge(read, links, entry, timeline.regions[0].signals[entry.signal]))
       refuse(entry.layer, "it reads a signal that does not come sample by sample from an input");
@@ -165,11 +161,11 @@ Region whole_region(Graph& read, Precision precision) {
 std::vector<bool> depends_on_time(const Pinned& model, const Network& network) {
   std::vector<bool> depends(model.varies.size());
   for (const Terminal& input : network.inputs) depends[input.tensor] = true;
-  for (const Node& node : model.first.nodes) {
+  for (const Node& node : model.first().nodes) {
     const bool is_reached = std::ranges::any_of(
         reads_of(node), [&](TensorId id) { return depends[id] || model.varies[id]; });
     for (const TensorId id : node.outputs) {
-      if (id != kNoTensor) depends[id] = is_reached && !model.first.tensors[id].data;
+      if (id != kNoTensor) depends[id] = is_reached && !model.first().tensors[id].data;
     }
   }
   return depends;
@@ -177,23 +173,9 @@ std::vector<bool> depends_on_time(const Pinned& model, const Network& network) {
 
 }  // namespace
 
-Pinned::Pinned(Graph one, Graph other, bool only_whole_hops) : first(std::move(one)), second(std::move(other)), whole_hops(only_whole_hops) {
-  if (first.tensors.size() != second.tensors.size() || first.nodes.size() != second.nodes.size())
-    throw std::logic_error("two forms of one model differ in their nodes");
-  prepare(first);
-  prepare(second);
-  for (std::size_t id = 0; id < first.tensors.size(); ++id) {
-    Tensor& a = first.tensors[id];
-    Tensor& b = second.tensors[id];
-    const bool differs = a.data && b.data && !have_same_bytes(a, b);
-    varies.push_back(differs || a.shape != b.shape);
-    // Such a value must be computed at run time. Integers are sizes, which the laws stand for.
-    if (differs && a.type != ElementType::Int64 && !(is_float(a.type) && hold_one_number(a, b)))
-      a.data = b.data = nullptr;
-  }
+const Terminal& Network::clock() const {
+  return *std::ranges::find(inputs, timing.clock, &Terminal::signal);
 }
-
-const Terminal& Network::clock() const { return *std::ranges::find(inputs, timing.clock, &Terminal::signal); }
 
 bool Network::has_norm_over_time() const {
   return std::ranges::any_of(region.steps,
@@ -201,7 +183,8 @@ bool Network::has_norm_over_time() const {
 }
 
 bool Network::is_recurrent() const {
-  return std::ranges::any_of(region.steps, [](const Step& step) { return step.as<Recur>() != nullptr; });
+  return std::ranges::any_of(region.steps,
+                             [](const Step& step) { return step.as<Recur>() != nullptr; });
 }
 
 std::string why_not_at_any_length(const Region& region, const Step& step) {
@@ -218,21 +201,32 @@ std::string why_not_at_any_length(const Region& region, const Step& step) {
   return "";
 }
 
-std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read, Region region,
-                                              const Region& other,
+std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read,
+                                              std::vector<Region> regions,
                                               const std::vector<bool>& may_lie_beside) {
-  constexpr const char* kVaries = "its padding or its crops change with the signal's length";
-  if (region.signals.size() != other.signals.size() ||
-      !std::ranges::equal(region.steps, other.steps, does_the_same)) {
-    return kVaries;
-  }
+  Region& region = regions.front();
   const auto as_read = find_timing(region);
   if (!as_read) return "its branches change the sample rate by different or extreme factors";
-  const bool whole_hops = model.whole_hops || !follows(*as_read, region, other);
-  if (whole_hops && !follows(*find_timing(region, true), region, other)) return kVaries;
+  const auto is_explained = [&](const Region& other) { return follows(*as_read, region, other); };
+  const bool whole_hops = !std::ranges::all_of(regions, is_explained);
+  // A form that breaks the laws may only lie off the hop, and then another must show them to hold
+  // on it.
+  const auto clock_of = [&](const Region& own) {
+    return std::ssize(own.signals) > as_read->clock ? own.signals[as_read->clock].length : 0;
+  };
+  const Timing on_hops = *find_timing(region, true);
+  Index confirmations = 0;
+  bool is_refuted = false;
+  for (const Region& other : regions) {
+    const Index further = clock_of(other) - clock_of(region);
+    if (further == 0 || further % as_read->hop != 0) continue;
+    ++confirmations;
+    is_refuted |= !follows(on_hops, region, other);
+  }
+  if (is_refuted || (whole_hops && confirmations == 0)) return kChangesWithLength;
 
   merge_repeated_activations(region);
-  Graph source = model.first;
+  Graph source = model.first();
   // Tidying may have added weights.
   source.tensors.insert(source.tensors.end(), read.tensors.begin() + std::ssize(source.tensors),
                         read.tensors.end());
@@ -245,19 +239,28 @@ std::variant<Network, std::string> network_of(const Pinned& model, const Graph& 
 }
 
 Network network_to_stream(const Pinned& model, Precision precision) {
-  Graph read = model.first;
-  Graph second = model.second;
-  Region region = whole_region(read, precision);
-  const std::string first_layer = region.steps[0].layer;
-  auto found = network_of(model, read, std::move(region), whole_region(second, precision),
-                          std::vector(model.first.nodes.size(), true));
-  if (const auto* reason = std::get_if<std::string>(&found)) refuse(first_layer, *reason);
+  Graph read = model.first();
+  std::vector<Region> regions{whole_region(read, precision)};
+  for (std::size_t form = 1; form < model.forms.size(); ++form) {
+    Graph other = model.forms[form];
+    regions.push_back(whole_region(other, precision));
+  }
+  std::string suspect = regions[0].steps[0].layer;
+  for (Index index = std::ssize(model.by_length) - 1; index >= 0; --index) {
+    if (model.by_length[index] != ByLength::No) suspect = model.first().nodes[index].layer;
+    if (model.by_length[index] == ByLength::Limits)
+      refuse(suspect, "it cuts a signal off at a fixed length");
+  }
+  auto found =
+      network_of(model, read, std::move(regions), std::vector(model.first().nodes.size(), true));
+  if (const auto* reason = std::get_if<std::string>(&found)) refuse(suspect, *reason);
   Network& network = std::get<Network>(found);
   const auto in_order_of = [](const std::vector<TensorId>& ids, std::vector<Terminal>& terminals) {
-    std::ranges::stable_sort(terminals, {}, [&](const Terminal& each) { return std::ranges::find(ids, each.tensor); });
+    std::ranges::stable_sort(
+        terminals, {}, [&](const Terminal& each) { return std::ranges::find(ids, each.tensor); });
   };
-  in_order_of(model.first.inputs, network.inputs);
-  in_order_of(model.first.outputs, network.outputs);
+  in_order_of(model.first().inputs, network.inputs);
+  in_order_of(model.first().outputs, network.outputs);
   const std::vector<bool> depends = depends_on_time(model, network);
   for (const Step& step : network.region.steps) {
     const auto is_late = [&](TensorId id) { return id < std::ssize(depends) && depends[id]; };

@@ -1,20 +1,10 @@
 // A region that can be written again for any stretch of time: as a stream, or as windows.
 #pragma once
 
+#include "stream/pinned.h"
 #include "stream/timing.h"
 
 namespace wavefold {
-
-/// One model, pinned at two lengths. What differs between the two depends on the length, although
-/// each alone shows it as a constant. For a model of fixed length they are the same graph.
-struct Pinned {
-  Pinned(Graph one, Graph other, bool only_whole_hops);
-
-  Graph first;
-  Graph second;
-  std::vector<bool> varies;  ///< For each tensor: whether its shape or its known value differs.
-  bool whole_hops;  ///< Other lengths than those of whole hops may be padded otherwise.
-};
 
 /// A tensor through which a signal enters or leaves.
 struct Terminal {
@@ -41,11 +31,11 @@ struct Network {
 /// Why the step cannot run on a signal whose ends are known only at run time. Empty if it can.
 std::string why_not_at_any_length(const Region& region, const Step& step);
 
-/// `region` was read from `read`, which has the tensors of `model.first`, and `other` from the
-/// model's second form. The nodes of `may_lie_beside` go with it, if its steps need them. Gives the
-/// reason if the two forms do not follow one law.
-std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read, Region region,
-                                              const Region& other,
+/// `regions` has one for each of the model's forms. The first was read from `read`, which has that
+/// form's tensors. The nodes of `may_lie_beside` go with it, if its steps need them. Gives the
+/// reason if the forms do not follow one law.
+std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read,
+                                              std::vector<Region> regions,
                                               const std::vector<bool>& may_lie_beside);
 
 /// The whole model as one network. Throws InputError, with the layer that cannot stream.

@@ -88,8 +88,9 @@ class PieceWriter {
     TensorId x = is_stored ? builder_.convert("DequantizeLinear", input.tensor, *signal.grid, type)
                            : builder_.cast(input.tensor, type);
     if (signal.grid && !is_stored) x = builder_.quantize(x, *signal.grid);
-    x = builder_.reshape(x, input.channels_last ? Shape{signal.batch, 1, span.size(), signal.channels}
-                                                : Shape{signal.batch, signal.channels, 1, span.size()});
+    x = builder_.reshape(x, input.channels_last
+                                ? Shape{signal.batch, 1, span.size(), signal.channels}
+                                : Shape{signal.batch, signal.channels, 1, span.size()});
     x = with_channels(builder_, {x, input.channels_last}, false).tensor;
     values_[input.signal] = {x, span, !is_stored, Index{2} * input.signal};
   }
@@ -106,7 +107,8 @@ class PieceWriter {
     piece_.outputs.push_back(described(output));
     const std::string& name = piece_.outputs.back().name;
     builder_.set_layer(name);
-    const Flat flat = with_channels(builder_, {values_[output.signal].tensor}, output.channels_last);
+    const Flat flat =
+        with_channels(builder_, {values_[output.signal].tensor}, output.channels_last);
     const TensorId y = builder_.reshape(flat.tensor, shape_at(output));
     const ElementType type = builder_.type(output.tensor);
     const auto grid = builder_.quantization(y);
@@ -122,8 +124,10 @@ class PieceWriter {
       shape[kTime] = past;
       const auto grid = builder_.quantization(x.tensor);
       const TensorId state = builder_.placeholder(builder_.type(x.tensor), shape, std::nullopt);
-      joined->second = builder_.concat({grid ? builder_.quantize(state, *grid) : state, x.tensor}, kTime);
-      states_.emplace_back(state, builder_.slice(joined->second, kTime, x.span.size(), x.span.size() + past));
+      joined->second =
+          builder_.concat({grid ? builder_.quantize(state, *grid) : state, x.tensor}, kTime);
+      states_.emplace_back(
+          state, builder_.slice(joined->second, kTime, x.span.size(), x.span.size() + past));
     }
     x.tensor = joined->second;
     x.span.begin -= past;
@@ -162,13 +166,15 @@ class PieceWriter {
       graph_.tensors[mask_input_].name = kMaskInput;
       signal_inputs_.push_back(mask_input_);
     }
-    const auto [known, is_new] = mask_forms_.try_emplace(
-        {builder_.type(like), grid ? grid->stored : ElementType::Unknown}, -1 - std::ssize(mask_forms_));
+    const auto [known, is_new] =
+        mask_forms_.try_emplace({builder_.type(like), grid ? grid->stored : ElementType::Unknown},
+                                -1 - std::ssize(mask_forms_));
     TensorId rows = builder_.cast(mask_input_, builder_.type(like));
     if (grid) rows = builder_.quantize(rows, *grid);
     rows = builder_.reshape(rows, {1, 2, 1, piece_.mask->size()});
-    const TensorId blocks = spell_conv(builder_, filter.conv, view({rows, *piece_.mask, true, known->second}, read),
-                                       {0, filter.outputs}, grid);
+    const TensorId blocks =
+        spell_conv(builder_, filter.conv, view({rows, *piece_.mask, true, known->second}, read),
+                   {0, filter.outputs}, grid);
     const TensorId samples = interleaved(builder_, blocks, builder_.size(blocks, 1));
     builder_.set_layer(layer);
     return builder_.slice(samples, kTime, 0, span.size());
@@ -194,17 +200,21 @@ class PieceWriter {
     const Span read = samples_read(taps, {0, region_.signals[step.output].length});
     const bool may_hold_start = kind_ == Kind::MaskedWindow || values_[id].span.begin < 0;
     const Index slack = taps.stride > 1 && !network_.timing.remainder ? taps.slack.value_or(0) : 0;
-    const bool pads = (read.begin < 0 && may_hold_start) || read.end + slack > region_.signals[id].length;
+    const bool pads =
+        (read.begin < 0 && may_hold_start) || read.end + slack > region_.signals[id].length;
     return pads ? cleaned(id) : values_[id];
   }
 
   void write(const Step& step) {
     builder_.set_layer(step.layer);
     Value y{.span = spans_[step.output], .key = Index{2} * step.output};
-    y.tensor = std::visit([&](const auto& operation) { return spell(operation, step, y); }, step.operation);
+    y.tensor = std::visit([&](const auto& operation) { return spell(operation, step, y); },
+                          step.operation);
     values_[step.output] = y;
-    if (may_leave_its_domain(step) && kind_ != Kind::InnerWindow && !builder_.quantization(y.tensor)) {
-      values_[step.output].tensor = selected(mask(step.output, y.span), y.tensor, builder_.zero_like(y.tensor));
+    if (may_leave_its_domain(step) && kind_ != Kind::InnerWindow &&
+        !builder_.quantization(y.tensor)) {
+      values_[step.output].tensor =
+          selected(mask(step.output, y.span), y.tensor, builder_.zero_like(y.tensor));
       values_[step.output].is_clean = true;
     }
   }
@@ -218,7 +228,9 @@ class PieceWriter {
     return inputs;
   }
 
-  [[nodiscard]] const Signal& output_of(const Step& step) const { return region_.signals[step.output]; }
+  [[nodiscard]] const Signal& output_of(const Step& step) const {
+    return region_.signals[step.output];
+  }
 
   TensorId spell(const Convolve& conv, const Step& step, Value& y) {
     const TensorId x = view(padded_input(step), conv_input(conv.taps, y.span));
@@ -263,7 +275,8 @@ class PieceWriter {
       const TensorId x = view(values_[id], {at.begin + before, at.end});
       return builder_.pad(x, kTime, before, 0, retime.mode, retime.value);
     }
-    if (retime.value != kNoTensor) return selected(mask(id, at), view(values_[id], at), retime.value);
+    if (retime.value != kNoTensor)
+      return selected(mask(id, at), view(values_[id], at), retime.value);
     const Value x = padded_input(step);
     TensorId sum = view(x, at);
     if (retime.mode == "constant") return sum;
@@ -272,7 +285,8 @@ class PieceWriter {
     for (Index by = -after; by <= before; ++by) {
       if (by == 0) continue;
       const TensorId there = mask(id, at, by > 0 ? ahead_of_start(by) : past_last_sample(-by));
-      const TensorId copy = binary(builder_, "Mul", view(x, at.shifted(distance * by)), there, grid);
+      const TensorId copy =
+          binary(builder_, "Mul", view(x, at.shifted(distance * by)), there, grid);
       sum = binary(builder_, "Add", sum, copy, grid);
     }
     return sum;
@@ -317,7 +331,8 @@ class PieceWriter {
     }
     const Index length = y.span.size();
     const Index hidden = output_of(step).channels;
-    x = builder_.reshape(with_channels(builder_, {x}, true).tensor, {length, 1, builder_.size(x, 1)});
+    x = builder_.reshape(with_channels(builder_, {x}, true).tensor,
+                         {length, 1, builder_.size(x, 1)});
     Node node{.op = recur.op, .inputs = {x}, .attributes = recur.attributes};
     node.inputs.insert(node.inputs.end(), parameters.begin(), parameters.end());
     node.inputs.resize(5, kNoTensor);
@@ -369,12 +384,15 @@ Piece stream_piece(const Network& network, Index step) {
   const Index hop = network.timing.hop;
   const Index fastest = std::ranges::max(network.timing.per_hop);
   if (step < 1 || step / hop > kMaxTensorElements / fastest)
-    throw InputError("--step is " + std::to_string(step) + "; give a count of input samples, such as " + std::to_string(16 * hop));
+    throw InputError("--step is " + std::to_string(step) +
+                     "; give a count of input samples, such as " + std::to_string(16 * hop));
   if (step % hop != 0) {
     const Index below = step / hop * hop;
-    throw InputError("a step of " + std::to_string(step) + " does not fit the model's strides, which repeat every " +
+    throw InputError("a step of " + std::to_string(step) +
+                     " does not fit the model's strides, which repeat every " +
                      std::to_string(hop) + " samples; use --step " +
-                     (below > 0 ? std::to_string(below) + " or " : "") + std::to_string(below + hop));
+                     (below > 0 ? std::to_string(below) + " or " : "") +
+                     std::to_string(below + hop));
   }
   Piece piece = written(network, Kind::Stream, stream_spans(network, step / hop), step / hop);
   piece.state = repack_state(piece.graph, piece.state);

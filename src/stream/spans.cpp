@@ -39,7 +39,8 @@ Spans stream_spans(const Network& network, Index hops) {
     Index& delay = earliest[step.output];
     delay = std::max<Index>(-length_at(network.timing.laws[step.output], 0), 0);
     for (const SignalId input : step.inputs)
-      delay = std::max(delay, floor_div(taps.last() + (taps.upsample * earliest[input]), taps.stride));
+      delay =
+          std::max(delay, floor_div(taps.last() + (taps.upsample * earliest[input]), taps.stride));
   }
   // A short branch waits at its start, where it shares the state of a long one. Waiting at its end
   // would take a delay line of its own.

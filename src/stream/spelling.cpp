@@ -1,9 +1,9 @@
 #include "stream/spelling.h"
 
 #include <algorithm>
-#include <utility>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "lower/group_norm.h"
 
@@ -60,7 +60,8 @@ TensorId by_channel(Builder& builder, TensorId of_groups, Index channels) {
 Span conv_input(const Taps& taps, Span outputs) {
   Span read = samples_read(taps, outputs);
   // A ConvTranspose cannot begin with outputs that lie ahead of its first input.
-  if (taps.upsample > 1) read.begin = std::min(read.begin, floor_div(outputs.begin + taps.last(), taps.upsample));
+  if (taps.upsample > 1)
+    read.begin = std::min(read.begin, floor_div(outputs.begin + taps.last(), taps.upsample));
   return read;
 }
 
@@ -122,7 +123,8 @@ TensorId masked_norm(Builder& builder, const NormalizeTime& norm, TensorId x, Te
   }
   // Louder by 1 / root, the masked signal has the true variance over the whole length. So the
   // native norm serves, with the same epsilon, and nothing is squared in fp16.
-  const TensorId louder = binary(builder, "Mul", mask, binary(builder, "Div", filled(1, {1, 1, 1, 1}), root));
+  const TensorId louder =
+      binary(builder, "Mul", mask, binary(builder, "Div", filled(1, {1, 1, 1, 1}), root));
   const TensorId centred = binary(builder, "Sub", x, binary(builder, "Div", mean, share));
   const TensorId grouped = by_group(builder, binary(builder, "Mul", centred, louder), norm.groups);
   const TensorId normal =
@@ -133,7 +135,8 @@ TensorId masked_norm(Builder& builder, const NormalizeTime& norm, TensorId x, Te
   const TensorId y = builder.reshape(normal, shape);
   if (norm.parameters.empty()) return binary(builder, "Mul", y, root);
   const auto parameter = [&](std::size_t i) {
-    return by_channel(builder, builder.reshape(norm.parameters[i], {1, norm.groups, 1, 1}), shape[1]);
+    return by_channel(builder, builder.reshape(norm.parameters[i], {1, norm.groups, 1, 1}),
+                      shape[1]);
   };
   const TensorId gain = binary(builder, "Mul", parameter(0), root);
   return binary(builder, "Add", binary(builder, "Mul", y, gain), parameter(1));
@@ -157,7 +160,8 @@ std::vector<Weights> resting_recurrence(const Builder& builder, const Recur& rec
   const std::vector<float> given = builder.values(recur.parameters[0]);
   std::vector<float> widened;
   for (Index row = 0; row < rows; ++row) {
-    widened.insert(widened.end(), given.begin() + (row * shape[2]), given.begin() + ((row + 1) * shape[2]));
+    widened.insert(widened.end(), given.begin() + (row * shape[2]),
+                   given.begin() + ((row + 1) * shape[2]));
     widened.push_back(moved[row]);
   }
   return {float_weights(std::move(widened), {1, rows, shape[2] + 1}),

@@ -107,7 +107,8 @@ std::optional<History> as_history(const Graph& graph, const Links& links, const 
   if (time < 1 || time >= rank) return std::nullopt;
   history.grid = graph.tensors[id].quantization;
   for (Index axis = 0; axis < rank; ++axis) history.order.push_back(axis);
-  if (time > 1) std::rotate(history.order.begin() + 1, history.order.begin() + 2, history.order.end());
+  if (time > 1)
+    std::rotate(history.order.begin() + 1, history.order.begin() + 2, history.order.end());
   return history;
 }
 
@@ -119,7 +120,8 @@ TensorId reordered(Builder& builder, TensorId x, const Shape& order) {
     shape.push_back(builder.size(x, axis));
     if (shape.back() > 1) long_axes.push_back(axis);
   }
-  return std::ranges::is_sorted(long_axes) ? builder.reshape(x, shape) : builder.transpose(x, order);
+  return std::ranges::is_sorted(long_axes) ? builder.reshape(x, shape)
+                                           : builder.transpose(x, order);
 }
 
 StatePair pack(Graph& graph, Builder& builder, const std::vector<History>& group, Index depth,
@@ -136,12 +138,14 @@ StatePair pack(Graph& graph, Builder& builder, const std::vector<History>& group
   rows = 0;
   for (const History& each : group) {
     const Index count = element_count(builder.shape(each.input)) / depth;
-    pair.slots.push_back({graph.tensors[each.input].name, graph.tensors[each.output].name, rows * depth, each.order});
+    pair.slots.push_back({graph.tensors[each.input].name, graph.tensors[each.output].name,
+                          rows * depth, each.order});
     const TensorId following = reordered(builder, each.output, each.order);
     Shape back(each.order.size());
     for (Index axis = 0; axis < std::ssize(back); ++axis) back[each.order[axis]] = axis;
     const TensorId part = builder.slice(whole, 0, rows, rows + count);
-    const TensorId state = reordered(builder, builder.reshape(part, builder.shape(following)), back);
+    const TensorId state =
+        reordered(builder, builder.reshape(part, builder.shape(following)), back);
     for (Node& node : graph.nodes) std::ranges::replace(node.inputs, each.input, state);
     parts.push_back(builder.reshape(following, {count, depth}));
     std::erase(graph.inputs, each.input);
@@ -168,7 +172,8 @@ std::vector<StatePair> find_state(const Graph& graph) {
   for (const TensorId output : graph.outputs) {
     if (inputs.empty() || graph.outputs.size() == 1 || !is_cut_out(graph, links, output)) continue;
     const TensorId input = nearest_of(graph, links, output, inputs);
-    if (inputs.erase(input) > 0) pairs.push_back({graph.tensors[input].name, graph.tensors[output].name});
+    if (inputs.erase(input) > 0)
+      pairs.push_back({graph.tensors[input].name, graph.tensors[output].name});
   }
   return pairs;
 }
@@ -191,7 +196,8 @@ std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& 
       return other.first == depth && other.second[0].grid == history->grid &&
              graph.tensors[other.second[0].input].type == tensor.type;
     });
-    (group == groups.end() ? groups.emplace_back(depth, std::vector<History>()) : *group).second.push_back(*history);
+    (group == groups.end() ? groups.emplace_back(depth, std::vector<History>()) : *group)
+        .second.push_back(*history);
   }
   Builder builder(graph, marked_names(graph));
   Index number = 0;

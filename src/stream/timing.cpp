@@ -53,7 +53,8 @@ bool follow_steps(const Region& region, Timing& timing) {
     const Law law = timing.laws[first];
     for (const SignalId id : step.inputs) {
       for (Index extra = 0; is_known[id] && timing.laws[id] != law && extra < timing.hop; ++extra) {
-        if (length_at(timing.laws[id], clock + extra) != length_at(law, clock + extra)) return false;
+        if (length_at(timing.laws[id], clock + extra) != length_at(law, clock + extra))
+          return false;
       }
       timing.laws[id] = law;
       is_known[id] = true;

@@ -15,8 +15,7 @@ bool fits_or_is_one_sample(const Shape& shape, Axes axes) {
   if (std::min(axes.channel, axes.time) < 1 || std::max(axes.channel, axes.time) >= rank)
     return false;
   const Index count = element_count(shape);
-  return count > 0 &&
-         count == shape[0] * shape[axes.channel] * shape[axes.time];
+  return count > 0 && count == shape[0] * shape[axes.channel] * shape[axes.time];
 }
 
 bool same_signal(const Shape& shape, Axes a, Axes b) {

@@ -99,7 +99,8 @@ std::string why_uncuttable(const Step& step) {
   if (step.as<NormalizeTime>() != nullptr)
     return "the norm " + step.layer + " pools over the whole signal";
   if (step.as<ReduceTime>() != nullptr) return step.layer + " reduces over the whole signal";
-  if (step.as<JoinTime>() != nullptr || has_past(step)) return step.layer + " joins signals along time";
+  if (step.as<JoinTime>() != nullptr || has_past(step))
+    return step.layer + " joins signals along time";
   return "";
 }
 

@@ -189,7 +189,8 @@ Refused read_node(Tracer& tracer, const Node& node, Recurrence recurrence) {
     if (attribute<std::string>(node, "direction", "forward") != "forward")
       return "it runs backwards in time";
     if (attribute<Index>(node, "layout", 0) == 0)
-      return "it does not run on a batch of 1 from a state of zeros, with its sequence as its only output";
+      return "it does not run on a batch of 1 from a state of zeros, with its sequence as its only "
+             "output";
   }
   if (!reader && !is_rounding(node)) return why_unknown(node);
   if (tracer.is_left_alone(node)) return "you asked to leave it alone";
@@ -230,10 +231,11 @@ Timeline find_regions(const Graph& graph, Precision precision, std::vector<bool>
     const Node& node = graph.nodes[index];
     if (tracer.is_absorbed(index) || is_constant(graph, node)) continue;
     tracer.begin(index);
-    const bool must_stream = recurrence == Recurrence::InRegions && op_of(node).family == Family::Recurrent;
-    const bool matters = is_conv(node) || must_stream || std::ranges::any_of(reads_of(node), [&](TensorId id) {
-                           return tracer.holds_signal(id);
-                         });
+    const bool must_stream =
+        recurrence == Recurrence::InRegions && op_of(node).family == Family::Recurrent;
+    const bool matters =
+        is_conv(node) || must_stream ||
+        std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
     const bool worth_trying =
         matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
     const Refused refused = worth_trying ? read_node(tracer, node, recurrence) : Refused("");

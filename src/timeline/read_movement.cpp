@@ -33,10 +33,11 @@ SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
   if (along_time && run.step == 1) return tracer.add_step(Retime{.delay = -run.first}, {x}, kept);
   if (along_time) {
     const Weights one = multiples_of(1, {1}, {1, 1, 1}, kept.grid);
-    return tracer.add_step(Convolve{.taps = {.stride = run.step, .offset = run.first, .slack = std::nullopt},
-                                    .groups = kept.channels,
-                                    .weights = repeat_rows(one, kept.channels)},
-                           {x}, kept);
+    return tracer.add_step(
+        Convolve{.taps = {.stride = run.step, .offset = run.first, .slack = std::nullopt},
+                 .groups = kept.channels,
+                 .weights = repeat_rows(one, kept.channels)},
+        {x}, kept);
   }
   SelectChannels select;
   for (Index i = 0; i < run.count; ++i) select.channels.push_back(run.first + (i * run.step));

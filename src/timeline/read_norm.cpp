@@ -187,7 +187,9 @@ Refused read_group_norm(Tracer& tracer, const Node& node, Axes axes) {
   const Index channels = tracer.shape(node.inputs[0])[1];
   const auto groups = attribute<Index>(node, "num_groups", 0);
   if (groups < 1 || channels % groups != 0 || !keeps_shape(tracer, node)) return kShapesDisagree;
-  NormalizeTime norm{.groups = groups, .epsilon = attribute(node, "epsilon", kDefaultEpsilon), .was_group_norm_op = true};
+  NormalizeTime norm{.groups = groups,
+                     .epsilon = attribute(node, "epsilon", kDefaultEpsilon),
+                     .was_group_norm_op = true};
   // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
   if (const auto by_group = parameters_of(tracer, node, 2, groups)) {
     norm.parameters = *by_group;

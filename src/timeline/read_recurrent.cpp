@@ -8,7 +8,9 @@ namespace wavefold {
 Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes) {
   const auto has = [&](const char* name) { return node.attributes.contains(name); };
   if (!axes.channels_last() || tracer.shape(node.outputs[0]).size() != 3) return kShapesDisagree;
-  if (has("clip") || has("activation_alpha") || has("activation_beta") || has("activations")) {
+  // PyTorch always names an RNN's activation, and both of its choices map zero to zero.
+  const bool has_own_gates = has("activations") && node.op != "RNN";
+  if (has("clip") || has("activation_alpha") || has("activation_beta") || has_own_gates) {
     return "it has activations of its own";
   }
   std::vector<TensorId> parameters = reads_of(node);
@@ -18,7 +20,8 @@ Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes) {
     return "its weights are quantized, or computed at run time";
   Attributes attributes = node.attributes;
   attributes.erase("layout");
-  tracer.compute(node.outputs[0], axes, Recur{node.op, std::move(attributes), std::move(parameters)},
+  tracer.compute(node.outputs[0], axes,
+                 Recur{node.op, std::move(attributes), std::move(parameters)},
                  {tracer.read(node.inputs[0], axes)});
   return kAccepted;
 }

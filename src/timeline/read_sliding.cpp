@@ -172,7 +172,8 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   const auto axes = sliding_axes(tracer.graph, node);
   const auto kernel = attribute<Shape>(node, "kernel_shape", {});
   const auto slide = axes ? slide_of(tracer, node, kernel, *axes) : std::nullopt;
-  if (!slide || !fits(tracer.shape(node.outputs[0]), *axes)) return "it does not pool along time alone, or runtimes disagree on its padding";
+  if (!slide || !fits(tracer.shape(node.outputs[0]), *axes))
+    return "it does not pool along time alone, or runtimes disagree on its padding";
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index length = tracer.shape(node.outputs[0])[axes->time];
   if (tracer.shape(node.outputs[0]) != with_size(input, axes->time, length)) return kShapesDisagree;

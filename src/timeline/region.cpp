@@ -44,7 +44,8 @@ bool is_gelu(const Step& step) {
 }
 
 bool has_past(const Step& step) {
-  return step.inputs.size() == 2 && (step.as<Convolve>() != nullptr || step.as<Retime>() != nullptr);
+  return step.inputs.size() == 2 &&
+         (step.as<Convolve>() != nullptr || step.as<Retime>() != nullptr);
 }
 
 std::vector<TensorId> side_inputs(const Step& step) {

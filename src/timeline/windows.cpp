@@ -90,7 +90,10 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
 
 bool keeps_order(const Graph& graph, const Node& node) {
   const Family family = op_of(node).family;
-  if (family != Family::Reshape && family != Family::Rounding && !is_op(node, "Cast")) return false;
+  const bool picks_one =
+      is_op(node, "Gather") && integers_of(graph, input_at(node, 1)).value_or(Shape()).size() == 1;
+  if (family != Family::Reshape && family != Family::Rounding && !is_op(node, "Cast") && !picks_one)
+    return false;
   if (input_at(node, 0) == kNoTensor || node.outputs.size() != 1 || node.outputs[0] == kNoTensor)
     return false;
   const auto& from = graph.tensors[node.inputs[0]].shape;

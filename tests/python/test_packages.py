@@ -1,14 +1,12 @@
 """A package gives what its original does, at every length."""
 
 import json
-import wave
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-import speak
 import wavefold
 from any_length import BLOCKS, around, finished, random_network, reference, with_open_length
 from families import FAMILIES
@@ -16,6 +14,7 @@ from layers import Layers, feeds_for, run
 from onnx_samples import assert_close, parsed, quantized, saved, vocoder
 from wavefold import _core
 from wavefold.check.compare import snr_db
+from wavefold.cli import main
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -95,18 +94,22 @@ def test_random_networks_are_exact_in_windows(seed):
 
 @pytest.mark.parametrize("name", ["instance norm", "reshaped group norm", "adain", "true snake"])
 def test_a_norm_over_time_counts_only_the_true_length(name):
-    build = around(lambda net, x: net.conv(FAMILIES[name](net, x), kernel=4, stride=2, output_padding=0))
+    build = around(
+        lambda net, x: net.conv(FAMILIES[name](net, x), kernel=4, stride=2, output_padding=0)
+    )
     model = with_open_length(build(100))
     for constant in model.graph.initializer:  # the Reshape back from the groups
-        if constant.data_type == onnx.TensorProto.INT64 and constant.raw_data.endswith(np.int64(100).tobytes()):
+        if constant.data_type == onnx.TensorProto.INT64 and constant.raw_data.endswith(
+            np.int64(100).tobytes()
+        ):
             constant.raw_data = constant.raw_data[:-8] + np.int64(-1).tobytes()
     packaged(model, samples=[feeds_for(build(40)), feeds_for(build(100))])
     (step,) = manifest()["steps"]
     assert step["kind"] == "lengths"
-    assert [piece["longest"] for piece in step["pieces"]] == [32, 64, 128]
-    assert_same_at(build, (2, 31, 33, 77, 128))
+    assert [piece["longest"] for piece in step["pieces"]] == [40, 76, 152]
+    assert_same_at(build, (2, 39, 41, 77, 152))
 
-    package, (feeds, wanted) = wavefold.Package("package"), reference(build, 129)
+    package, (feeds, wanted) = wavefold.Package("package"), reference(build, 153)
     assert_close(package.run(feeds)["y"], wanted)
     assert package.report.used_fallback
 
@@ -126,7 +129,9 @@ def test_the_lengths_share_their_weights():
 
 def test_it_finds_the_npus_part_and_keeps_the_rest_on_the_cpu(cli):
     np.savez("sample.npz", **sentence(12, noise=0.5))
-    result = cli("package", saved(voice()), "-o", "package", "--sample", "sample.npz", "--json", "s")
+    result = cli(
+        "package", saved(voice()), "-o", "package", "--sample", "sample.npz", "--json", "s"
+    )
     assert result.code == 0, result.err
     assert "Check: passed" in result.out
     assert json.loads(Path("s").read_text())["share_on_npu"] > 0.8
@@ -215,19 +220,12 @@ def test_the_compiled_parts_run_on_the_emulator():
     assert package.report.notices == []
 
 
-def test_piper_speaks_as_the_published_model_does():
-    text = "A package, made in one command, speaks at any length."
-    speak.main([text, "-o", "speech.wav", "--package", "package"])
-    with wave.open("speech.wav") as file:
-        assert 2 < file.getnframes() / file.getframerate() < 6
-        assert np.frombuffer(file.readframes(-1), "<i2").std() > 300
-
-    file, settings = speak.fetch_voice()
-    package, published = wavefold.Package("package"), onnx.load(file)
-    npu = next(part for part in manifest()["parts"] if part["device"] == "npu")
-    layers = {node.name.split("/")[1] for node in onnx.load(Path("package", npu["file"]), load_external_data=False).graph.node if node.op_type == "Conv" and node.name.startswith("/")}
-    assert {"flow", "dec"} <= layers
-    ids = speak.phoneme_ids(text, settings)
-    for count in (3, len(ids)):
-        feeds = speak.feeds_for(ids[:count], [0, 1, 0])
-        assert snr_db(run(published, feeds)[0], package.run(feeds)["output"]) > 70
+def test_explain_suggests_the_main_network_and_not_the_branch_that_feeds_it():
+    net = Layers()
+    source = net.conv(net.conv(net.input(4, 256), 64, 9), 16, 8, stride=4, pads=(2, 2))
+    x = net.op("Add", net.conv(net.op("Relu", net.input(16, 256)), stride=4, pads=(1, 0)), source)
+    for _ in range(4):
+        x = net.op("Add", x, net.conv(net.op("Relu", x), kernel=7))
+    [report] = wavefold.explain(saved(with_open_length(finished(net, x)))).models
+    assert report.cuts[0].convs == 7
+    assert main(report.cuts[0].command[1:]) == 0

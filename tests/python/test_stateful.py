@@ -34,7 +34,9 @@ def codec(frames, form="1d"):
     x = net.causal(net.input(8, frames), 64, 7)
     for stride, channels in ((5, 32), (4, 32)):
         whole = net.joined(net.op("Relu", x), 1)
-        x = net.conv(whole, channels, 2 * stride, stride=stride, pads=(stride,) * 2, output_padding=0)
+        x = net.conv(
+            whole, channels, 2 * stride, stride=stride, pads=(stride,) * 2, output_padding=0
+        )
         for dilation in (1, 9):
             x = net.op("Add", x, net.causal(net.op("Relu", x), channels, 3, dilation))
     return net.model(net.causal(x, 1, 7), *net.following)
@@ -113,11 +115,15 @@ def test_repacked_state_starts_from_zeros_and_gives_the_same_signal(rounds):
         feeds = {name: np.zeros_like(x) for name, x in feeds_for(model).items()}
         for step in range(3):
             feeds["input0"] = np.random.default_rng(step).standard_normal((1, 8, 4), np.float32)
-            outputs = dict(zip((v.name for v in model.graph.output), run(model, feeds), strict=True))
+            outputs = dict(
+                zip((v.name for v in model.graph.output), run(model, feeds), strict=True)
+            )
             feeds |= {given: outputs[made] for given, made in pairs}
         return outputs[model.graph.output[0].name]
 
-    own = [(a.name, b.name) for a, b in zip(model.graph.input[1:], model.graph.output[1:], strict=True)]
+    own = [
+        (a.name, b.name) for a, b in zip(model.graph.input[1:], model.graph.output[1:], strict=True)
+    ]
     repacked = [(pair["input"], pair["output"]) for pair in stored["pairs"]]
     assert_close(three_steps(result, repacked), three_steps(model, own), 1e-3 if rounds else 1e-4)
     assert wavefold.verify(saved(model), "out.onnx").passed

@@ -51,7 +51,7 @@ def assert_streams(build, seed, read_at=240):
     """As the core writes it, and in random layouts."""
     dice, source = random.Random(seed), loaded(build(read_at))
     graph = to_graph(source)
-    network = _core.Pinned(graph, graph, whole_hops=False).to_stream(_core.Precision.fp16)
+    network = _core.Pinned([graph]).to_stream(_core.Precision.fp16)
     piece = network.stream(network.hop * dice.choice([1, 2, 3, 8, 20]))
     plain = to_proto(to_model(piece.graph, source))
     onnx.checker.check_model(plain, full_check=True)
@@ -85,7 +85,12 @@ def test_random_networks_stream(seed):
 
 @pytest.mark.parametrize(
     ("op", "attributes"),
-    [("LSTM", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("RNN", {})],
+    [
+        ("LSTM", {}),
+        ("GRU", {}),
+        ("GRU", {"linear_before_reset": 1}),
+        ("RNN", {"activations": ["Tanh"]}),
+    ],
 )
 def test_a_forward_recurrent_layer_carries_its_state(op, attributes):
     assert_streams(around(partial(recurrent, op=op, **attributes)), seed=3)

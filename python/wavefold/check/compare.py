@@ -117,7 +117,9 @@ def compare_snr(
     check = OutputCheck(output, method, "passed", detail, False, None, before, after)
     if reason := _shows_nothing(_signal(reference)):
         return replace(check, verdict="inconclusive", detail=reason)
-    if after > _SAME_SIGNAL_DB or (snr_db(original, result) > _SAME_SIGNAL_DB and method == "real type"):
+    if after > _SAME_SIGNAL_DB or (
+        snr_db(original, result) > _SAME_SIGNAL_DB and method == "real type"
+    ):
         return check
     if before < LOWEST_MEANINGFUL_SNR_DB:
         detail += f"; the original is too poor to judge by, so {_ASK_FOR_SAMPLE}"

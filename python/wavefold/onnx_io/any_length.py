@@ -1,8 +1,10 @@
 """A model as it was published, seen at several lengths."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from onnx import ValueInfoProto, helper
@@ -84,6 +86,7 @@ class OnnxAnyLength:
         self.model, self.files = model, model.files
         self.original = OnnxBuilt(model, model)
         self._axes = _time_axes(model)
+        self._probes: list[tuple[float, int]] = []
         unranked = [value.name for value in model.inputs if open_shape(value) is None]
         if unranked and not samples:
             raise InputError(f"the model gives no shape for {listed(unranked)}; add --sample")
@@ -150,6 +153,14 @@ class OnnxAnyLength:
     def feeds(self) -> Feeds:
         return self._first[0]
 
+    @property
+    def fixed_batch(self) -> int | None:
+        """The size that an open axis other than time was read at."""
+        for value in self.model.inputs:
+            if _dims(value)[:1] == [None] and 0 not in self._axes[value.name]:
+                return int(self.feeds[value.name].shape[0])
+        return None
+
     def lengths_of(self, tensor: str, axis: int) -> list[int]:
         """Its length in each sample."""
         model = with_outputs(self.original.runnable[0], [tensor])
@@ -175,28 +186,36 @@ class OnnxAnyLength:
     def _graph(self, feeds: Feeds, traced: _Shapes) -> _core.Graph:
         return to_graph(pinned(self.model, {n: x.shape for n, x in feeds.items()}), traced)
 
+    def _graphs(self, stretches: Iterable[tuple[float, int]]) -> Iterator[_core.Graph]:
+        """At those of the other lengths that the model can take."""
+        for feeds in (self.stretched(self.feeds, *each) for each in stretches):
+            with suppress(RunError):
+                yield self._graph(feeds, _traced(self.original.runnable[0], feeds))
+
     @cached_property
     def graph(self) -> _core.Graph:
         return self._graph(*self._first)
 
-    def forms(self) -> Iterator[_core.Pinned]:
-        """Beside the first, an odd length. For a model that pads by its length, a whole multiple."""
-        found = False
-        stretches = ((0.75, 1), (2, 0), (0.5, 0)) if any(self._axes.values()) else ()
-        for factor, extra in stretches:
-            feeds = self.stretched(self.feeds, factor, extra)
-            try:
-                other = self._graph(feeds, _traced(self.original.runnable[0], feeds))
-            except RunError:
-                continue
-            found = True
-            yield _core.Pinned(self.graph, other, whole_hops=not extra)
-        if not found:
-            yield _core.Pinned(self.graph, self.graph, whole_hops=bool(stretches))
+    @cached_property
+    def pinned(self) -> _core.Pinned:
+        if not any(self._axes.values()):
+            return _core.Pinned([self.graph])
+        other = list(islice(self._graphs([(0.75, 1), (2, 0), (0.5, 0)]), 1))
+        hop = (model := _core.Pinned([self.graph, *other])).hop_to_probe()
+        if not hop:
+            return model
+        # If it takes only lengths of one remainder, that should be the round ones.
+        length = max(x.shape[a] for name, x in self.feeds.items() for a in self._axes[name])
+        rounded = self.stretched(self.feeds, 1, -length % hop)
+        with suppress(RunError):
+            self._first = rounded, _traced(self.original.runnable[0], rounded)
+            self.graph = self._graph(*self._first)
+        self._probes = [(1, extra) for extra in sorted({1, hop // 2, hop - 1, hop} - {0})]
+        return _core.Pinned([self.graph, *other, *self._graphs([*self._probes, (2, 0)])])
 
     def trials(self, longest: float = 2) -> Iterator[Trial]:
         """The samples, and the longest of them stretched to other lengths."""
-        stretches = ((1, 0), (0, 3), (0.25, 1), (0.75, 1), (longest, 0))
+        stretches = ((1, 0), (0, 3), (0.25, 1), (0.75, 1), *self._probes, (longest, 0))
         seen = set()
         for feeds in (*self.samples, *(self.stretched(self.feeds, *each) for each in stretches)):
             shapes = tuple(array.shape for array in feeds.values())

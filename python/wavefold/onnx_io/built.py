@@ -107,9 +107,7 @@ class OnnxBuilt:
 
     def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
         def run(model: Model) -> Emulated:
-            return emulator.run(
-                partial(stage_model, model), _fitted(model, self.own_feeds(feeds))
-            )
+            return emulator.run(partial(stage_model, model), _fitted(model, self.own_feeds(feeds)))
 
         emulated = run(self.runnable[0])
         outputs = emulated.outputs

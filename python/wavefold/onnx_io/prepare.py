@@ -167,9 +167,7 @@ def require_fixed_inputs(model: Model, other_way: str = "") -> None:
         return
     dims = enumerate(unpinned[0].type.tensor_type.shape.dim)
     open_dims = [
-        f"'{d.dim_param}' (axis {i})" if d.dim_param else f"axis {i}"
-        for i, d in dims
-        if is_open(d)
+        f"'{d.dim_param}' (axis {i})" if d.dim_param else f"axis {i}" for i, d in dims if is_open(d)
     ]
     raise InputError(
         f"the input '{unpinned[0].name}' has no fixed size for "

@@ -152,7 +152,9 @@ class Checker:
     a rounded duration does.
     """
 
-    def __init__(self, source: Source, progress: Progress = lambda _: None, *, emulates_original: bool = True) -> None:
+    def __init__(
+        self, source: Source, progress: Progress = lambda _: None, *, emulates_original: bool = True
+    ) -> None:
         self._emulates_original = emulates_original
         self._source, self._progress = source, progress
         self._references: list[_Reference] | None = None
@@ -272,7 +274,9 @@ class Checker:
         original = self._source.original
         with ThreadPoolExecutor(2) as pool:
             try:
-                if reference.emulated is None and not (self._emulates_original or result is original):
+                if reference.emulated is None and not (
+                    self._emulates_original or result is original
+                ):
                     reference.emulated = Future()
                     reference.emulated.set_exception(RunError("it was not asked for", gave_up=True))
                 if reference.emulated is None:

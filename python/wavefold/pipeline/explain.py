@@ -8,6 +8,7 @@ from pathlib import Path
 from wavefold import _core
 from wavefold.devices.profiles import attribute, is_etdump
 from wavefold.onnx_io import Model
+from wavefold.onnx_io.any_length import OnnxAnyLength
 from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.prepare import prepare, require_fixed_inputs, still_open
 from wavefold.onnx_io.read import read_model
@@ -15,6 +16,7 @@ from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.pipeline.opening import Part, require_pytorch
 from wavefold.pipeline.options import DEFAULT_SOC, Progress, make_options
+from wavefold.pipeline.packaging import split_of
 from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.records import explanation as records
 from wavefold.records.summary import record_of
@@ -22,6 +24,8 @@ from wavefold.report import Explanation
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, is_pytorch_file, require_writable
 from wavefold.support.text import counted
+
+_HOPS = 16
 
 
 def _window(cut: _core.Cut, model: Model) -> list[int]:
@@ -39,23 +43,57 @@ def _option(flag: str, values: Sequence[str]) -> list[str]:
     return [flag, *values]
 
 
-def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
-    shape = _window(cut, model)
+def _command(
+    path: StrPath, soc: str, shapes: Mapping[str, Sequence[int]], outputs: Sequence[str]
+) -> list[str]:
     command = ["wavefold", "optimize", os.fspath(path), "-o", f"{Path(path).stem}.region.onnx"]
     if soc != DEFAULT_SOC:
         command += ["--soc", soc]
-    command += _option("--inputs", [cut.input]) + _option("--outputs", cut.outputs)
-    command += _option("--shape", [f"{cut.input}={','.join(map(str, shape))}"])
+    command += _option("--inputs", list(shapes)) + _option("--outputs", outputs)
+    for name, shape in shapes.items():
+        command += _option("--shape", [f"{name}={','.join(map(str, shape))}"])
+    return command
+
+
+def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
+    shape = _window(cut, model)
+    command = _command(path, soc, {cut.input: shape}, cut.outputs)
     return record_of(records.Cut, cut, shape=shape, command=command)
+
+
+def _main_cut(model: Model, path: StrPath, soc: str) -> list[records.Cut]:
+    """What `package` would choose. It may read several signals, whose lengths only a run tells."""
+    try:
+        split = split_of(OnnxAnyLength(model), [], [], make_options(soc=soc))
+    except InputError:
+        return []
+    network = max(split.networks, key=lambda each: len(each.convs))
+    piece = network.whole(max(_HOPS * network.hop + (network.remainder or 0), network.shortest))
+    tensors = {tensor.name: tensor.shape or [] for tensor in piece.graph.tensors()}
+    shapes = {signal.name: tensors[signal.name] for signal in piece.inputs}
+    outputs, convs = [signal.name for signal in piece.outputs], network.convs
+    return [
+        records.Cut(
+            input=network.clock,
+            shape=shapes[network.clock],
+            outputs=outputs,
+            first_layer=convs[0],
+            last_layer=convs[-1],
+            convs=len(convs),
+            macs=_core.known_macs(piece.graph),
+            command=_command(path, soc, shapes, outputs),
+        )
+    ]
 
 
 def _regions(
     path: StrPath, model: Model, cuts: Sequence[_core.Cut], chip: _core.Chip
 ) -> Explanation:
+    main = _main_cut(model, path, chip.name) if cuts[0].is_side_branch else []
     report = records.ModelReport(
         Path(path).name,
         "the HTP needs fixed shapes, and some of this model's are known only when it runs",
-        cuts=[_cut(cut, model, path, chip.name) for cut in cuts],
+        cuts=main + [_cut(cut, model, path, chip.name) for cut in cuts],
     )
     return Explanation(chip.name, chip.estimator.soc, [report])
 

@@ -26,7 +26,14 @@ def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool
 class Gate:
     """Builds and checks each graph that the core would hand back."""
 
-    def __init__(self, source: Source, options: _core.Options, *, emulator: bool, emulates_original: bool = True) -> None:
+    def __init__(
+        self,
+        source: Source,
+        options: _core.Options,
+        *,
+        emulator: bool,
+        emulates_original: bool = True,
+    ) -> None:
         self.not_emulated_because = _why_not_emulated(source, options, is_wanted=emulator)
         self._source = source
         self._checker = Checker(source, options.progress, emulates_original=emulates_original)

@@ -70,6 +70,8 @@ def time_finalists(
         return ""
 
     return [
-        _core.Measurement(run.failure or why_wrong(found), statistics.median(run.microseconds or [0]))
+        _core.Measurement(
+            run.failure or why_wrong(found), statistics.median(run.microseconds or [0])
+        )
         for run, found in zip(runs, outputs, strict=True)
     ]

@@ -68,15 +68,25 @@ def open_to_optimize(
 ) -> tuple[Source, Built | None]:
     """The part to work on and, `with_rest`, the model upstream of it."""
     if is_pytorch_file(path):
-        require_pytorch(part, rest=with_rest, channels_last=options.channels_last, repack_state=options.repack_state)
+        require_pytorch(
+            part,
+            rest=with_rest,
+            channels_last=options.channels_last,
+            repack_state=options.repack_state,
+        )
         from wavefold.torch.files import open_source
 
         to_quantize = options.precision != _core.Precision.fp16
         return open_source(path, sample, to_quantize=to_quantize), None
     whole = read_model(path)
     model = prepare(
-        whole, shapes=part.shapes, inputs=part.inputs, outputs=part.outputs, values=part.values,
-        other_way="run `wavefold package` on the model as it is, or for one length " * part.is_whole,
+        whole,
+        shapes=part.shapes,
+        inputs=part.inputs,
+        outputs=part.outputs,
+        values=part.values,
+        other_way="run `wavefold package` on the model as it is, or for one length "
+        * part.is_whole,
     )
     if not part.is_whole:
         model.set_metadata(metadata.WINDOWS, None)

@@ -1,7 +1,7 @@
 """`wavefold.package`."""
 
 import json as json_text
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,7 +47,9 @@ def _stated_rate(model: Model) -> int | None:
 def _longest_trial(model: OnnxAnyLength, steps: Sequence[NpuStep]) -> float:
     """As a multiple of the longest sample: enough for a few of the longest pieces."""
     factors = (
-        3.5 * step.pieces[-1].hops * step.network.hop
+        3.5
+        * step.pieces[-1].hops
+        * step.network.hop
         / max(model.lengths_of(step.network.clock, step.network.clock_axis))
         for step in steps
         if step.kind != "lengths"
@@ -79,13 +81,28 @@ def _signal_samples(model: Model, run: Run) -> int:
     return max(max(run.tensors[value.name].shape, default=1) for value in edges)
 
 
-def _npu_parts(steps: Sequence[NpuStep]) -> list[NpuPart]:
+def _limits(model: OnnxAnyLength, steps: Sequence[NpuStep]) -> Iterator[str]:
+    if any(step.kind == "lengths" for step in steps):
+        yield "The model has norms over time, so a longer signal runs on the CPU."
+    if model.fixed_batch:
+        yield f"The package takes a batch of {model.fixed_batch}, like the sample."
+
+
+def _output_samples(piece: _core.Piece, whole: Model, run: Run) -> int:
+    """As samples of the audio, where the CPU raises the rate after the step."""
+    signal = max(piece.outputs, key=lambda each: each.per_hop)
+    own = run.tensors.get(signal.name)
+    factor = 1 if own is None else round(_signal_samples(whole, run) / own.shape[signal.axis])
+    return piece.hops * signal.per_hop * max(factor, 1)
+
+
+def _npu_parts(steps: Sequence[NpuStep], whole: Model, run: Run) -> list[NpuPart]:
     return [
         record_of(
             NpuPart,
             part,
             kind=step.kind,
-            output_samples=piece.hops * max(signal.per_hop for signal in piece.outputs),
+            output_samples=_output_samples(piece, whole, run),
             is_compiled=part.context is not None,
         )
         for step in steps
@@ -157,13 +174,12 @@ def package(
         options.progress("Checking the package against the original")
         check, runs = check_package(draft, expected, [step.original for step in steps])
         run = max(runs, key=lambda r: (not r.report.used_fallback, _signal_samples(whole, r)))
-        if any(step.kind == "lengths" for step in steps):
-            notes.append("The model has norms over time, so a longer signal runs on the CPU.")
+        notes += _limits(given, steps)
         summary = PackageSummary(
             soc=options.soc,
             estimator=_core.find_chip(soc).estimator.soc,
             share_on_npu=split.share_on_npu,
-            parts=_npu_parts(steps),
+            parts=_npu_parts(steps, whole, run),
             sample_rate=contents.sample_rate,
             signal_samples=_signal_samples(whole, run),
             npu_us=_npu_time(contents, run.report.calls),

@@ -45,7 +45,9 @@ class WatchedPackage:
         if part["device"] == "npu":
             pieces[part["file"]] = Watched(open_on_cpu(model))
             run = partial(lambda piece, _, feeds: piece.run(names, feeds), pieces[part["file"]])
-        return SimpleNamespace(run=run, get_outputs=lambda: [SimpleNamespace(name=n) for n in names])
+        return SimpleNamespace(
+            run=run, get_outputs=lambda: [SimpleNamespace(name=n) for n in names]
+        )
 
     def run(self, feeds: Outputs) -> Run:
         self._seen.clear()

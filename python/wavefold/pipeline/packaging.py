@@ -34,12 +34,7 @@ class NpuStep:
 def split_of(
     model: OnnxAnyLength, inputs: Sequence[str], outputs: Sequence[str], options: _core.Options
 ) -> _core.Split:
-    splits = []
-    for form in model.forms():
-        splits.append(form.split(list(inputs), list(outputs), options))
-        if not splits[-1].refusals:
-            break
-    split = max(splits, key=lambda each: each.share_on_npu)
+    split = model.pinned.split(list(inputs), list(outputs), options)
     if not split.networks:
         why = "".join(f" ({listed([r.layer])}: {r.reason})" for r in split.refusals[:1])
         raise InputError(
@@ -49,7 +44,9 @@ def split_of(
     return split
 
 
-def _rough_time(model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, compiles: Compiles) -> float:
+def _rough_time(
+    model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, compiles: Compiles
+) -> float:
     quick = _core.Options()
     quick.soc, quick.effort, quick.max_plans = options.soc, _core.Effort.fast, 1
     result = plan(model.source_of(piece.graph, None), quick, compiles=compiles)
@@ -82,7 +79,9 @@ def lay_out(
     known = [value.name for value in model.model.inputs]
     for cpu, network in zip(split.cpu_parts, [*split.networks, None], strict=True):
         if cpu.outputs:
-            part = contents.add("cpu", "", part_between(model.model, model.graph, cpu.inputs, cpu.outputs))
+            part = contents.add(
+                "cpu", "", part_between(model.model, model.graph, cpu.inputs, cpu.outputs)
+            )
             contents.steps.append({"kind": "call", "part": part.file})
             known += cpu.outputs
         if network is None:
@@ -137,7 +136,9 @@ def optimize_step(
         part.model = optimized.built.model
         ranking, check = optimized.summary.ranking, optimized.summary.check
         part.estimate_us = ranking.after.microseconds if ranking else None
-        emulated = [c.result_snr_db for c in (check.checks if check else ()) if c.method == "emulator"]
+        emulated = [
+            c.result_snr_db for c in (check.checks if check else ()) if c.method == "emulator"
+        ]
         part.snr_db = min((snr for snr in emulated if snr is not None), default=None)
         if step.kind == "lengths" and number == 0:
             own.same_weights_as = [s for region in optimized.result.regions for s in region.stages]

@@ -17,17 +17,6 @@ from wavefold.sources import AnyLength, Source
 from wavefold.support.errors import InputError
 
 
-def _network_of(model: AnyLength, options: _core.Options) -> _core.Network:
-    refusal = None
-    for form in model.forms():
-        try:
-            return form.to_stream(options.precision)
-        except InputError as error:
-            refusal = refusal or error
-    assert refusal is not None
-    raise refusal
-
-
 def _check(
     session: Watched, network: _core.Network, piece: _core.Piece, expected: list[Expected]
 ) -> Verification:
@@ -40,7 +29,9 @@ def _check(
         feeds = {name: x for name, x in each.trial.feeds.items() if name in taken}
         if network.remainder in (None, feeds[clock.name].shape[clock.axis] % network.hop):
             parts = stream.push(feeds), stream.flush()
-            whole = {s.name: np.concatenate([p[s.name] for p in parts], s.axis) for s in piece.outputs}
+            whole = {
+                s.name: np.concatenate([p[s.name] for p in parts], s.axis) for s in piece.outputs
+            }
             checks += each.compare(whole)
     return verdict_on(checks, "stream")
 
@@ -64,7 +55,7 @@ def stream_of(
 ) -> tuple[Source, Optimized]:
     """The plain stream, and what `optimize_source` makes of it, with the options `how`."""
     options.progress("Making the stream")
-    network = _network_of(model, options)
+    network = model.pinned.to_stream(options.precision)
     piece = network.stream(min(max(step, -1), _core.MAX_TENSOR_ELEMENTS + 1))
     expected = runnable(model.trials())
     plain = Watched(model.source_of(piece.graph, None).original.session())
@@ -88,5 +79,7 @@ def stream_of(
     )
     # Every layer of the user's is in the stream, so any other refusal is of the state's own ops.
     refusals = summary.refusals if options.leave_alone else []
-    summary = replace(summary, stream=facts, state=[], windows=[], short_inputs=[], refusals=refusals)
+    summary = replace(
+        summary, stream=facts, state=[], windows=[], short_inputs=[], refusals=refusals
+    )
     return source, replace(optimized, summary=summary)

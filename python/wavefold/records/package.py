@@ -11,7 +11,7 @@ from wavefold.support.text import to_json
 class NpuPart:
     file: str
     kind: str  # "windows", "lengths" or "stream"
-    output_samples: int  # that one call gives at most
+    output_samples: int  # of audio, that one call covers at most
     estimate_us: float | None  # of one call
     is_compiled: bool
     snr_db: float | None  # on the emulator, against float32

@@ -43,7 +43,8 @@ def _lines(summary: package.PackageSummary) -> Iterator[str]:
         yield f"Left on the CPU, from {listed([refusal.layer])} on: {refusal.reason}."
     yield from summary.notes
     compiled = f", compiled for {summary.soc} with QAIRT {summary.qairt_version}"
-    yield f"Size on disk: {summary.size_bytes / 1e6:,.1f} MB{compiled * bool(summary.qairt_version)}."
+    size = f"{summary.size_bytes / 1e6:,.1f} MB"
+    yield f"Size on disk: {size}{compiled if summary.qairt_version else ''}."
     yield "Next: `wavefold run DIR --sample FILE.npz -o out.wav`. No time above was measured."
 
 

@@ -128,7 +128,9 @@ def _steps(summary: Summary) -> Iterator[str]:
         if stream.length_remainder is not None:
             yield (
                 "  The model pads by its length, so a signal must end at a multiple of "
-                f"{stream.hop} samples" + f" plus {stream.length_remainder}" * bool(stream.length_remainder) + "."
+                f"{stream.hop} samples"
+                + f" plus {stream.length_remainder}" * bool(stream.length_remainder)
+                + "."
             )
         title, *evidence = stream.check.lines()
         yield title.replace("Check", "Check of all steps, joined, against the original")

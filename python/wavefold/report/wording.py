@@ -144,7 +144,8 @@ def lead(explanation: Explanation) -> Iterator[str]:
     models = explanation.models
     if models[0].cuts:
         reason = models[0].not_compiled_because
-        yield f"{reason[0].upper()}{reason[1:]}. Cut out a region, or pin its inputs with --shape."
+        yield f"{reason[0].upper()}{reason[1:]}."
+        yield "`wavefold package` takes it as it is. Or cut out a region, or pin it with --shape."
         return
     for model in models:
         if model.not_compiled_because:

@@ -110,8 +110,8 @@ class AnyLength(Protocol):
     @property
     def original(self) -> Built: ...
 
-    def forms(self) -> Iterator[_core.Pinned]:
-        """Ways to read it. Each is for a model that the one before does not suit."""
+    @property
+    def pinned(self) -> _core.Pinned: ...
 
     def trials(self) -> Iterator[Trial]: ...
 

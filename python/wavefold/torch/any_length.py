@@ -41,9 +41,9 @@ class TorchAnyLength:
         ):
             value.name = name
 
-    def forms(self) -> Iterator[_core.Pinned]:
-        graph = to_core(self._translation.network)
-        yield _core.Pinned(graph, graph, whole_hops=False)
+    @property
+    def pinned(self) -> _core.Pinned:
+        return _core.Pinned([to_core(self._translation.network)])
 
     def trials(self) -> Iterator[Trial]:
         for inputs, *_ in self._source.input_sets():
