@@ -69,7 +69,7 @@ _PHONEMES = (3, 4, 17, 60, 200, 300, 350, 400, 600)
 VOICES = {
     "piper_medium": Voice(partial(_published, PIPER_MEDIUM), _piper, 22_050, (100,), _PHONEMES),
     "piper_high": Voice(partial(_published, PIPER_HIGH), _piper, 22_050, (100,), _PHONEMES),
-    "kokoro": Voice(partial(_published, KOKORO), _kokoro, 24_000, (14, 40), (1, 9, 22, 31, 37)),
+    "kokoro": Voice(partial(_published, KOKORO), _kokoro, 24_000, (14, 40), (1, 9, 22, 37, 48, 56)),
     "speecht5_hifigan": Voice(_speecht5, _spectrogram, 16_000, (), (1, 5, 77, 625)),
 }
 

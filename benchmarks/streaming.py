@@ -19,7 +19,8 @@ SOC = "SA8255"
 
 def codec_decoder(frames: int, *, stateful: bool) -> onnx.ModelProto:
     """Like SoundStream's, at 320 samples a frame. Each convolution looks only back."""
-    network, state = Network("1d", 128, frames), []
+    network = Network("1d", 128, frames)
+    state: list[str] = []
     random = np.random.default_rng(0)
 
     def layer(op: str, x: str, shape: list[int], past: int, **attributes: Any) -> str:

@@ -70,6 +70,17 @@ ByLength by_length_of(const std::vector<Graph>& forms, const Node& node) {
   return found;
 }
 
+/// Whether some form has a clock that differs from the first's by whole hops.
+bool lies_whole_hops_away(const std::vector<Graph>& forms, const Region& region, const Timing& timing) {
+  const TensorId clock = std::ranges::find(region.entries, timing.clock, &Port::signal)->tensor;
+  const Index elements = element_count(shape_of(forms[0], clock));
+  const Index per_hop = elements / region.signals[timing.clock].length * timing.hop;
+  return std::ranges::any_of(forms, [&](const Graph& form) {
+    const Index further = element_count(shape_of(form, clock)) - elements;
+    return further != 0 && further % per_hop == 0;
+  });
+}
+
 }  // namespace
 
 Pinned::Pinned(std::vector<Graph> all_forms) : forms(std::move(all_forms)) {
@@ -111,8 +122,10 @@ Index Pinned::hop_to_probe() const {
   Index hop = 1;
   bool is_needed = false;
   for (const Region& region : find_regions(first(), Precision::Float16).regions) {
-    if (const auto timing = find_timing(region))
-      hop = std::min(std::lcm(hop, timing->hop), kEndless);
+    const auto timing = find_timing(region);
+    if (!timing) continue;
+    hop = std::min(std::lcm(hop, timing->hop), kEndless);
+    is_needed |= timing->remainder && !lies_whole_hops_away(forms, region, *timing);
     is_needed |= std::ranges::any_of(region.nodes, [&](std::int32_t index) {
       const Node& node = first().nodes[index];
       return (is_op(node, "Pad") || is_op(node, "Slice")) && reads_shape(node);

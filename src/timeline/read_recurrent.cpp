@@ -21,7 +21,7 @@ Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes) {
   Attributes attributes = node.attributes;
   attributes.erase("layout");
   tracer.compute(node.outputs[0], axes,
-                 Recur{node.op, std::move(attributes), std::move(parameters)},
+                 Recur{node.op, std::move(attributes), node.origin, std::move(parameters)},
                  {tracer.read(node.inputs[0], axes)});
   return kAccepted;
 }

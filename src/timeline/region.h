@@ -143,6 +143,7 @@ struct ReduceTime {
 struct Recur {
   std::string op;
   Attributes attributes;
+  std::int32_t origin = -1;  ///< Its node, which has attributes that a Graph cannot hold.
   std::vector<TensorId> parameters;  ///< ONNX's W, R and, if there is one, B.
 };
 

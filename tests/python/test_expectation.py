@@ -1,10 +1,10 @@
 """The gain to expect on a device."""
 
-import runpy
 from pathlib import Path
 
 import pytest
 
+import devices
 from wavefold.report.expectation import expected_gain
 
 ROOT = Path(__file__).parents[2]
@@ -44,5 +44,5 @@ def test_no_range_is_made_up(case):
 
 def test_the_page_holds_the_figures_that_the_summary_uses():
     page = (ROOT / "docs/devices.md").read_text(encoding="utf-8")
-    for table in runpy.run_path(ROOT / "benchmarks/devices.py")["tables"]().values():
+    for table in devices.tables().values():
         assert table in page

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from wavefold import _core, qnn
@@ -119,13 +120,17 @@ def _require_right(part: Part, optimized: Optimized) -> None:
         )
 
 
+def _progress_of(file: str, options: _core.Options, text: str) -> None:
+    options.progress(f"{file}, {text}")
+
+
 def optimize_step(
     step: NpuStep, samples: dict[str, Outputs], options: _core.Options, *, emulator: bool
 ) -> None:
     """Replace each part's model by its best plan. `samples` are the tensors that reach each."""
     own = options.copy()
     for number, (part, piece) in enumerate(zip(step.parts, step.pieces, strict=True)):
-        own.progress = lambda text, file=part.file: options.progress(f"{file}, {text}")
+        own.progress = partial(_progress_of, part.file, options)
         is_long = _core.is_slow_to_compile(piece)
         compiles: Compiles = "nothing" if is_long else "plans" if number else "all"
         source = OnnxSource(part.model, samples.get(part.file))

@@ -80,7 +80,8 @@ class TorchBuilt:
         return run(self.eager, feeds, rounded=not self.is_rounded)
 
     def session(self) -> Callable[[Outputs], Outputs]:
-        return partial(call_by_name, self.eager, *self._names.signature)
+        inputs, outputs = self._names.signature
+        return partial(call_by_name, self.eager, inputs, outputs)
 
     def on_emulator(self, feeds: Inputs, emulator: Emulator) -> Emulated:
         soc = emulator.target.soc
