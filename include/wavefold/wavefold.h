@@ -36,6 +36,8 @@ enum class ElementType : std::uint8_t {
   Bool = 9,
   Float16 = 10,
   Float64 = 11,
+  UInt4 = 21,  ///< In a Graph, each element has a byte, and lies in its low four bits.
+  Int4 = 22,   ///< Likewise.
 };
 
 using Shape = std::vector<std::int64_t>;
@@ -187,6 +189,7 @@ enum class Method : std::uint8_t {
   FoldedKernel,  ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
   WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
+  Blocks,  ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
 };
 
 struct ConvPlan {

@@ -55,6 +55,8 @@ Slides::Slides(const Node& node, Index axes)
 
 Index element_bytes(ElementType type) {
   switch (type) {
+    case ElementType::UInt4:
+    case ElementType::Int4:
     case ElementType::UInt8:
     case ElementType::Int8:
     case ElementType::Bool:

@@ -57,6 +57,7 @@ constexpr auto kOps = std::to_array<Op>({
     {"PRelu", Elementwise, Cheap},
     {"QuantizeLinear", Rounding},
     {"Reciprocal", Elementwise, Slow, kHasPoles},
+    {"ReduceL2", Reduce, Norm},
     {"ReduceMax", Unknown, Norm},
     {"ReduceMean", Reduce, Norm},
     {"ReduceSum", Reduce, Norm},

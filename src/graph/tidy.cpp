@@ -1,6 +1,7 @@
 #include "graph/tidy.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -174,6 +175,29 @@ bool is_all(const Tensor& tensor, bool zero) {
   return std::ranges::all_of(bytes.view, [&](std::byte b) { return (b == std::byte{0}) == zero; });
 }
 
+/// For each node: whether it is an Expand whose readers would all broadcast its input by themselves.
+std::vector<bool> needless_expands(const Graph& graph, const Links& links) {
+  const auto is_expanded = [&](TensorId id) {
+    return links.producer[id] >= 0 && is_op(graph.nodes[links.producer[id]], "Expand");
+  };
+  const auto broadcasts = [&](std::int32_t index) {
+    const Node& reader = graph.nodes[index];
+    const auto is_it = [&](std::string_view op) { return is_op(reader, op); };
+    return std::ranges::any_of(std::array{"Add", "Sub", "Mul", "Div"}, is_it) &&
+           std::ranges::any_of(reads_of(reader), [&](TensorId id) {
+             const auto& shape = graph.tensors[id].shape;
+             return !is_expanded(id) && shape && shape == graph.tensors[reader.outputs[0]].shape;
+           });
+  };
+  std::vector<bool> needless;
+  for (const Node& node : graph.nodes) {
+    needless.push_back(is_op(node, "Expand") && node.outputs.size() == 1 &&
+                       node.outputs[0] != kNoTensor &&
+                       std::ranges::all_of(links.readers[node.outputs[0]], broadcasts));
+  }
+  return needless;
+}
+
 }  // namespace
 
 TensorId passed_on(const Graph& graph, const Node& node) {
@@ -209,13 +233,15 @@ std::vector<Respelling> tidy(Graph& graph, const std::vector<bool>& left_alone) 
   std::vector<TensorId> replacement(graph.tensors.size());
   std::iota(replacement.begin(), replacement.end(), 0);
   std::vector<Respelling> done;
+  const std::vector<bool> is_needless = needless_expands(graph, links);
   std::size_t index = 0;
   for (Node& node : std::exchange(graph.nodes, {})) {
+    const bool only_expands = is_needless[index];
     const bool may_change =
         !left_alone[index++] && input_at(node, 0) != kNoTensor && !is_constant(graph, node);
     for (TensorId& id : node.inputs) id = id == kNoTensor ? id : replacement[id];
-    const TensorId same = may_change ? passed_on(graph, node) : kNoTensor;
-    if (same != kNoTensor && !is_named[node.outputs[0]]) {
+    const TensorId same = only_expands ? input_at(node, 0) : passed_on(graph, node);
+    if (may_change && same != kNoTensor && !is_named[node.outputs[0]]) {
       replacement[node.outputs[0]] = same;
       done.push_back({node.layer, "removed, since it does nothing"});
       continue;

@@ -26,8 +26,22 @@ std::vector<To> convert(const Bytes& bytes) {
 }
 
 template <typename To>
+std::vector<To> convert_nibbles(const Bytes& bytes, bool is_signed) {
+  std::vector<To> values;
+  values.reserve(bytes.view.size());
+  for (const std::byte byte : bytes.view) {
+    const int nibble = std::to_integer<int>(byte) % 16;
+    values.push_back(static_cast<To>(is_signed && nibble >= 8 ? nibble - 16 : nibble));
+  }
+  return values;
+}
+
+template <typename To>
 std::optional<std::vector<To>> convert_integers(ElementType type, const Bytes& bytes) {
   switch (type) {
+    case ElementType::UInt4:
+    case ElementType::Int4:
+      return convert_nibbles<To>(bytes, type == ElementType::Int4);
     case ElementType::UInt8:
       return convert<To, std::uint8_t>(bytes);
     case ElementType::Int8:

@@ -149,8 +149,15 @@ bool reshaped_padded_conv(const Surroundings& around, const Node& node) {
   };
   const Shape& signal = shape_of(around, conv->inputs[0]);
   const Shape rows = integers_of(around.graph, input_at(node, 1)).value_or(Shape());
-  return signal.size() > 2 && long_axes({signal.begin() + 2, signal.end()}) == 1 &&
-         rows.size() == 4 && long_axes({rows.begin() + 1, rows.end()}) == 3;
+  if (signal.size() <= 2 || long_axes({signal.begin() + 2, signal.end()}) != 1) return false;
+  if (rows.size() == 4) return long_axes({rows.begin() + 1, rows.end()}) == 3;
+  // The compiler takes fewer axes for a row, so this turns a channel-last column into one.
+  const Shape& from = shape_of(around, node.inputs[0]);
+  const Node* last = around.producer(node.inputs[0]);
+  return rows.size() < 4 && signal.size() == 4 && signal[2] > 1 && last != nullptr &&
+         attribute<Shape>(*last, "perm", {}) == kChannelsLast && from.size() == 4 && from[3] > 1 &&
+         shape_of(around, node.outputs[0]).size() > 1 &&
+         shape_of(around, node.outputs[0]).back() == from[3];
 }
 
 bool lone_depthwise_tap(const Surroundings& around, const Node& node) {
@@ -227,8 +234,8 @@ constexpr auto kFaults = std::to_array<Fault>({
      "can leave stale samples in a Pad whose output is joined along the same axis",
      "A Where writes the padding again", joined_pad, write_padding_again},
     {"reshaped_padded_conv", WrongResults,
-     "moves a Reshape into rows ahead of the padded convolution before it, and adds no halos",
-     "A Pad and a Slice go between them", reshaped_padded_conv},
+     "moves a Reshape into rows, or of a column into a row, ahead of the padded convolution before it",
+     "A Pad and a Slice, or a Transpose, go between them", reshaped_padded_conv},
     {"lone_depthwise_tap", WrongResults, "miscomputes one 8-bit depthwise tap down a column",
      "The kernel gets a second tap, of zero", lone_depthwise_tap},
     {"halo_beyond_own_row", WrongResults,

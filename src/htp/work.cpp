@@ -191,8 +191,11 @@ class Counter {
       count_whole(block(node.inputs[0], false));
       return false;
     }
-    const bool to_first = order == kChannelsFirst || order == Shape{0, 2, 1};
-    const bool to_last = order == kChannelsLast || order == Shape{0, 2, 1};
+    // Between a row and a single column no element moves.
+    const bool turns = order == Shape{0, 3, 2, 1} && shape(node.inputs[0]).size() == 4 &&
+                       shape(node.inputs[0])[permuted ? 3 : 1] == 1;
+    const bool to_first = turns || order == kChannelsFirst || order == Shape{0, 2, 1};
+    const bool to_last = turns || order == kChannelsLast || order == Shape{0, 2, 1};
     if (!permuted && to_first) {
       if (const auto before = came_from(node.inputs[0]))
         count_reshape(*before, block(node.outputs[0], true));

@@ -25,15 +25,15 @@ bool is_quantized_column(const Builder& builder, const Folded& x) {
   return x.layout.columns && builder.quantization(x.tensor);
 }
 
-/// Channel-last and in time order, where every layout is the same run of elements.
+/// Channel-last and in time order, where every layout is the same run of elements. A Transpose turns
+/// even a single column into a row: a Reshape would meet the fault `reshaped_padded_conv`.
 TensorId in_time_order(Builder& builder, const Folded& x) {
-  return builder.transpose(x.tensor,
-                           needs_swap(x.layout) ? kSwapChannelsAndColumns : kChannelsLast);
+  return builder.transpose(x.tensor, x.layout.columns ? kSwapChannelsAndColumns : kChannelsLast);
 }
 
 TensorId from_time_order(Builder& builder, TensorId x, const Layout& layout, Index channels) {
   const Shape shape = layout.shape(builder.size(x, 0), channels);
-  if (needs_swap(layout)) {
+  if (layout.columns) {
     return builder.transpose(builder.reshape(x, {shape[0], shape[3], shape[2], shape[1]}),
                              kSwapChannelsAndColumns);
   }
@@ -41,27 +41,64 @@ TensorId from_time_order(Builder& builder, TensorId x, const Layout& layout, Ind
                            kChannelsFirst);
 }
 
-/// True for the signal's own samples, in the columns from `first_column` on.
-Weights signal_mask(const Folded& x, Index channels, Index first_column) {
-  const Layout layout = x.layout;
+/// True for the `kept` samples, in the given columns of each row. A halo's lie outside the width.
+Weights sample_mask(const Layout& layout, Index channels, Span columns, Span kept) {
   Layout strip = layout;
-  strip.width -= first_column;
-  if (x.length % layout.phases == 0) channels = strip.phases = 1;
+  strip.width = columns.size();
+  if (kept.end % layout.phases == 0) channels = strip.phases = 1;
   const Shape shape = strip.shape(1, channels);
-  const auto data = [=, length = x.length] {
+  const auto data = [=] {
     std::vector<std::uint8_t> mask(element_count(shape));
     for (Index i = 0; i < std::ssize(mask); ++i) {
       const Shape at{0, i / (shape[2] * shape[3]), i / shape[3] % shape[2], i % shape[3]};
       const Index column =
-          (at[layout.row_axis()] * layout.width) + first_column + at[layout.time_axis()];
-      mask[i] = (column * layout.phases) + (at[1] / channels) < length ? 1 : 0;
+          (at[layout.row_axis()] * layout.width) + columns.begin + at[layout.time_axis()];
+      const Index sample = (column * layout.phases) + (at[1] / channels);
+      mask[i] = sample >= kept.begin && sample < kept.end ? 1 : 0;
     }
     return to_bytes(std::move(mask));
   };
   return {.type = ElementType::Bool,
           .shape = shape,
           .data = data,
-          .key = "mask" + to_string({x.length, layout.width, layout.phases, layout.time_axis()})};
+          .key = "mask" + to_string({kept.begin, kept.end, columns.begin, layout.width,
+                                     layout.phases, layout.time_axis()})};
+}
+
+/// Broadcasts `value` over the samples that are not `kept`, in some columns of `haloed`, which has
+/// `before` columns ahead of each row. A cut on a tile's border is nearly free, so only the tiles
+/// that hold such samples need be rewritten.
+TensorId filled(Builder& builder, const Folded& x, TensorId haloed, Index before, Span columns,
+                Span kept, TensorId value) {
+  const Index axis = x.layout.time_axis();
+  const Index width = builder.size(haloed, axis);
+  const Weights mask =
+      sample_mask(x.layout, channels_of(builder, x), columns.shifted(-before), kept);
+  std::vector<TensorId> pieces;
+  if (columns.begin > 0) pieces.push_back(builder.slice(haloed, axis, 0, columns.begin));
+  pieces.push_back(builder.where(builder.constant(mask, ElementType::Bool),
+                                 builder.slice(haloed, axis, columns.begin, columns.end), value));
+  if (columns.end < width) pieces.push_back(builder.slice(haloed, axis, columns.end, width));
+  return builder.concat(pieces, axis);
+}
+
+/// The first column in which some row has no sample of the signal. It may be negative.
+Index first_column_of_tail(const Folded& x) {
+  return (x.length / x.layout.phases) - ((x.layout.rows - 1) * x.layout.width);
+}
+
+/// One sample, in every phase of one position.
+TensorId sample_at(Builder& builder, const Folded& x, Index time) {
+  const Layout& layout = x.layout;
+  const Index position = time / layout.phases;
+  const Index channels = channels_of(builder, x);
+  const auto one = [&](TensorId from, Index axis, Index at, Index size) {
+    return builder.slice(from, axis, at * size, (at + 1) * size);
+  };
+  const TensorId column = one(x.tensor, layout.time_axis(), position % layout.width, 1);
+  const TensorId phases = one(column, layout.row_axis(), position / layout.width, 1);
+  return builder.concat(std::vector(layout.phases, one(phases, 1, time % layout.phases, channels)),
+                        1);
 }
 
 /// Cuts one axis into equal parts, and joins them along another.
@@ -289,16 +326,21 @@ TensorId unstacked(Builder& builder, TensorId x, const Layout& layout) {
 }
 
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment) {
-  const Layout& layout = x.layout;
-  const Index axis = layout.time_axis();
-  // A cut on a tile's border is nearly free, so only the tiles that hold some tail are rewritten.
-  const Index in_last_row = (x.length / layout.phases) - ((layout.rows - 1) * layout.width);
-  const Index cut = std::max<Index>(in_last_row, 0) / alignment * alignment;
-  const TensorId mask =
-      builder.constant(signal_mask(x, channels_of(builder, x), cut), ElementType::Bool);
-  const TensorId strip =
-      builder.where(mask, builder.slice(x.tensor, axis, cut, layout.width), value);
-  return cut == 0 ? strip : builder.concat({builder.slice(x.tensor, axis, 0, cut), strip}, axis);
+  const Index cut = std::max<Index>(first_column_of_tail(x), 0) / alignment * alignment;
+  return filled(builder, x, x.tensor, 0, {cut, x.layout.width}, {0, x.length}, value);
+}
+
+TensorId with_repeated_edges(Builder& builder, const Folded& x, TensorId haloed, Index before,
+                             Index alignment) {
+  const Index width = builder.size(haloed, x.layout.time_axis());
+  const Index tail = std::max<Index>(before + first_column_of_tail(x), 0);
+  if (tail < width) {
+    haloed = filled(builder, x, haloed, before, {tail / alignment * alignment, width},
+                    {-before * x.layout.phases, x.length}, sample_at(builder, x, x.length - 1));
+  }
+  if (before == 0) return haloed;
+  return filled(builder, x, haloed, before, {0, std::min(round_up(before, alignment), width)},
+                {0, x.layout.capacity() + (width * x.layout.phases)}, sample_at(builder, x, 0));
 }
 
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment) {

@@ -51,6 +51,11 @@ TensorId unstacked(Builder& builder, TensorId x, const Layout& layout);
 TensorId with_tail(Builder& builder, const Folded& x, TensorId value, Index alignment);
 Folded with_zero_tail(Builder& builder, Folded x, Index alignment);
 
+/// Puts the signal's first and last samples wherever `haloed`, which has `before` columns ahead of
+/// each row, lies outside the signal.
+TensorId with_repeated_edges(Builder& builder, const Folded& x, TensorId haloed, Index before,
+                             Index alignment);
+
 /// Each row with the `before` and `after` columns around it in time. Outside the layout lie the
 /// signal's past, if it has one, and then zeros.
 TensorId with_halo(Builder& builder, const Folded& x, Index before, Index after);

@@ -3,6 +3,7 @@
 
 #include <compare>
 
+#include "timeline/simplify.h"
 #include "timeline/stages.h"
 
 namespace wavefold {
@@ -27,7 +28,7 @@ struct Layout {
 /// A region, maybe cut into chunks, with its stages.
 struct StagedRegion {
   explicit StagedRegion(Region source, Index chunk_count = 1)
-      : region(std::move(source)), stages(find_stages(region)), uses(region), chunks(chunk_count) {}
+      : region(with_edges_absorbed(std::move(source))), stages(find_stages(region)), uses(region), chunks(chunk_count) {}
 
   Region region;
   Stages stages;

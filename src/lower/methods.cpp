@@ -8,7 +8,8 @@ namespace {
 
 template <Method kMethod>
 constexpr MethodRow in_stage_layout(std::string_view name) {
-  return {kMethod, name, [](const ConvSite&) { return true; },
+  return {kMethod, name,
+          [](const ConvSite& site) { return kMethod != Method::Blocks || site.conv.groups > 1; },
           [](const ConvSite& site) { return input_layout(site.conv, site.stage, kMethod); },
           [](Builder& builder, const Folded& x, const ConvSite& site) {
             const Index tile = tile_length(site.stage.columns, site.input, site.precision);
@@ -28,6 +29,7 @@ constexpr auto kMethods = std::to_array<MethodRow>({
     {Method::WideFoldedKernel, "wide folded kernel", can_fold_kernel, one_row,
      write_wide_folded_kernel},
     {Method::Vertical, "vertical", can_write_vertically, one_row, write_vertically},
+    in_stage_layout<Method::Blocks>("blocks"),
 });
 
 }  // namespace
@@ -44,7 +46,8 @@ std::span<const MethodRow> all_methods() { return kMethods; }
 
 const MethodRow& usable_method(Method wanted, const ConvSite& site) {
   const MethodRow& row = kMethods.at(static_cast<std::size_t>(wanted));
-  const bool can_write = site.has_past ? keeps_stage_layout(wanted) : row.can_write(site);
+  const bool needs_halo = site.has_past || site.conv.repeats_edges;
+  const bool can_write = (keeps_stage_layout(wanted) || !needs_halo) && row.can_write(site);
   return can_write ? row : kMethods.at(static_cast<std::size_t>(Method::Exact));
 }
 

@@ -132,12 +132,13 @@ struct Extent {
   Index padding = 0;
 };
 
-Extent extent_of(const Kernel& kernel, const Folded& x, Index stride, SlidingOptions options) {
+Extent extent_of(const Kernel& kernel, const Folded& x, const Convolve& conv, Index stride, SlidingOptions options) {
   const Layout& layout = x.layout;
   const Index first = kernel.copies[0].column;
   const Index needed = layout.width - stride + 1 + kernel.reach();
   const Extent exact{.width = needed};
-  if (stride > 1 || kernel.size == 1 || (layout.rows == 1 && x.past != kNoTensor)) return exact;
+  const bool pads_with_zeros = x.past == kNoTensor && !conv.repeats_edges;
+  if (stride > 1 || kernel.size == 1 || (layout.rows == 1 && !pads_with_zeros)) return exact;
   const Index lead = floor_mod(first, options.alignment);
   Extent extent{lead, round_up(lead + needed, options.alignment),
                 floor_mod(-lead, options.alignment)};
@@ -149,7 +150,7 @@ Extent extent_of(const Kernel& kernel, const Folded& x, Index stride, SlidingOpt
   return padding_outruns_kernel(extent.padding, kernel.reach()) ? exact : extent;
 }
 
-TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, Extent extent,
+TensorId joined_copies(Builder& builder, const Folded& x, const Convolve& conv, const Kernel& kernel, Extent extent,
                        SlidingOptions options) {
   const Layout& layout = x.layout;
   const Index alignment =
@@ -159,7 +160,9 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, 
   const Index after = round_up(
       std::max<Index>(kernel.copies.back().column - extent.lead + extent.width - layout.width, 0),
       alignment);
-  const TensorId haloed = with_halo(builder, x, before, after);
+  TensorId haloed = with_halo(builder, x, before, after);
+  if (conv.repeats_edges)
+    haloed = with_repeated_edges(builder, x, haloed, before, options.alignment);
   const Index channels = builder.size(x.tensor, 1) / layout.phases;
   std::vector<TensorId> copies;
   for (const Copy& copy : kernel.copies) {
@@ -171,6 +174,51 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Kernel& kernel, 
   return builder.concat(copies, 1);
 }
 
+/// The fewest groups that fill whole tiles, or all of them if no such number divides theirs.
+Index groups_in_block(const Convolve& conv) {
+  const Index outputs = conv.weights.shape[0] / conv.groups;
+  const Index count = kTileDepth / std::gcd(std::gcd(conv.weights.shape[1], outputs), kTileDepth);
+  return conv.groups % count == 0 ? count : conv.groups;
+}
+
+Convolve block_of(Convolve conv, Index block, Index blocks) {
+  std::vector<Index> rows(conv.weights.shape[0] / blocks);
+  std::iota(rows.begin(), rows.end(), block * std::ssize(rows));
+  conv.groups /= blocks;
+  conv.weights = select_rows(conv.weights, rows);
+  if (conv.bias) conv.bias = select_rows(*conv.bias, rows);
+  return conv;
+}
+
+/// Cuts the channels of each tensor into `parts`, and appends part `part` of each to `pieces`.
+void take_part(Builder& builder, const std::vector<TensorId>& tensors, Index part, Index parts,
+               std::vector<TensorId>& pieces) {
+  for (const TensorId tensor : tensors) {
+    const Index size = builder.size(tensor, 1) / parts;
+    pieces.push_back(builder.slice(tensor, 1, part * size, (part + 1) * size));
+  }
+}
+
+/// Runs `write` on each block of groups. The input and the result hold several copies or phases,
+/// and each of those has channels of every block.
+TensorId in_blocks(Builder& builder, TensorId input, const Convolve& conv, Index output_phases,
+                   const std::function<TensorId(TensorId, const Convolve&)>& write) {
+  const Index blocks = conv.groups / groups_in_block(conv);
+  if (blocks == 1) return write(input, conv);
+  const Index copies = builder.size(input, 1) / (conv.groups * conv.weights.shape[1]);
+  std::vector<TensorId> results;
+  for (Index block = 0; block < blocks; ++block) {
+    std::vector<TensorId> own;
+    for (Index copy = 0; copy < copies; ++copy)
+      take_part(builder, {input}, (copy * blocks) + block, copies * blocks, own);
+    results.push_back(write(builder.concat(own, 1), block_of(conv, block, blocks)));
+  }
+  std::vector<TensorId> pieces;
+  for (Index phase = 0; phase < output_phases; ++phase)
+    take_part(builder, results, phase, output_phases, pieces);
+  return builder.concat(pieces, 1);
+}
+
 /// Output column w reads from column `w * stride` on. Only a grouped kernel has a stride.
 TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& kernel,
                const Signal& output, SlidingOptions options) {
@@ -180,27 +228,33 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   const Index outputs_per_column = grouped ? conv.taps.upsample : kernel.output_phases;
   const Index last_read = ((output.length - 1) / outputs_per_column * stride) +
                           kernel.copies.back().column + kernel.reach();
-  if (last_read >= x.length / layout.phases) x = with_zero_tail(builder, x, options.alignment);
+  if (last_read >= x.length / layout.phases && !conv.repeats_edges)
+    x = with_zero_tail(builder, x, options.alignment);
 
-  const Extent extent = extent_of(kernel, x, stride, options);
-  const TensorId input = joined_copies(builder, x, kernel, extent, options);
-  const Weights weights = kernel_weights(conv, kernel, !grouped, layout.columns);
+  const Extent extent = extent_of(kernel, x, conv, stride, options);
   const Shape pads = along_time(layout, extent.padding, 0);
-  Node node{.op = "Conv",
-            .inputs = {input, builder.constant(weights, output.type)},
-            .attributes = {{"kernel_shape", along_time(layout, kernel.size, 1)},
-                           {"dilations", along_time(layout, kernel.dilation, 1)},
-                           {"strides", along_time(layout, stride, 1)},
-                           {"pads", Shape{pads[0], pads[1], pads[0], pads[1]}},
-                           {"group", grouped ? conv.groups : 1}}};
-  if (conv.bias)
-    node.inputs.push_back(
-        builder.constant(repeat_rows(*conv.bias, kernel.output_phases), output.type));
   Layout result = layout;
   result.phases = 1;
   result.width = ((extent.width + (2 * extent.padding) - kernel.reach() - 1) / stride) + 1;
-  const TensorId y =
-      builder.compute(std::move(node), result.shape(output.batch, weights.shape[0]), output.grid);
+  const auto write = [&](TensorId input, const Convolve& part) {
+    const Weights weights = kernel_weights(part, kernel, !grouped, layout.columns);
+    Node node{.op = "Conv",
+              .inputs = {input, builder.constant(weights, output.type)},
+              .attributes = {{"kernel_shape", along_time(layout, kernel.size, 1)},
+                             {"dilations", along_time(layout, kernel.dilation, 1)},
+                             {"strides", along_time(layout, stride, 1)},
+                             {"pads", Shape{pads[0], pads[1], pads[0], pads[1]}},
+                             {"group", grouped ? part.groups : 1}}};
+    if (part.bias)
+      node.inputs.push_back(
+          builder.constant(repeat_rows(*part.bias, kernel.output_phases), output.type));
+    return builder.compute(std::move(node), result.shape(output.batch, weights.shape[0]),
+                           output.grid);
+  };
+  const TensorId input = joined_copies(builder, x, conv, kernel, extent, options);
+  const TensorId y = options.method == Method::Blocks
+                         ? in_blocks(builder, input, conv, kernel.output_phases, write)
+                         : write(input, conv);
   const Index crop = extent.lead + extent.padding;
   return builder.slice(y, layout.time_axis(), crop, crop + (layout.width / stride));
 }

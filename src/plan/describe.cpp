@@ -62,6 +62,8 @@ std::string describe(const RegionPlan& plan, Index index) {
     text += "; " + counted(folded, "folded kernel");
   if (counts[Method::Vertical] > 0)
     text += "; " + counted(counts[Method::Vertical], "vertical conv");
+  if (counts[Method::Blocks] > 0)
+    text += "; " + counted(counts[Method::Blocks], "grouped conv") + " in blocks";
   if (counts[Method::AsItWas] > 0)
     text += "; " + counted(counts[Method::AsItWas], "conv") + " as given";
   return text;

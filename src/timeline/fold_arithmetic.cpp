@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
+#include <utility>
 
 #include "graph/ops.h"
 #include "timeline/simplify.h"
@@ -76,9 +78,12 @@ const std::vector<float>* mild_gains(const Step* step) {
   return fits ? &affine->scale : nullptr;
 }
 
-bool are_reciprocal(const std::vector<float>* first, const std::vector<float>* second) {
-  const auto cancels = [](float a, float b) { return std::abs((a * b) - 1) < 3e-7F; };
-  return first != nullptr && second != nullptr && std::ranges::equal(*first, *second, cancels);
+bool is_one(float product) { return std::abs(product - 1) < 3e-7F; }
+
+/// A pad or a crop that puts in no value of its own, other than zero.
+bool only_moves(const Step& step) {
+  const auto* retime = step.as<Retime>();
+  return retime != nullptr && retime->value == kNoTensor;
 }
 
 Elementwise* binary(Step* step, std::string_view op) {
@@ -174,17 +179,25 @@ class Folder {
     replace_signals(region_, replacement);
   }
 
-  /// x + f(a * x) / a, as in Snake, becomes (a * x + f(a * x)) / a. Both factors can then fold.
+  /// x + b * f(a * x), as in Snake, becomes (a * x + a * b * f(a * x)) / a. The outer factors can
+  /// then fold, and where b is 1 / a none is left.
   void factor_out() {
     Uses uses(region_);
-    for (Step& sum : region_.steps) {
+    std::vector<std::pair<Index, Step>> added;
+    for (Index index = 0; index < std::ssize(region_.steps); ++index) {
+      Step& sum = region_.steps[index];
       if (binary(&sum, "Add") == nullptr || sum.inputs.size() != 2 || !is_plain_float(region_, sum))
         continue;
-      const Index reader = uses.only_reader(sum.output);
+      Index reader = uses.only_reader(sum.output);
+      if (reader >= 0 && only_moves(region_.steps[reader]))
+        reader = uses.only_reader(region_.steps[reader].output);
       if (reader < 0 || region_.steps[reader].as<Convolve>() == nullptr) continue;
-      if (!factor_out(uses, sum, sum.inputs[0], sum.inputs[1]))
-        factor_out(uses, sum, sum.inputs[1], sum.inputs[0]);
+      auto last = factor_out(uses, sum, sum.inputs[0], sum.inputs[1]);
+      if (!last) last = factor_out(uses, sum, sum.inputs[1], sum.inputs[0]);
+      if (last) added.emplace_back(index + 1, std::move(*last));
     }
+    for (auto& [index, step] : std::views::reverse(added))
+      region_.steps.insert(region_.steps.begin() + index, std::move(step));
   }
 
   /// (x * g + b) * a, with run-time vectors g and b as in AdaIN, becomes x * (g * a) + b * a.
@@ -228,7 +241,8 @@ class Folder {
     remove_dead_steps(region_);
   }
 
-  /// A positive factor passes through Relu and LeakyRelu on its way to the convolution.
+  /// On its way to the convolution, a factor passes through padding, and a positive one through
+  /// Relu and LeakyRelu.
   void fold_into_readers() {
     const Uses uses(region_);
     for (Step& step : region_.steps) {
@@ -236,14 +250,19 @@ class Folder {
       if (conv == nullptr || !is_float32(*conv) || !is_plain_float(region_, step)) continue;
       Step* reader = &step;
       Step* writer = private_writer(uses, step);
+      if (writer != nullptr && only_moves(*writer)) {
+        reader = writer;
+        writer = private_writer(uses, *reader);
+      }
       const auto* map = writer == nullptr ? nullptr : writer->as<Elementwise>();
-      if (map != nullptr && op_named(map->op).has(kRectifies)) {
+      const bool rectifies = map != nullptr && op_named(map->op).has(kRectifies);
+      if (rectifies) {
         reader = writer;
         writer = private_writer(uses, *reader);
       }
       const auto* affine = writer == nullptr ? nullptr : writer->as<Affine>();
       if (affine == nullptr || !all_equal(affine->shift, 0) || !may_fold(*affine)) continue;
-      if (reader != &step && std::ranges::min(affine->scale) <= 0) continue;
+      if (rectifies && std::ranges::min(affine->scale) <= 0) continue;
       if (auto weights = scaled(*conv, affine->scale, false)) {
         conv->weights = std::move(*weights);
         reader->inputs = writer->inputs;
@@ -253,26 +272,33 @@ class Folder {
   }
 
  private:
-  bool factor_out(Uses& uses, Step& sum, SignalId x, SignalId term) {
+  /// Makes `sum` louder, and returns the step that must follow it.
+  std::optional<Step> factor_out(Uses& uses, Step& sum, SignalId x, SignalId term) {
     const Index last = uses.producer[term];
-    if (last < 0 || uses.only_reader(term) < 0) return false;
-    const Signal& plain = region_.signals[x];
-    if (plain.batch != region_.signals[term].batch || plain.length != region_.signals[term].length)
-      return false;
-    Step& shrink = region_.steps[last];
+    const Signal plain = region_.signals[x];
+    if (last < 0 || uses.only_reader(term) < 0 || mild_gains(&region_.steps[last]) == nullptr ||
+        plain.batch != region_.signals[term].batch || plain.length != region_.signals[term].length)
+      return std::nullopt;
+    std::vector<float>& outer = std::get<Affine>(region_.steps[last].operation).scale;
     for (const Index first : uses.readers[x]) {
       const Step& grow = region_.steps[first];
-      if (first >= last || !are_reciprocal(mild_gains(&grow), mild_gains(&shrink)) ||
-          grow.inputs[0] != x) {
-        continue;
-      }
-      std::swap(shrink.operation, sum.operation);
-      shrink.inputs = {grow.output, shrink.inputs[0]};
-      sum.inputs = {term};
-      uses.readers[grow.output].push_back(last);
-      return true;
+      const std::vector<float>* inner = mild_gains(&grow);
+      if (first >= last || inner == nullptr || inner->size() != outer.size()) continue;
+      std::vector<float> product(outer.size());
+      std::ranges::transform(*inner, outer, product.begin(), std::multiplies());
+      const bool cancels = std::ranges::all_of(product, is_one);
+      // Otherwise this saves a step only if the inner factor then folds into what wrote x.
+      if (!cancels && (uses.readers[x].size() > 2 || uses.is_exit[x])) continue;
+      Affine undo = std::get<Affine>(grow.operation);
+      for (float& gain : undo.scale) gain = 1 / gain;
+      if (cancels) undo.scale = outer;
+      outer = cancels ? std::vector<float>(outer.size(), 1) : product;
+      sum.inputs = {grow.output, term};
+      uses.readers[grow.output].push_back(uses.producer[sum.output]);
+      const SignalId output = std::exchange(sum.output, region_.add(region_.signals[sum.output]));
+      return Step{std::move(undo), {sum.output}, output, sum.layer};
     }
-    return false;
+    return std::nullopt;
   }
 
   [[nodiscard]] bool may_fold(const Affine& affine) const {

@@ -259,7 +259,8 @@ Refused read_reduce(Tracer& tracer, const Node& node, Axes axes) {
   const TensorId output = node.outputs[0];
   const Over over = reduced_over(tracer.graph, node, input, axes);
   if (over == Over::Other) return "it reduces over neither time alone nor the channels alone";
-  const std::string op = node.op == "ReduceSum" ? node.op : "ReduceMean";
+  const std::string op = node.op == "GlobalAveragePool" ? "ReduceMean" : node.op;
+  if (op == "ReduceL2" && over == Over::Time) return "it takes the signal's norm along time";
   if (op == "ReduceMean" && read_spelled_norm(tracer, node, axes, over)) return kAccepted;
   if (over == Over::Channels) {
     if (tracer.shape(output) != with_size(input, axes.channel, 1))

@@ -53,12 +53,13 @@ struct Taps {
 /// The input samples that the outputs read.
 Span samples_read(const Taps& taps, Span outputs);
 
-/// Conv, ConvTranspose, MatMul, AveragePool and linear Resize. Outside the signal lie zeros.
+/// Conv, ConvTranspose, MatMul, AveragePool and linear Resize.
 struct Convolve {
   Taps taps;
   Index groups = 1;
   Weights weights;  ///< [output channels, input channels of a group, taps]
   std::optional<Weights> bias;
+  bool repeats_edges = false;  ///< Outside the signal lie its first and last samples, not zeros.
 };
 
 /// Stands for the step's next input signal.

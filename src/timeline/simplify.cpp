@@ -135,6 +135,7 @@ void simplify(Region& region, Precision precision) {
   allow_gelu_fusion(region);
   absorb_movement(region);
   fold_arithmetic(region, precision != Precision::Float16);
+  absorb_movement(region);  // A folded factor may have stood between a convolution and its crop.
   absorb_past(region);
 }
 

@@ -26,6 +26,10 @@ void fold_arithmetic(Region& region, bool will_be_quantized);
 /// the two apart, so that the signal can stay folded. Other passes do not know such steps.
 void absorb_past(Region& region);
 
+/// Moves edge padding into the convolutions that read it, so that the signal keeps its length and
+/// its phases. Only the lowering knows such convolutions.
+Region with_edges_absorbed(Region region);
+
 /// Makes the readers of each signal read `replacement[signal]`, which is itself final.
 void replace_signals(Region& region, const std::vector<SignalId>& replacement);
 

@@ -66,6 +66,13 @@ def true_snake(net, x):
     return net.op("Add", x, net.op("Mul", 1 / alpha, net.op("Pow", wave, 2.0)))
 
 
+def anti_aliased_snake(net, x):
+    """At twice the rate, between two depthwise filters whose padding repeats the edges."""
+    each = {"kernel": 12, "stride": 2, "groups": net.channels(x), "pads": (0, 0)}
+    up = net.op("Mul", net.conv(net.pad(x, 5, 5, "edge"), output_padding=0, **each), 2.0)
+    return net.conv(net.pad(snake(net, net.slice(up, net.time, 15, -15)), 5, 6, "edge"), **each)
+
+
 def masked_fill(net, x):
     ends = net.random.random([1, *net.spatial(net.length(x))]) < 0.3
     return net.op("Where", ends, 0.5, x)
@@ -122,6 +129,7 @@ FAMILIES = {
     "causal": lambda net, x: net.conv(net.pad(x, 6, 0), dilation=3, pads=(0, 0)),
     "reflect": lambda net, x: net.conv(net.pad(x, 3, 2, "reflect"), kernel=6, pads=(0, 0)),
     "edge": lambda net, x: net.pad(x, 1, 4, "edge"),
+    "edge filter": lambda net, x: net.conv(net.pad(x, 7, 2, "edge"), dilation=3, pads=(0, 0)),
     "pad with a value": lambda net, x: net.pad(x, 2, 1, "constant", 0.5),
     "negative pad": lambda net, x: net.pad(net.op("Relu", x), -3, 2),
     "crop": lambda net, x: net.op(
@@ -155,6 +163,7 @@ FAMILIES = {
     "clip": lambda net, x: net.op("Clip", x, "", 0.5),
     "snake": snake,
     "true snake": true_snake,
+    "anti-aliased snake": anti_aliased_snake,
     "masked fill": masked_fill,
     "constants": lambda net, x: net.op(
         "Relu", net.op("Div", net.op("Sub", net.by_channel(x), net.op("Abs", x)), 3.0)

@@ -114,6 +114,15 @@ class Layers:
     def slice(self, x, axis, begin, end, step=1):
         return self.op("Slice", x, [begin], [end], [axis], [step])
 
+    def group_norm(self, x, gain, bias, groups):
+        """ONNX infers no shape for this op."""
+        name = f"norm{len(self.graph.node)}"
+        self.graph.node.append(
+            helper.make_node("GroupNormalization", [x, gain, bias], [name], name, num_groups=groups)
+        )
+        self.types[name] = self.types[x]
+        return name
+
     def mean(self, x, axis):
         if self.opset < 18:
             return self.op("ReduceMean", x, axes=[axis])

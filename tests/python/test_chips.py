@@ -59,15 +59,15 @@ def test_a_result_has_group_normalization_only_if_its_source_does():
 
 @pytest.mark.qualcomm
 def test_every_chip_compiles_a_float_and_a_quantized_result():
-    files = {"float": saved(vocoder(length=37)), "quantized": "quantized.onnx"}
-    quantized(vocoder(length=37))
+    files = {"float": saved(vocoder(length=251)), "quantized": "quantized.onnx"}
+    quantized(vocoder(length=251))
     graphs = {kind: to_graph(load_model(file)) for kind, file in files.items()}
     waits = {}
     with Estimator(stage_graph) as estimator:
         for chip in _core.all_chips():
             for kind in files if chip.has_fp16 else ["quantized"]:
                 result = _core.optimize(graphs[kind], make_options(soc=chip.name))
-                assert result.changed
+                assert result.changed, (chip.name, kind)
                 waits[chip.name, kind] = estimator.submit(result.graph, chip.target, 60)
         estimates = {key: wait() for key, wait in waits.items()}
     assert {key: e.failure for key, e in estimates.items() if e.failure or e.ops_off_chip} == {}

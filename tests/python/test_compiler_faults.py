@@ -36,6 +36,14 @@ def column_into_a_row(net):
     return net.pad(net.conv(net.input(8, 135)), 2, 3, "reflect")
 
 
+def column_into_channels_last(net):
+    return net.op("Transpose", net.conv(net.input(64, 200), kernel=5), perm=[0, 2, 1])
+
+
+def filter_with_repeated_edges(net):
+    return FAMILIES["anti-aliased snake"](net, net.conv(net.input(8, 250), 64))
+
+
 def two_unpadded_kernels(net):
     return net.conv(net.conv(net.input(8, 26), kernel=6, pads=(0, 0)), kernel=5, pads=(0, 0))
 
@@ -55,6 +63,8 @@ def lone_depthwise_tap(net):
         (padded_tail, 0, "8 rows of 5, 2 phases.*8 rows of 20"),
         (row_into_rows, 0, "1 row of 300'.*8 rows of [0-9]+; 1 stride as phases'"),
         (column_into_a_row, 8, "1 column of 140; 1 split"),
+        (column_into_channels_last, 0, "1 column of 200'"),
+        (filter_with_repeated_edges, 0, "8 rows of 32;.* in blocks.*2 phases"),
         (two_unpadded_kernels, 0, "1 column of 26'"),
         (lone_depthwise_tap, 8, "4 columns of 9; 1 stride"),
     ],
@@ -67,6 +77,15 @@ def test_the_emulator_agrees_with_the_cpu(build, bits, layouts, folder):
     plans = forced_plans(model, range(2000), plausible=True)
     result = next(result for result, forced in plans if re.search(layouts, str(forced.plan)))
     assert emulated_snr(model, result) > (25 if bits == 8 else 40)
+
+
+@pytest.mark.qualcomm
+def test_a_column_that_is_reshaped_to_a_row_is_known_to_go_wrong():
+    net = Layers("hx1")
+    column = net.op("Transpose", net.conv(net.input(64, 200), kernel=5), perm=[0, 2, 3, 1])
+    model = net.model(net.op("Reshape", column, [1, 200, 64]))
+    assert emulated_snr(model, model) < 10
+    assert "reshaped_padded_conv" in faults_in(model)
 
 
 def in_rows(net, rows, width, channels=8):

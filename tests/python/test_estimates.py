@@ -116,7 +116,13 @@ def test_a_spelled_group_norm_is_nearly_as_precise_as_the_op(gain, offset):
     def snr(opset):
         net = Layers(opset=opset)
         x = net.op("Mul", net.op("Add", net.conv(net.input(32, 512)), float(offset)), float(gain))
-        model = net.model(net.conv(FAMILIES["reshaped group norm"](net, x)))
+        gains, biases = net.random.uniform(0.5, 1.5, 2), net.random.normal(size=2)
+        if opset == 21:
+            x = net.group_norm(x, *(net.constant(each.repeat(16)) for each in (gains, biases)), 2)
+        else:
+            norm = net.op("InstanceNormalization", net.op("Reshape", x, [0, 2, -1]), gains, biases)
+            x = net.op("Reshape", norm, net.shape(x))
+        model = net.model(net.conv(x))
         [(result, _)] = forced_plans(model, [0], plausible=True)
         assert count_ops(result, "ReduceMax") == 2 * (opset == 17)
         return emulated_snr(model, result)

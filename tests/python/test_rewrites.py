@@ -63,14 +63,14 @@ def test_the_factors_of_a_snake_move_into_its_neighbours():
         assert not [node for node in result.graph.node if attribute(node, "group", 1) > 1]
 
 
-@pytest.mark.parametrize(("alpha", "shrink"), [(0.01, 100), (0.5, 2.01)])
-def test_a_snake_keeps_factors_that_are_extreme_or_do_not_cancel(alpha, shrink):
+@pytest.mark.parametrize(("alpha", "shrink", "left"), [(0.01, 100, 2), (0.5, 2.01, 1), (0.5, 2, 0)])
+def test_a_snake_keeps_factors_that_are_extreme_or_do_not_cancel(alpha, shrink, left):
     def block(net, x):
         wave = net.op("Sin", net.op("Mul", x, alpha))
         return net.op("Add", x, net.op("Mul", wave, float(shrink)))
 
     for result in assert_exact(between_convs(block)):
-        assert count_ops(result, "Mul") >= 2
+        assert count_ops(result, "Mul") == left * count_ops(result, "Sin")
 
 
 def test_two_sums_that_share_a_factor_are_both_exact():
@@ -131,17 +131,7 @@ def test_a_spelled_norm_no_longer_squares_the_signal():
 @pytest.mark.parametrize("groups", [1, 2, 8])
 def test_group_norm(groups):
     def block(net, x):
-        net.graph.node.append(
-            helper.make_node(
-                "GroupNormalization",
-                [x, net.gains(8), net.normal(8)],
-                ["norm"],
-                "norm",
-                num_groups=groups,
-            )
-        )
-        net.types["norm"] = net.types[x]
-        return "norm"
+        return net.group_norm(x, net.gains(8), net.normal(8), groups)
 
     for result in assert_exact(between_convs(block, length=61, opset=21)):
         assert count_ops(result, "GroupNormalization") == (groups < 8)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnxruntime.quantization import QuantType
 
 from families import FAMILIES
@@ -49,6 +49,7 @@ BLOCKS = [
     "constants",
     "instance norm",
     "squeeze and excite",
+    "edge filter",
 ]
 
 
@@ -98,6 +99,16 @@ def test_no_quantized_op_falls_to_the_cpu(kind, folder):
     assert not worse
 
 
+@pytest.mark.parametrize("weights", [QuantType.QInt4, QuantType.QUInt4])
+def test_four_bit_weights_are_rearranged_and_stay_so(weights, folder):
+    kind = {"activation_type": QuantType.QUInt16, "weight_type": weights, "per_channel": True}
+    model = quantized(network("grouped"), **kind)
+    for result in assert_checks_pass(model, range(4)):
+        stored = {tensor.data_type for tensor in result.graph.initializer if len(tensor.dims) == 4}
+        assert weights.tensor_type in stored
+        assert not stored & {TensorProto.INT8, TensorProto.FLOAT}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_scales_and_zero_points_are_carried_through(kind, folder):
     model = quantized(network("causal"), **KINDS[kind])
@@ -121,7 +132,7 @@ def test_scales_and_zero_points_are_carried_through(kind, folder):
     "family",
     [
         *("grouped", "reflect", "gated", "snake", "constants", "adain", "max pool"),
-        *("batch norm", "masked fill"),
+        *("batch norm", "masked fill", "anti-aliased snake"),
     ],
 )
 def test_fp16_families(family):

@@ -114,17 +114,34 @@ def test_rms_and_lp_norms_stay_in_the_region():
     assert_exact(net.model(net.conv(net.op("Transpose", x, perm=[0, 2, 1]))))
 
 
+def test_an_l2_norm_as_pytorch_exports_it_stays_in_the_region():
+    net = Layers()
+    x = net.conv(net.input(4, 61), 8)
+    norm = net.op("Expand", net.op("Clip", net.op("ReduceL2", x, [1]), 1e-12), net.shape(x))
+    assert_exact(net.model(net.conv(net.op("Div", x, norm))))
+
+
+def test_an_expand_stays_if_it_alone_gives_a_result_its_shape():
+    net = Layers()
+    x = net.conv(net.input(4, 61), 1)
+    wide = net.op("Expand", x, [1, 8, 61])
+    assert_exact(net.model(net.conv(net.op("Mul", x, wide))), kept=["Expand"])
+
+
 @pytest.mark.parametrize(
     ("method", "shape"),
     [
         ("folded kernel", {"kernel": 37}),
         ("folded kernel", {"kernel": 16, "groups": 4, "pads": (15, 0)}),
         ("vertical", {"kernel": 4, "dilation": 9, "groups": 2}),
+        ("in blocks", {"kernel": 5, "dilation": 2, "groups": 64}),
+        ("in blocks", {"kernel": 6, "stride": 2, "groups": 16}),
+        ("in blocks", {"kernel": 7, "stride": 3, "output_padding": 1, "groups": 4}),
         ("as given", {"kernel": 5, "stride": 3, "pads": (1, 3)}),
         ("as given", {"kernel": 7, "stride": 3, "pads": (2, 1), "output_padding": 0, "groups": 2}),
     ],
 )
-def test_each_method_with_a_layout_of_its_own_is_exact(method, shape):
+def test_each_method_for_a_special_kind_of_kernel_is_exact(method, shape):
     net = Layers()
     model = net.model(net.conv(net.conv(net.input(64, 99, 2), **shape), 4, 1))
     plans = enumerate(forced_plans(model, range(40)))

@@ -13,7 +13,7 @@ import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from wavefold.onnx_io.cpu import run_on_cpu
-from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Array, Model
+from wavefold.onnx_io.model import FOUR_BIT_TYPES, NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Array, Model
 from wavefold.onnx_io.nodes import (
     attribute,
     captures,
@@ -68,7 +68,8 @@ def _known(value: Array) -> Fact:
 
 def _of_tensor(model: Model, tensor: TensorProto) -> Fact:
     info = helper.make_tensor_value_info("", tensor.data_type, tensor.dims)
-    return Fact(info, model.array(tensor) if tensor.data_type in NUMPY_TYPES else None)
+    is_readable = tensor.data_type in NUMPY_TYPES or tensor.data_type in FOUR_BIT_TYPES
+    return Fact(info, model.array(tensor) if is_readable else None)
 
 
 def _anonymous(node: NodeProto) -> NodeProto:
@@ -221,7 +222,9 @@ class _Inference:
         if len(feeds) < len(operands) or not is_arithmetic:
             return facts
         largest = max(_LARGEST_GENERATED_ELEMENTS, sum(value.size for value in feeds.values()))
-        if any(f.element not in NUMPY_TYPES or math.prod(f.shape or []) > largest for f in facts):
+        if any(fact.element not in NUMPY_TYPES for fact in (*facts, *operands.values())):
+            return facts
+        if any(math.prod(fact.shape or []) > largest for fact in facts):
             return facts
         try:
             outputs = run_on_cpu(self._around(node, operands), feeds, threads=1)

@@ -24,6 +24,8 @@ NUMPY_TYPES: dict[int, np.dtype[Any]] = {
         *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
     )
 }
+# A file packs two of these into a byte. NumPy and the core give each a byte.
+FOUR_BIT_TYPES = (TensorProto.INT4, TensorProto.UINT4)
 
 
 def bytes_of(array: Array) -> Bytes:
@@ -94,4 +96,7 @@ class Model:
             tensor.raw_data = data.tobytes()
 
     def add_initializer(self, name: str, element: int, shape: Sequence[int], data: Bytes) -> None:
+        if element in FOUR_BIT_TYPES:
+            packed = numpy_helper.from_array(data.view(helper.tensor_dtype_to_np_dtype(element)))
+            data = np.frombuffer(packed.raw_data, np.uint8)
         self.store(self.proto.graph.initializer.add(name=name, data_type=element, dims=shape), data)

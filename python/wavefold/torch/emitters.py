@@ -142,6 +142,11 @@ def _layer_norm(out: Sink, op: Op) -> fx.Node:
     return out.call("layer_norm.default", op.input(), list(over), *affine, _epsilon(op))
 
 
+def _rms_norm(out: Sink, op: Op) -> fx.Node:
+    over = op.output.shape[op.attributes.get("axis", -1) :]
+    return out.call("rms_norm.default", op.input(), list(over), op.input(1), _epsilon(op))
+
+
 def _cast(out: Sink, op: Op) -> fx.Node:
     dtype = next(dtype for dtype, code in ELEMENT_TYPES.items() if code == op.output.type)
     return out.call("to.dtype", op.input(), dtype)
@@ -186,6 +191,7 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     "ReduceMean": partial(_reduce, "mean.dim"),
     "ReduceSum": partial(_reduce, "sum.dim_IntList"),
     "Resize": _resize,
+    "RMSNormalization": _rms_norm,
     "Slice": _slice,
     "Softmax": lambda out, op: out.call("softmax.int", op.input(), op.attributes.get("axis", -1)),
     "Transpose": lambda out, op: out.call("permute.default", op.input(), op.attributes["perm"]),

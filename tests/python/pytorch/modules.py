@@ -83,6 +83,15 @@ def _orientations(module, x):
     return module.tall(x[..., None])[..., 0].contiguous()
 
 
+def _pixel_shuffle(module, x):
+    return module.wide(x).view(1, CHANNELS, 3, -1).transpose(2, 3).reshape(1, CHANNELS, -1)
+
+
+def _anti_aliased_snake(module, x):
+    x = 2 * module.up(functional.pad(x, (5, 5), "replicate"))[..., 15:-15]
+    return module.down(functional.pad(x + (module.a * x).sin() ** 2, (5, 6), "replicate"))
+
+
 FAMILIES = {
     "convs": lambda: [conv(4, stride=2, padding=3, groups=2), conv(3, groups=8, bias=False)],
     "transposed": lambda: [nn.ConvTranspose1d(8, 8, 5, 3, 2, 1, groups=2, dilation=2)],
@@ -126,6 +135,25 @@ FAMILIES = {
             lambda m, x: m.mix(x.transpose(1, 2)).permute(0, 2, 1),
             mix=nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 24), nn.GELU(), nn.Linear(24, 8)),
         ),
+    ],
+    "rms and l2 norms": lambda: [
+        Lambda(lambda m, x: m.norm(x.transpose(1, 2)).transpose(1, 2), norm=nn.RMSNorm(8)),
+        conv(),
+        Lambda(lambda _, x: functional.normalize(x, dim=1)),
+    ],
+    "cliffs": lambda: [
+        nn.AvgPool1d(4, 3, 1, count_include_pad=False),
+        Lambda(lambda _, x: functional.pad(x, (0, 0), "reflect")),
+        conv(37, groups=2),
+    ],
+    "pixel shuffle": lambda: [Lambda(_pixel_shuffle, wide=nn.Conv1d(8, 24, 3))],
+    "anti-aliased snake": lambda: [
+        Lambda(
+            _anti_aliased_snake,
+            up=nn.ConvTranspose1d(8, 8, 12, 2, groups=8, bias=False),
+            down=conv(12, stride=2, groups=8, bias=False),
+            a=_per_channel(),
+        )
     ],
     "softmax": lambda: [nn.Softmax(1)],
     "conditioning": lambda: [

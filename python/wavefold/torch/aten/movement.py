@@ -60,7 +60,7 @@ def _transpose(build: Builder, x: Value, one: int = 0, other: int = -1) -> Value
     return build.transpose(x, order)
 
 
-@translates("expand.default")
+@translates("expand.default", "expand_as.default")
 def _expand(build: Builder, x: Value, *_: object) -> Value:
     shape = build.source.output.shape
     if shape == x.shape:

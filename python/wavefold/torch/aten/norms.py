@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from functools import partial
 
+import numpy as np
+from onnx import TensorProto
+
 from wavefold.torch.aten.table import TRANSLATORS, require, translates
 from wavefold.torch.ir.builder import Builder
 from wavefold.torch.ir.network import Shape, Value
@@ -140,3 +143,22 @@ def _layer_norm(
     return build.add(
         "LayerNormalization", x, *operands, shape=x.shape, epsilon=epsilon, axis=-len(over)
     )
+
+
+@translates("rms_norm.default")
+def _rms_norm(
+    build: Builder, x: Value, over: list[int], scale: Value | None, epsilon: float | None
+) -> Value:
+    require(epsilon is not None or x.type == TensorProto.FLOAT)
+    gain, _ = _affine(build, tuple(over), scale, None)
+    epsilon = float(np.finfo(np.float32).eps) if epsilon is None else epsilon
+    return build.add("RMSNormalization", x, gain, shape=x.shape, epsilon=epsilon, axis=-len(over))
+
+
+@translates("linalg_vector_norm.default")
+def _vector_norm(
+    build: Builder, x: Value, order: float, axes: list[int] | None, keep: bool, _dtype: object
+) -> Value:
+    """As ExecuTorch spells it."""
+    require(order == 2)
+    return build.add("Sqrt", _reduce("ReduceSum", build, build.add("Mul", x, x), axes, keep))

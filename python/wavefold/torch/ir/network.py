@@ -15,7 +15,7 @@ from onnx import helper
 from wavefold import _core
 from wavefold.support.text import UniqueNames
 
-OPSET = 21  # the first in which GroupNormalization has a scale per channel, as PyTorch's has
+OPSET = 23  # the first with RMSNormalization
 UNKNOWN_DOMAIN = "torch"
 
 Shape = tuple[int, ...]
