@@ -6,10 +6,16 @@
 namespace wavefold {
 namespace {
 
+bool always(const ConvSite& /*site*/) { return true; }
+bool has_groups(const ConvSite& site) { return site.conv.groups > 1; }
+bool writes_phases(const ConvSite& site) {
+  return site.stage.phases * site.conv.taps.upsample > 1 && site.conv.taps.count > 1;
+}
+
 template <Method kMethod>
-constexpr MethodRow in_stage_layout(std::string_view name) {
-  return {kMethod, name,
-          [](const ConvSite& site) { return kMethod != Method::Blocks || site.conv.groups > 1; },
+constexpr MethodRow in_stage_layout(std::string_view name,
+                                    bool (*can_write)(const ConvSite&) = always) {
+  return {kMethod, name, can_write,
           [](const ConvSite& site) { return input_layout(site.conv, site.stage, kMethod); },
           [](Builder& builder, const Folded& x, const ConvSite& site) {
             const Index tile = tile_length(site.stage.columns, site.input, site.precision);
@@ -29,7 +35,8 @@ constexpr auto kMethods = std::to_array<MethodRow>({
     {Method::WideFoldedKernel, "wide folded kernel", can_fold_kernel, one_row,
      write_wide_folded_kernel},
     {Method::Vertical, "vertical", can_write_vertically, one_row, write_vertically},
-    in_stage_layout<Method::Blocks>("blocks"),
+    in_stage_layout<Method::Blocks>("blocks", has_groups),
+    in_stage_layout<Method::Halved>("halved", writes_phases),
 });
 
 }  // namespace

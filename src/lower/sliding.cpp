@@ -67,7 +67,7 @@ Kernel kernel_for(std::vector<Tap> taps, Index output_phases, Index phases, Meth
   for (const Tap& tap : kernel.taps) divisor = std::gcd(divisor, tap.column - lowest.column);
   kernel.dilation = std::max<Index>(divisor, 1);
   kernel.size = ((highest.column - lowest.column) / kernel.dilation) + 1;
-  if (method == Method::Gathered) kernel.size = 1;
+  if (method == Method::Gathered || method == Method::Halved) kernel.size = 1;
   if (method == Method::Split) kernel.size = std::min(kernel.size, kSplitKernel);
 
   std::map<Index, std::pair<Index, Index>> phases_at;
@@ -225,7 +225,7 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   const Layout layout = x.layout;
   const bool grouped = keeps_groups(conv, options.method);
   const Index stride = grouped ? conv.taps.stride : 1;
-  const Index outputs_per_column = grouped ? conv.taps.upsample : kernel.output_phases;
+  const Index outputs_per_column = layout.phases * conv.taps.upsample * stride / conv.taps.stride;
   const Index last_read = ((output.length - 1) / outputs_per_column * stride) +
                           kernel.copies.back().column + kernel.reach();
   if (last_read >= x.length / layout.phases && !conv.repeats_edges)
@@ -259,6 +259,17 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   return builder.slice(y, layout.time_axis(), crop, crop + (layout.width / stride));
 }
 
+/// Where to part the output's phases so that the two kernels hold the fewest zeros.
+Index best_cut(Index phases, const std::function<Kernel(Index, Index)>& kernel_of) {
+  const auto size = [&](Index first, Index end) {
+    Index inputs = 0;
+    for (const Copy& copy : kernel_of(first, end).copies) inputs += copy.phases;
+    return inputs * (end - first);
+  };
+  return std::ranges::min({phases / 2, (phases + 1) / 2}, {},
+                          [&](Index cut) { return size(0, cut) + size(cut, phases); });
+}
+
 }  // namespace
 
 Layout input_layout(const Convolve& conv, const Layout& stage, Method method) {
@@ -274,9 +285,15 @@ Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& 
   if (!keeps_groups(conv, options.method)) {
     layout.phases = x.layout.phases * taps.upsample / taps.stride;
     const bool whole_tiles = conv.weights.shape[1] * conv.groups % kTileDepth == 0;
-    const Kernel kernel = kernel_for(taps_in_phases(taps, 0, layout.phases, x.layout.phases),
-                                     layout.phases, x.layout.phases, options.method, whole_tiles);
-    return {apply(builder, x, conv, kernel, output, options), layout, output.length};
+    const auto kernel_of = [&](Index first, Index end) {
+      return kernel_for(taps_in_phases(taps, first, end - first, x.layout.phases), end - first,
+                        x.layout.phases, options.method, whole_tiles);
+    };
+    const Index cut = options.method == Method::Halved ? best_cut(layout.phases, kernel_of) : 0;
+    std::vector<TensorId> parts;
+    if (cut > 0) parts.push_back(apply(builder, x, conv, kernel_of(0, cut), output, options));
+    parts.push_back(apply(builder, x, conv, kernel_of(cut, layout.phases), output, options));
+    return {builder.concat(parts, 1), layout, output.length};
   }
   // Phases would interleave the groups, so each output phase is a convolution of its own.
   std::vector<TensorId> phases;

@@ -27,6 +27,24 @@ SignalId pace_setter(const Step& step) {
   return at_input ? step.inputs[0] : step.output;
 }
 
+/// A network may go up to a higher rate and back many times, as an anti-aliased activation does.
+/// Each trip would add two stages, which could only be slower for having different layouts.
+void join_round_trips(const Region& region, Partition& parts) {
+  std::map<Shape, SignalId> reached;
+  const auto key = [&](SignalId from, Index up, Index down, SignalId to) {
+    const Signal& end = region.signals[to];
+    return Shape{parts.find(from), up, down, end.length, end.channels};
+  };
+  for (const Step& step : region.steps) {
+    const Taps taps = taps_of(step);
+    if (taps.stride * taps.upsample == 1) continue;
+    const SignalId input = step.inputs[0];
+    const auto there = key(input, taps.upsample, taps.stride, step.output);
+    parts.join(step.output, reached.try_emplace(there, step.output).first->second);
+    reached.try_emplace(key(step.output, taps.stride, taps.upsample, input), input);
+  }
+}
+
 }  // namespace
 
 Index frame_length(const Region& region, const Step& step) {
@@ -48,6 +66,7 @@ Stages find_stages(const Region& region) {
         parts.join(input, step.output);
     }
   }
+  join_round_trips(region, parts);
   Stages stages;
   for (SignalId id = 0; id < std::ssize(region.signals); ++id) {
     const Index first = parts.find(id);

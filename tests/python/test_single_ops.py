@@ -134,6 +134,8 @@ def test_an_expand_stays_if_it_alone_gives_a_result_its_shape():
         ("folded kernel", {"kernel": 37}),
         ("folded kernel", {"kernel": 16, "groups": 4, "pads": (15, 0)}),
         ("vertical", {"kernel": 4, "dilation": 9, "groups": 2}),
+        ("halved", {"kernel": 8, "stride": 4, "pads": (2, 2), "output_padding": 0}),
+        ("halved", {"kernel": 2, "stride": 5, "pads": (0, 1), "output_padding": 2}),
         ("in blocks", {"kernel": 5, "dilation": 2, "groups": 64}),
         ("in blocks", {"kernel": 6, "stride": 2, "groups": 16}),
         ("in blocks", {"kernel": 7, "stride": 3, "output_padding": 1, "groups": 4}),
