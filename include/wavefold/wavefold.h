@@ -190,7 +190,7 @@ enum class Method : std::uint8_t {
   WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
   Blocks,  ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
-  Halved,  ///< Gathered, with each half of the output's phases reading only its own taps.
+  ByPhase,  ///< Gathered for each phase of the output by itself, so that no weight is a zero.
 };
 
 struct ConvPlan {

@@ -36,7 +36,7 @@ constexpr auto kMethods = std::to_array<MethodRow>({
      write_wide_folded_kernel},
     {Method::Vertical, "vertical", can_write_vertically, one_row, write_vertically},
     in_stage_layout<Method::Blocks>("blocks", has_groups),
-    in_stage_layout<Method::Halved>("halved", writes_phases),
+    in_stage_layout<Method::ByPhase>("by phase", writes_phases),
 });
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "htp/chips.h"
 #include "htp/remedies.h"
@@ -24,6 +25,8 @@ struct Copy {
   Index column;
   Index first_phase;
   Index phases;
+
+  auto operator<=>(const Copy&) const = default;
 };
 
 /// A stride-1 kernel over copies that are joined on the channel axis.
@@ -33,8 +36,10 @@ struct Kernel {
   Index size = 1;
   Index dilation = 1;
   Index output_phases = 1;
+  Span halo;  ///< The columns of other kernels' copies too, where they share one halo.
 
   [[nodiscard]] Index reach() const { return (size - 1) * dilation; }
+  [[nodiscard]] Span columns() const { return {copies.front().column, copies.back().column + 1}; }
 };
 
 bool keeps_groups(const Convolve& conv, Method method) {
@@ -67,9 +72,16 @@ Kernel kernel_for(std::vector<Tap> taps, Index output_phases, Index phases, Meth
   for (const Tap& tap : kernel.taps) divisor = std::gcd(divisor, tap.column - lowest.column);
   kernel.dilation = std::max<Index>(divisor, 1);
   kernel.size = ((highest.column - lowest.column) / kernel.dilation) + 1;
-  if (method == Method::Gathered || method == Method::Halved) kernel.size = 1;
+  if (method == Method::Gathered || method == Method::ByPhase) kernel.size = 1;
   if (method == Method::Split) kernel.size = std::min(kernel.size, kSplitKernel);
 
+  if (method == Method::ByPhase && trim_phases) {
+    std::set<Copy> read;
+    for (const Tap& tap : kernel.taps) read.insert({tap.column, tap.phase, 1});
+    kernel.copies.assign(read.begin(), read.end());
+    kernel.dilation = 1;
+    return kernel;
+  }
   std::map<Index, std::pair<Index, Index>> phases_at;
   const Index span = kernel.size * kernel.dilation;
   for (const Tap& tap : kernel.taps) {
@@ -94,7 +106,8 @@ Weights kernel_weights(const Convolve& conv, const Kernel& kernel, bool dense, b
   std::vector<Index> first_block{0};
   for (const Copy& copy : kernel.copies) first_block.push_back(first_block.back() + copy.phases);
   for (const Tap& tap : kernel.taps) {
-    const auto copy = std::ranges::upper_bound(kernel.copies, tap.column, {}, &Copy::column) - 1;
+    const auto copy =
+        std::ranges::lower_bound(kernel.copies, Copy{tap.column, tap.phase + 1, 0}) - 1;
     places.insert(places.end(),
                   {tap.index, tap.output_phase,
                    first_block[copy - kernel.copies.begin()] + tap.phase - copy->first_phase,
@@ -155,10 +168,10 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Convolve& conv, 
   const Layout& layout = x.layout;
   const Index alignment =
       options.method == Method::Exact || layout.rows == 1 ? 1 : options.alignment;
-  const Index before =
-      round_up(std::max<Index>(extent.lead - kernel.copies.front().column, 0), alignment);
+  const Span columns = kernel.halo.with(kernel.columns());
+  const Index before = round_up(std::max<Index>(extent.lead - columns.begin, 0), alignment);
   const Index after = round_up(
-      std::max<Index>(kernel.copies.back().column - extent.lead + extent.width - layout.width, 0),
+      std::max<Index>(columns.end - 1 - extent.lead + extent.width - layout.width, 0),
       alignment);
   TensorId haloed = with_halo(builder, x, before, after);
   if (conv.repeats_edges)
@@ -227,7 +240,7 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   const Index stride = grouped ? conv.taps.stride : 1;
   const Index outputs_per_column = layout.phases * conv.taps.upsample * stride / conv.taps.stride;
   const Index last_read = ((output.length - 1) / outputs_per_column * stride) +
-                          kernel.copies.back().column + kernel.reach();
+                          kernel.halo.with(kernel.columns()).end - 1 + kernel.reach();
   if (last_read >= x.length / layout.phases && !conv.repeats_edges)
     x = with_zero_tail(builder, x, options.alignment);
 
@@ -259,15 +272,23 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   return builder.slice(y, layout.time_axis(), crop, crop + (layout.width / stride));
 }
 
-/// Where to part the output's phases so that the two kernels hold the fewest zeros.
-Index best_cut(Index phases, const std::function<Kernel(Index, Index)>& kernel_of) {
-  const auto size = [&](Index first, Index end) {
-    Index inputs = 0;
-    for (const Copy& copy : kernel_of(first, end).copies) inputs += copy.phases;
-    return inputs * (end - first);
-  };
-  return std::ranges::min({phases / 2, (phases + 1) / 2}, {},
-                          [&](Index cut) { return size(0, cut) + size(cut, phases); });
+/// One for each run of output phases that read the same copies, or that it takes to fill a tile.
+std::vector<Kernel> kernels_by_phase(Index phases, Index channels,
+                                     const std::function<Kernel(Index, Index)>& kernel_of) {
+  std::vector<Kernel> kernels;
+  Span halo;
+  for (Index first = 0; first < phases; first += kernels.back().output_phases) {
+    const auto reads_the_same = [&](Index phase) {
+      return kernel_of(phase, phase + 1).copies == kernel_of(phase - 1, phase).copies;
+    };
+    Index end = first + 1;
+    while (end < phases && ((end - first) * channels % kTileDepth != 0 || reads_the_same(end)))
+      ++end;
+    kernels.push_back(kernel_of(first, end));
+    halo = halo.with(kernels.back().columns());
+  }
+  for (Kernel& kernel : kernels) kernel.halo = halo;
+  return kernels;
 }
 
 }  // namespace
@@ -289,10 +310,14 @@ Folded convolve(Builder& builder, Folded x, const Convolve& conv, const Signal& 
       return kernel_for(taps_in_phases(taps, first, end - first, x.layout.phases), end - first,
                         x.layout.phases, options.method, whole_tiles);
     };
-    const Index cut = options.method == Method::Halved ? best_cut(layout.phases, kernel_of) : 0;
+    const std::vector<Kernel> kernels =
+        options.method == Method::ByPhase
+            ? kernels_by_phase(layout.phases, output.channels, kernel_of)
+            : std::vector{kernel_of(0, layout.phases)};
     std::vector<TensorId> parts;
-    if (cut > 0) parts.push_back(apply(builder, x, conv, kernel_of(0, cut), output, options));
-    parts.push_back(apply(builder, x, conv, kernel_of(cut, layout.phases), output, options));
+    parts.reserve(kernels.size());
+    for (const Kernel& kernel : kernels)
+      parts.push_back(apply(builder, x, conv, kernel, output, options));
     return {builder.concat(parts, 1), layout, output.length};
   }
   // Phases would interleave the groups, so each output phase is a convolution of its own.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr Index kMostRows = 256;
 constexpr Index kMostPhases = 64;
-constexpr Index kWidestPhasedSignal = 256;
+constexpr Index kWidestPhasedSignal = 1024;
 // On taller columns the SA8255 estimate is not credible: it implies several times the matrix
 // unit's peak rate.
 constexpr Index kTallestColumn = 256;

@@ -56,7 +56,8 @@ std::string describe(const RegionPlan& plan, Index index) {
   if (resampling > 0) text += "; " + counted(resampling, "stride") + " as phases";
   if (counts[Method::Gathered] > 0)
     text += "; gathered taps in " + counted(counts[Method::Gathered], "conv");
-  if (counts[Method::Halved] > 0) text += "; " + counted(counts[Method::Halved], "halved conv");
+  if (counts[Method::ByPhase] > 0)
+    text += "; " + counted(counts[Method::ByPhase], "conv") + " by phase";
   if (counts[Method::Split] > 0) text += "; " + counted(counts[Method::Split], "split kernel");
   if (const Index folded = counts[Method::FoldedKernel] + counts[Method::WideFoldedKernel];
       folded > 0)
