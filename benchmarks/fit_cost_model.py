@@ -8,6 +8,7 @@ import argparse
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -54,16 +55,19 @@ MARGINAL_PRICES = {
     "UnsharedConvInputs": (5, 2),
     "ConvOutputs": (12, 4),
     "WeightBytes": (22, 12),
+    "ReusedWeightBytes": (5, 2),
     "CheapElements": (20, 10),
     "UnsharedElements": (10, 5),
     "AddedElements": (20, 8),
     "BroadcastElements": (60, 25),
     "ConstantElements": (150, 60),
     "TableElements": (60, 30),
-    "TablePositions": (15000, 2000),
+    "TablePositions": (10000, 2000),
+    "FineTableElements": (300, 100),
     "SlowTiles": (60, 40),
     "SlowElements": (100, 60),
     "WaveElements": (450, 430),
+    "WavePadding": (150, 400),
     "SmallWaveElements": (100, 2000),
     "GeluWidth": (1.5, 0.1),
     "GeluRowElements": (1000, 4000),
@@ -131,8 +135,11 @@ def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimato
             return _core.Estimate  # the original would take too long
         return submit(plan)
 
-    for index in range(0 if is_large else 3):
-        submit(as_run(_core.force_random_plan(graph, 10 * seed + index, True, precision).graph))
+    forced = (_core.force_random_plan(graph, 100 * seed + i, True, precision) for i in range(100))
+    # Few random plans have both phases and the method for them, though such plans often win.
+    phased = (plan for plan in forced if "by phase" in str(plan.plan))
+    for plan in chain(islice(forced, 0 if is_large else 2), islice(phased, 0 if is_large else 2)):
+        submit(as_run(plan.graph))
     options = make_options(soc=soc, precision=precision.name)
     options.max_plans = 4 if is_large else 6
     _core.optimize(graph, options, submit_for_search)

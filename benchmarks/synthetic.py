@@ -13,7 +13,7 @@ from wavefold.onnx_io.networks import Network
 
 WIDTHS = (16, 32, 32, 32, 48, 64, 64, 64, 96, 128, 128, 128, 192, 256, 256, 384, 512, 768)
 ACTIVATIONS = ["LeakyRelu"] * 9 + ["Gelu"] * 3 + ["snake"] * 2
-ACTIVATIONS += ["Tanh", "Elu", "gate", "norm", "conditioned", "flip"]
+ACTIVATIONS += ["Tanh", "Elu", "gate", "wavenet", "norm", "conditioned", "flip"]
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,19 @@ def _activate(network: Network, x: str, stage: Stage) -> str:
     def flip() -> str:
         return op("Slice", x, *(constant(np.array([n])) for n in (-1, -stage.channels - 1, 1, -1)))
 
+    def wavenet() -> str:
+        both, size = network.conv(x, 2 * stage.channels, 1), stage.channels
+        signal, gate = (
+            op("Slice", both, *(constant(np.array([n])) for n in (start, start + size, 1)))
+            for start in (0, size)
+        )
+        return op("Add", x, op("Mul", op("Tanh", signal), op("Sigmoid", gate)))
+
     blocks: dict[str, Callable[[], str]] = {
         "norm": lambda: network.leaky_relu(normed()),
         "gate": lambda: op("Mul", op("Tanh", x), op("Sigmoid", network.conv(x, stage.channels, 1))),
         "snake": snake,
+        "wavenet": wavenet,
         "conditioned": conditioned,
         "flip": flip,
     }

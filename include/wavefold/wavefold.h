@@ -189,7 +189,7 @@ enum class Method : std::uint8_t {
   FoldedKernel,  ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
   WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
-  Blocks,  ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
+  Blocks,   ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
   ByPhase,  ///< Gathered for each phase of the output by itself, so that no weight is a zero.
 };
 

@@ -72,11 +72,12 @@ std::optional<Quantization> quantization_of(const Graph& graph, const Node& node
   const Tensor& output = graph.tensors[node.outputs[0]];
   const Tensor& scale = graph.tensors[node.inputs[1]];
   const ElementType stored = (is_quantize(node) ? output : input).type;
-  const bool is_4_bit_weight =
-      (stored == ElementType::UInt4 || stored == ElementType::Int4) && !is_quantize(node) && input.data;
-  const bool is_usual = (is_quantize(node) ? input : output).type == ElementType::Float32 &&
-                        scale.type == ElementType::Float32 &&
-                        (is_4_bit_weight || (stored >= ElementType::UInt8 && stored <= ElementType::Int32));
+  const bool is_4_bit_weight = (stored == ElementType::UInt4 || stored == ElementType::Int4) &&
+                               !is_quantize(node) && input.data;
+  const bool is_usual =
+      (is_quantize(node) ? input : output).type == ElementType::Float32 &&
+      scale.type == ElementType::Float32 &&
+      (is_4_bit_weight || (stored >= ElementType::UInt8 && stored <= ElementType::Int32));
   if (!is_usual || !scale.data || !input.shape || attribute<Index>(node, "block_size", 0) != 0) {
     return std::nullopt;
   }

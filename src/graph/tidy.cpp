@@ -175,7 +175,8 @@ bool is_all(const Tensor& tensor, bool zero) {
   return std::ranges::all_of(bytes.view, [&](std::byte b) { return (b == std::byte{0}) == zero; });
 }
 
-/// For each node: whether it is an Expand whose readers would all broadcast its input by themselves.
+/// For each node: whether it is an Expand whose readers would all broadcast its input by
+/// themselves.
 std::vector<bool> needless_expands(const Graph& graph, const Links& links) {
   const auto is_expanded = [&](TensorId id) {
     return links.producer[id] >= 0 && is_op(graph.nodes[links.producer[id]], "Expand");

@@ -234,7 +234,8 @@ constexpr auto kFaults = std::to_array<Fault>({
      "can leave stale samples in a Pad whose output is joined along the same axis",
      "A Where writes the padding again", joined_pad, write_padding_again},
     {"reshaped_padded_conv", WrongResults,
-     "moves a Reshape into rows, or of a column into a row, ahead of the padded convolution before it",
+     "moves a Reshape into rows, or of a column into a row, ahead of the padded convolution before "
+     "it",
      "A Pad and a Slice, or a Transpose, go between them", reshaped_padded_conv},
     {"lone_depthwise_tap", WrongResults, "miscomputes one 8-bit depthwise tap down a column",
      "The kernel gets a second tap, of zero", lone_depthwise_tap},

@@ -240,7 +240,8 @@ class Counter {
     work_[Work::SpilledConvInputs] += spilled(input.tiled(), 0.5, 1);
     work_[Work::DilatedElements] += largest("dilations") > 1 ? input.tiled() : 0;
     work_[Work::ConvOutputs] += output.tiled();
-    work_[Work::WeightBytes] +=
+    const bool is_first_read = read_weights_.insert(node.inputs[1]).second;
+    work_[is_first_read ? Work::WeightBytes : Work::ReusedWeightBytes] +=
         real(element_count(filter)) / kMillion * (work_.precision == Precision::Float16 ? 2 : 1);
     const Index groups = std::max<Index>(attribute<Index>(node, "group", 1), 1);
     const bool is_depthwise = groups > 1 && filter[1] == 1;
@@ -334,6 +335,9 @@ class Counter {
       }
     }
     work_[kind] += output.tiled();
+    const auto is_tanh = [&](TensorId id) { return writer_of(id) == "Tanh"; };
+    if (node.op == "Mul" && std::ranges::any_of(reads_of(node), is_tanh))
+      work_[Work::FineTableElements] += output.tiled();
     if (kind == Work::CheapElements)
       work_[Work::UnsharedElements] += output.tiled() * output.unshared();
   }
@@ -351,6 +355,7 @@ class Counter {
       work_[Work::TableElements] += output.tiled();
     } else if (price == Price::Table) {
       work_[Work::TableElements] += output.tiled();
+      work_[Work::FineTableElements] += node.op == "Sigmoid" ? output.tiled() : 0;
       work_[Work::TablePositions] += output.positions() / (output.height == 1 ? kTileHeight : 1);
     } else if (price == Price::Wave) {
       count_wave(output);
@@ -364,7 +369,8 @@ class Counter {
     Block rows = output;
     if (output.width >= kVector / 4) rows.width = round_up(output.width, kVector / 2);
     work_[Work::SlowTiles] += output.tiled();
-    work_[Work::WaveElements] += rows.elements();
+    work_[Work::WaveElements] += output.elements();
+    work_[Work::WavePadding] += rows.elements() - output.elements();
     // A Sin or Cos too small for the compiler to cut into pieces is estimated up to 8x dearer.
     const bool is_one_piece = output.height > 1 && output.elements() < 0.14 &&
                               output.depth <= 2 * kVector && output.width < 2 * kVector;
@@ -376,6 +382,7 @@ class Counter {
   Precision precision_;
   std::unordered_map<TensorId, Made> made_;
   std::unordered_set<TensorId> counted_inputs_;
+  std::unordered_set<TensorId> read_weights_;
   NodeWork work_;
 };
 

@@ -31,6 +31,7 @@ enum class Work : std::uint8_t {
   UnsharedConvInputs,  ///< Too few strips leave some of the chip's threads idle.
   ConvOutputs,
   WeightBytes,
+  ReusedWeightBytes,  ///< Of weights that an earlier op has read.
   CheapElements,
   UnsharedElements,
   AddedElements,
@@ -38,9 +39,11 @@ enum class Work : std::uint8_t {
   ConstantElements,  ///< Combined with a constant for each channel.
   TableElements,
   TablePositions,
+  FineTableElements,  ///< The compiler cuts a Sigmoid, or a Tanh ahead of a Mul, into small ops.
   SlowTiles,
   SlowElements,  ///< Without their padding.
-  WaveElements,  ///< Of Sin and Cos, in rows of whole vectors.
+  WaveElements,  ///< Of Sin and Cos.
+  WavePadding,   ///< What their rows lack of whole vectors.
   SmallWaveElements,
   GeluWidth,  ///< The estimate of a GELU that is not fused follows its width more than its size.
   GeluRowElements,

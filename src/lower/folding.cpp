@@ -25,8 +25,8 @@ bool is_quantized_column(const Builder& builder, const Folded& x) {
   return x.layout.columns && builder.quantization(x.tensor);
 }
 
-/// Channel-last and in time order, where every layout is the same run of elements. A Transpose turns
-/// even a single column into a row: a Reshape would meet the fault `reshaped_padded_conv`.
+/// Channel-last and in time order, where every layout is the same run of elements. A Transpose
+/// turns even a single column into a row: a Reshape would meet the fault `reshaped_padded_conv`.
 TensorId in_time_order(Builder& builder, const Folded& x) {
   return builder.transpose(x.tensor, x.layout.columns ? kSwapChannelsAndColumns : kChannelsLast);
 }

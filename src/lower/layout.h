@@ -28,7 +28,10 @@ struct Layout {
 /// A region, maybe cut into chunks, with its stages.
 struct StagedRegion {
   explicit StagedRegion(Region source, Index chunk_count = 1)
-      : region(with_edges_absorbed(std::move(source))), stages(find_stages(region)), uses(region), chunks(chunk_count) {}
+      : region(with_edges_absorbed(std::move(source))),
+        stages(find_stages(region)),
+        uses(region),
+        chunks(chunk_count) {}
 
   Region region;
   Stages stages;

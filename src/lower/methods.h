@@ -19,7 +19,9 @@ struct ConvSite {
 ConvSite site_of(const RegionPlan& plan, Index step);
 
 /// The others change to a layout of their own, and leave their result in it.
-constexpr bool keeps_stage_layout(Method method) { return method < Method::AsItWas || method > Method::Vertical; }
+constexpr bool keeps_stage_layout(Method method) {
+  return method < Method::AsItWas || method > Method::Vertical;
+}
 
 struct MethodRow {
   Method method;

@@ -145,7 +145,8 @@ struct Extent {
   Index padding = 0;
 };
 
-Extent extent_of(const Kernel& kernel, const Folded& x, const Convolve& conv, Index stride, SlidingOptions options) {
+Extent extent_of(const Kernel& kernel, const Folded& x, const Convolve& conv, Index stride,
+                 SlidingOptions options) {
   const Layout& layout = x.layout;
   const Index first = kernel.copies[0].column;
   const Index needed = layout.width - stride + 1 + kernel.reach();
@@ -163,16 +164,15 @@ Extent extent_of(const Kernel& kernel, const Folded& x, const Convolve& conv, In
   return padding_outruns_kernel(extent.padding, kernel.reach()) ? exact : extent;
 }
 
-TensorId joined_copies(Builder& builder, const Folded& x, const Convolve& conv, const Kernel& kernel, Extent extent,
-                       SlidingOptions options) {
+TensorId joined_copies(Builder& builder, const Folded& x, const Convolve& conv,
+                       const Kernel& kernel, Extent extent, SlidingOptions options) {
   const Layout& layout = x.layout;
   const Index alignment =
       options.method == Method::Exact || layout.rows == 1 ? 1 : options.alignment;
   const Span columns = kernel.halo.with(kernel.columns());
   const Index before = round_up(std::max<Index>(extent.lead - columns.begin, 0), alignment);
   const Index after = round_up(
-      std::max<Index>(columns.end - 1 - extent.lead + extent.width - layout.width, 0),
-      alignment);
+      std::max<Index>(columns.end - 1 - extent.lead + extent.width - layout.width, 0), alignment);
   TensorId haloed = with_halo(builder, x, before, after);
   if (conv.repeats_edges)
     haloed = with_repeated_edges(builder, x, haloed, before, options.alignment);

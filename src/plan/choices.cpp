@@ -134,6 +134,13 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
   return {layouts.begin(), layouts.end()};
 }
 
+std::vector<Region> spelling_choices(const Region& region, Precision precision) {
+  std::vector<Region> choices{region};
+  if (precision != Precision::Float16) return choices;
+  if (auto joined = with_joined_gates(region)) choices.push_back(std::move(*joined));
+  return choices;
+}
+
 std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& region,
                                                                const Target& estimator,
                                                                Precision precision) {

@@ -10,6 +10,9 @@ namespace wavefold {
 std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
                                    const std::vector<Index>& capacities, Precision precision);
 
+/// The region as it is, and any other form of its arithmetic that may be faster.
+std::vector<Region> spelling_choices(const Region& region, Precision precision);
+
 /// The region as it is, then in chunks of several sizes if it outgrows VTCM.
 std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& region,
                                                                const Target& estimator,

@@ -100,6 +100,8 @@ std::vector<std::string> describe(const Plan& plan) {
   for (const RegionPlan& region : plan) {
     if (!region.rewrite) lines.emplace_back("left alone: no plan was faster");
     for (const Index stage : computing_stages(region)) lines.push_back(describe(region, stage));
+    if (region.rewrite && region.staged->region.has_joined_gates)
+      lines.back() += "; one Tanh for each gate";
   }
   return lines;
 }

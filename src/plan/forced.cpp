@@ -43,7 +43,9 @@ Layout any_layout(const Stage& stage, Dice& dice) {
 }
 
 RegionPlan random_plan(const Region& region, bool plausible, Precision precision, Dice& dice) {
-  RegionPlan plan{.staged = std::make_shared<StagedRegion>(region)};
+  const std::vector<Region> spellings = spelling_choices(region, precision);
+  RegionPlan plan{.staged = std::make_shared<StagedRegion>(
+                      spellings.size() == 1 ? region : dice.one_of(spellings))};
   if (!plausible && dice.below(2) == 0) {
     const Index stages = std::ssize(plan.staged->stages.all);
     const Index first = dice.below(stages);

@@ -298,8 +298,11 @@ std::vector<Proposal> Planner::propose(const Region& region) {
     if (std::ranges::count(proposals, plan, &Proposal::plan) == 0)
       proposals.push_back({plan, region_cost(plan)});
   };
-  for (const auto& staged : chunk_choices(region, estimator_, precision_)) {
-    for (const Index rows : {kTileHeight, 4 * kTileHeight}) {
+  std::vector<std::shared_ptr<const StagedRegion>> choices;
+  for (const Region& spelling : spelling_choices(region, precision_))
+    std::ranges::copy(chunk_choices(spelling, estimator_, precision_), std::back_inserter(choices));
+  for (const auto& staged : choices) {
+    for (const Index rows : {kTileHeight, 2 * kTileHeight, 4 * kTileHeight}) {
       RegionPlan plan = starting_plan(staged, rows);
       improve(plan, true);
       add(plan);

@@ -99,16 +99,18 @@ class Settler {
     return bisect(stages, first_stages);
   }
 
+  [[nodiscard]] double time_with(std::size_t region, const RegionPlan& own) const {
+    Plan whole = ranking_.best();
+    whole[region] = own;
+    return checks_.time_of(whole);
+  }
+
   /// Drops the plans that write the stage the same way, and adds this one with the stage plain.
   void replace_stage(const RegionPlan& faulty, std::size_t region, Index stage) {
     Alternatives& alternatives = ranking_.regions[region];
     std::erase_if(alternatives,
                   [&](const RegionPlan& other) { return share_stage(other, faulty, stage); });
-    const auto time_of = [&](const RegionPlan& own) {
-      Plan whole = ranking_.best();
-      whole[region] = own;
-      return checks_.time_of(whole);
-    };
+    const auto time_of = [&](const RegionPlan& own) { return time_with(region, own); };
     RegionPlan repaired = faulty;
     make_plain(repaired, stage);
     if (repaired == faulty) return;
@@ -127,12 +129,31 @@ class Settler {
            !objection_to(problem_.only(region, plan[region]));
   }
 
+  /// Joined gates are less precise, whatever the layout, so no other plan with them is tried.
+  void drop_joined_gates(std::size_t region) {
+    const auto is_joined = [](const RegionPlan& plan) {
+      return plan.rewrite && plan.staged->region.has_joined_gates;
+    };
+    Alternatives& alternatives = ranking_.regions[region];
+    std::erase_if(alternatives, is_joined);
+    if (alternatives.front().rewrite) return;
+    const auto apart =
+        std::ranges::find_if_not(problem_.proposals[region], is_joined, &Proposal::plan);
+    if (time_with(region, apart->plan) < time_with(region, alternatives.front()))
+      alternatives.insert(alternatives.begin(), apart->plan);
+  }
+
   /// False if nothing is left to drop.
   bool drop_part(const Plan& plan, const Objection& objection) {
     const auto region = region_at_fault(plan);
     if (!region) return false;
     Alternatives& alternatives = ranking_.regions[*region];
     alternatives.erase(alternatives.begin());
+    if (plan[*region].staged->region.has_joined_gates) {
+      drop_joined_gates(*region);
+      ranking_.rejected.push_back(rejection_of(problem_.graph, plan[*region], objection));
+      return true;
+    }
     const int strikes = ++strikes_[*region];
     if (strikes == kStrikesToSuspectAStage && is_cured_by_precise_gelu(plan, *region)) {
       alternatives.insert(alternatives.begin(), plan[*region]);

@@ -333,7 +333,8 @@ class PieceWriter {
     const Index hidden = output_of(step).channels;
     x = builder_.reshape(with_channels(builder_, {x}, true).tensor,
                          {length, 1, builder_.size(x, 1)});
-    Node node{.op = recur.op, .inputs = {x}, .attributes = recur.attributes, .origin = recur.origin};
+    Node node{
+        .op = recur.op, .inputs = {x}, .attributes = recur.attributes, .origin = recur.origin};
     node.inputs.insert(node.inputs.end(), parameters.begin(), parameters.end());
     node.inputs.resize(5, kNoTensor);
     std::vector<TensorId> following;

@@ -71,7 +71,8 @@ ByLength by_length_of(const std::vector<Graph>& forms, const Node& node) {
 }
 
 /// Whether some form has a clock that differs from the first's by whole hops.
-bool lies_whole_hops_away(const std::vector<Graph>& forms, const Region& region, const Timing& timing) {
+bool lies_whole_hops_away(const std::vector<Graph>& forms, const Region& region,
+                          const Timing& timing) {
   const TensorId clock = std::ranges::find(region.entries, timing.clock, &Port::signal)->tensor;
   const Index elements = element_count(shape_of(forms[0], clock));
   const Index per_hop = elements / region.signals[timing.clock].length * timing.hop;

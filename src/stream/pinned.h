@@ -18,8 +18,9 @@ struct Pinned {
   explicit Pinned(std::vector<Graph> all_forms);
 
   [[nodiscard]] const Graph& first() const { return forms.front(); }
-  /// If a region pads or crops by amounts that it computes from a shape, or takes only whole hops and no form shows that: a length that every
-  /// region's hop divides, around which further forms should lie. Otherwise 0.
+  /// If a region pads or crops by amounts that it computes from a shape, or takes only whole hops
+  /// and no form shows that: a length that every region's hop divides, around which further forms
+  /// should lie. Otherwise 0.
   [[nodiscard]] Index hop_to_probe() const;
 
   std::vector<Graph> forms;

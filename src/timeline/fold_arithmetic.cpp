@@ -83,7 +83,7 @@ bool is_one(float product) { return std::abs(product - 1) < 3e-7F; }
 /// A pad or a crop that puts in no value of its own, other than zero.
 bool only_moves(const Step& step) {
   const auto* retime = step.as<Retime>();
-  return retime != nullptr && retime->value == kNoTensor;
+  return retime != nullptr && retime->value == kNoTensor && !has_past(step);
 }
 
 Elementwise* binary(Step* step, std::string_view op) {
@@ -247,7 +247,8 @@ class Folder {
     const Uses uses(region_);
     for (Step& step : region_.steps) {
       auto* conv = std::get_if<Convolve>(&step.operation);
-      if (conv == nullptr || !is_float32(*conv) || !is_plain_float(region_, step)) continue;
+      if (conv == nullptr || has_past(step) || !is_float32(*conv) || !is_plain_float(region_, step))
+        continue;
       Step* reader = &step;
       Step* writer = private_writer(uses, step);
       if (writer != nullptr && only_moves(*writer)) {

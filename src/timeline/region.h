@@ -144,7 +144,7 @@ struct ReduceTime {
 struct Recur {
   std::string op;
   Attributes attributes;
-  std::int32_t origin = -1;  ///< Its node, which has attributes that a Graph cannot hold.
+  std::int32_t origin = -1;          ///< Its node, which has attributes that a Graph cannot hold.
   std::vector<TensorId> parameters;  ///< ONNX's W, R and, if there is one, B.
 };
 
@@ -178,6 +178,7 @@ struct Region {
   std::vector<Port> entries;
   std::vector<Port> exits;
   std::vector<std::int32_t> nodes;  ///< The nodes of the graph that the region stands for.
+  bool has_joined_gates = false;
 
   SignalId add(Signal signal) {
     signals.push_back(std::move(signal));

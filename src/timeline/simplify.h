@@ -23,12 +23,16 @@ void absorb_movement(Region& region);
 void fold_arithmetic(Region& region, bool will_be_quantized);
 
 /// Where a stateful model joins a signal's past to it, the convolutions and crops of the whole read
-/// the two apart, so that the signal can stay folded. Other passes do not know such steps.
+/// the two apart, so that the signal can stay folded. It must follow absorb_movement.
 void absorb_past(Region& region);
 
 /// Moves edge padding into the convolutions that read it, so that the signal keeps its length and
 /// its phases. Only the lowering knows such convolutions.
 Region with_edges_absorbed(Region region);
+
+/// The region with one Tanh for both halves of each WaveNet gate, or none if it has no gate. That
+/// is often far faster, but a nearly closed gate loses precision in fp16, so it is only a choice.
+std::optional<Region> with_joined_gates(const Region& source);
 
 /// Makes the readers of each signal read `replacement[signal]`, which is itself final.
 void replace_signals(Region& region, const std::vector<SignalId>& replacement);

@@ -115,6 +115,12 @@ def test_damaged_graph(refusal):
     assert "written twice" in refusal(model=saved(twice))
 
 
+def test_four_bit_weights_that_are_cut_short(refusal):
+    model = vocoder()
+    model.graph.initializer.add(name="w", data_type=onnx.TensorProto.INT4, dims=[27], raw_data=b"1")
+    assert "does not fit its shape" in refusal(model=saved(model))
+
+
 def test_too_many_nodes(refusal, monkeypatch):
     monkeypatch.setattr(_core, "MAX_NODES", 9)
     assert "10 nodes, over the limit of 9" in refusal(model=saved(vocoder()))

@@ -14,6 +14,7 @@ from onnx import helper
 from rich.cells import cell_len
 
 import wavefold
+from layers import Layers
 from wavefold import _core
 from wavefold.onnx_io import load_model
 from wavefold.onnx_io.networks import Network, long_stage, short_chain
@@ -134,6 +135,28 @@ def test_what_optimize_fixed_is_gone_from_its_report(before_and_after):
     assert after.macs == pytest.approx(before.macs, rel=0.15)
     assert before_and_after.differences[0].title.startswith("1 row of ")
     assert_fits_the_terminal(str(before_and_after))
+
+
+def test_a_layers_share_is_what_removing_it_saves(tmp_path):
+    kinds = {
+        "positional": {"kernel": 128, "groups": 4},
+        "wide": {"kernel": 7},
+        "pointwise": {"kernel": 1},
+    }
+
+    def report_without(removed):
+        net = Layers()
+        x, names = net.conv(net.input(32, 400), 192), {}
+        for kind in (kind for kind in kinds if kind != removed):
+            names[kind] = f"Conv{len(net.graph.node)}"
+            x = net.op("LeakyRelu", net.conv(x, **kinds[kind]))
+        (report,) = wavefold.explain(saved(net.model(net.conv(x, 32)), tmp_path), soc=SOC).models
+        shares = {layer.name: layer.cost_share for layer in report.layers}
+        return report.estimate.microseconds, {kind: shares[name] for kind, name in names.items()}
+
+    whole, shares = report_without(None)
+    assert shares["positional"] > 0.7
+    assert shares == pytest.approx({k: 1 - report_without(k)[0] / whole for k in kinds}, abs=0.1)
 
 
 def test_a_whole_voice_gets_its_regions_and_a_command_that_works(cli, folder, voice):

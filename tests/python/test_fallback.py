@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import wavefold
+from families import FAMILIES
 from layers import Layers, count_ops, loaded
 from onnx_samples import (
     add_weight,
@@ -85,6 +86,18 @@ def test_a_wrong_region_does_not_cost_the_others(spoil):
     summary = optimize_fast(net.model(x))
     assert [region.rewritten for region in summary.regions] == [True, False, True]
     assert {each.layer for each in summary.rejected} == {starts[1]}
+    assert_same_outputs("model.onnx", "out.onnx")
+
+
+def test_gates_are_left_apart_if_the_plan_that_joins_them_fails(spoil):
+    net = Layers()
+    x = net.conv(net.input(32, 4001), dilation=3)
+    model = net.model(net.conv(FAMILIES["gated"](net, x), dilation=3))
+    assert "one Tanh for each gate" in optimize_fast(model).regions[0].plan[-1]
+    spoil(lambda built: count_ops(built.proto, "Sigmoid") == 0, layer="")
+    summary = optimize_fast(model)
+    assert (len(summary.rejected), summary.regions[0].rewritten) == (1, True)
+    assert count_ops(onnx.load("out.onnx"), "Sigmoid") > 0
     assert_same_outputs("model.onnx", "out.onnx")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import numpy_helper
 
 from families import FAMILIES
 from layers import Layers, assert_exact, count_ops, forced_plans, loaded
@@ -51,6 +51,37 @@ def test_a_channel_flip_moves_into_the_weights():
             "Relu1",
             "Conv3",
         }
+
+
+def test_a_gate_may_get_one_tanh_whose_factors_move_into_the_weights():
+    spellings = {
+        tuple(count_ops(result, op) / count_ops(result, "Tanh") for op in ("Sigmoid", "Mul"))
+        for result in assert_exact(between_convs(FAMILIES["gated"]))
+    }
+    assert spellings == {(1, 1), (0, 1)}
+
+
+def test_anti_aliased_activations_share_two_stages_and_keep_their_phases():
+    def block(net, x):
+        for _ in range(3):
+            x = net.conv(FAMILIES["anti-aliased snake"](net, x))
+        return x
+
+    result = planned(between_convs(block, length=4096))
+    low, high = (stage for stage in result.regions[0].stages if stage.channels == 8)
+    assert (low.length, high.length, high.phases) == (4096, 8192, 2 * low.phases)
+    assert low.phases > 1
+
+
+def test_a_kernel_for_each_phase_has_no_zeros():
+    net = Layers()
+    model = net.model(net.conv(net.input(32, 64), 32, 8, stride=4, pads=(2, 2), output_padding=0))
+    plans = (
+        each for each, forced in forced_plans(model, range(60)) if "by phase" in forced.plan[0]
+    )
+    kernels = [t for plan in plans for t in plan.graph.initializer if t.dims[2:] == [1, 1]]
+    assert len(kernels) > 4
+    assert all(numpy_helper.to_array(t).all() for t in kernels if t.data_type == t.FLOAT)
 
 
 def test_a_square_becomes_a_product():

@@ -10,7 +10,13 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
 from wavefold import _core
-from wavefold.onnx_io.model import NUMPY_TYPES, SMALLEST_WEIGHT_BYTES, Bytes, Model, bytes_of
+from wavefold.onnx_io.model import (
+    FOUR_BIT_TYPES,
+    NUMPY_TYPES,
+    SMALLEST_WEIGHT_BYTES,
+    Bytes,
+    Model,
+)
 from wavefold.onnx_io.nodes import all_graphs, defined_names, given_names, sort_nodes
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
@@ -90,6 +96,8 @@ class _ExternalData:
 
 
 def _expected_bytes(tensor: TensorProto) -> int | None:
+    if tensor.data_type in FOUR_BIT_TYPES:
+        return (math.prod(tensor.dims) + 1) // 2
     element = NUMPY_TYPES.get(tensor.data_type)
     return None if element is None else math.prod(tensor.dims) * element.itemsize
 
@@ -111,7 +119,8 @@ def _bytes_in(tensor: TensorProto, external: _ExternalData) -> Bytes | None:
         data = np.frombuffer(tensor.raw_data, np.uint8)
     else:
         try:
-            data = bytes_of(numpy_helper.to_array(tensor))
+            packed = numpy_helper.from_array(numpy_helper.to_array(tensor))
+            data = np.frombuffer(packed.raw_data, np.uint8)
         except ValueError:
             raise misfit from None
     if expected not in (None, data.size):

@@ -31,7 +31,9 @@ def write_sharing_weights(models: Mapping[Path, Model], weights: Path) -> None:
             for tensor in (t for t in proto.graph.initializer if t.name in model.weights):
                 data = model.weights[tensor.name]
                 # Hashing is skipped for a lone model, which is written for every estimate.
-                key = hashlib.sha256(data.data).digest() if len(models) > 1 else tensor.name.encode()
+                key = (
+                    hashlib.sha256(data.data).digest() if len(models) > 1 else tensor.name.encode()
+                )
                 if key not in offsets:
                     alignment = _PAGE_BYTES if data.size > 16 * _PAGE_BYTES else _ELEMENT_ALIGNMENT
                     file().write(bytes(-file().tell() % alignment))

@@ -14,7 +14,6 @@ from wavefold.records.summary import StreamFacts
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.running.stream import Stream
 from wavefold.sources import AnyLength, Source
-from wavefold.support.errors import InputError
 
 
 def _check(

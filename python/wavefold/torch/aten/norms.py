@@ -159,6 +159,6 @@ def _rms_norm(
 def _vector_norm(
     build: Builder, x: Value, order: float, axes: list[int] | None, keep: bool, _dtype: object
 ) -> Value:
-    """As ExecuTorch spells it."""
-    require(order == 2)
+    """As ExecuTorch spells it. In fp16 the squares would overflow where PyTorch's do not."""
+    require(order == 2 and x.type == TensorProto.FLOAT)
     return build.add("Sqrt", _reduce("ReduceSum", build, build.add("Mul", x, x), axes, keep))
