@@ -250,7 +250,7 @@ constexpr auto kFaults = std::to_array<Fault>({
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",
      "A Slice goes between them", pad_ahead_of_max_pool, copy_input},
     {"row_within_its_halo", NoCompile, "fails on some rows that are no longer than their halo",
-     "That layout is not proposed", row_within_its_halo},
+     "Such rows get gathered taps", row_within_its_halo},
     {"large_folded_transpose", NoCompile,
      "can take many minutes over the Transpose of a large input that is already in rows",
      "An input of over 2^20 elements is transposed before it is folded", large_folded_transpose},

@@ -32,6 +32,12 @@ struct MethodRow {
   Folded (*write)(Builder&, const Folded&, const ConvSite&);
 };
 
+/// How far a step reads to either side, in samples at the lower of its two rates.
+Index reach_of(const Taps& taps);
+
+/// Whether the compiler takes a kernel of this reach that slides along the layout's rows.
+bool can_slide_in(const Layout& layout, Index reach, Index tile);
+
 /// In the order of Method.
 std::span<const MethodRow> all_methods();
 

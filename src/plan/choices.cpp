@@ -8,6 +8,7 @@
 #include "htp/remedies.h"
 #include "lower/chunks.h"
 #include "lower/lowering.h"
+#include "lower/methods.h"
 
 namespace wavefold {
 namespace {
@@ -27,9 +28,7 @@ Index widest_reach(const StagedRegion& staged, const Stage& stage) {
   for (const Index step : stage.steps) {
     // A pad or a crop needs no halo: where it does not fit the rows, it works on the flat signal.
     if (staged.region.steps[step].as<Retime>() != nullptr) continue;
-    const Taps taps = taps_of(staged.region.steps[step]);
-    reach =
-        std::max(reach, std::max(-taps.first(), taps.last()) / (taps.stride * taps.upsample) + 1);
+    reach = std::max(reach, reach_of(taps_of(staged.region.steps[step])));
   }
   return reach;
 }
@@ -95,11 +94,13 @@ std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index ti
 }
 
 /// Whether QAIRT 2.51 compiles the layout correctly, and estimates it plausibly.
-bool is_trusted(const Layout& layout, Index reach, Index tile) {
+bool is_trusted(const Layout& layout, Index reach, Index tile, bool can_gather) {
   if (layout.columns && layout.width > kTallestColumn) return false;
   if (layout.rows == 1) return layout.columns || !halo_outruns_folded_row(layout.width, reach);
-  return reach <= 1 || !row_is_within_halo(
-                           layout.width, std::max<Index>(ceil_div(reach, layout.phases), 2), tile);
+  // Gathered taps need no kernel that slides, so their halo may span several rows of whole tiles.
+  const bool holds_copies =
+      layout.width % (2 * tile) == 0 && reach <= 2 * layout.width * layout.phases;
+  return can_slide_in(layout, reach, tile) || (can_gather && holds_copies);
 }
 
 Index stage_bytes(const Stage& stage, Precision precision) {
@@ -113,12 +114,14 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
   const Stage& facts = staged.stages.all[stage];
   const Signal& signal = staged.region.signals[facts.first_signal];
   const Index reach = widest_reach(staged, facts);
+  const bool can_gather = std::ranges::none_of(
+      facts.steps, [&](Index step) { return staged.region.steps[step].as<MaxPool>() != nullptr; });
   std::set<Layout> layouts;
   const auto add = [&](Index rows, Index phases, bool columns) {
     const Index tile = tile_length(columns, signal, precision);
     for (const Index width : width_choices(facts, {rows, 1, phases, columns}, tile, capacities)) {
       const Layout layout{rows, width, phases, columns};
-      if (is_trusted(layout, reach, tile)) layouts.insert(layout);
+      if (is_trusted(layout, reach, tile, can_gather)) layouts.insert(layout);
     }
   };
   for (const Index phases : phase_counts(staged, stage)) {

@@ -16,7 +16,8 @@ def model_with(body):
     """`body` makes y from x. It has x's length as t, and the constants below."""
     text = f"""g (float[1,4,T] x) => (float[1,4,U] y)
         <int64[1] zero = {{0}}, int64[1] two = {{2}}, int64[1] three = {{3}}, int64[1] four = {{4}},
-         int64[1] block = {{32}}, int64[1] limit = {{1000}}, int64[5] unpadded = {{0, 0, 0, 0, 0}}> {{
+         int64[1] block = {{32}}, int64[1] limit = {{1000}},
+         int64[5] unpadded = {{0, 0, 0, 0, 0}}> {{
         shape = Shape(x)
         t = Slice(shape, two, three)
         {body} }}"""
