@@ -13,7 +13,13 @@ target_include_directories(wavefold PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
   $<INSTALL_INTERFACE:include>)
 target_compile_options(wavefold PRIVATE ${wavefold_warnings})
-target_precompile_headers(wavefold PRIVATE include/wavefold/wavefold.h <algorithm> <cmath> <numeric> <set> <unordered_map> <unordered_set>)
+# A folder is one unit, since the compiler and clang-tidy spend most of their time on the headers.
+set_target_properties(wavefold PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source ${core_sources})
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 find_package(Threads REQUIRED)
 target_link_libraries(wavefold PUBLIC Threads::Threads)
 

@@ -13,11 +13,11 @@ has_ort=OFF
 [ ! -d build/onnxruntime ] || has_ort=ON
 cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
-  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
+  -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
 {
-  # The runtime's sources are checked as they are compiled, in one unit.
-  printf '%s\0' build/lint/runtime/CMakeFiles/wavefold_runtime.dir/Unity/*.cxx
-  git ls-files -z '*.cpp' ':!runtime/src' ':!runtime/ort'
+  # Sources that are compiled in one unit are checked in it too.
+  printf '%s\0' build/lint/{CMakeFiles/{wavefold,_core},runtime/CMakeFiles/wavefold_runtime}.dir/Unity/*.cxx
+  git ls-files -z '*.cpp' ':!src' ':!runtime/src' ':!runtime/ort' ':(exclude,glob)python/bindings/*.cpp'
   [ $has_ort = OFF ] || git ls-files -z 'runtime/ort/*.cpp'
 } | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint --config-file .clang-tidy \
   --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/runtime/include" # for the examples

@@ -191,6 +191,7 @@ std::vector<bool> needless_expands(const Graph& graph, const Links& links) {
            });
   };
   std::vector<bool> needless;
+  needless.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     needless.push_back(is_op(node, "Expand") && node.outputs.size() == 1 &&
                        node.outputs[0] != kNoTensor &&

@@ -215,6 +215,12 @@ class Counter {
     count_whole(to);
   }
 
+  void count_weights(TensorId id) {
+    const bool is_first_read = read_weights_.insert(id).second;
+    work_[is_first_read ? Work::WeightBytes : Work::ReusedWeightBytes] +=
+        real(element_count(shape(id))) / kMillion * (work_.precision == Precision::Float16 ? 2 : 1);
+  }
+
   Block count_conv(const Node& node, Block output) {
     const Shape& filter = shape(node.inputs[1]);
     const auto largest = [&](std::string_view name) {
@@ -240,9 +246,7 @@ class Counter {
     work_[Work::SpilledConvInputs] += spilled(input.tiled(), 0.5, 1);
     work_[Work::DilatedElements] += largest("dilations") > 1 ? input.tiled() : 0;
     work_[Work::ConvOutputs] += output.tiled();
-    const bool is_first_read = read_weights_.insert(node.inputs[1]).second;
-    work_[is_first_read ? Work::WeightBytes : Work::ReusedWeightBytes] +=
-        real(element_count(filter)) / kMillion * (work_.precision == Precision::Float16 ? 2 : 1);
+    count_weights(node.inputs[1]);
     const Index groups = std::max<Index>(attribute<Index>(node, "group", 1), 1);
     const bool is_depthwise = groups > 1 && filter[1] == 1;
     const Index longest = std::ranges::max(Shape(filter.begin() + 2, filter.end()));

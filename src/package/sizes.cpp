@@ -100,7 +100,8 @@ bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
       per_hop(stream, microseconds.front()) / per_hop(windows.back(), microseconds.back());
   if (favour == Favour::Throughput) return cost < 1;
   const Span first = stream.outputs[0].span;
-  const auto steps = static_cast<double>((-first.begin / first.size()) + 1);
+  const Index whole_steps = (-first.begin / first.size()) + 1;
+  const auto steps = static_cast<double>(whole_steps);
   return steps * microseconds[0] < microseconds[1] && cost < kPriceOfEarlySound;
 }
 

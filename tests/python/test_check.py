@@ -240,14 +240,18 @@ def test_a_difference_is_excused_only_by_the_originals_own_sensitivity():
         net = Layers()
         return net.model(net.op("Sin", net.op("Mul", net.conv(net.input(64, 500), kernel=7), gain)))
 
+    def gathered(model):
+        """A plan that sums in another order than the original does."""
+        plans = forced_plans(model, range(99))
+        return next(result for result, forced in plans if "gathered" in forced.plan[0])
+
     model = magnifying(1000.0)
-    [(result, _)] = forced_plans(model, [2])
+    result = gathered(model)
     (check,) = verify(model, result).checks
     assert (check.verdict, check.error > 1e-4) == ("passed", True)
     assert verify(model, magnifying(1000.01)).verdict == "failed"
     assert verify(magnifying(1.0), magnifying(1.0002)).verdict == "failed"
-    [(chaotic, _)] = forced_plans(magnifying(1e6), [2])
-    assert verify(magnifying(1e6), chaotic).verdict == "inconclusive"
+    assert verify(magnifying(1e6), gathered(magnifying(1e6))).verdict == "inconclusive"
 
 
 def test_an_input_that_only_gates_a_signal_is_given_a_mask():
