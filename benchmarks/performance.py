@@ -21,7 +21,7 @@ from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_mode
 
 import wavefold
 from cases import CASES, case_file
-from performance_page import COMPARED, ESTIMATORS, WHOLE, write_page
+from performance_page import COMPARED, ESTIMATORS, PRICES, WHOLE, write_page
 from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
 from wavefold.onnx_io.staging import stage_model
@@ -85,6 +85,7 @@ def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[
     check = summary["check"] or {"verdict": "unchanged", "checks": []}
     emulated: dict[str, Any] = next((c for c in check["checks"] if c["method"] == "emulator"), {})
     figures = {key: earlier[key] for key in (*OTHER_TOOLS, "chip before") if key in earlier} | {
+        "prices": PRICES,
         "original": before["microseconds"],
         "normal": after["microseconds"],
         "ops_without_cost": after["ops_without_cost"],

@@ -1,12 +1,13 @@
 """Writes the tables and the chart of docs/performance.md from the benchmark's figures."""
 
 import statistics
+import zlib
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from tables import fill, number, table
+from tables import ROOT, fill, number, table
 
 ESTIMATORS = ("SA8255", "SA8797")
 COMPARED = (
@@ -25,6 +26,8 @@ WHOLE = (
 )
 TOOLS = ("onnxslim", "onnxsim", "qnn_preprocess_model")
 PEAK_MACS_PER_MICROSECOND = 6e6
+# The cost model steers every search, so a figure from before its last fit is marked.
+PRICES = zlib.crc32((ROOT / "src" / "htp" / "cost_table.h").read_bytes())
 
 # By case, then by estimator, then by the figure's name.
 Figures = dict[str, dict[str, dict[str, Any]]]
@@ -35,8 +38,7 @@ def _ratio(above: float | None, below: float | None, digits: int = 1) -> str:
 
 
 def _label(name: str, *cases: dict[str, Any]) -> str:
-    """Figures with no check beside them were taken with release 44e24c6."""
-    return name if all("check" in case for case in cases) else f"{name} †"
+    return name if all(case.get("prices") == PRICES for case in cases) else f"{name} †"
 
 
 def _on(figures: Figures, soc: str, compared: bool) -> dict[str, dict[str, Any]]:
@@ -73,7 +75,8 @@ def _whole(figures: Figures) -> str:
         baseline = case.get("without_idle_ops") or case["original"]
         times = (case["original"], case.get("without_idle_ops"), case["normal"])
         cells = [number(time) if time or not index else "" for index, time in enumerate(times)]
-        return [name, soc, *cells, _ratio(baseline, case["normal"]), number(case["seconds"][1])]
+        gain, seconds = _ratio(baseline, case["normal"]), number(case["seconds"][1])
+        return [_label(name, case), soc, *cells, gain, seconds]
 
     rows = (
         row(n, soc, figures[n][soc])
@@ -88,7 +91,7 @@ def _whole(figures: Figures) -> str:
 def _precision(figures: Figures) -> str:
     cases = {name: by_soc.get(ESTIMATORS[0], {}) for name, by_soc in figures.items()}
     rows = (
-        [name, *(number(snr, 1) for snr in case["snr_db"]), case["check"]]
+        [_label(name, case), *(number(snr, 1) for snr in case["snr_db"]), case["check"]]
         for name, case in cases.items()
         if "check" in case
     )

@@ -21,6 +21,7 @@ from wavefold.support.errors import InputError, MismatchError, RunError
 from wavefold.support.text import listed
 
 _SECONDS_FOR_A_COMPILE = 900
+_PLANS_FOR_A_PART = 16  # there are several parts, and the first plans bring most of the gain
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,8 @@ def optimize_step(
 ) -> None:
     """Replace each part's model by its best plan. `samples` are the tensors that reach each."""
     own = options.copy()
+    if own.effort == _core.Effort.normal and not own.max_plans:
+        own.max_plans = _PLANS_FOR_A_PART
     for number, (part, piece) in enumerate(zip(step.parts, step.pieces, strict=True)):
         own.progress = partial(_progress_of, part.file, options)
         is_long = _core.is_slow_to_compile(piece)
