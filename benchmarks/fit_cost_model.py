@@ -93,6 +93,9 @@ MARGINAL_PRICES = {
     "SpilledConvInputs": (20, 20),
     "SpilledWholes": (100, 50),
 }
+# Too few synthetic plans run in narrow columns for a fit to learn their price, and a high one
+# hides the best plan of a short, wide network from the search.
+HELD = np.array([name == "ColumnMacs" for name in MARGINAL_PRICES])
 # The weights in the fit, beside that of an error in a plan's time: of an error against the other
 # plans of its network, which is what misleads the planner, and of leaving the starting prices.
 RANKING_WEIGHT = 3.0
@@ -172,7 +175,7 @@ def fit(networks: list[Plans], start: Floats) -> Floats:
         return float(loss), np.exp(logs) * (slopes / modelled @ work) + 2 * PULL * logs
 
     found = minimize(loss_and_slope, np.zeros(len(start)), jac=True, method="L-BFGS-B")
-    prices: Floats = start * np.exp(found.x)
+    prices: Floats = np.where(HELD, start, start * np.exp(found.x))
     return prices
 
 

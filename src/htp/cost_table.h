@@ -23,7 +23,7 @@ inline constexpr std::array<Prices, kWorkKinds> kPrices = {{
     {Work::SlowTapPositions,      {3919, 1591, 776.7},            {1124, 760.2, 378.5}},
     {Work::DilatedElements,       {299.2, 174.3, 126.4},          {25.75, 20.25, 13.18}},
     {Work::SlowColumnStrips,      {0.6367, 0.4489, 0.2851},       {0.4198, 0.3359, 0.2227}},
-    {Work::ColumnMacs,            {0.5037, 0.3304, 0.2168},       {0.2669, 0.2241, 0.1746}},
+    {Work::ColumnMacs,            {0.15, 0.09839, 0.06456},       {0.3, 0.2519, 0.1963}},
     {Work::ResamplingMacs,        {0.7598, 0.4093, 0.2195},       {0.1204, 0.09919, 0.05786}},
     {Work::DepthwiseMacs,         {15.23, 10.56, 6.801},          {4.758, 3.834, 2.548}},
     {Work::GroupedMacs,           {0.09853, 0.06624, 0.04137},    {0.04356, 0.03461, 0.02652}},

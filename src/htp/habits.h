@@ -6,6 +6,9 @@
 
 namespace wavefold {
 
+/// A longer kernel, or a dilated one, runs on the compiler's general convolution.
+inline constexpr Index kLongestFastKernel = 7;
+
 /// A convolution along a single row.
 struct RowConv {
   Index length = 1;  ///< Of its output.

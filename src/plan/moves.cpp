@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "htp/habits.h"
 #include "lower/methods.h"
 
 namespace wavefold {
@@ -74,6 +75,26 @@ class MoveList {
     }
   }
 
+  /// The cost model knows least about the compiler's general convolution, which takes the long
+  /// kernels. So those of one length are tried on it together, whatever their price.
+  void add_long_kernels(Index stage) {
+    std::map<Index, std::vector<Index>> by_length;
+    for (const Index step : plan_.staged->stages.all[stage].steps) {
+      const auto* conv = plan_.staged->region.steps[step].as<Convolve>();
+      if (conv != nullptr && conv->taps.count > kLongestFastKernel &&
+          conv->taps.stride * conv->taps.upsample == 1 && plan_.methods[step] != Method::Aligned) {
+        by_length[conv->taps.count].push_back(step);
+      }
+    }
+    for (const auto& [length, steps] : by_length) {
+      const double now = planner_.step_cost(plan_, steps[0]) * static_cast<double>(steps.size());
+      add(stage_name(stage) + name_of(plan_.layouts[stage]) + " kernels", std::to_string(length), 0,
+          2 * now, [steps](RegionPlan& plan) {
+            for (const Index step : steps) plan.methods[step] = Method::Aligned;
+          });
+    }
+  }
+
   void add_switch(const std::string& knob, bool RegionPlan::* flag, double now) {
     RegionPlan trial = plan_;
     const bool value = trial.*flag = !(plan_.*flag);
@@ -128,6 +149,7 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
   for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
     list.add_layouts(stage);
     list.add_methods(stage);
+    list.add_long_kernels(stage);
   }
   return std::move(list.moves);
 }

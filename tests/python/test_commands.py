@@ -247,6 +247,10 @@ def test_demo_shows_each_gap_and_its_removal(cli):
     assert short_before > 2
     assert long_before > 8
     assert short_after <= 1.05
+    results = [int(time) for time in re.findall(r"us +(\d+) us  passed", ran.out)]
+    assert len(results) == 4
+    assert max(results[:2]) <= 359  # the short chain as given, in its faster orientation
+    assert max(results[2:]) <= 600
     # In one and the same plan, the compiler takes longer to transpose a 1xW output than an Hx1 one.
     assert long_after <= 1.1
     assert "estimates" in ran.out

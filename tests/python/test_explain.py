@@ -151,7 +151,7 @@ def test_a_layers_share_is_what_removing_it_saves(tmp_path):
             names[kind] = f"Conv{len(net.graph.node)}"
             x = net.op("LeakyRelu", net.conv(x, **kinds[kind]))
         (report,) = wavefold.explain(saved(net.model(net.conv(x, 32)), tmp_path), soc=SOC).models
-        shares = {layer.name: layer.cost_share for layer in report.layers}
+        shares = {layer.name: layer.modelled_cost_share for layer in report.layers}
         return report.estimate.microseconds, {kind: shares[name] for kind, name in names.items()}
 
     whole, shares = report_without(None)
