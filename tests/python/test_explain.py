@@ -133,7 +133,9 @@ def test_what_optimize_fixed_is_gone_from_its_report(before_and_after):
     assert not any("resblocks" in layer for layers in folded for layer in layers)
     assert {layer.name for layer in after.layers if layer.op} <= {x.name for x in before.layers}
     assert after.macs == pytest.approx(before.macs, rel=0.15)
-    assert before_and_after.differences[0].title.startswith("1 row of ")
+    # The layers at height 1 and the thin dilated convs each make about half of the gap.
+    (flat,) = (each for each in before_and_after.differences if each.title.startswith("1 row of "))
+    assert flat.modelled_gap_share > 0.4
     assert_fits_the_terminal(str(before_and_after))
 
 
