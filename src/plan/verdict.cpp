@@ -257,7 +257,7 @@ class Judge {
       result_.finalists.push_back(
           {i > 0 || is_tidied_ ? describe(plans[i]) : std::vector<std::string>(),
            compiles_ ? compiles_->of(plans[i]).microseconds : std::nullopt, own});
-      const bool is_usable = own.failure.empty() && !(i == 0 && original_fails_);
+      const bool is_usable = own.failure.empty() && (i > 0 || !original_fails_);
       if (is_usable && (!best || own.microseconds < measured[first + *best].microseconds)) best = i;
     }
     if (!best) return winner;

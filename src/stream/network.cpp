@@ -108,6 +108,7 @@ Region whole_region(Graph& read, Precision precision) {
   remove_dead_nodes(read);
   // Tidying would write a pool's padding for this one length.
   std::vector<bool> is_pool;
+  is_pool.reserve(read.nodes.size());
   for (const Node& node : read.nodes) is_pool.push_back(op_of(node).family == Family::Pool);
   tidy(read, is_pool);
   put_batch_first(read);

@@ -6,6 +6,8 @@ import pytest
 
 import wavefold
 from onnx_samples import assert_close, parsed, run, saved
+from wavefold.onnx_io import Model
+from wavefold.onnx_io.any_length import OnnxAnyLength
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -103,3 +105,10 @@ def test_an_output_that_is_picked_out_of_one_channel_streams():
     assert [
         dim.dim_value for dim in onnx.load("out.onnx").graph.output[0].type.tensor_type.shape.dim
     ] == [1, 8]
+
+
+def test_made_up_phonemes_are_few_since_each_can_become_a_second_of_audio():
+    text = """g (int64[1,T] ids) => (float[1,4,T] y) { rows = Gather(table, ids)
+        x = Transpose<perm = [0, 2, 1]>(rows) y = Conv<pads = [1, 1]>(x, w) }"""
+    model = OnnxAnyLength(Model(parsed(text, table=[9, 4], w=[4, 4, 3])))
+    assert model.feeds["ids"].shape == (1, 12)

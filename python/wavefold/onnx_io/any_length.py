@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-from onnx import ValueInfoProto, helper
+from onnx import TensorProto, ValueInfoProto, helper
 
 from wavefold import _core
 from wavefold.check.samples import Sample, read_sample
@@ -30,6 +30,8 @@ _Shapes = dict[str, list[int]]
 
 # With no sample: frames, then audio. Many strides divide each.
 _GUESSED_LENGTHS = (128, 7_680, 61_440)
+# A voice can stretch one made-up phoneme to a second of audio, and 128 then fill the memory.
+_GUESSED_TOKENS = (12, 128)
 _SHORTEST_SIGNAL = 8
 
 
@@ -116,6 +118,14 @@ class OnnxAnyLength:
             raise InputError("wavefold cannot make values of an input's type; add --sample")
         return feeds
 
+    def _guessed_lengths(self) -> tuple[int, ...]:
+        reads_tokens = any(
+            self._axes[value.name]
+            and value.type.tensor_type.elem_type in (TensorProto.INT32, TensorProto.INT64)
+            for value in self.model.inputs
+        )
+        return _GUESSED_TOKENS if reads_tokens else _GUESSED_LENGTHS
+
     @cached_property
     def _first(self) -> tuple[Feeds, _Shapes]:
         """The inputs at which the model is read: long enough for every signal to show its axis."""
@@ -124,7 +134,7 @@ class OnnxAnyLength:
         candidates = (
             (self.stretched(longest[0], factor) for factor in (1, 8))
             if longest
-            else (self._generated({}, length) for length in _GUESSED_LENGTHS)
+            else (self._generated({}, length) for length in self._guessed_lengths())
         )
         found = None
         for feeds in candidates:

@@ -43,7 +43,7 @@ YARDSTICKS = {
     "SM8850": Yardstick(81, "Galaxy S26", 2.40),
 }
 SCATTER = 1.25  # of one CNN about its chip's ratio
-# Each estimator's gain on Piper's decoder, which ties it to the ratios of SA8255's.
+# Each estimator's gain on one folded Piper decoder, which ties it to the ratios of SA8255's.
 PIPER_GAINS = {"SA8255": 11.6, "QCS9100": 11.6, "SA8797": 17.3}
 
 _UNTIMED = "No folded model has been timed on a device."

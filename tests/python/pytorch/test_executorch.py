@@ -116,7 +116,7 @@ def test_the_result_quantizes_as_well_as_the_original(precision, dtype, worker, 
 def test_the_compiler_ranks_quantized_copies():
     model = vocoder(Residual(nn.LeakyReLU(), nn.GroupNorm(2, 8), conv(padding=1)))
     options = make_options(soc="SA8255", precision="w8a16")
-    options.max_plans = 3
+    options.max_plans = 10
     source = TorchSource(capture(model, signal(1000)), to_quantize=True)
     ranking = optimize_source(source, options).summary.ranking
     options.precision = _core.Precision.fp16
