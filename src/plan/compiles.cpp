@@ -12,12 +12,15 @@ double score_of(const Estimate& estimate) {
          (1 + static_cast<double>(estimate.ops_off_chip));
 }
 
+bool hides_more_work(const Estimate& plan, const Estimate& other) {
+  return std::isfinite(score_of(other)) &&
+         (plan.ops_without_cost > other.ops_without_cost || plan.ops_off_chip > other.ops_off_chip);
+}
+
 bool beats(const Estimate& plan, const Estimate& original) {
   if (!std::isfinite(score_of(plan))) return false;
   if (!std::isfinite(score_of(original))) return true;
-  return *plan.microseconds < *original.microseconds &&
-         plan.ops_without_cost <= original.ops_without_cost &&
-         plan.ops_off_chip <= original.ops_off_chip;
+  return *plan.microseconds < *original.microseconds && !hides_more_work(plan, original);
 }
 
 std::size_t fingerprint_of(const Graph& graph) {

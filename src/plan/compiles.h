@@ -11,6 +11,9 @@ inline bool compiled(const Estimate& estimate) { return estimate.failure.empty()
 /// Lower is better. An op with no cost counts as free, so each is charged a share of the time.
 double score_of(const Estimate& estimate);
 
+/// Whether more of its ops have no cost, or leave the chip, than of `other`'s.
+bool hides_more_work(const Estimate& plan, const Estimate& other);
+
 /// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
 /// with an estimate beats an original with none.
 bool beats(const Estimate& plan, const Estimate& original);

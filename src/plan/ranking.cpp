@@ -105,6 +105,7 @@ class Ranker {
     std::vector<Trial> trials =
         search_in({.seed = seed_of(region),
                    .scope = scope_of(region),
+                   .original = pending,
                    .compile_seconds = share * budget_.compile_seconds,
                    .trials = static_cast<std::size_t>(std::ceil(trials_left))},
                   what);
@@ -129,6 +130,12 @@ class Ranker {
              (in_place_ || score_of(trial.estimate) < kLeastGainAlone * score_of(original));
     });
     const auto faster = static_cast<std::size_t>(slower.begin() - trials.begin());
+    if (faster == 0 && !trials.empty() && hides_more_work(trials[0].estimate, original) &&
+        score_of(trials[0].estimate) < score_of(original)) {
+      ranking_.rejected.push_back(rejection_of(
+          problem_.graph, trials[0].plan[region],
+          {"compiler", "it adds ops that the estimate leaves out, so its gain is in doubt"}));
+    }
     trials.insert(slower.begin(), {untouched, original});
     if (second_ && budget_.finalists > 0 && faster > 0)
       hear_second_estimator(region, trials, faster);
@@ -169,11 +176,13 @@ class Ranker {
   void refine_together() {
     const Plan seed = ranking_.best();
     if (doubtful_.empty() || !rewrites_anything(seed)) return;
-    const std::vector<Trial> trials = search_in({.seed = seed,
-                                                 .compile_seconds = budget_.compile_seconds,
-                                                 .trials = 1 + (2 * doubtful_.size()),
-                                                 .doubtful = doubtful_},
-                                                "the whole model, ");
+    const std::vector<Trial> trials =
+        search_in({.seed = seed,
+                   .original = compiles_.start(problem_.untouched(), problem_.estimator),
+                   .compile_seconds = budget_.compile_seconds,
+                   .trials = 1 + (2 * doubtful_.size()),
+                   .doubtful = doubtful_},
+                  "the whole model, ");
     if (trials.empty()) return;
     for (std::size_t region = 0; region < seed.size(); ++region) {
       if (!trials[0].plan[region].rewrite) ranking_.leave_alone_first(region);

@@ -134,13 +134,20 @@ class Search {
     }
   }
 
+  /// The original can take minutes to compile, so it is waited for only if it decides.
+  [[nodiscard]] bool could_win(const Estimate& plan) const {
+    const Estimate hides_nothing{.microseconds = 0};
+    const Estimate& known = compiled(best_.estimate) ? best_.estimate : hides_nothing;
+    return !hides_more_work(plan, known) || !hides_more_work(plan, task_.original.get());
+  }
+
   void receive() {
     Running done = std::move(running_.front());
     running_.pop_front();
     trials_.push_back({std::move(done.plan), done.estimate.get()});
     const Trial& trial = trials_.back();
     true_seconds_ += trial.estimate.compile_seconds;
-    const double score = score_of(trial.estimate);
+    const double score = could_win(trial.estimate) ? score_of(trial.estimate) : HUGE_VAL;
     if (done.move && score < done.score_before * (1 - kSmallestGain) &&
         std::isfinite(done.score_before)) {
       // It helped the plan it was made from. If another move has won meanwhile, try both together.

@@ -13,6 +13,7 @@ struct Trial {
 struct SearchTask {
   Plan seed;
   Scope scope;
+  Compiles::Pending original;  ///< Of the same scope.
   double compile_seconds = 0;
   std::size_t trials = 0;
   /// If there are any, the only moves are to leave these regions alone.

@@ -27,6 +27,8 @@ class ScriptedEstimator : public Estimator {
     return numbers_.try_emplace(structure_of(graph), std::ssize(numbers_) + 1).first->second;
   }
 
+  [[nodiscard]] const std::map<std::string, Index>& numbers() const { return numbers_; }
+
  private:
   Answer answer_;
   std::map<std::string, Index> numbers_;
@@ -73,6 +75,29 @@ TEST(Search, APlanCannotWinByOpsWithoutACostOrOffTheChip) {
     });
     EXPECT_EQ(outcome.winner, 2);
   }
+}
+
+TEST(Search, SaysSoIfEveryFasterPlanAddsOpsWithoutACost) {
+  const auto [result, winner] = run([](Index number, const Target&) {
+    Estimate estimate = usual(number);
+    estimate.ops_without_cost = number == 0 ? 0 : 1;
+    return estimate;
+  });
+  EXPECT_EQ(winner, 0);
+  ASSERT_EQ(result.rejected.size(), 1);
+  EXPECT_THAT(result.rejected[0].reason, testing::HasSubstr("ops that the estimate leaves out"));
+}
+
+TEST(Search, DoesNotBuildOnAPlanThatCannotWin) {
+  const auto plans_tried = [](const Estimate& third) {
+    ScriptedEstimator estimator(
+        [&](Index number, const Target&) { return number == 3 ? third : usual(number); });
+    optimize(sample_graph(24), {.soc = "SA8255"}, &estimator);
+    return estimator.numbers();
+  };
+  const auto past_a_slow_plan = plans_tried({.microseconds = 900});
+  EXPECT_TRUE(plans_tried({.microseconds = 100, .ops_without_cost = 1}) == past_a_slow_plan);
+  EXPECT_FALSE(plans_tried({.microseconds = 100}) == past_a_slow_plan);
 }
 
 TEST(Search, APlanThatTheRealChipRefusesCostsOnlyThatPlan) {
