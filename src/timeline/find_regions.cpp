@@ -236,8 +236,10 @@ Timeline find_regions(const Graph& graph, Precision precision, std::vector<bool>
     const bool matters =
         is_conv(node) || must_stream ||
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
-    const bool worth_trying =
-        matters || is_rounding(node) || (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
+    // A mean over time has no time axis to hint at, but may begin a norm.
+    const bool may_begin_norm = is_op(node, "ReduceMean") && tracer.axes_of(input_at(node, 0));
+    const bool worth_trying = matters || is_rounding(node) || may_begin_norm ||
+                              (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));
     const Refused refused = worth_trying ? read_node(tracer, node, recurrence) : Refused("");
     if (!refused) continue;
     if (matters) timeline.refusals.push_back({.layer = node.layer, .reason = *refused});

@@ -268,6 +268,7 @@ Refused read_reduce(Tracer& tracer, const Node& node, Axes axes) {
     tracer.compute(output, axes, AcrossChannels{.op = op}, {tracer.read(node.inputs[0], axes)});
     return kAccepted;
   }
+  if (!tracer.holds_signal(node.inputs[0])) return "it reads a signal that is not yet folded";
   if (element_count(tracer.shape(output)) != input[0] * input[axes.channel]) return kShapesDisagree;
   const SignalId x = tracer.read(node.inputs[0], axes);
   Signal statistic = tracer.signal(x);

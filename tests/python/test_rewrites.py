@@ -159,6 +159,13 @@ def test_a_spelled_norm_no_longer_squares_the_signal():
         assert (count_ops(result, "InstanceNormalization"), count_ops(result, "Sqrt")) == (1, 0)
 
 
+@pytest.mark.parametrize("form", ["1d", "1xw", "hx1"])
+def test_a_spelled_norm_of_the_models_input_is_a_norm_too(form):
+    net = Layers(form)
+    for result in assert_exact(net.model(net.conv(FAMILIES["adain"](net, net.input(8, 61))))):
+        assert (count_ops(result, "InstanceNormalization"), count_ops(result, "Sqrt")) == (1, 0)
+
+
 @pytest.mark.parametrize("groups", [1, 2, 8])
 def test_group_norm(groups):
     def block(net, x):
