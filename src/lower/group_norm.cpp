@@ -44,15 +44,16 @@ class Groups {
     return builder_.reduce(op, by_group(builder_, of_channels, groups_), {2}, std::nullopt);
   }
 
-  /// Gives each channel its group's value.
-  TensorId spread(TensorId statistic) {
-    if (groups_ == 1) return statistic;
-    const TensorId ones = by_channel(builder_, {1}, {1, 1, channels_ / groups_, 1});
-    return builder_.reshape(apply("Mul", {statistic, ones}),
+  /// Gives each channel its group's value, times `factor`. Even for one group that pays: a product
+  /// with a vector is estimated at a third of one with a single number.
+  TensorId spread(TensorId statistic, float factor = 1) {
+    const TensorId factors = by_channel(builder_, {factor}, {1, 1, channels_ / groups_, 1});
+    return builder_.reshape(apply("Mul", {statistic, factors}),
                             {builder_.size(statistic, 0), channels_, 1, 1});
   }
 
-  TensorId centre(TensorId x) { return apply("Sub", {x, spread(reduce("ReduceMean", x))}); }
+  /// An Add with its vector first is estimated at a third of a Sub.
+  TensorId centre(TensorId x) { return apply("Add", {spread(reduce("ReduceMean", x), -1), x}); }
 
  private:
   Builder& builder_;
@@ -82,7 +83,7 @@ TensorId spelled_out(Builder& builder, TensorId x, const std::vector<float>& gai
                                            math.apply("Sqrt", {variance})});
   const TensorId result = math.apply("Mul", {scaled, math.spread(gain)});
   if (std::ranges::count(biases, 0.0F) == std::ssize(biases)) return result;
-  return math.apply("Add", {result, by_channel(builder, biases, {1, channels, 1, 1})});
+  return math.apply("Add", {by_channel(builder, biases, {1, channels, 1, 1}), result});
 }
 
 }  // namespace
