@@ -20,6 +20,7 @@ from torch_networks import (
     LargeConv2d1x5Sequential,
     LargeConv2d5x1Sequential,
     LongStage,
+    ShortChain,
     signal,
 )
 from wavefold.records.summary import Estimate
@@ -29,6 +30,7 @@ Case = tuple[nn.Module, Tensor]
 
 def short_chains() -> dict[str, Case]:
     return {
+        "short_chain_1d": (ShortChain("1d"), signal("1d", 64, 200)),
         "LargeConv2d1x5Sequential": (LargeConv2d1x5Sequential(), signal("1xw", 64, 200)),
         "LargeConv2d5x1Sequential": (LargeConv2d5x1Sequential(), signal("hx1", 64, 200)),
     }

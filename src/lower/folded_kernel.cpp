@@ -46,39 +46,45 @@ Weights folded_weights(const Convolve& conv, Index width, const Shape& kernel, I
 Folded write_in_rows_of(Index width, Index joined, Builder& builder, const Folded& x,
                         const ConvSite& site) {
   const Convolve& conv = site.conv;
+  const Index stride = conv.taps.stride;
+  width = round_up(width, stride);
   const Index reach = conv.taps.last() - conv.taps.first();
   const Shape kernel{(reach / width) + 1, conv.taps.step == width ? 1 : width};
-  const Layout result{.rows = ceil_div(site.output.length, width), .width = width};
+  const Layout result{.rows = ceil_div(site.output.length * stride, width),
+                      .width = width / stride};
   // The padding is written into the signal, with one more row for the last halo to come from.
   const Index rows = result.rows + kernel[0] - 1;
-  const Layout padded{.rows = rows + (kernel[1] > 1 ? 1 : 0), .width = width};
+  const bool has_halo = kernel[1] > stride;
+  const Layout padded{.rows = rows + (has_halo ? 1 : 0), .width = width};
   const Flat flat = retime_flat(builder, unfold(builder, x, true), {.delay = -conv.taps.offset},
                                 padded.capacity());
   TensorId input = fold(builder, flat, padded).tensor;
-  if (kernel[1] > 1) {
-    const TensorId halo = builder.slice(builder.slice(input, 3, 0, width - 1), 2, 1, rows + 1);
+  if (has_halo) {
+    const TensorId halo = builder.slice(builder.slice(input, 3, 0, width - stride), 2, 1, rows + 1);
     input = builder.concat({builder.slice(input, 2, 0, rows), halo}, 3);
   }
   const Weights weights = folded_weights(conv, width, kernel, joined);
   Node node{.op = "Conv",
             .inputs = {input, builder.constant(weights, site.output.type)},
             .attributes = {{"kernel_shape", kernel}, {"group", conv.groups / joined}}};
+  if (stride > 1) node.attributes["strides"] = Shape{1, stride};
   if (conv.bias) node.inputs.push_back(builder.constant(*conv.bias, site.output.type));
   const Shape shape = result.shape(site.output.batch, site.output.channels);
   return {builder.compute(std::move(node), shape, site.output.grid), result, site.output.length};
 }
 
-bool keeps_rate(const ConvSite& site) {
+bool can_lay_out(const ConvSite& site) {
   const Taps& taps = site.conv.taps;
   // Some output must read some of the input, or there is nothing to lay out.
-  return taps.stride == 1 && taps.upsample == 1 && taps.step > 0 &&
-         taps.offset < site.input.length && taps.last() + site.output.length > 0;
+  return taps.upsample == 1 && taps.step > 0 && taps.offset < site.input.length &&
+         taps.last() + ((site.output.length - 1) * taps.stride) >= 0;
 }
 
 }  // namespace
 
 bool can_fold_kernel(const ConvSite& site) {
-  return keeps_rate(site) && site.conv.taps.step == 1 && site.conv.taps.count >= kFewestTapsToFold;
+  const Taps& taps = site.conv.taps;
+  return can_lay_out(site) && taps.step == 1 && taps.count >= kFewestTapsToFold * taps.stride;
 }
 
 Folded write_folded_kernel(Builder& builder, const Folded& x, const ConvSite& site) {
@@ -91,7 +97,7 @@ Folded write_wide_folded_kernel(Builder& builder, const Folded& x, const ConvSit
 
 bool can_write_vertically(const ConvSite& site) {
   const Taps& taps = site.conv.taps;
-  return keeps_rate(site) && taps.count > 1 && taps.step >= tile_width(2) - 1;
+  return can_lay_out(site) && taps.stride == 1 && taps.count > 1 && taps.step >= tile_width(2) - 1;
 }
 
 Folded write_vertically(Builder& builder, const Folded& x, const ConvSite& site) {

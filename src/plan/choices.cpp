@@ -94,12 +94,13 @@ std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index ti
 }
 
 /// Whether QAIRT 2.51 compiles the layout correctly, and estimates it plausibly.
-bool is_trusted(const Layout& layout, Index reach, Index tile, bool can_gather) {
+bool is_trusted(const Layout& layout, Index length, Index reach, Index tile, bool can_gather) {
   if (layout.columns && layout.width > kTallestColumn) return false;
   if (layout.rows == 1) return layout.columns || !halo_outruns_folded_row(layout.width, reach);
-  // Gathered taps need no kernel that slides, so their halo may span several rows of whole tiles.
-  const bool holds_copies =
-      layout.width % (2 * tile) == 0 && reach <= 2 * layout.width * layout.phases;
+  // Gathered taps need no kernel that slides, so their halo may span several rows. That pays only
+  // in rows of whole tiles, or with no tail.
+  const bool holds_copies = (layout.width % (2 * tile) == 0 || layout.capacity() == length) &&
+                            reach <= 2 * layout.width * layout.phases;
   return can_slide_in(layout, reach, tile) || (can_gather && holds_copies);
 }
 
@@ -121,7 +122,7 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
     const Index tile = tile_length(columns, signal, precision);
     for (const Index width : width_choices(facts, {rows, 1, phases, columns}, tile, capacities)) {
       const Layout layout{rows, width, phases, columns};
-      if (is_trusted(layout, reach, tile, can_gather)) layouts.insert(layout);
+      if (is_trusted(layout, facts.length, reach, tile, can_gather)) layouts.insert(layout);
     }
   };
   for (const Index phases : phase_counts(staged, stage)) {

@@ -51,7 +51,7 @@ std::string describe(const RegionPlan& plan, Index index) {
     const Taps taps = taps_of(plan.staged->region.steps[number]);
     const Method method = (conv++)->method;
     counts[method] += method != Method::Gathered || taps.count > 1 ? 1 : 0;
-    resampling += taps.stride * taps.upsample > 1 && method != Method::AsItWas ? 1 : 0;
+    resampling += taps.stride * taps.upsample > 1 && keeps_stage_layout(method) ? 1 : 0;
   }
   if (resampling > 0) text += "; " + counted(resampling, "stride") + " as phases";
   if (counts[Method::Gathered] > 0)

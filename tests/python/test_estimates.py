@@ -69,6 +69,15 @@ def test_the_search_removes_the_gap_between_two_orientations(folder):
     assert tall.after.microseconds <= 1.05 * wide.after.microseconds
 
 
+def test_one_far_reaching_kernel_does_not_deny_a_stage_its_rows_with_no_tail():
+    net = Layers()
+    x = net.conv(net.input(256, 184))
+    for dilation in (1, 1, 1, 5):
+        x = net.conv(FAMILIES["true snake"](net, x), kernel=11, dilation=dilation)
+    [stage] = fast_result(net.model(x), "SA8255").regions[0].stages
+    assert (stage.rows, stage.width) == (8, 23)
+
+
 @pytest.mark.parametrize("family", ["masked fill", "reflect", "edge", "elu"])
 def test_a_family_costs_little_beside_its_convolutions(family):
     def estimate(block):
@@ -184,12 +193,13 @@ def test_a_slice_stays_unaligned_through_a_crop(folder, few_plans):
     assert (summary.changed, summary.rejected) == (True, [])
 
 
-def test_a_long_grouped_kernel_is_folded(folder):
+@pytest.mark.parametrize(("stride", "gain"), [(1, 5), (2, 2.5)])
+def test_a_long_grouped_kernel_is_folded(folder, stride, gain):
     net = Layers()
-    model = net.model(net.conv(net.input(192, 99), kernel=128, groups=4))
+    model = net.model(net.conv(net.input(192, 99), kernel=128, stride=stride, groups=4))
     summary = wavefold.optimize(saved(model), "out.onnx", soc="SA8255", effort="fast")
     assert "folded kernel" in summary.regions[0].stages[0].convs[0].method
-    assert summary.ranking.speedup > 5
+    assert summary.ranking.speedup > gain
 
 
 def test_thorough_effort_tries_more_plans_and_ends_no_slower(folder):

@@ -133,6 +133,9 @@ def test_an_expand_stays_if_it_alone_gives_a_result_its_shape():
     [
         ("folded kernel", {"kernel": 37}),
         ("folded kernel", {"kernel": 16, "groups": 4, "pads": (15, 0)}),
+        ("folded kernel", {"kernel": 40, "stride": 2, "groups": 4}),
+        ("folded kernel", {"kernel": 50, "stride": 3, "pads": (0, 7)}),
+        ("folded kernel", {"kernel": 130, "stride": 8, "groups": 2}),
         ("vertical", {"kernel": 4, "dilation": 9, "groups": 2}),
         ("by phase", {"kernel": 8, "stride": 4, "pads": (2, 2), "output_padding": 0}),
         ("by phase", {"kernel": 2, "stride": 5, "pads": (0, 1), "output_padding": 2}),
