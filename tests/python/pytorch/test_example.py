@@ -26,9 +26,9 @@ def table(few_plans, monkeypatch, capsys):
 
 
 def test_the_short_chain_reaches_its_faster_orientation(table):
-    wide, tall, gap = table(example.short_chains())
+    plain, wide, tall, gap = table(example.short_chains())
     assert gap[0] > 2
-    assert max(wide[1], tall[1]) <= 1.1 * tall[0]
+    assert max(plain[1], wide[1], tall[1]) <= 1.1 * tall[0]
 
 
 def test_the_long_stage_is_as_fast_in_every_form(table):
