@@ -162,6 +162,21 @@ class Splitter {
     });
   }
 
+  /// With those on the CPU, the rest runs in windows, at any length.
+  static bool has_norms_only_at_its_start(const Region& region) {
+    Marks follows_conv(region.signals.size());
+    bool has_one = false;
+    for (const Step& step : region.steps) {
+      follows_conv[step.output] =
+          step.as<Convolve>() != nullptr ||
+          std::ranges::any_of(step.inputs, [&](SignalId id) { return follows_conv[id]; });
+      if (step.as<NormalizeTime>() == nullptr) continue;
+      if (follows_conv[step.output]) return false;
+      has_one = true;
+    }
+    return has_one;
+  }
+
   /// Where the CPU runs anyway, it takes the ops ahead of the first convolution and after the last.
   /// Those have little work, and often several tensors at their far end.
   bool move_ends(const Region& region) {
@@ -178,7 +193,8 @@ class Splitter {
         return !edge_of(first_, links_, port, region.signals[port.signal]);
       });
     };
-    const bool trims_start = lies_inside(region.entries, input_edge);
+    const bool trims_start =
+        lies_inside(region.entries, input_edge) || has_norms_only_at_its_start(region);
     const bool trims_end = lies_inside(region.exits, output_edge);
     const Marks after_one = reached(first_, tensors_of(written), true);
     const Marks ahead_of_one = reached(first_, tensors_of(read), false);

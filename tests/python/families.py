@@ -53,9 +53,13 @@ def spelled_gelu(net, x):
     return net.op("Mul", net.op("Mul", x, gate), 0.5)
 
 
+def spelled_norm_over_time(net, x):
+    return _spelled_norm(net, x, net.time)
+
+
 def adain(net, x):
     gain, bias = (net.input(net.channels(x), 1, net.shape(x)[0]) for _ in range(2))
-    return net.op("Add", net.op("Mul", gain, _spelled_norm(net, x, net.time)), bias)
+    return net.op("Add", net.op("Mul", gain, spelled_norm_over_time(net, x)), bias)
 
 
 def true_snake(net, x):

@@ -9,7 +9,7 @@ import pytest
 
 import wavefold
 from any_length import BLOCKS, around, finished, random_network, reference, with_open_length
-from families import FAMILIES
+from families import FAMILIES, spelled_norm_over_time
 from layers import Layers, feeds_for, run
 from onnx_samples import assert_close, parsed, quantized, saved, vocoder
 from wavefold import _core
@@ -112,6 +112,17 @@ def test_a_norm_over_time_counts_only_the_true_length(name):
     package, (feeds, wanted) = wavefold.Package("package"), reference(build, 153)
     assert_close(package.run(feeds)["y"], wanted)
     assert package.report.used_fallback
+
+
+@pytest.mark.parametrize("norm", [spelled_norm_over_time, FAMILIES["instance norm"]])
+def test_a_norm_of_the_input_alone_leaves_the_rest_in_windows(norm):
+    def build(length):
+        net = Layers()
+        return finished(net, net.conv(net.conv(norm(net, net.input(8, length)))))
+
+    packaged(with_open_length(build(100)), samples=[feeds_for(build(100))])
+    assert [step["kind"] for step in manifest()["steps"]] == ["call", "windows"]
+    assert_same_at(build, (2, 41, 700))
 
 
 def test_the_lengths_share_their_weights():
