@@ -132,9 +132,9 @@ class Ranker {
     const auto faster = static_cast<std::size_t>(slower.begin() - trials.begin());
     if (faster == 0 && !trials.empty() && hides_more_work(trials[0].estimate, original) &&
         score_of(trials[0].estimate) < score_of(original)) {
-      ranking_.rejected.push_back(rejection_of(
+      ranking_.doubted[region] = rejection_of(
           problem_.graph, trials[0].plan[region],
-          {"compiler", "it adds ops that the estimate leaves out, so its gain is in doubt"}));
+          {"compiler", "it adds ops that the estimate leaves out, so its gain is in doubt"});
     }
     trials.insert(slower.begin(), {untouched, original});
     if (second_ && budget_.finalists > 0 && faster > 0)

@@ -15,6 +15,8 @@ struct Ranking {
   std::optional<double> time_in_regions;
   /// For regions of which no plan compiled, though the region itself did.
   std::vector<Rejection> rejected;
+  /// By region: a faster plan that lost only for the ops that its estimate leaves out.
+  std::map<std::size_t, Rejection> doubted;
 
   [[nodiscard]] Plan best() const;
   void leave_alone_first(std::size_t region);

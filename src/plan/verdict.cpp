@@ -41,6 +41,9 @@ class Judge {
     std::ranges::move(ranking.rejected, std::back_inserter(result_.rejected));
     if (is_tidied_ && !tidying_pays(plan)) return std::nullopt;
     if (options_.measure) plan = measured_best(plan, ranking);
+    for (const auto& [region, rejection] : ranking.doubted) {
+      if (!plan[region].rewrite) result_.rejected.push_back(rejection);
+    }
     result_.plans_compiled = static_cast<std::int32_t>(ranking.plans_compiled);
     result_.unconfirmed_because = why_unconfirmed(plan);
     if (compiles_) report_estimates(plan);

@@ -262,13 +262,14 @@ Refused read_reduce(Tracer& tracer, const Node& node, Axes axes) {
   const std::string op = node.op == "GlobalAveragePool" ? "ReduceMean" : node.op;
   if (op == "ReduceL2" && over == Over::Time) return "it takes the signal's norm along time";
   if (op == "ReduceMean" && read_spelled_norm(tracer, node, axes, over)) return kAccepted;
+  if (!tracer.holds_signal(node.inputs[0]) && !tracer.axes_of(output))
+    return "it lies beside the region, and begins no norm";
   if (over == Over::Channels) {
     if (tracer.shape(output) != with_size(input, axes.channel, 1))
       return "it drops the channel axis";
     tracer.compute(output, axes, AcrossChannels{.op = op}, {tracer.read(node.inputs[0], axes)});
     return kAccepted;
   }
-  if (!tracer.holds_signal(node.inputs[0])) return "it reads a signal that is not yet folded";
   if (element_count(tracer.shape(output)) != input[0] * input[axes.channel]) return kShapesDisagree;
   const SignalId x = tracer.read(node.inputs[0], axes);
   Signal statistic = tracer.signal(x);

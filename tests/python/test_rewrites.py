@@ -133,6 +133,13 @@ def test_a_condition_may_be_computed_at_run_time():
     assert len(planned(model).regions) == 1
 
 
+def test_a_mask_from_the_inputs_mean_does_not_split_the_region():
+    net = Layers()
+    x = net.input(8, 61)
+    mask = net.op("Cast", net.op("Greater", net.mean(x, 1), 0.0), to=1)
+    assert len(planned(net.model(net.conv(net.op("Mul", net.conv(x), mask)))).regions) == 1
+
+
 def test_a_fill_that_fp16_cannot_hold_ends_the_region():
     def block(net, x):
         return net.op("Relu", net.op("Where", net.random.random(64) < 0.3, -np.inf, x))
