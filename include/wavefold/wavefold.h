@@ -181,13 +181,13 @@ using Measure = std::function<std::vector<Measurement>(
 
 /// How a convolution reaches its taps.
 enum class Method : std::uint8_t {
-  Aligned,       ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
-  Exact,         ///< A halo of just the taps' reach.
-  Gathered,      ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
-  Split,         ///< A few shifted copies, then a short kernel.
-  AsItWas,       ///< The user's own op, on a single row.
-  FoldedKernel,  ///< A long kernel as a 2-D one, on rows of 8, with groups joined to fill tiles.
-  WideFoldedKernel,  ///< The same on rows of 16, with the groups as they are.
+  Aligned,           ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
+  Exact,             ///< A halo of just the taps' reach.
+  Gathered,          ///< Shifted copies joined on the channel axis, then a 1x1 convolution.
+  Split,             ///< A few shifted copies, then a short kernel.
+  AsItWas,           ///< The user's own op, on a single row.
+  FoldedKernel,      ///< A long kernel as a 2-D one, on rows of 8 or more, with groups joined.
+  WideFoldedKernel,  ///< The same on rows of 16 or more, with the groups as they are.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
   Blocks,   ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
   ByPhase,  ///< Gathered for each phase of the output by itself, so that no weight is a zero.
