@@ -60,7 +60,7 @@ def test_the_commands_run_and_piper_gains_what_is_promised(cli):
     ran = runs["optimize"]
     times = re.search(r"SA8255.*?([\d,]+) us\D+([\d,]+) us", ran.out).groups()
     before, after = (int(time.replace(",", "")) for time in times)
-    assert before / after >= 11.5
+    assert before / after >= 13
     assert "Check: passed, on the CPU and the emulator" in ran.out
     assert len(ran.out.splitlines()) <= 15
     assert len((ran.out + ran.err).splitlines()) <= 25
