@@ -20,10 +20,24 @@ TensorId by_channel(Builder& builder, Weights weights, Index phases, ElementType
   return builder.constant(weights, type);
 }
 
+TensorId projected(Builder& builder, TensorId source, Convolve conv) {
+  conv.weights.shape.push_back(1);
+  const Shape& shape = conv.weights.shape;
+  Node node{.op = "Conv",
+            .inputs = {builder.reshape(source, {1, shape[1], 1, 1}),
+                       builder.constant(conv.weights, ElementType::Float32)},
+            .attributes = {{"kernel_shape", Shape{1, 1}}}};
+  if (conv.bias) node.inputs.push_back(builder.constant(*conv.bias, ElementType::Float32));
+  return builder.compute(std::move(node), {1, shape[0], 1, 1});
+}
+
 TensorId by_channel(Builder& builder, const Conditioning& vector, Index phases) {
-  if (vector.batch * vector.channels == 1 && builder.shape(vector.tensor).size() < 2)
+  if (vector.batch * vector.channels == 1 && !vector.projection &&
+      builder.shape(vector.tensor).size() < 2)
     return vector.tensor;
-  TensorId one = builder.reshape(vector.tensor, {vector.batch, vector.channels, 1, 1});
+  TensorId one = vector.projection
+                     ? projected(builder, vector.tensor, *vector.projection)
+                     : builder.reshape(vector.tensor, {vector.batch, vector.channels, 1, 1});
   if (!vector.gains.empty()) {
     const TensorId gains =
         by_channel(builder, float_weights(vector.gains, {vector.channels}), 1, builder.type(one));

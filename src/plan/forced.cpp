@@ -11,6 +11,7 @@
 #include "plan/choices.h"
 #include "plan/describe.h"
 #include "timeline/find_regions.h"
+#include "timeline/project_vectors.h"
 
 namespace wavefold {
 namespace {
@@ -83,6 +84,8 @@ Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precis
   prepare(graph);
   tidy(graph, std::vector<bool>(graph.nodes.size()));
   Timeline timeline = find_regions(graph, precision);
+  if (precision == Precision::Float16)
+    project_vectors(timeline.regions, graph, std::vector<bool>(graph.nodes.size()));
   Dice dice(seed);
   Plan plan;
   for (const Region& region : timeline.regions)

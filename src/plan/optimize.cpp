@@ -13,6 +13,7 @@
 #include "stream/piece.h"
 #include "stream/state.h"
 #include "timeline/find_regions.h"
+#include "timeline/project_vectors.h"
 #include "timeline/windows.h"
 
 namespace wavefold {
@@ -48,7 +49,8 @@ Timeline timeline_for(const Graph& graph, const Options& options, Precision prec
     if (has_poles[node] && !left_alone[node]) risky.insert(graph.nodes[node].layer);
     left_alone[node] = left_alone[node] || has_poles[node];
   }
-  Timeline timeline = find_regions(graph, precision, std::move(left_alone));
+  Timeline timeline = find_regions(graph, precision, left_alone);
+  if (precision == Precision::Float16) project_vectors(timeline.regions, graph, left_alone);
   for (Refusal& refusal : timeline.refusals) {
     if (risky.contains(refusal.layer))
       refusal.reason = "it can make an infinity, and this chip has no Where to remove that with";

@@ -47,24 +47,7 @@ std::optional<Affine> as_affine(const Region& region, const Step& step) {
       region.signals[step.inputs[0]].channels != channels) {
     return std::nullopt;
   }
-  const std::vector<float> values = to_floats(*weights);
-  Affine affine{.scale = std::vector<float>(channels, 1), .shift = std::vector<float>(channels, 0)};
-  for (Index c = 0; c < channels; ++c) {
-    const float value = values[c % values.size()];
-    if (map->op == "Mul") {
-      affine.scale[c] = value;
-    } else if (map->op == "Div" && !constant_first && value != 0) {
-      affine.scale[c] = 1 / value;
-    } else if (map->op == "Add") {
-      affine.shift[c] = value;
-    } else if (map->op == "Sub") {
-      affine.scale[c] = constant_first ? -1 : 1;
-      affine.shift[c] = constant_first ? value : -value;
-    } else {
-      return std::nullopt;
-    }
-  }
-  return fits_fp16(affine) ? std::optional(affine) : std::nullopt;
+  return affine_of(map->op, to_floats(*weights), constant_first, channels);
 }
 
 /// The step's factors, if it only scales each channel, and none of them by much.
@@ -146,18 +129,6 @@ std::optional<Weights> scaled(const Convolve& conv, const std::vector<float>& fa
                  .key = source.key +
                         (by_output ? "outputs" : "inputs" + std::to_string(conv.groups)) +
                         key_of(factors)};
-}
-
-std::optional<Convolve> followed_by(Convolve conv, const Affine& affine) {
-  const Index channels = std::ssize(affine.scale);
-  const Affine bias{.scale = affine.scale,
-                    .shift = conv.bias ? to_floats(*conv.bias) : std::vector<float>(channels)};
-  const std::vector<float> shift = composed(bias, affine).shift;
-  auto weights = scaled(conv, affine.scale, true);
-  if (!weights || peak_of(shift) > kLargestWeight) return std::nullopt;
-  conv.weights = std::move(*weights);
-  conv.bias = float_weights(shift, {channels});
-  return conv;
 }
 
 class Folder {
@@ -319,6 +290,39 @@ class Folder {
 };
 
 }  // namespace
+
+std::optional<Affine> affine_of(std::string_view op, const std::vector<float>& values,
+                                bool constant_first, Index channels) {
+  Affine affine{.scale = std::vector<float>(channels, 1), .shift = std::vector<float>(channels, 0)};
+  for (Index c = 0; c < channels; ++c) {
+    const float value = values[c % values.size()];
+    if (op == "Mul") {
+      affine.scale[c] = value;
+    } else if (op == "Div" && !constant_first && value != 0) {
+      affine.scale[c] = 1 / value;
+    } else if (op == "Add") {
+      affine.shift[c] = value;
+    } else if (op == "Sub") {
+      affine.scale[c] = constant_first ? -1 : 1;
+      affine.shift[c] = constant_first ? value : -value;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return fits_fp16(affine) ? std::optional(affine) : std::nullopt;
+}
+
+std::optional<Convolve> followed_by(Convolve conv, const Affine& affine) {
+  const Index channels = std::ssize(affine.scale);
+  const Affine bias{.scale = affine.scale,
+                    .shift = conv.bias ? to_floats(*conv.bias) : std::vector<float>(channels)};
+  const std::vector<float> shift = composed(bias, affine).shift;
+  auto weights = scaled(conv, affine.scale, true);
+  if (!weights || peak_of(shift) > kLargestWeight) return std::nullopt;
+  conv.weights = std::move(*weights);
+  conv.bias = float_weights(shift, {channels});
+  return conv;
+}
 
 void fold_arithmetic(Region& region, bool will_be_quantized) {
   Folder folder(region, will_be_quantized);

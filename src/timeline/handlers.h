@@ -32,6 +32,16 @@ Refused read_where(Tracer& tracer, const Node& node, Axes axes);
 Refused read_quantize(Tracer& tracer, const Node& node);
 
 // read_movement.cpp
+/// The indices that a Slice or Split keeps along one axis.
+struct Run {
+  Index first = 0;
+  Index count = 0;
+  Index step = 1;
+
+  [[nodiscard]] std::vector<Index> indices() const;
+};
+/// For each axis of a Slice's input. None if its bounds are computed at run time.
+std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node);
 Refused read_reshape(Tracer& tracer, const Node& node, Axes axes);
 Refused read_transpose(Tracer& tracer, const Node& node, Axes axes);
 Refused read_slice(Tracer& tracer, const Node& node, Axes axes);

@@ -7,13 +7,6 @@
 namespace wavefold {
 namespace {
 
-/// The indices that a Slice or Split keeps along one axis.
-struct Run {
-  Index first = 0;
-  Index count = 0;
-  Index step = 1;
-};
-
 Run sliced_run(Index size, Index begin, Index end, Index step) {
   step = std::clamp(step, -size, size);
   const Index lowest = step > 0 ? 0 : -1;
@@ -39,31 +32,7 @@ SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
                  .weights = repeat_rows(one, kept.channels)},
         {x}, kept);
   }
-  SelectChannels select;
-  for (Index i = 0; i < run.count; ++i) select.channels.push_back(run.first + (i * run.step));
-  return tracer.add_step(std::move(select), {x}, kept);
-}
-
-std::optional<std::vector<Run>> sliced_runs(const Tracer& tracer, const Node& node) {
-  const Shape& input = tracer.shape(node.inputs[0]);
-  const auto begins = integers_of(tracer.graph, input_at(node, 1));
-  const auto ends = integers_of(tracer.graph, input_at(node, 2));
-  if (!begins || !ends || begins->size() != ends->size()) return std::nullopt;
-  Shape leading(begins->size());
-  std::iota(leading.begin(), leading.end(), 0);
-  const auto axes = integers_operand(tracer.graph, node, 3, "", leading);
-  const auto steps = integers_operand(tracer.graph, node, 4, "", Shape(begins->size(), 1));
-  if (!axes || !steps || axes->size() != begins->size() || steps->size() != begins->size()) {
-    return std::nullopt;
-  }
-  std::vector<Run> runs;
-  for (const Index size : input) runs.push_back({.count = size});
-  for (std::size_t i = 0; i < axes->size(); ++i) {
-    const Index axis = positive_axis((*axes)[i], std::ssize(input));
-    if (axis < 0 || axis >= std::ssize(input) || (*steps)[i] == 0) return std::nullopt;
-    runs[axis] = sliced_run(input[axis], (*begins)[i], (*ends)[i], (*steps)[i]);
-  }
-  return runs;
+  return tracer.add_step(SelectChannels{run.indices()}, {x}, kept);
 }
 
 /// The padding before and after the time axis. None if it is not constant or pads another axis.
@@ -112,6 +81,34 @@ bool read_zero_padding(Tracer& tracer, const Node& concat, Axes axes) {
 
 }  // namespace
 
+std::vector<Index> Run::indices() const {
+  std::vector<Index> kept(count);
+  for (Index i = 0; i < count; ++i) kept[i] = first + (i * step);
+  return kept;
+}
+
+std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node) {
+  const Shape& input = *graph.tensors[node.inputs[0]].shape;
+  const auto begins = integers_of(graph, input_at(node, 1));
+  const auto ends = integers_of(graph, input_at(node, 2));
+  if (!begins || !ends || begins->size() != ends->size()) return std::nullopt;
+  Shape leading(begins->size());
+  std::iota(leading.begin(), leading.end(), 0);
+  const auto axes = integers_operand(graph, node, 3, "", leading);
+  const auto steps = integers_operand(graph, node, 4, "", Shape(begins->size(), 1));
+  if (!axes || !steps || axes->size() != begins->size() || steps->size() != begins->size()) {
+    return std::nullopt;
+  }
+  std::vector<Run> runs;
+  for (const Index size : input) runs.push_back({.count = size});
+  for (std::size_t i = 0; i < axes->size(); ++i) {
+    const Index axis = positive_axis((*axes)[i], std::ssize(input));
+    if (axis < 0 || axis >= std::ssize(input) || (*steps)[i] == 0) return std::nullopt;
+    runs[axis] = sliced_run(input[axis], (*begins)[i], (*ends)[i], (*steps)[i]);
+  }
+  return runs;
+}
+
 Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
   if (read_reshaped_group_norm(tracer, node, axes)) return kAccepted;
   const Shape& output = tracer.shape(node.outputs[0]);
@@ -139,7 +136,7 @@ Refused read_transpose(Tracer& tracer, const Node& node, Axes axes) {
 }
 
 Refused read_slice(Tracer& tracer, const Node& node, Axes axes) {
-  const auto runs = sliced_runs(tracer, node);
+  const auto runs = sliced_runs(tracer.graph, node);
   if (!runs) return "its bounds are computed at run time";
   Shape expected;
   for (const Run& run : *runs) expected.push_back(run.count);

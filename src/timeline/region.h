@@ -72,6 +72,7 @@ struct Conditioning {
   Index batch = 1;
   Index channels = 1;
   std::vector<float> gains;  ///< If any, it is multiplied by these first, one for each channel.
+  std::optional<Convolve> projection;  ///< If any, the vector is this linear layer on `tensor`.
 };
 /// Weights hold one value, or one per channel.
 using Operand = std::variant<NextInput, Absent, Weights, Conditioning>;

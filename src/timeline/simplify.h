@@ -22,6 +22,14 @@ void absorb_movement(Region& region);
 /// Weights that will be quantized take only a common factor, which leaves their rounding as it is.
 void fold_arithmetic(Region& region, bool will_be_quantized);
 
+/// An Add, Sub, Mul or Div by one constant, or by one for each channel. None for any other op, or
+/// if fp16 could not hold the result.
+std::optional<Affine> affine_of(std::string_view op, const std::vector<float>& values,
+                                bool constant_first, Index channels);
+
+/// Both as one float32 convolution. None if its weights would not survive fp16 as well.
+std::optional<Convolve> followed_by(Convolve conv, const Affine& affine);
+
 /// Where a stateful model joins a signal's past to it, the convolutions and crops of the whole read
 /// the two apart, so that the signal can stay folded. It must follow absorb_movement.
 void absorb_past(Region& region);
