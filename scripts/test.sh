@@ -35,4 +35,4 @@ scripts/test_runtime.sh
 # In one run, so that no core waits for the other at the end of a tier.
 echo "== Python tests, $tier"
 [ "$tier" = full ] || set -- -m "not qualcomm" "$@"
-pytest --numprocesses "$cores" --dist loadfile --durations 15 "$@"
+pytest --numprocesses "$cores" --dist loadfile --no-loadscope-reorder --durations 15 "$@"

@@ -10,6 +10,13 @@ from wavefold.qnn.child import disable_telemetry
 
 disable_telemetry()
 
+LONGEST_FILES = ("test_readme.py", "test_commands.py", "test_executorch.py")
+
+
+def pytest_collection_modifyitems(items):
+    """A long file that started last would leave the other core idle for minutes."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
