@@ -16,7 +16,8 @@ from wavefold.onnx_io.read import read_model
 from wavefold.pipeline.end_to_end import Expected, runnable
 from wavefold.pipeline.options import DEFAULT_SOC, Effort, Favour, Progress, make_options, one_of
 from wavefold.pipeline.package_check import Run, WatchedPackage, check_package
-from wavefold.pipeline.package_files import Contents, require_replaceable, staged_folder
+from wavefold.pipeline.package_files import Contents
+from wavefold.pipeline.package_folder import require_replaceable, staged_folder
 from wavefold.pipeline.packaging import NpuStep, compile_ahead, lay_out, optimize_step, split_of
 from wavefold.records.package import NpuPart
 from wavefold.records.summary import Refusal, record_of
@@ -26,7 +27,6 @@ from wavefold.support.errors import InputError
 from wavefold.support.files import (
     StrPath,
     is_pytorch_file,
-    require_writable,
     scratch_folder,
     write_text,
 )
@@ -149,9 +149,10 @@ def package(
         raise InputError("a package is made from ONNX; export the model with a dynamic length")
     if sample_rate is not None and not 0 < sample_rate <= _HIGHEST_RATE:
         raise InputError(f"--sample-rate is {sample_rate}; give it in Hz, such as 24000")
-    require_replaceable(Path(folder))
-    require_writable([json], [model, *map(file_of, samples)])
-    whole = prepare(read_model(model), values=values, allow_dynamic=True)
+    whole = read_model(model)
+    read = [*whole.files, f"{model}.json", *map(file_of, samples)]
+    require_replaceable(Path(folder), read, json)
+    whole = prepare(whole, values=values, allow_dynamic=True)
     for flag, names in (("--inputs", inputs), ("--outputs", outputs)):
         require_known(flag, names, whole, defined_names(whole.proto.graph))
 
@@ -167,7 +168,7 @@ def package(
     for step in steps:
         optimize_step(step, real_feeds, options, emulator=emulator)
 
-    with staged_folder(Path(folder)) as draft:
+    with staged_folder(Path(folder), read) as draft:
         contents.write_parts(draft)
         notes = compile_ahead(steps, contents, draft, options)
         contents.write_manifest(draft)

@@ -1,9 +1,6 @@
 """A package's parts in memory, and as a folder with a manifest."""
 
 import json
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,12 +9,10 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.nodes import open_shape
 from wavefold.onnx_io.write import write_sharing_weights
 from wavefold.records.pieces import FORMAT_VERSION, Json
-from wavefold.support.errors import InputError
-from wavefold.support.files import require_writable, scratch_folder
+from wavefold.support.files import fingerprint
 
 MANIFEST = "manifest.json"
 _WEIGHTS = "weights.bin"
-_BLOCK_BYTES = 1 << 24
 
 
 @dataclass
@@ -38,14 +33,6 @@ class Part:
             "context": self.context,
             "estimate_us": self.estimate_us,
         }
-
-
-def _fingerprint(path: Path) -> Json:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
-    return {"bytes": path.stat().st_size, "crc32": checksum}
 
 
 @dataclass
@@ -77,36 +64,7 @@ class Contents:
             ],
             "outputs": [value.name for value in self.original.proto.graph.output],
             "parts": [part.entry() for part in self.parts],
-            "files": {file.name: _fingerprint(file) for file in sorted(folder.iterdir())},
+            "files": {file.name: fingerprint(file) for file in sorted(folder.iterdir())},
             "steps": self.steps,
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
-
-
-def require_replaceable(folder: Path) -> None:
-    """Only an empty folder or an earlier package, with nothing else in it, is replaced."""
-    if not folder.is_dir():
-        if folder.exists():
-            raise InputError(f"'{folder}' is a file; name a folder for the package")
-        require_writable([folder], [])
-        return
-    own: set[str] = set()
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        own = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
-    if others := sorted({file.name for file in folder.iterdir()} - own):
-        raise InputError(
-            f"'{folder}' holds '{others[0]}', which is not of a package; name a new or empty folder"
-        )
-
-
-@contextmanager
-def staged_folder(folder: Path) -> Iterator[Path]:
-    """Give an empty folder, which takes the place of `folder` on success."""
-    target = folder.resolve()
-    with scratch_folder(target.parent, folder) as scratch:
-        (scratch / "new").mkdir()
-        yield scratch / "new"
-        if target.exists():
-            require_replaceable(target)
-            target.rename(scratch / "old")
-        (scratch / "new").rename(target)

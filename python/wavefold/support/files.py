@@ -4,7 +4,8 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from wavefold.support.errors import InputError
 StrPath = str | os.PathLike[str]
 
 _PREFIX = ".wavefold-scratch-"
+_BLOCK_BYTES = 1 << 24
 
 
 def _lock_of(folder: Path) -> Path:
@@ -59,6 +61,12 @@ def scratch_folder(parent: Path | None = None, draft_of: Path | None = None) -> 
             _lock_of(folder).unlink()
 
 
+def flush_to_disk(files: Iterable[Path]) -> None:
+    for file in files:
+        with file.open("r+b") as handle:
+            os.fsync(handle.fileno())
+
+
 @contextmanager
 def staged(path: StrPath) -> Iterator[Path]:
     """Give a path to write in place of `path`. On success it moves there, with its siblings."""
@@ -67,9 +75,7 @@ def staged(path: StrPath) -> Iterator[Path]:
         draft = folder / target.name
         yield draft
         siblings = [file for file in folder.iterdir() if file.name != draft.name]
-        for file in (*siblings, draft):
-            with file.open("r+b") as handle:
-                os.fsync(handle.fileno())
+        flush_to_disk([*siblings, draft])
         if siblings:  # an older model must never be seen with the new weights
             target.unlink(missing_ok=True)
         for file in (*siblings, draft):
@@ -82,9 +88,28 @@ def write_text(path: StrPath, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def fingerprint(path: Path) -> dict[str, int]:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return {"bytes": path.stat().st_size, "crc32": checksum}
+
+
+def unchanged_files(folder: Path, fingerprints: Mapping[str, object]) -> list[Path]:
+    """The files directly in `folder` that still have the fingerprint recorded under their name."""
+    files = (file for file in sorted(folder.iterdir()) if file.is_file() and not file.is_symlink())
+    return [f for f in files if (known := fingerprints.get(f.name)) and known == fingerprint(f)]
+
+
+def is_among(path: Path, files: Iterable[StrPath | None]) -> bool:
+    """Whether `path` exists and is one of `files`, under any name."""
+    return path.exists() and any(f and Path(f).exists() and path.samefile(f) for f in files)
+
+
 def require_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input."""
-    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
+    sources = list(inputs)
     seen: set[Path] = set()
     for path in (Path(output) for output in outputs if output is not None):
         if path.is_dir():
@@ -95,7 +120,7 @@ def require_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath
             raise InputError(f"the folder '{path.parent}' does not exist; create it first")
         if not os.access(path.parent, os.W_OK):
             raise InputError(f"the folder '{path.parent}' is read-only; write somewhere else")
-        if path.exists() and any(path.samefile(source) for source in sources):
+        if is_among(path, sources):
             raise InputError(f"writing '{path}' would overwrite an input; choose another name")
         if path.resolve() in seen:
             raise InputError(f"two outputs are both named '{path}'; give each its own name")
