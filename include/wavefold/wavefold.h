@@ -120,6 +120,7 @@ struct Estimate {
   std::optional<std::int64_t> dram_bytes;
   double compile_seconds = 0;
   bool gave_up = false;  ///< The failure is a limit of time or memory, and no refusal.
+  bool skipped = false;  ///< No compile was asked for, so nothing is known.
 };
 
 /// Qualcomm's compiler, or anything else that can rank graphs.
@@ -133,6 +134,13 @@ class Estimator {
 };
 
 enum class Effort : std::uint8_t { Fast, Normal, Thorough };
+
+/// What the Estimator is asked about.
+enum class CompilerUse : std::uint8_t {
+  Everything,
+  PlansOnly,  ///< The graph as given is no baseline, and is neither compiled nor emulated as one.
+  Nothing,    ///< The Estimator is ignored.
+};
 
 /// How a float model will be run. A model that is already quantized states its own.
 enum class Precision : std::uint8_t { Float16, W8A16, W8A8 };
@@ -228,6 +236,7 @@ struct Options {
   /// The stages of a plan for the same network at another length. The result arranges its weights
   /// in the same way, so that the two can share them.
   std::vector<StagePlan> same_weights_as;
+  CompilerUse compiler_use = CompilerUse::Everything;
 };
 
 /// Why a layer was left alone.
@@ -331,6 +340,10 @@ struct Result {
   std::vector<Finalist> finalists;
   /// What was planned for. It differs from the option for a float model and a chip with no fp16.
   Precision precision = Precision::Float16;
+  /// The compile of `graph` for `chip`, at any effort. If it failed and did not merely give up, no
+  /// plan was found that the chip can run.
+  Estimate compile_for_chip{.skipped = true};
+  std::string refused_layer;  ///< The layer that makes that compile fail, if one was singled out.
 };
 
 /// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model

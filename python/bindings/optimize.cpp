@@ -51,7 +51,8 @@ void bind_estimates(nb::module_& module) {
       .def_rw("ops_off_chip", &Estimate::ops_off_chip)
       .def_rw("dram_bytes", &Estimate::dram_bytes)
       .def_rw("compile_seconds", &Estimate::compile_seconds)
-      .def_rw("gave_up", &Estimate::gave_up);
+      .def_rw("gave_up", &Estimate::gave_up)
+      .def_ro("skipped", &Estimate::skipped);
 }
 
 void bind_options(nb::module_& module) {
@@ -59,6 +60,11 @@ void bind_options(nb::module_& module) {
       .value("fast", Effort::Fast)
       .value("normal", Effort::Normal)
       .value("thorough", Effort::Thorough);
+
+  nb::enum_<CompilerUse>(module, "CompilerUse")
+      .value("everything", CompilerUse::Everything)
+      .value("plans_only", CompilerUse::PlansOnly)
+      .value("nothing", CompilerUse::Nothing);
 
   nb::enum_<Precision>(module, "Precision")
       .value("fp16", Precision::Float16)
@@ -87,6 +93,7 @@ void bind_options(nb::module_& module) {
       .def_rw("leave_alone", &Options::leave_alone)
       .def_rw("repack_state", &Options::repack_state)
       .def_rw("same_weights_as", &Options::same_weights_as)
+      .def_rw("compiler_use", &Options::compiler_use)
       .def("copy", [](const Options& options) { return options; });
 }
 
@@ -191,6 +198,8 @@ void bind_result(nb::module_& module) {
       .def_ro("ranking", &Result::ranking)
       .def_ro("second_opinion", &Result::second_opinion)
       .def_ro("on_chip", &Result::on_chip)
+      .def_ro("compile_for_chip", &Result::compile_for_chip)
+      .def_ro("refused_layer", &Result::refused_layer)
       .def_ro("plans_compiled", &Result::plans_compiled)
       .def_ro("regions", &Result::regions)
       .def_ro("refusals", &Result::refusals)

@@ -27,8 +27,13 @@ std::size_t fingerprint_of(const Graph& graph) {
   return std::hash<std::string>()(structure_of(graph));
 }
 
+void Compiles::skip(const Graph& graph) { skipped_ = fingerprint_of(graph); }
+
 Compiles::Pending Compiles::start(std::shared_ptr<const Graph> built, const Target& target) {
-  Pending& pending = started_[{target.soc, fingerprint_of(*built)}];
+  const std::size_t fingerprint = fingerprint_of(*built);
+  if (fingerprint == skipped_)
+    return std::async(std::launch::deferred, [] { return Estimate{.skipped = true}; });
+  Pending& pending = started_[{target.soc, fingerprint}];
   if (!pending.valid())
     pending = estimator_.estimate(problem_.to_estimate(std::move(built)), target, seconds_each_);
   return pending;

@@ -6,7 +6,12 @@
 
 namespace wavefold {
 
-inline bool compiled(const Estimate& estimate) { return estimate.failure.empty(); }
+inline bool compiled(const Estimate& estimate) {
+  return !estimate.skipped && estimate.failure.empty();
+}
+inline bool refused(const Estimate& estimate) {
+  return !estimate.failure.empty() && !estimate.gave_up;
+}
 
 /// Lower is better. An op with no cost counts as free, so each is charged a share of the time.
 double score_of(const Estimate& estimate);
@@ -25,6 +30,9 @@ class Compiles {
   Compiles(const Problem& problem, Estimator& estimator, double seconds_each)
       : problem_(problem), estimator_(estimator), seconds_each_(seconds_each) {}
 
+  /// From now on this graph is not compiled, for any target.
+  void skip(const Graph& graph);
+
   Pending start(std::shared_ptr<const Graph> built, const Target& target);
   Pending start(const Plan& plan, const Target& target, Scope scope = kWholeModel) {
     return start(problem_.build(plan, scope), target);
@@ -36,6 +44,7 @@ class Compiles {
   const Problem& problem_;
   Estimator& estimator_;
   double seconds_each_;
+  std::optional<std::size_t> skipped_;
   std::map<std::pair<std::string, std::size_t>, Pending> started_;
 };
 

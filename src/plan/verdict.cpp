@@ -23,8 +23,9 @@ class Judge {
         result_(result),
         untouched_(problem.untouched()),
         second_(options.effort == Effort::Fast ? std::nullopt : second_estimator_for(chip)) {
-    if (estimator != nullptr)
-      compiles_.emplace(problem, *estimator, budget_for(options).seconds_each);
+    if (estimator == nullptr || options.compiler_use == CompilerUse::Nothing) return;
+    compiles_.emplace(problem, *estimator, budget_for(options).seconds_each);
+    if (options.compiler_use == CompilerUse::PlansOnly) compiles_->skip(given);
   }
 
   std::optional<Plan> decide() {
@@ -127,12 +128,11 @@ class Judge {
   std::optional<Objection> compiler_objection(const Plan& plan, const Target& target,
                                               const std::string& check) {
     const Estimate estimate = compiles_->start(plan, target).get();
-    if (compiled(estimate) && estimate.ops_off_chip == 0) return std::nullopt;
+    if (estimate.skipped || (compiled(estimate) && estimate.ops_off_chip == 0)) return std::nullopt;
     const Estimate original = original_on(target);
     if (estimate.gave_up && !compiled(original)) return std::nullopt;
     if (!compiled(estimate)) {
-      return Objection{check, "on " + target.soc + ", " + estimate.failure,
-                       !compiled(original) && !original.gave_up};
+      return Objection{check, "on " + target.soc + ", " + estimate.failure, refused(original)};
     }
     if (!compiled(original) || estimate.ops_off_chip <= original.ops_off_chip) return std::nullopt;
     return Objection{check, "on " + target.soc + ", it leaves more ops to the CPU"};
@@ -159,6 +159,7 @@ class Judge {
     if (plan.empty() && !is_tidied_) return "";
     const Estimate original = before();
     const Estimate after = compiles_->of(plan);
+    if (original.skipped) return "the original is no baseline, so it was not compiled";
     if (!compiled(original)) return "the original did not compile: " + original.failure;
     if (!original.microseconds) return "the installed compiler gives no estimates";
     return compiled(after) ? "" : "the result did not compile: " + after.failure;
@@ -171,8 +172,10 @@ class Judge {
                         changes(plan) ? compiles_->start(plan, target).get() : original};
     };
     result_.ranking = {problem_.estimator, before(), compiles_->of(plan)};
-    if (options_.effort == Effort::Fast) return;
     say("Compiling for " + result_.chip.soc);
+    result_.compile_for_chip =
+        changes(plan) ? compiles_->start(plan, result_.chip).get() : original_on(result_.chip);
+    if (options_.effort == Effort::Fast) return;
     if (second_ && !result_.ranking->before.gave_up) compiles_->start(given_, *second_);
     result_.on_chip = comparison_on(result_.chip);
     if (second_) result_.second_opinion = comparison_on(*second_);

@@ -59,6 +59,22 @@ TEST(Search, TheFastestPlanWins) {
   EXPECT_EQ(result.ranking->after.microseconds, 100);
 }
 
+TEST(Search, AGraphThatIsNoBaselineIsNeverCompiled) {
+  const auto answer = [](Index number, const Target&) {
+    EXPECT_NE(number, 0);
+    return usual(number);
+  };
+  const auto [result, winner] = run(answer, {.compiler_use = CompilerUse::PlansOnly});
+  EXPECT_EQ(winner, 3);
+  EXPECT_TRUE(result.ranking->before.skipped);
+  EXPECT_EQ(result.ranking->before.failure, "");
+}
+
+TEST(Search, TheEstimatorCanBeIgnored) {
+  const auto answer = [](Index, const Target&) -> Estimate { throw std::logic_error("asked"); };
+  EXPECT_FALSE(run(answer, {.compiler_use = CompilerUse::Nothing}).result.ranking);
+}
+
 TEST(Search, AModelThatNoPlanBeatsIsUnchanged) {
   const auto [result, winner] = run(
       [](Index number, const Target&) { return Estimate{.microseconds = number == 0 ? 10 : 11}; });

@@ -274,17 +274,12 @@ class Checker:
         original = self._source.original
         with ThreadPoolExecutor(2) as pool:
             try:
-                if reference.emulated is None and not (
-                    self._emulates_original or result is original
-                ):
-                    reference.emulated = Future()
-                    reference.emulated.set_exception(RunError("it was not asked for", gave_up=True))
-                if reference.emulated is None:
+                if reference.emulated is None and (self._emulates_original or result is original):
                     reference.emulated = pool.submit(
                         original.on_emulator, reference.feeds, emulator
                     )
                 own = reference.emulated
-                if result is not original:
+                if own is None or result is not original:
                     own = pool.submit(result.on_emulator, reference.feeds, emulator)
                 pool.shutdown()
             except BaseException:  # Ctrl-C
@@ -302,10 +297,9 @@ class Checker:
     ) -> list[OutputCheck]:
         own = self._emulate(reference, result, emulator)
         self._last_emulated = result, own
-        assert reference.emulated is not None
         before = None
         try:
-            before = reference.emulated.result()
+            before = reference.emulated.result() if reference.emulated else None
         except RunError as error:
             notes.append(f"The original does not run on the emulator: {error}.")
         try:

@@ -26,17 +26,11 @@ def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool
 class Gate:
     """Builds and checks each graph that the core would hand back."""
 
-    def __init__(
-        self,
-        source: Source,
-        options: _core.Options,
-        *,
-        emulator: bool,
-        emulates_original: bool = True,
-    ) -> None:
+    def __init__(self, source: Source, options: _core.Options, *, emulator: bool) -> None:
         self.not_emulated_because = _why_not_emulated(source, options, is_wanted=emulator)
         self._source = source
-        self._checker = Checker(source, options.progress, emulates_original=emulates_original)
+        is_baseline = options.compiler_use == _core.CompilerUse.everything
+        self._checker = Checker(source, options.progress, emulates_original=is_baseline)
         target = _core.find_chip(options.soc).target
         limit = _EMULATOR_SECONDS.get(options.effort, 0)
         self._emulator = None if self.not_emulated_because else Emulator(target, limit)

@@ -12,7 +12,7 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.parts import part_between
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.package_files import Contents, Part
-from wavefold.pipeline.planning import Compiles, Optimized, optimize_source, plan
+from wavefold.pipeline.planning import Optimized, optimize_source, plan
 from wavefold.qnn.contexts import compile_contexts, qairt_version
 from wavefold.qnn.estimator import Estimator
 from wavefold.records.pieces import piece_of, timeline_of
@@ -47,11 +47,12 @@ def split_of(
 
 
 def _rough_time(
-    model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, compiles: Compiles
+    model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, use: _core.CompilerUse
 ) -> float:
     quick = _core.Options()
     quick.soc, quick.effort, quick.max_plans = options.soc, _core.Effort.fast, 1
-    result = plan(model.source_of(piece.graph, None), quick, compiles=compiles)
+    quick.compiler_use = use
+    result = plan(model.source_of(piece.graph, None), quick)
     return (result.ranking and result.ranking.after.microseconds) or result.modelled_after
 
 
@@ -62,8 +63,9 @@ def _pieces_for(
         return "lengths", network.lengths_for(model.lengths_of(network.clock, network.clock_axis))
     options.progress("Choosing between windows and a stream")
     stream, windows = network.stream_for(favour), network.windows_for(favour)
-    compiles: Compiles = "nothing" if _core.is_slow_to_compile(windows[-1]) else "plans"
-    times = [_rough_time(model, piece, options, compiles) for piece in (stream, *windows)]
+    is_long = _core.is_slow_to_compile(windows[-1])
+    use = _core.CompilerUse.nothing if is_long else _core.CompilerUse.plans_only
+    times = [_rough_time(model, piece, options, use) for piece in (stream, *windows)]
     if _core.prefers_stream(stream, windows, times, favour):
         return "stream", [stream]
     return "windows", windows
@@ -135,10 +137,11 @@ def optimize_step(
     for number, (part, piece) in enumerate(zip(step.parts, step.pieces, strict=True)):
         own.progress = partial(_progress_of, part.file, options)
         is_long = _core.is_slow_to_compile(piece)
-        compiles: Compiles = "nothing" if is_long else "plans" if number else "all"
+        use = "nothing" if is_long else "plans_only" if number else "everything"
+        own.compiler_use = _core.CompilerUse[use]
         source = OnnxSource(part.model, samples.get(part.file))
         emulates = emulator and not (is_long and number)
-        optimized = optimize_source(source, own, emulator=emulates, compiles=compiles)
+        optimized = optimize_source(source, own, emulator=emulates)
         _require_right(part, optimized)
         assert isinstance(optimized.built, OnnxBuilt)
         part.model = optimized.built.model

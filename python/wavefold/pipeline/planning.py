@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 from wavefold import _core, qnn
 from wavefold.devices.protocol import Device
@@ -17,10 +16,6 @@ from wavefold.report import Summary
 from wavefold.sources import Built, Source
 from wavefold.support import memory
 from wavefold.support.errors import InputError
-
-# What Qualcomm's compiler is given. A long piece that wavefold wrote itself is no baseline for
-# anyone, and would take the compiler longer than all of its plans.
-Compiles = Literal["all", "plans", "nothing"]
 
 _BYTES_PER_ELEMENT = 16  # an op's input, output and workspace, and a residual, in float32
 
@@ -43,34 +38,24 @@ def _require_memory_to_check(graph: _core.Graph) -> None:
             )
 
 
-def _not_compiled() -> _core.Estimate:
-    estimate = _core.Estimate()
-    estimate.failure, estimate.gave_up = "it was not asked for", True
-    return estimate
-
-
 def plan(
     source: Source,
     options: _core.Options,
     gate: Gate | None = None,
     device: Device | None = None,
-    compiles: Compiles = "all",
 ) -> _core.Result:
     """Run the core's search: with Qualcomm's compiler and its cache, if that is installed."""
     accept, measure = gate.objection_to if gate else None, None
     if device is not None:
         assert isinstance(source, OnnxSource)
         measure = partial(time_finalists, source, device, options.progress)
-    if compiles == "nothing" or not qnn.is_installed():
+    if not qnn.is_installed():
         return _core.optimize(source.graph, options, None, accept, measure)
-    skipped = source.graph.structure() if compiles == "plans" else None
     with Estimator(source.stage) as estimator:
 
         def submit(
             graph: _core.Graph, target: _core.Target, time_limit: float
         ) -> Callable[[], _core.Estimate]:
-            if skipped and graph.structure() == skipped:
-                return _not_compiled
             return estimator.submit(source.as_compiled(graph), target, time_limit)
 
         return _core.optimize(source.graph, options, submit, accept, measure)
@@ -82,12 +67,11 @@ def optimize_source(
     *,
     emulator: bool = True,
     device: Device | None = None,
-    compiles: Compiles = "all",
 ) -> Optimized:
     """Plan, rewrite and check. Raises MismatchError if not even the unchanged model passes."""
     _require_memory_to_check(source.graph)
-    gate = Gate(source, options, emulator=emulator, emulates_original=compiles == "all")
-    result = plan(source, options, gate, device, compiles)
+    gate = Gate(source, options, emulator=emulator)
+    result = plan(source, options, gate, device)
     built, check = gate.admit(result)
     summary = summarize(
         result,
