@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(wavefold VERSION 0.1.0 LANGUAGES CXX)
+include(cmake/version.cmake)
+project(wavefold VERSION ${wavefold_version} LANGUAGES CXX)
 
 option(WAVEFOLD_PYTHON "Build the Python module" OFF)
 include(cmake/settings.cmake)

@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(wavefold_runtime VERSION 0.1.0 LANGUAGES CXX)
+include(../cmake/version.cmake)
+project(wavefold_runtime VERSION ${wavefold_version} LANGUAGES CXX)
 
 option(WAVEFOLD_ORT "Build the runtime's sessions on ONNX Runtime" OFF)
 include(../cmake/settings.cmake)

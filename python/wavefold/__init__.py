@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from wavefold.running.stream import Stream
     from wavefold.running.windowed import WindowedModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Explanation",
     "InputError",
