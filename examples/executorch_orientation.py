@@ -23,7 +23,6 @@ from torch_networks import (
     ShortChain,
     signal,
 )
-from wavefold.records.summary import Estimate
 
 Case = tuple[nn.Module, Tensor]
 
@@ -52,32 +51,34 @@ def write_pte(model: nn.Module, x: Tensor, soc: str, path: Path) -> None:
     path.write_bytes(program.buffer)
 
 
-def _time(estimate: Estimate) -> str:
-    return "none" if estimate.microseconds is None else f"{estimate.microseconds:,.0f} us"
+def _time(microseconds: float | None) -> str:
+    return "none" if microseconds is None else f"{microseconds:,.0f} us"
 
 
-def _gap(estimates: list[Estimate]) -> str:
-    times = [estimate.microseconds or 0 for estimate in estimates]
+def _gap(microseconds: list[float | None]) -> str:
+    times = [each or 0 for each in microseconds]
     return f"{max(times) / min(times):.2f}x" if all(times) else "unknown"
 
 
 def compare(cases: dict[str, Case], soc: str, folder: Path | None) -> None:
-    rankings = []
+    before: list[float | None] = []
+    after: list[float | None] = []
     for name, (model, x) in cases.items():
         faster = wavefold.torch.optimize(model.eval(), (x,), soc=soc)
         summary = faster.meta["wavefold"]
-        rankings.append(ranking := summary.ranking)
+        ranking = summary.ranking
         if ranking is None:
             raise SystemExit("the estimates need Qualcomm's compiler; pip install onnxruntime-qnn")
-        if len(rankings) == 1:
+        if not before:
             print(f"\n{f'Estimated for {ranking.soc}':28}{'as given':>14}{'wavefold':>14}")
-        print(f"{name:28}{_time(ranking.before):>14}{_time(ranking.after):>14}", flush=True)
+        before.append(ranking.before.microseconds)
+        after.append(ranking.after.microseconds)
+        print(f"{name:28}{_time(before[-1]):>14}{_time(after[-1]):>14}", flush=True)
         if folder:
             write_pte(faster, x, summary.soc, folder / f"{name}.wavefold.pte")
             if not ranking.before.failure:
                 write_pte(model, x, summary.soc, folder / f"{name}.pte")
-    before, after = _gap([r.before for r in rankings]), _gap([r.after for r in rankings])
-    print(f"{'slowest / fastest':28}{before:>14}{after:>14}")
+    print(f"{'slowest / fastest':28}{_gap(before):>14}{_gap(after):>14}")
 
 
 def main() -> None:

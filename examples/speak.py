@@ -2,7 +2,8 @@
 
     python examples/speak.py "The quick brown fox jumps over the lazy dog." -o fox.wav
 
-The first run makes the package. Needs espeak-ng, and huggingface-hub to fetch the voice.
+The first run makes the package. The model's inputs are saved beside the WAV file, as an .npz.
+Needs espeak-ng, and huggingface-hub to fetch the voice.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+import wave
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,6 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 import wavefold
-from wavefold.cli import main as wavefold_command
 
 VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 
@@ -64,12 +65,18 @@ def main(argv: list[str] | None = None) -> None:
     voice, settings = fetch_voice()
     scales = [settings["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
     sample = arguments.output.with_suffix(".npz")
-    np.savez(sample, **feeds_for(phoneme_ids(arguments.text, settings), scales))
-    if not arguments.package.exists():
-        print(wavefold.package(voice, arguments.package, samples=[sample], effort="fast"))
-    run = ["run", arguments.package, "--sample", sample, "-o", arguments.output]
-    if code := wavefold_command([*map(str, run), "--on", arguments.on]):
-        sys.exit(code)
+    feeds = feeds_for(phoneme_ids(arguments.text, settings), scales)
+    np.savez(sample, **feeds)
+    try:
+        if not arguments.package.exists():
+            print(wavefold.package(voice, arguments.package, samples=[sample], effort="fast"))
+        audio = wavefold.Package(arguments.package, on=arguments.on).run(feeds)["output"]
+    except wavefold.InputError as error:
+        sys.exit(str(error))
+    with wave.open(str(arguments.output), "wb") as sound:
+        sound.setparams((1, 2, settings["audio"]["sample_rate"], 0, "NONE", ""))
+        sound.writeframes(np.rint(audio.clip(-1, 1) * 32767).astype(np.int16).tobytes())
+    print(f"Wrote {arguments.output} and {sample}")
 
 
 if __name__ == "__main__":
