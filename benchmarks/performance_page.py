@@ -1,5 +1,6 @@
-"""Writes the tables and the chart of docs/performance.md from the benchmark's figures."""
+"""Writes the tables and the chart of docs/performance.md, and the README's headline table."""
 
+import json
 import statistics
 import zlib
 from pathlib import Path
@@ -25,113 +26,88 @@ WHOLE = (
     *("encodec_decoder", "ecapa_tdnn", "edge_average_pool", "pixel_shuffle"),
 )
 TOOLS = ("onnxslim", "onnxsim", "qnn_preprocess_model")
-PEAK_MACS_PER_MICROSECOND = 6e6
-# The cost model steers every search, so a figure from before its last fit is marked.
+HEADLINES = {
+    "piper_medium_decoder": "Piper medium decoder",
+    "piper_medium_decoder_w8a16": "The same, quantized to w8a16",
+    "kokoro_generator": "Kokoro's generator",
+    "wav2vec2_2s": "wav2vec 2.0, whole",
+    "whisper_tiny_encoder": "Whisper tiny's encoder, whole",
+}
+# The cost model steers every search, so a figure from before its last fit is left out.
 PRICES = zlib.crc32((ROOT / "src" / "htp" / "cost_table.h").read_bytes())
 
 # By case, then by estimator, then by the figure's name.
 Figures = dict[str, dict[str, dict[str, Any]]]
 
 
-def _ratio(above: float | None, below: float | None, digits: int = 1) -> str:
-    return f"{above / below:.{digits}f}x" if above and below else ""
+def _current(figures: Figures) -> Figures:
+    """The cases in the page's order, without the figures that today's search may not repeat."""
+    current: Figures = {}
+    for name in (*COMPARED, *WHOLE, *sorted(set(figures) - {*COMPARED, *WHOLE})):
+        for soc, case in figures.get(name, {}).items():
+            if case.get("prices") == PRICES:
+                current.setdefault(name, {})[soc] = case
+            else:
+                print(f"Left out {name} on {soc}, which predates the cost model's last fit.")
+    return current
 
 
-def _label(name: str, *cases: dict[str, Any]) -> str:
-    return name if all(case.get("prices") == PRICES for case in cases) else f"{name} †"
+def _compared(figures: Figures, soc: str) -> dict[str, dict[str, Any]]:
+    return {name: figures[name][soc] for name in COMPARED if soc in figures.get(name, {})}
 
 
-def _on(figures: Figures, soc: str, compared: bool) -> dict[str, dict[str, Any]]:
-    names = COMPARED if compared else sorted(set(figures) - {*COMPARED, *WHOLE})
-    return {name: figures[name][soc] for name in names if soc in figures.get(name, {})}
+def _times(before: float | None, after: float) -> list[str]:
+    return [number(before), number(after), f"{before / after:,.1f}x" if before else ""]
 
 
-def _comparison(figures: Figures, soc: str) -> str:
+def _gains(figures: Figures) -> str:
+    def cells(case: dict[str, Any] | None) -> list[str]:
+        if case is None:
+            return ["", "", ""]
+        before, *rest = _times(case.get("without_idle_ops") or case["original"], case["normal"])
+        if case.get("without_idle_ops"):
+            before += f" ({number(case['original'])})"
+        return [before, *rest]
+
+    rows = (
+        [name, *(cell for soc in ESTIMATORS for cell in cells(by_soc.get(soc)))]
+        for name, by_soc in figures.items()
+    )
+    columns = (title for soc in ESTIMATORS for title in (f"{soc}: before", "after", "gain"))
+    return table(["case", *columns], rows)
+
+
+def _details(figures: Figures) -> str:
     def row(name: str, case: dict[str, Any]) -> list[str]:
-        times = [number(case.get(key)) for key in ("original", *TOOLS, "fast", "normal")]
-        return [_label(name, case), *times, f"**{_ratio(case['original'], case['normal'])}**"]
+        sizes = [case.get(f"chip {side}", {}).get("dram_bytes") for side in ("before", "after")]
+        traffic = " → ".join(number(size / 1e6 if size else None) for size in sizes)
+        snr = " → ".join(number(each, 1) for each in case["snr_db"])
+        return [name, case["check"], snr, traffic if any(sizes) else "", number(case["seconds"][1])]
 
-    header = ["case", "original", *TOOLS, "wavefold, fast", "wavefold", "gain"]
-    return table(header, (row(*item) for item in _on(figures, soc, True).items()))
-
-
-def _others(figures: Figures) -> str:
-    rows = (
-        [
-            _label(name, case),
-            soc,
-            number(case["original"]),
-            number(case["normal"]),
-            _ratio(case["original"], case["normal"]),
-        ]
-        for soc in ESTIMATORS
-        for name, case in _on(figures, soc, False).items()
-    )
-    return table(["case", "estimator", "original", "wavefold", "gain"], rows)
+    soc = ESTIMATORS[0]
+    rows = (row(name, by_soc[soc]) for name, by_soc in figures.items() if soc in by_soc)
+    return table(["case", "check", "SNR, dB", "DRAM, MB", "run time, s"], rows)
 
 
-def _whole(figures: Figures) -> str:
-    def row(name: str, soc: str, case: dict[str, Any]) -> list[str]:
-        baseline = case.get("without_idle_ops") or case["original"]
-        times = (case["original"], case.get("without_idle_ops"), case["normal"])
-        cells = [number(time) if time or not index else "" for index, time in enumerate(times)]
-        gain, seconds = _ratio(baseline, case["normal"]), number(case["seconds"][1])
-        return [_label(name, case), soc, *cells, gain, seconds]
-
-    rows = (
-        row(n, soc, figures[n][soc])
-        for soc in ESTIMATORS
-        for n in WHOLE
-        if soc in figures.get(n, {})
-    )
-    header = ["case", "estimator", "as given", "without idle ops", "wavefold", "gain", "run, s"]
-    return table(header, rows)
-
-
-def _precision(figures: Figures) -> str:
-    cases = {name: by_soc.get(ESTIMATORS[0], {}) for name, by_soc in figures.items()}
-    rows = (
-        [_label(name, case), *(number(snr, 1) for snr in case["snr_db"]), case["check"]]
-        for name, case in cases.items()
-        if "check" in case
-    )
-    return table(["case", "original", "wavefold", "check"], rows)
-
-
-def _on_chip(figures: Figures) -> str:
-    def row(name: str, case: dict[str, Any]) -> list[str]:
-        sides = [case.get(f"chip {side}", {}) for side in ("before", "after")]
-        traffic = [
-            number(side["dram_bytes"] / 1e6 if side.get("dram_bytes") else None) for side in sides
-        ]
-        seconds = [
-            number(side.get("seconds") if side.get("dram_bytes") else None, 1) for side in sides
-        ]
-        times = (case["original"], case["normal"])
-        shares = [
-            f"{case['macs'] / time / PEAK_MACS_PER_MICROSECOND:.0%}" if time else "none"
-            for time in times
-        ]
-        return [_label(name, case), *(" → ".join(pair) for pair in (traffic, seconds, shares))]
-
-    cases = _on(figures, ESTIMATORS[0], True) | _on(figures, ESTIMATORS[0], False)
-    header = ["case", "DRAM, MB", "compile, s", "share of peak"]
-    return table(header, (row(*item) for item in cases.items()))
-
-
-def _wall_time(figures: Figures) -> str:
-    def row(name: str) -> list[str]:
-        case = figures[name][ESTIMATORS[0]]
-        return [_label(name, case), *map(number, case["seconds"][:2])]
-
-    names = [*COMPARED, *sorted(set(figures) - {*COMPARED, *WHOLE})]
-    header = ["case", "`--effort fast`, s", "default, s"]
-    return table(header, (row(name) for name in names if name in figures))
+def _headlines(figures: Figures) -> str:
+    soc = ESTIMATORS[0]
+    rows = [
+        [title, *_times(case["original"], case["normal"])]
+        for name, title in HEADLINES.items()
+        if (case := figures.get(name, {}).get(soc))
+    ]
+    orientation = json.loads((ROOT / "benchmarks" / "orientation.json").read_text())
+    for network in ("short_chain", "long_stage"):
+        before = orientation["experiments"][network]
+        after = orientation["results"][f"{network}, optimized for SM8650"]
+        for form, title in (("1xw", "1xW"), ("hx1", "Hx1")):
+            rows.append([f"`{network}`, {title}", *_times(before[form][soc], after[form][soc])])
+    return table(["model", "before", "after", "gain"], rows)
 
 
 def _cost_model(figures: Figures) -> str:
     def row(soc: str) -> list[str]:
-        cases = _on(figures, soc, True).values()
+        cases = _compared(figures, soc).values()
         errors = [
             max(case["modelled"] / case["fast"], case["fast"] / case["modelled"]) for case in cases
         ]
@@ -148,7 +124,7 @@ def _cost_model(figures: Figures) -> str:
 def _draw(figures: Figures, path: Path) -> None:
     figure = Figure(figsize=(12, 4), layout="constrained")
     for axes, soc in zip(figure.subplots(1, 2), ESTIMATORS, strict=True):
-        cases = {name: case for name, case in _on(figures, soc, True).items() if case["original"]}
+        cases = {name: case for name, case in _compared(figures, soc).items() if case["original"]}
         for offset, label, keys, colour in (
             (-0.2, "wavefold", ["normal"], "#1f6fb2"),
             (0.2, "best other tool", TOOLS, "#b0b0b0"),
@@ -172,9 +148,8 @@ def _draw(figures: Figures, path: Path) -> None:
 
 
 def write_page(figures: Figures, docs: Path) -> None:
-    tables = {soc: _comparison(figures, soc) for soc in ESTIMATORS}
-    tables |= {"others": _others(figures), "chip": _on_chip(figures)}
-    tables |= {"whole": _whole(figures), "precision": _precision(figures)}
-    tables |= {"wall": _wall_time(figures), "model": _cost_model(figures)}
+    figures = _current(figures)
+    tables = {"gains": _gains(figures), "details": _details(figures), "model": _cost_model(figures)}
+    fill(docs.parent / "README.md", {"headlines": _headlines(figures)})
     fill(docs / "performance.md", tables)
     _draw(figures, docs / "images" / "performance.png")
