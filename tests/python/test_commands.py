@@ -19,7 +19,6 @@ from onnx_samples import (
     assert_same_outputs,
     noise_for,
     optimize_fast,
-    parsed,
     run,
     saved,
     vocoder,
@@ -145,18 +144,6 @@ def test_rest_and_part_together_are_the_model():
     feeds = noise_for(saved(vocoder(length=100), "fixed.onnx"))
     middle = run("rest.onnx", feeds)[0]
     assert_close(run("out.onnx", {"Add_3_out": middle})[0], run("model.onnx", feeds)[0])
-
-
-def test_candidates_of_an_earlier_run_are_removed(folder):
-    (folder / "plans").mkdir()
-    for name in ("candidate_5.onnx", "notes.txt"):
-        (folder / "plans" / name).write_text("earlier")
-    summary = optimize_fast(
-        parsed("g (float[4] x) => (float[4] y) { y = Neg(x) }"), keep_candidates="plans"
-    )
-    written = {Path(candidate.file).name for candidate in summary.candidates}
-    assert {path.name for path in (folder / "plans").iterdir()} == {"notes.txt", *written}
-    assert "candidate_5.onnx" not in written
 
 
 def test_page_shows_both_models(cli):

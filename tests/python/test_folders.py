@@ -10,8 +10,9 @@ import pytest
 
 import wavefold
 from any_length import with_open_length
-from onnx_samples import saved, vocoder
+from onnx_samples import optimize_fast, parsed, saved, vocoder
 from wavefold.pipeline.package_folder import require_replaceable, staged_folder
+from wavefold.support.files import write_text
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -125,3 +126,34 @@ def test_no_step_of_the_swap_opens_and_a_failed_swap_is_undone(earlier, monkeypa
     with pytest.raises(OSError, match="the disk is gone"):
         swap()
     assert contents(earlier) == before
+
+
+def test_only_recorded_candidates_are_removed():
+    Path("plans").mkdir()
+    Path("plans/notes.txt").write_text("mine")
+    earlier = optimize_fast(vocoder(length=1024), keep_candidates="plans").candidates
+    plain = parsed("g (float[4] x) => (float[4] y) { y = Neg(x) }")
+    later = optimize_fast(plain, keep_candidates="plans").candidates
+    assert len(later) < len(earlier)
+    assert set(Path("plans").glob("[!.]*")) == {
+        Path("plans/notes.txt"),
+        *(Path(c.file) for c in later),
+    }
+
+
+@pytest.mark.parametrize("name", ["candidate_1.onnx", "candidate_5.onnx.data"])
+def test_a_file_that_only_has_a_candidates_name_stays(name):
+    optimize_fast(vocoder(length=1024), keep_candidates="plans")
+    Path("plans", name).write_text("mine")
+    before = contents("plans")
+    with pytest.raises(wavefold.InputError, match=f"{name}' is not a candidate"):
+        optimize_fast(vocoder(), keep_candidates="plans")
+    assert contents("plans") == before
+
+
+def test_writing_keeps_a_files_mode_and_clears_only_our_own_scratch():
+    Path(".wavefold-scratch-notes").mkdir()
+    Path("private.json").touch(0o600)
+    write_text("private.json", "{}")
+    assert Path("private.json").stat().st_mode & 0o777 == 0o600
+    assert Path(".wavefold-scratch-notes").is_dir()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wavefold import _core
 from wavefold.onnx_io.write import data_path
-from wavefold.pipeline.candidates import CandidateFolder
+from wavefold.pipeline.candidates import CandidateFolder, stream_metadata_path
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects
 from wavefold.pipeline.opening import require_same_format
 from wavefold.pipeline.planning import Optimized
@@ -47,6 +47,8 @@ class Destinations:
         upstream: Built | None,
     ) -> None:
         summary, result, candidates = optimized.summary, optimized.result, self._candidates
+        if summary.stream and is_pytorch_file(self.output):
+            require_writable([stream_metadata_path(self.output), self.json, self.html], [])
         options.progress(f"Writing {self.output}")
         with ExitStack() as drafts:  # each file takes its place only once all of them are written
 
@@ -68,4 +70,5 @@ class Destinations:
                 named = zip(display_names([self.model, self.output]), graphs, strict=False)
                 page = explain_subjects([Subject(n, source, g) for n, g in named], options)
                 draft(self.html).write_text(page.to_html(), encoding="utf-8")
-        candidates.remove_earlier(summary)
+            candidates.remove_earlier()
+        candidates.record()

@@ -16,6 +16,7 @@ from wavefold.support.errors import InputError
 StrPath = str | os.PathLike[str]
 
 _PREFIX = ".wavefold-scratch-"
+_SCRATCH_PATTERN = f"{_PREFIX}{'[0-9a-f]' * 32}*"
 _BLOCK_BYTES = 1 << 24
 
 
@@ -25,7 +26,7 @@ def _lock_of(folder: Path) -> Path:
 
 def _clear_abandoned(parent: Path) -> None:
     """The system drops a lock when its process dies, so a free lock marks an abandoned folder."""
-    for folder in {path.with_suffix("") for path in parent.glob(f"{_PREFIX}*")}:
+    for folder in {path.with_suffix("") for path in parent.glob(_SCRATCH_PATTERN)}:
         with suppress(OSError):  # includes the lock's Timeout
             with FileLock(_lock_of(folder), blocking=False):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -76,6 +77,10 @@ def staged(path: StrPath) -> Iterator[Path]:
         yield draft
         siblings = [file for file in folder.iterdir() if file.name != draft.name]
         flush_to_disk([*siblings, draft])
+        if target.is_file():  # a private file stays private
+            for file in (*siblings, draft):
+                with suppress(PermissionError):  # some file systems have no modes
+                    shutil.copymode(target, file)
         if siblings:  # an older model must never be seen with the new weights
             target.unlink(missing_ok=True)
         for file in (*siblings, draft):
