@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <set>
 
 #include "graph/builder.h"
@@ -53,15 +54,14 @@ bool is_only_carried(const Graph& graph, const Links& links, TensorId id) {
   return !links.readers[id].empty() && std::ranges::all_of(links.readers[id], carries);
 }
 
+bool are_alike(const Tensor& a, const Tensor& b) { return a.shape == b.shape && a.type == b.type; }
+
 TensorId nearest_of(const Graph& graph, const Links& links, TensorId output,
                     const std::set<TensorId>& inputs) {
   std::set<TensorId> seen{output};
   for (std::deque<TensorId> open{output}; !open.empty(); open.pop_front()) {
     const TensorId id = open.front();
-    if (inputs.contains(id) && graph.tensors[id].shape == graph.tensors[output].shape &&
-        graph.tensors[id].type == graph.tensors[output].type) {
-      return id;
-    }
+    if (inputs.contains(id) && are_alike(graph.tensors[id], graph.tensors[output])) return id;
     std::vector<std::int32_t> nodes{links.producer[id]};
     std::ranges::copy(links.readers[id], std::back_inserter(nodes));
     for (const std::int32_t index : nodes) {
@@ -73,6 +73,62 @@ TensorId nearest_of(const Graph& graph, const Links& links, TensorId output,
           open.push_back(next);
       }
     }
+  }
+  return kNoTensor;
+}
+
+/// The tensor whose values `id` is a copy of, but for rounding.
+TensorId original_of(const Graph& graph, const Links& links, TensorId id) {
+  while (links.producer[id] >= 0) {
+    const Node& node = graph.nodes[links.producer[id]];
+    const Family family = op_of(node).family;
+    const Shape steps =
+        family == Family::Slice ? integers_of(graph, input_at(node, 4)).value_or(Shape()) : Shape();
+    const bool copies = family == Family::Rounding || family == Family::Reshape ||
+                        is_op(node, "Identity") ||
+                        (family == Family::Slice && std::ranges::count(steps, -1) == 0);
+    if (!copies || graph.tensors[node.inputs[0]].shape != graph.tensors[id].shape) break;
+    id = node.inputs[0];
+  }
+  return id;
+}
+
+/// Whether a convolution or a pool goes on to slide along this axis of the tensor.
+bool is_slid_along(const Graph& graph, const Links& links, TensorId id, Index axis) {
+  return std::ranges::any_of(links.readers[id], [&](std::int32_t reader) {
+    const Node& node = graph.nodes[reader];
+    const Family family = op_of(node).family;
+    if (node.inputs[0] != id) return false;
+    if (family == Family::Convolution || family == Family::Pool) return axis >= 2;
+    const TensorId next = node.outputs[0];
+    if (family == Family::Transpose) {
+      const Shape order = attribute<Shape>(node, "perm", {});
+      const auto place = std::ranges::find(order, axis);
+      return place != order.end() && is_slid_along(graph, links, next, place - order.begin());
+    }
+    const bool keeps_axes = family == Family::Rounding || family == Family::Pad ||
+                            (family == Family::Elementwise && links.readers[id].size() == 1 &&
+                             graph.tensors[next].shape == graph.tensors[id].shape);
+    return keeps_axes && is_slid_along(graph, links, next, axis);
+  });
+}
+
+/// A step that is as long as its history hands on the whole chunk, so no cut marks that as state.
+/// Only an input that is joined just ahead of that very chunk, along time, continues it.
+TensorId history_of(const Graph& graph, const Links& links, TensorId output,
+                    const std::set<TensorId>& inputs) {
+  const TensorId chunk = original_of(graph, links, output);
+  for (const Node& node : graph.nodes) {
+    if (!is_op(node, "Concat") || node.inputs.size() != 2) continue;
+    const TensorId past = original_of(graph, links, node.inputs[0]);
+    if (past == chunk || !inputs.contains(past) ||
+        original_of(graph, links, node.inputs[1]) != chunk ||
+        !are_alike(graph.tensors[past], graph.tensors[output])) {
+      continue;
+    }
+    const Index rank = std::ssize(*graph.tensors[past].shape);
+    const Index axis = positive_axis(attribute<Index>(node, "axis", 0), rank);
+    if (is_slid_along(graph, links, node.outputs[0], axis)) return past;
   }
   return kNoTensor;
 }
@@ -168,12 +224,24 @@ std::vector<StatePair> find_state(const Graph& graph) {
   for (const TensorId id : graph.inputs) {
     if (graph.tensors[id].shape && is_only_carried(graph, links, id)) inputs.insert(id);
   }
+  if (graph.outputs.size() == 1) return {};
+  std::map<TensorId, TensorId> input_of;
+  for (const TensorId output : graph.outputs) {
+    if (inputs.empty() || !is_cut_out(graph, links, output)) continue;
+    const TensorId input = nearest_of(graph, links, output, inputs);
+    if (inputs.erase(input) > 0) input_of[output] = input;
+  }
+  // A cut has the first claim, since a chunk may also be an output for its own sake.
+  for (const TensorId output : graph.outputs) {
+    if (inputs.empty() || input_of.contains(output)) continue;
+    const TensorId input = history_of(graph, links, output, inputs);
+    if (inputs.erase(input) > 0) input_of[output] = input;
+  }
   std::vector<StatePair> pairs;
   for (const TensorId output : graph.outputs) {
-    if (inputs.empty() || graph.outputs.size() == 1 || !is_cut_out(graph, links, output)) continue;
-    const TensorId input = nearest_of(graph, links, output, inputs);
-    if (inputs.erase(input) > 0)
-      pairs.push_back({graph.tensors[input].name, graph.tensors[output].name});
+    if (const auto pair = input_of.extract(output)) {
+      pairs.push_back({graph.tensors[pair.mapped()].name, graph.tensors[output].name});
+    }
   }
   return pairs;
 }

@@ -136,3 +136,41 @@ def test_a_crop_of_a_model_with_no_state_is_not_taken_for_one():
     summary = optimize_fast(net.model(net.slice(net.pad(y, 2, 0), 2, 0, 64)))
     assert summary.state == []
     assert summary.windows
+
+
+def chunk_as_state(spelling, axis=2):
+    """The step is as long as the history, so the next state is the whole chunk."""
+    net = Stateful()
+    chunk = net.op("Relu", net.causal(net.input(8, 2), 8, 3))
+    whole = net.op("Concat", net.input(8, 2), chunk, axis=axis)
+    y = net.conv(whole, 8, 3, pads=(0, 0) if axis == 2 else (1, 1))
+    return net.model(y, *net.following, *spelling(net, chunk, whole))
+
+
+def paired(model, **options):
+    inputs, outputs = ([v.name for v in side] for side in (model.graph.input, model.graph.output))
+    state = optimize_fast(model, **options).state
+    return [(inputs.index(pair.input), outputs.index(pair.output)) for pair in state]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda net, chunk, _: [net.slice(chunk, 2, 0, 2)],
+        lambda net, chunk, _: [net.slice(chunk, 2, -2, 2**31)],
+        lambda net, chunk, _: [net.op("Identity", chunk)],
+        lambda net, chunk, _: [chunk],
+    ],
+)
+def test_a_state_that_is_the_whole_chunk_is_found(spelling):
+    assert paired(chunk_as_state(spelling)) == [(1, 1), (2, 2)]
+    summary = optimize_fast(chunk_as_state(spelling), repack_state=True)
+    assert summary.check.passed
+    assert sum(len(pair.slots) for pair in summary.state) == 2
+
+
+def test_a_chunk_that_is_an_output_for_its_own_sake_is_no_state():
+    assert paired(chunk_as_state(lambda net, chunk, _: [chunk], axis=1)) == [(1, 1)]
+    assert paired(chunk_as_state(lambda net, chunk, _: [net.op("Neg", chunk)])) == [(1, 1)]
+    both = chunk_as_state(lambda net, chunk, whole: [chunk, net.slice(whole, 2, 2, 4)])
+    assert paired(both) == [(1, 1), (2, 3)]
