@@ -40,8 +40,42 @@ def file_of(sample: Sample | None) -> StrPath | None:
     return None if isinstance(sample, Mapping) else sample
 
 
-def read_sample(sample: Sample | None, inputs: Signature) -> dict[str, NDArray[Any]]:
-    """Check a sample against a model's inputs. It may leave some of them out."""
+def _agrees(given: NDArray[Any], pinned: NDArray[Any]) -> bool:
+    if given.dtype.kind not in "biuf" or not given.size:
+        return False
+    if given.dtype.kind == pinned.dtype.kind == "f":  # 0.667 is another number in each precision
+        coarser = min(given.dtype, pinned.dtype, np.dtype(np.float32), key=lambda t: t.itemsize)
+        given, pinned = given.astype(coarser), pinned.astype(coarser)
+    if given.size == pinned.size:
+        return np.array_equal(given.ravel(), pinned.ravel())
+    try:
+        return bool((given == pinned).all())
+    except ValueError:  # the shapes do not broadcast
+        return False
+
+
+def _brief(array: NDArray[Any]) -> str:
+    return np.array2string(array.ravel(), separator=", ", threshold=6)
+
+
+def without_pinned(
+    arrays: Mapping[str, ArrayLike], pinned: Mapping[str, ArrayLike]
+) -> dict[str, ArrayLike]:
+    """Leave out the inputs that became constants, where the sample agrees with those."""
+    for name in (name for name in arrays if name in pinned):
+        given, value = np.asarray(arrays[name]), np.asarray(pinned[name])
+        if not _agrees(given, value):
+            raise InputError(
+                f"the sample's '{name}' is {_brief(given)}, but that input was pinned to the "
+                f"value {_brief(value)}; make them agree, or leave it out of the sample"
+            )
+    return {name: array for name, array in arrays.items() if name not in pinned}
+
+
+def read_sample(
+    sample: Sample | None, inputs: Signature, pinned: Mapping[str, ArrayLike] | None = None
+) -> dict[str, NDArray[Any]]:
+    """Check a sample against a model's inputs. It may leave some out, and hold `pinned` ones."""
     if sample is None:
         return {}
     arrays = sample if isinstance(sample, Mapping) else read_arrays(Path(sample))
@@ -50,7 +84,7 @@ def read_sample(sample: Sample | None, inputs: Signature) -> dict[str, NDArray[A
     if not arrays:
         raise InputError(f"the sample is empty; give it arrays named {listed(inputs)}")
     feeds = {}
-    for name, values in arrays.items():
+    for name, values in without_pinned(arrays, pinned or {}).items():
         if name not in inputs:
             raise InputError(
                 f"the sample has '{name}', which is not an input; "

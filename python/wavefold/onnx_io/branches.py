@@ -42,6 +42,7 @@ def pin_values(model: Model, values: Values) -> None:
             raise InputError(f"--value gives '{name}' {numbers.tolist()}, but it holds {dtype}")
         model.proto.graph.input.remove(inputs[name])
         model.add_initializer(name, tensor.elem_type, shape, bytes_of(stored))
+        model.values[name] = np.resize(numbers.astype(dtype), shape if numbers.size > 1 else ())
 
 
 def _inlined(model: Model, node: NodeProto, branch: GraphProto) -> list[NodeProto]:

@@ -48,12 +48,13 @@ class Model:
     proto: onnx.ModelProto
     weights: dict[str, Bytes] = field(default_factory=dict)
     files: tuple[Path, ...] = ()  # the model's file, then those of its external data
+    values: dict[str, Array] = field(default_factory=dict)  # of the inputs that became constants
 
     def copy(self) -> Self:
         """Copy the graph and share the weights."""
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
-        return replace(self, proto=proto, weights=dict(self.weights))
+        return replace(self, proto=proto, weights=dict(self.weights), values=dict(self.values))
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:

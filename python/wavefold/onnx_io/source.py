@@ -27,7 +27,7 @@ class OnnxSource:
         self.model = model
         self.files = model.files
         self.original = OnnxBuilt(model, model, as_saved=as_saved)
-        self._sample = read_sample(sample, signature_of(model))
+        self._sample = read_sample(sample, signature_of(model), model.values)
 
     @cached_property
     def graph(self) -> _core.Graph:

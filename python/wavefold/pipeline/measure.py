@@ -43,7 +43,8 @@ def measure(
     models: Sequence[Model], device: Device, runs: int, sample: Sample | None, progress: Progress
 ) -> list[Timing]:
     """Time models with the same inputs. The fastest comes first."""
-    feeds = next(feeds_to_try(models[0], read_sample(sample, signature_of(models[0]))), None)
+    given = read_sample(sample, signature_of(models[0]), models[0].values)
+    feeds = next(feeds_to_try(models[0], given), None)
     if feeds is None:
         raise InputError(
             f"wavefold cannot make inputs for '{models[0].files[0]}'; give real ones with --sample"
