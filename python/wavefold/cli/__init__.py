@@ -4,6 +4,7 @@ A command's parser sets `run`, a function from its arguments to the exit code. I
 nothing slow until `run` is called.
 """
 
+import argparse
 import io
 import os
 import signal
@@ -37,14 +38,21 @@ def _fail(message: object, code: int) -> int:
     return code
 
 
+def _ways_to_use_less(arguments: argparse.Namespace) -> str:
+    if "shape" in arguments:
+        return "use a shorter --shape, or cut out a part with --inputs"
+    return "use a shorter --sample" if getattr(arguments, "sample", None) else "free some"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     disable_telemetry()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a layer's name may not fit the encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():  # clean up after `kill` too
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    arguments = argparse.Namespace()
     try:
-        arguments = _parser().parse_args(argv)
+        _parser().parse_args(argv, arguments)
         code: int = arguments.run(arguments)
         sys.stdout.flush()
     except InputError as error:
@@ -52,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MismatchError as error:
         return _fail(error, 1)
     except MemoryError:
-        return _fail("out of memory; use a shorter --shape, or cut out a part with --inputs", 2)
+        return _fail(f"out of memory; {_ways_to_use_less(arguments)}", 2)
     except BrokenPipeError:  # whatever reads the output has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

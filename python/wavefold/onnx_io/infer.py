@@ -247,7 +247,7 @@ def _misfit(node: NodeProto, layer: str, operands: dict[str, Fact], cause: str) 
     shapes = ", ".join(str(fact.shape) for fact in operands.values())
     return InputError(
         f"{node.op_type} '{layer}' cannot take inputs of shapes {shapes}: {cause}; "
-        "check --shape, or export the model again"
+        "check the shapes of the model's inputs, or export it again"
     )
 
 

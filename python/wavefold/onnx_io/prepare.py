@@ -87,7 +87,7 @@ def _set_shape(value: ValueInfoProto, shape: Sequence[int], sizes: dict[str, int
     tensor = value.type.tensor_type
     if any(size < 1 for size in shape) or math.prod(shape) > _core.MAX_TENSOR_ELEMENTS:
         raise InputError(
-            f"--shape gives '{value.name}' the shape {list(shape)}; use sizes from 1 up, "
+            f"the input '{value.name}' cannot have the shape {list(shape)}; use sizes from 1 up, "
             f"within the limit of {_core.MAX_TENSOR_ELEMENTS:,} elements"
         )
     if tensor.HasField("shape") and len(tensor.shape.dim) != len(shape):
