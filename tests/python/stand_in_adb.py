@@ -152,7 +152,8 @@ def _write_outputs(input_list, folder, sign):
     feeds = {v.name: np.fromfile(file, _type_of(v)[1]).reshape(v.shape) for v, file in files}
     folder.mkdir()
     for value, output in zip(session.get_outputs(), session.run(None, feeds), strict=True):
-        (sign * output).tofile(folder / (re.sub(r"\W", "_", value.name) + "_native.raw"))
+        ending = ".raw" if output.dtype == np.float32 else "_native.raw"
+        (sign * output).tofile(folder / (re.sub(r"\W", "_", value.name) + ending))
 
 
 def _net_run(home, words):

@@ -67,6 +67,15 @@ def test_words_stay_text_in_the_phones_shell(phone):
     assert Adb(None).shell("echo", AWKWARD) == f"{AWKWARD}\n"
 
 
+def test_an_output_is_found_under_the_name_that_its_type_gives_it(tmp_path):
+    types = {"a": "f4", "b": "f2", "c": "f4", "a_native": "f4"}
+    files = ("a.raw", "b_native.raw", "c_native.raw", "a_native.raw")
+    for value, (file, dtype) in enumerate(zip(files, types.values(), strict=True)):
+        np.full(1, value, dtype).tofile(tmp_path / file)
+    arrays = read_outputs([Tensor(name, [1], np.dtype(t)) for name, t in types.items()], tmp_path)
+    assert [array.item() for array in arrays.values()] == [0, 1, 2, 3]
+
+
 def test_two_outputs_never_share_one_file(tmp_path):
     np.zeros(1, "f4").tofile(tmp_path / "a_b_native.raw")
     with pytest.raises(RunError, match="no file of its own"):

@@ -17,7 +17,6 @@ from wavefold.support.errors import RunError
 INPUT_LIST = "inputs.txt"
 
 _KINDS = {"FLOAT": "f", "INT": "i", "SFIXED": "i", "UINT": "u", "UFIXED": "u", "BOOL": "b"}
-_OUTPUT_ENDING = "_native.raw"
 
 
 @dataclass(frozen=True)
@@ -60,19 +59,30 @@ def _letters(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", name)
 
 
+def _file_of(tensor: Tensor, files: dict[str, Path]) -> Path | None:
+    """A file is named after its tensor, but the punctuation may have been replaced.
+
+    Qualcomm's sample app adds "_native" to the name unless the type is float32. The source of
+    qnn-net-run is not published, so a float32 output is also looked for with that ending.
+    """
+    endings = ("", "_native") if tensor.dtype == np.float32 else ("_native",)
+    for stem in (tensor.name + ending for ending in endings):
+        alike = [stem] if stem in files else [n for n in files if _letters(n) == _letters(stem)]
+        if alike:
+            return files[alike[0]] if len(alike) == 1 else None
+    return None
+
+
 def read_outputs(outputs: list[Tensor], folder: Path) -> dict[str, NDArray[Any]]:
-    """A file is named after its tensor, but the punctuation may have been replaced."""
     files = {
-        file.relative_to(folder).as_posix().removesuffix(_OUTPUT_ENDING): file
-        for file in folder.rglob(f"*{_OUTPUT_ENDING}")
+        f.relative_to(folder).as_posix().removesuffix(".raw"): f for f in folder.rglob("*.raw")
     }
+    found = [_file_of(tensor, files) for tensor in outputs]
     arrays = {}
-    for tensor in outputs:
-        alike = [name for name in files if _letters(name) == _letters(tensor.name)]
-        names = [tensor.name] if tensor.name in files else alike
-        if len(names) != 1 or len(files) < len(outputs):
+    for tensor, file in zip(outputs, found, strict=True):
+        if file is None or found.count(file) > 1:
             raise RunError(f"qnn-net-run wrote no file of its own for the output '{tensor.name}'")
-        values = np.fromfile(files[names[0]], tensor.dtype)
+        values = np.fromfile(file, tensor.dtype)
         if values.size != math.prod(tensor.shape):
             raise RunError(f"qnn-net-run wrote {values.size:,} values for '{tensor.name}'")
         arrays[tensor.name] = values.reshape(tensor.shape)
