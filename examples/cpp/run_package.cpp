@@ -1,4 +1,4 @@
-// Runs a package, and writes its first output to a WAV file, piece by piece as it arrives.
+// Runs a package, takes its first output piece by piece as it arrives, and writes a WAV file.
 //
 //   run_package DIR OUT.wav NAME=FILE.npy... [--npu QNN_PLUGIN]
 //
@@ -41,23 +41,28 @@ rt::Tensor read_npy(const std::string& path) {
 /// 16-bit mono.
 class WavFile {
  public:
-  WavFile(const std::string& path, rt::Index rate) : file_(path, std::ios::binary), rate_(rate) {
-    write_header();
-  }
+  WavFile(std::string path, rt::Index rate) : path_(std::move(path)), rate_(rate) {}
 
   void add(const rt::Tensor& audio) {
     if (audio.type != rt::Type::kFloat32) throw rt::InputError("the output is not float32 audio");
-    for (std::size_t at = 0; at < audio.bytes.size(); at += sizeof(float), bytes_ += 2) {
+    for (std::size_t at = 0; at < audio.bytes.size(); at += sizeof(float)) {
       float sample = 0;
       std::memcpy(&sample, &audio.bytes[at], sizeof sample);
-      put(std::isnan(sample) ? 0 : std::lrint(std::clamp(sample, -1.0F, 1.0F) * 32767), 2);
+      if (!std::isfinite(sample)) throw rt::InputError("the output holds NaN or an infinity");
+      peak_ = std::max(peak_, std::abs(sample));
+      samples_.push_back(sample);
     }
   }
 
-  /// The header is written again, now that the length is known.
+  /// Audio that passes full scale by more than rounding is turned down, since it would clip.
   void finish() {
-    file_.seekp(0);
-    write_header();
+    const float scale = peak_ > 1.001F ? peak_ : 1;
+    if (scale > 1) std::cout << "Divided the audio by its peak of " << scale << "\n";
+    file_.open(path_, std::ios::binary);
+    write_header(2 * std::ssize(samples_));
+    for (const float sample : samples_) {
+      put(std::lrint(std::clamp(sample / scale, -1.0F, 1.0F) * 32767), 2);
+    }
     if (!file_.flush()) throw rt::InputError("cannot write the WAV file");
   }
 
@@ -66,9 +71,9 @@ class WavFile {
     for (int i = 0; i < bytes; ++i) file_.put(static_cast<char>(value >> (8 * i)));
   }
 
-  void write_header() {
+  void write_header(rt::Index bytes) {
     file_ << "RIFF";
-    put(36 + bytes_, 4);
+    put(36 + bytes, 4);
     file_ << "WAVEfmt ";
     put(16, 4);         // the size of what follows
     put(1, 2);          // PCM
@@ -78,12 +83,14 @@ class WavFile {
     put(2, 2);          // bytes a sample
     put(16, 2);         // bits a sample
     file_ << "data";
-    put(bytes_, 4);
+    put(bytes, 4);
   }
 
-  std::ofstream file_;
+  std::string path_;
   rt::Index rate_;
-  rt::Index bytes_ = 0;
+  std::vector<float> samples_;
+  float peak_ = 0;
+  std::ofstream file_;
 };
 
 void run(const std::vector<std::string>& words) {

@@ -1,6 +1,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "wavefold/runtime_ort.h"
@@ -19,6 +20,39 @@ auto explaining(const std::string& failure, const Action& action) {
   } catch (const Ort::Exception& error) {
     throw InputError(failure + ": " + error.what());
   }
+}
+
+/// A provider that cannot start only logs why, and leaves the model to the CPU.
+class FirstLoggedError {
+ public:
+  /// This must outlive the session that is made with `options`.
+  void listen_to(Ort::SessionOptions& options) {
+    options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_ERROR);
+    Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(options, note, this));
+  }
+
+  std::string text() const {
+    const std::scoped_lock lock(mutex_);
+    return text_;
+  }
+
+ private:
+  static void ORT_API_CALL note(void* self, OrtLoggingLevel level, const char* /*category*/,
+                                const char* /*id*/, const char* /*place*/, const char* message) {
+    auto& first = *static_cast<FirstLoggedError*>(self);
+    const std::scoped_lock lock(first.mutex_);
+    if (level >= ORT_LOGGING_LEVEL_ERROR && first.text_.empty()) first.text_ = message;
+  }
+
+  mutable std::mutex mutex_;
+  std::string text_;
+};
+
+bool is_all_on_cpu(const Ort::Session& session) {
+  const auto parts = session.GetEpGraphAssignmentInfo();
+  return !parts.empty() && std::all_of(parts.begin(), parts.end(), [](const auto& part) {
+    return part.GetEpName() == "CPUExecutionProvider";
+  });
 }
 
 /// The environment, which must outlive its sessions, and the choice of device.
@@ -42,11 +76,15 @@ class Engine {
     }
   }
 
-  Ort::Session load(const fs::path& path, bool suits_npu) {
+  bool uses_npu() const { return options_.device != Device::kCpu; }
+
+  Ort::Session load(const fs::path& path, bool suits_npu, FirstLoggedError& logged) {
     Ort::SessionOptions options;
     // An idle part's threads would spin, and take the cores from the one that runs.
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-    if (suits_npu && options_.device != Device::kCpu) {
+    if (suits_npu && uses_npu()) {
+      logged.listen_to(options);
+      options.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
       add_qnn(options);
     } else {
       // A chaotic model agrees with its parts only if nothing is fused.
@@ -100,9 +138,21 @@ class OnnxSession : public Session {
   OnnxSession(std::shared_ptr<Engine> engine, const fs::path& path, bool suits_npu)
       : engine_(std::move(engine)),
         file_("'" + path.filename().string() + "'"),
-        session_(
-            explaining("cannot load " + file_, [&] { return engine_->load(path, suits_npu); })),
-        outputs_(session_.GetOutputNames()) {}
+        session_(explaining("cannot load " + file_,
+                            [&] { return engine_->load(path, suits_npu, logged_); })),
+        outputs_(session_.GetOutputNames()) {
+    if (!suits_npu || !engine_->uses_npu()) return;
+    if (!explaining("cannot load " + file_, [&] { return is_all_on_cpu(session_); })) return;
+    throw InputError("the NPU cannot run " + file_ + ": " +
+                     (logged_.text().empty() ? "it takes none of its ops" : logged_.text()));
+  }
+
+  /// On the CPU, in place of the NPU.
+  OnnxSession(const fs::path& path, std::string why) : OnnxSession(engine_for({}), path, false) {
+    why_on_cpu_ = std::move(why);
+  }
+
+  std::string why_on_cpu() const override { return why_on_cpu_; }
 
   Tensors run(const Tensors& inputs) override {
     return explaining(file_ + " failed on these inputs", [&] { return compute(inputs); });
@@ -156,21 +206,56 @@ class OnnxSession : public Session {
 
   std::shared_ptr<Engine> engine_;
   std::string file_;
+  FirstLoggedError logged_;
   Ort::Session session_;
   Names outputs_;
+  std::string why_on_cpu_;
+};
+
+/// Opens models on the chosen device or, where that fails and the caller allows it, on the CPU.
+class Opener {
+ public:
+  explicit Opener(const OrtOptions& options) : allows_cpu_(options.allow_cpu) {
+    try {
+      engine_ = engine_for(options);
+    } catch (const InputError& error) {
+      if (!allows_cpu_) throw;
+      engine_ = engine_for({});
+      why_no_npu_ = error.what();
+    }
+  }
+
+  bool uses_npu() const { return engine_->uses_npu(); }
+
+  std::unique_ptr<OnnxSession> open(const fs::path& path, bool suits_npu, bool is_context) const {
+    if (suits_npu && !why_no_npu_.empty()) return std::make_unique<OnnxSession>(path, why_no_npu_);
+    try {
+      return std::make_unique<OnnxSession>(engine_, path, suits_npu);
+    } catch (const InputError& error) {
+      if (!allows_cpu_ || !suits_npu || is_context) throw;
+      return std::make_unique<OnnxSession>(path, error.what());
+    }
+  }
+
+ private:
+  bool allows_cpu_;
+  std::shared_ptr<Engine> engine_;
+  std::string why_no_npu_;
 };
 
 }  // namespace
 
 SessionFactory ort_sessions(const OrtOptions& options) {
-  const auto open = [engine = engine_for(options)](const fs::path& path, const Part& part) {
-    return std::make_unique<OnnxSession>(engine, path, part.on_npu);
+  const Opener opener(options);
+  const auto open = [opener](const fs::path& path, const Part& part) {
+    const bool is_context = part.context && path.filename() == fs::path(*part.context).filename();
+    return opener.open(path, part.on_npu, is_context);
   };
-  return {open, options.device != Device::kCpu, options.qairt_version};
+  return {open, opener.uses_npu(), options.qairt_version};
 }
 
 Stream ort_stream(const fs::path& model, const OrtOptions& options) {
-  auto session = std::make_unique<OnnxSession>(engine_for(options), model, true);
+  auto session = Opener(options).open(model, true, false);
   const std::string metadata = session->stream_metadata();
   const std::vector<Port> inputs = session->inputs();
   return {std::move(session), metadata, inputs};

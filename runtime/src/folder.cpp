@@ -1,5 +1,7 @@
 #include "folder.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <fstream>
@@ -50,6 +52,8 @@ std::uint32_t crc32_of(std::istream& file) {
                    "; copy or make the package again");
 }
 
+fs::path from_utf8(const std::string& name) { return std::u8string(name.begin(), name.end()); }
+
 std::ifstream opened(const fs::path& path, const std::string& name) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw InputError("cannot read the package's file " + in_quotes(name));
@@ -68,7 +72,7 @@ Folder::Folder(const fs::path& path) {
 }
 
 fs::path Folder::path_of(const std::string& name) const {
-  const fs::path relative(std::u8string(name.begin(), name.end()));
+  const fs::path relative = from_utf8(name);
   if (relative.has_root_path() || name.find('\0') != std::string::npos ||
       std::find(relative.begin(), relative.end(), "..") != relative.end()) {
     refuse_file(name, "lies outside its folder");
@@ -83,22 +87,56 @@ fs::path Folder::path_of(const std::string& name) const {
   return path_ / relative;
 }
 
-Manifest Folder::checked_manifest() const {
+Manifest Folder::checked_manifest() {
   const std::uintmax_t size = fs::file_size(path_of(kManifest));
   if (size > kLargestManifest) refuse_file(kManifest, "is too large to be a manifest");
   std::string text(size, '\0');
   opened(path_of(kManifest), kManifest).read(text.data(), std::ssize(text));
   Manifest manifest = read_manifest(text);
   for (const auto& [name, record] : manifest.files) {
-    const fs::path path = path_of(name);
-    if (const auto bytes = static_cast<Index>(fs::file_size(path)); bytes != record.bytes) {
-      refuse_file(name, "is damaged: it has " + std::to_string(bytes) + " bytes, not " +
-                            std::to_string(record.bytes));
+    if (const std::string why = check(name, record); !why.empty()) {
+      refuse_file(name, "is damaged: " + why);
     }
-    std::ifstream file = opened(path, name);
-    if (crc32_of(file) != record.crc32) refuse_file(name, "is damaged: its checksum is wrong");
   }
   return manifest;
 }
+
+Folder::Stamp Folder::stamp_of(const std::string& name) const {
+  const fs::path path = path_ / from_utf8(name);
+  std::error_code error;
+  Stamp stamp{.written = fs::last_write_time(path, error)};
+  if (struct stat status{}; stat(path.string().c_str(), &status) == 0) {
+    stamp.identity = {status.st_dev, status.st_ino};
+    stamp.bytes = status.st_size;
+    stamp.status_changed = status.st_ctime;
+  }
+  return stamp;
+}
+
+std::string Folder::check(const std::string& name, FileRecord record) {
+  const fs::path path = path_of(name);
+  const Stamp stamp = stamp_of(name);
+  if (const auto bytes = static_cast<Index>(fs::file_size(path)); bytes != record.bytes) {
+    return "it has " + std::to_string(bytes) + " bytes, not " + std::to_string(record.bytes);
+  }
+  std::ifstream file = opened(path, name);
+  if (crc32_of(file) != record.crc32) return "its checksum is wrong";
+  files_[name] = {record, stamp, std::move(file)};
+  return {};
+}
+
+void Folder::check_again(bool only_in_place) {
+  for (const auto& [name, file] : files_) {
+    const Stamp now = stamp_of(name);
+    if (now == file.stamp || (only_in_place && now.identity != file.stamp.identity)) continue;
+    if (now.bytes != file.stamp.bytes || !check(name, file.record).empty()) {
+      throw InputError("the package's file " + in_quotes(name) +
+                       " has changed since the package was opened; open it again");
+    }
+  }
+}
+
+void Folder::require_unchanged() { check_again(false); }
+void Folder::require_not_overwritten() { check_again(true); }
 
 }  // namespace wavefold::runtime

@@ -161,6 +161,7 @@ Timeline read_timeline(const Field& field, Step::Kind kind) {
   timeline.hop = field["hop"].whole(1, kMostPerHop);
   if (field["remainder"]) timeline.remainder = field["remainder"].whole(0, timeline.hop - 1);
   timeline.shortest = field["shortest"].whole(0);
+  timeline.empty_below = field["empty_below"] ? field["empty_below"].whole(0) : timeline.shortest;
   timeline.inputs = read_signals(field["inputs"], timeline.hop, true);
   timeline.outputs = read_signals(field["outputs"], timeline.hop, kind == Step::Kind::kStream);
   const Names names = names_of(timeline.inputs);

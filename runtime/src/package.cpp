@@ -39,25 +39,39 @@ struct Package::State {
 
   Session& session_of(const Part& part) {
     std::unique_ptr<Session>& session = sessions[part.file];
-    if (!session && part.context && factory.loads_contexts) session = open_context(part);
-    if (!session) session = factory.open(folder.path_of(part.file), part);
+    if (!session) session = open(part);
     return *session;
   }
 
-  std::unique_ptr<Session> open_context(const Part& part) {
-    std::string why = "it was compiled by QAIRT " + manifest.qairt_version + ", and this is " +
-                      factory.qairt_version;
-    if (factory.qairt_version.empty() ||
-        release_of(manifest.qairt_version) <= release_of(factory.qairt_version)) {
-      try {
-        return factory.open(folder.path_of(*part.context), part);
-      } catch (const InputError& error) {
-        why = error.what();
-      }
+  std::unique_ptr<Session> open(const Part& part) {
+    folder.require_unchanged();
+    const bool has_context = part.context && factory.loads_contexts;
+    std::string why_afresh;
+    std::unique_ptr<Session> session = has_context ? open_context(part, why_afresh) : nullptr;
+    if (!session) session = factory.open(folder.path_of(part.file), part);
+    folder.require_unchanged();  // It may have been packaged again while the part was loading.
+    if (const std::string why = session->why_on_cpu(); !why.empty()) {
+      notices.push_back(in_quotes(part.file) + " runs on the CPU: " + why);
+    } else if (has_context && !why_afresh.empty()) {
+      notices.push_back("compiled " + in_quotes(part.file) + " afresh, in place of " +
+                        in_quotes(*part.context) + ": " + why_afresh);
     }
-    notices.push_back("compiled " + in_quotes(part.file) + " afresh, in place of " +
-                      in_quotes(*part.context) + ": " + why);
-    return nullptr;
+    return session;
+  }
+
+  std::unique_ptr<Session> open_context(const Part& part, std::string& why_not) const {
+    if (!factory.qairt_version.empty() &&
+        release_of(manifest.qairt_version) > release_of(factory.qairt_version)) {
+      why_not = "it was compiled by QAIRT " + manifest.qairt_version + ", and this is " +
+                factory.qairt_version;
+      return nullptr;
+    }
+    try {
+      return factory.open(folder.path_of(*part.context), part);
+    } catch (const InputError& error) {
+      why_not = error.what();
+      return nullptr;
+    }
   }
 
   void begin_report() {
@@ -78,9 +92,12 @@ class PackageRun : public Package::Run {
     // A run that has thrown has lost a piece, so it must give no more.
     if (std::exchange(has_ended_, true)) return std::nullopt;
     const bool is_first = !last_step_;
+    // Reading a mapped file that has shrunk would end the process.
+    state_->folder.require_not_overwritten();
     if (is_first) run_earlier_steps();
     std::optional<Tensors> piece = last_step_->next();
     if (!piece) return std::nullopt;
+    state_->folder.require_not_overwritten();
     Tensors outputs;
     for (const std::string& name : state_->manifest.outputs) {
       if (piece->contains(name)) {

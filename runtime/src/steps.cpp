@@ -9,6 +9,10 @@
 namespace wavefold::runtime {
 namespace {
 
+void report_fallback(Report& report, const std::string& why) {
+  report.fallback_reason += (std::exchange(report.used_fallback, true) ? ". " : "") + why;
+}
+
 /// A part's session, with each call counted in the report.
 class Counted : public Session {
  public:
@@ -20,6 +24,9 @@ class Counted : public Session {
   Tensors run(const Tensors& inputs) override {
     Session& session = workplace_->session_of(*part_);
     ++workplace_->report->calls[part_->file];
+    if (const std::string why = session.why_on_cpu(); !why.empty()) {
+      if (!workplace_->report->used_fallback) report_fallback(*workplace_->report, why);
+    }
     return session.run(inputs);
   }
 
@@ -192,8 +199,7 @@ std::unique_ptr<Package::Run> start_step(const Step& step, const Workplace& work
   if (step.kind == Step::Kind::kCall) return std::make_unique<WholeRun>(step, workplace, 0);
   if (const std::string why = why_not_in_pieces(step, *workplace.pool); !why.empty()) {
     if (!step.whole) throw InputError("the package has no part for this input: " + why);
-    Report& report = *workplace.report;
-    report.fallback_reason += (std::exchange(report.used_fallback, true) ? ". " : "") + why;
+    report_fallback(*workplace.report, why);
     return std::make_unique<WholeRun>(step, workplace, 0);
   }
   const Index length = length_in(*workplace.pool, step.timeline.inputs[step.timeline.clock]);

@@ -49,7 +49,11 @@ struct Stream::State {
     Names needed = whole_inputs;
     std::erase_if(needed, [&](const std::string& name) { return feeds.contains(name); });
     require_feeds(needed, given);
+    append(std::move(given));
+  }
 
+  /// A failure here or in `advance`, even for want of memory, loses samples, so it ends the signal.
+  void append(Tensors given) try {
     for (const Signal& signal : format.timeline.inputs) {
       if (!given.contains(signal.name)) continue;
       std::vector<Tensor> both;
@@ -58,19 +62,17 @@ struct Stream::State {
       waiting[signal.name] = joined(std::move(both), signal.axis);
     }
     for (auto& [name, tensor] : given) feeds[name] = std::move(tensor);
+  } catch (...) {
+    reset();
+    throw;
   }
 
   /// Steps while `goes_on`, and drops the samples that were used.
-  Tensors advance(Index clock_length, const std::function<bool()>& goes_on) {
+  Tensors advance(Index clock_length, const std::function<bool()>& goes_on) try {
     const Index origin = stepper.hop();
     std::vector<Tensors> pieces;
-    try {
-      while (goes_on()) {
-        pieces.push_back(stepper.step(*session, waiting, origin, clock_length, feeds));
-      }
-    } catch (...) {
-      reset();
-      throw;
+    while (goes_on()) {
+      pieces.push_back(stepper.step(*session, waiting, origin, clock_length, feeds));
     }
     if (pieces.empty()) return no_samples(format.timeline);
     for (const Signal& signal : format.timeline.inputs) {
@@ -79,6 +81,9 @@ struct Stream::State {
       rest = stretch(rest, signal.axis, used, std::max<Index>(rest.shape[signal.axis] - used, 0));
     }
     return joined(format.timeline.outputs, std::move(pieces));
+  } catch (...) {
+    reset();
+    throw;
   }
 };
 
@@ -117,9 +122,9 @@ Tensors Stream::flush() {
   const std::vector<Index> lengths = state_->lengths();
   const Index length = lengths[timeline.clock];
   Tensors rest = no_samples(timeline);
-  // Off the hop, a model that pads by its length may take a signal that is shorter than `shortest`.
+  // Off the hop, a model that pads by its length may give something below `empty_below`.
   const bool is_off_hop = timeline.remainder && length % timeline.hop != *timeline.remainder;
-  if (length > 0 && (length >= timeline.shortest || is_off_hop)) {
+  if (length > 0 && (length >= timeline.empty_below || is_off_hop)) {
     const std::string why = why_inexact(timeline, lengths);
     if (!why.empty()) throw InputError("the stream cannot end here: " + why);
     rest = state_->advance(length, [&] { return !state_->stepper.is_done(length); });

@@ -41,13 +41,16 @@ Port Signal::port() const { return {name, type, with_size(shape, axis, -1)}; }
 std::string why_inexact(const Timeline& timeline, const std::vector<Index>& lengths) {
   const Index length = lengths[timeline.clock];
   const std::string clock = has_samples(timeline.inputs[timeline.clock], length);
-  if (length < timeline.shortest) {
-    return clock + ", but the model needs " + std::to_string(timeline.shortest) + " or more";
+  Index next = std::max(length, timeline.shortest);
+  if (timeline.remainder) {
+    next += (*timeline.remainder - next % timeline.hop + timeline.hop) % timeline.hop;
   }
-  if (timeline.remainder && length % timeline.hop != *timeline.remainder) {
-    const Index more = (*timeline.remainder - length % timeline.hop + timeline.hop) % timeline.hop;
-    return clock + ", which does not fit the hop of " + std::to_string(timeline.hop) + "; add " +
-           std::to_string(more);
+  if (next > length) {
+    const std::string why =
+        length < timeline.shortest
+            ? ", but the model needs " + std::to_string(timeline.shortest) + " or more"
+            : ", which does not fit the hop of " + std::to_string(timeline.hop);
+    return clock + why + "; add " + std::to_string(next - length);
   }
   for (std::size_t i = 0; i < lengths.size(); ++i) {
     const Index wanted = length_by(timeline.inputs[i].length, length);

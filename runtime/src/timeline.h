@@ -34,6 +34,7 @@ struct Timeline {
   Index hop = 1;
   std::optional<Index> remainder;
   Index shortest = 0;
+  Index empty_below = 0;  ///< The original gives nothing for a signal that is shorter than this.
   std::vector<Signal> inputs;
   std::vector<Signal> outputs;
 };

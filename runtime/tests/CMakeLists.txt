@@ -8,3 +8,10 @@ endif()
 add_executable(wavefold_runtime_tests runtime_test.cpp)
 target_link_libraries(wavefold_runtime_tests PRIVATE wavefold::runtime GTest::gtest_main)
 add_test(NAME runtime COMMAND wavefold_runtime_tests)
+
+if(WAVEFOLD_ORT)
+  add_executable(open_without_backend open_without_backend.cpp)
+  target_link_libraries(open_without_backend PRIVATE wavefold::runtime_ort)
+  # conda-forge's ONNX Runtime needs the newer libstdc++ that lies beside it.
+  target_link_directories(open_without_backend PRIVATE $<TARGET_FILE_DIR:onnxruntime::onnxruntime>)
+endif()

@@ -114,6 +114,18 @@ TEST_F(PackageTest, AMissingOrDamagedFileIsNamed) {
   expect_refusal("is not a folder with a manifest.json", [&] { Package(folder / "a", factory); });
 }
 
+TEST_F(PackageTest, APartIsNeverLoadedFromFilesThatHaveChanged) {
+  Package package = open(kWindows);
+  write("new", "987654321");
+  std::filesystem::rename(folder / "new", folder / "whole");
+  EXPECT_EQ(floats_of(package.run(feeds_of(9)).at("y")), original(ramp(9)));
+  expect_refusal("'whole' has changed since", [&] { package.run(feeds_of(1)); });
+  write("whole", "123456789");
+  EXPECT_EQ(floats_of(package.run(feeds_of(1)).at("y")), original(ramp(1)));
+  write("a", "over what an engine has mapped");
+  expect_refusal("'a' has changed since", [&] { package.run(feeds_of(9)); });
+}
+
 TEST_F(PackageTest, AWrongInputIsNamed) {
   Package package = open(replaced(kWindows, R"("fallback": "whole")", R"("fallback": null)"));
   expect_refusal("'x' has 1 samples, but the model needs 2", [&] { package.run(feeds_of(1)); });
@@ -185,6 +197,21 @@ TEST(Stream, GivesTheOriginalHoweverItIsPushed) {
       ASSERT_EQ(y, length < 2 ? Floats() : original(x));
     }
   }
+}
+
+TEST(Stream, AsksForMoreWhereTheOriginalGivesWhatItCannot) {
+  const std::string text =
+      replaced(kStream, R"("shortest": 2)", R"("shortest": 7, "empty_below": 3)");
+  Stream stream(std::make_unique<Network>(false), text);
+  stream.push(feeds_of(2));
+  EXPECT_TRUE(stream.flush().at("y").bytes.empty());
+  Floats y = floats_of(stream.push(feeds_of(3)).at("y"));
+  expect_refusal("needs 7 or more; add 4", [&] { stream.flush(); });
+  append(y, stream.push({{"x", tensor_of({4, 5, 6})}}).at("y"));
+  expect_refusal("needs 7 or more; add 1", [&] { stream.flush(); });
+  append(y, stream.push({{"x", tensor_of({7})}}).at("y"));
+  append(y, stream.flush().at("y"));
+  EXPECT_EQ(y, original(ramp(7)));
 }
 
 TEST(Stream, LearnsTheLengthOnlyAtTheFlush) {

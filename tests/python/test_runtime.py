@@ -15,12 +15,14 @@ import pytest
 
 import wavefold
 from wavefold import _core
+from wavefold.qnn.child import HTP_OPTIONS, qnn_devices
 from wavefold.qnn.contexts import compile_contexts, qairt_version
 from wavefold.support.errors import RunError
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 EXAMPLE = Path(__file__).parents[2] / "build/runtime-example/run_package"
+WITHOUT_BACKEND = EXAMPLE.parents[1] / "runtime/tests/open_without_backend"
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {
     "w": np.float32(RANDOM.normal(size=(4, 4, 3)) / 3),
@@ -275,7 +277,132 @@ def test_run_writes_audio_arrays_and_calls(cli):
     assert "16,000 Hz" in cli("run", "voice", "--sample", "in.npz", "-o", "o.wav").out
     rate, samples = read_wav("o.wav")
     assert rate == 16000
-    assert_close(np.float32(samples / 32767), expected.ravel().clip(-1, 1), 1e-4)
+    assert_close(np.float32(samples / 32767), expected.ravel() / np.abs(expected).max(), 1e-4)
+
+
+@pytest.mark.parametrize(("peak", "divisor"), [(0.5, 1), (1.0005, 1), (1.2, 1.2), (3e4, 3e4)])
+def test_a_wav_never_clips_by_more_than_rounding(cli, peak, divisor):
+    write_package()
+    feeds = feeds_of(55)
+    feeds["gain"] *= peak / np.abs(original(feeds)).max()
+    np.savez("in.npz", **feeds)
+    printed = cli("run", "voice", "--sample", "in.npz", "-o", "o.wav").out
+    assert ("Divided" in printed) == (divisor > 1)
+    expected = (original(feeds).ravel() / divisor).clip(-1, 1)
+    assert_close(np.float32(read_wav("o.wav")[1] / 32767), expected, 1e-4)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_wav_is_not_written_of_what_is_no_number(cli, value):
+    write_package()
+    feeds = feeds_of(20)
+    feeds["frames"][0, 0, 9] = value
+    np.savez("in.npz", **feeds)
+    result = cli("run", "voice", "--sample", "in.npz", "-o", "o.wav")
+    assert (result.code, "NaN or infinite at 6 of 40" in result.err) == (2, True)
+    assert not Path("o.wav").exists()
+
+
+def test_run_takes_a_sample_that_still_holds_a_pinned_input(cli):
+    write_package(values={"rate": 16000})
+    for rate, code in ((16000, 0), (8000, 2)):
+        np.savez("in.npz", **feeds_of(9), rate=rate)
+        assert cli("run", "voice", "--sample", "in.npz", "-o", "o.npz").code == code
+
+
+def test_an_open_package_never_reads_the_files_of_a_later_one(monkeypatch):
+    write_package("lengths")
+    voice, expected = wavefold.Package("voice"), original(feeds_of(9))
+    Path("voice").rename("earlier")
+    monkeypatch.setitem(WEIGHTS, "w", 2 * WEIGHTS["w"])
+    write_package("lengths")
+    assert_close(voice.run(feeds_of(9))["y"], expected)
+    with pytest.raises(wavefold.InputError, match="has changed since the package was opened"):
+        voice.run(feeds_of(30))
+
+
+def test_weights_that_are_written_over_in_place_stop_an_open_package():
+    manifest = write_package()
+    external = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 100}
+    onnx.save(onnx.load("voice/short.onnx"), "voice/short.onnx", **external)
+    write_manifest(manifest)
+    voice, weights = wavefold.Package("voice"), Path("voice/weights.bin")
+    weights.write_bytes(weights.read_bytes())
+    assert_close(voice.run(feeds_of(9))["y"], original(feeds_of(9)))
+    for data in (weights.read_bytes()[::-1], b""):
+        weights.write_bytes(data)
+        with pytest.raises(wavefold.InputError, match=r"'weights\.bin' has changed"):
+            voice.run(feeds_of(9))
+
+
+RUNS_SHORT_OF_MEMORY = """
+import resource, numpy as np, psutil, wavefold
+voice, stream = wavefold.Package("voice"), wavefold.Stream("stream.onnx")
+x, gain = np.zeros((2, 4, 1 << 21), np.float32), np.ones((1, 4, 1), np.float32)
+voice.run({"frames": x[..., :9], "scale": [1], "gain": gain})
+
+def is_short(room, action):
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    most = psutil.Process().memory_info().vms + int(room * x.nbytes)
+    resource.setrlimit(resource.RLIMIT_AS, (most, usual[1]))
+    try:
+        action()
+    except MemoryError:
+        return True
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, usual)
+
+for room in (0.5, 1.5, 2.5, 3.5, 4.5):
+    assert is_short(room, lambda: voice.run({"frames": x, "scale": [1], "gain": gain}))
+assert is_short(1.5, lambda: stream.push({"x": x.reshape(1, 4, -1), "gain": gain}))
+stream.push({"x": x[:1, :, :3], "gain": gain})
+assert stream.flush()["y"].shape == (1, 1, 6)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_running_out_of_memory_at_any_copy_is_a_memory_error():
+    write_package()
+    write_stream()
+    paths = f"import sys; sys.path[:] = {sys.path}"
+    subprocess.run([sys.executable, "-c", paths + RUNS_SHORT_OF_MEMORY], check=True)
+
+
+@pytest.mark.qualcomm
+def test_an_npu_that_does_not_start_is_an_error_unless_the_cpu_is_allowed(monkeypatch, folder):
+    write_package()
+    monkeypatch.setattr("wavefold.running.npus.find_npu", lambda _: qnn_devices()[0])
+    monkeypatch.setitem(HTP_OPTIONS, "soc_model", "57")  # on x86 there is no chip to ask
+    monkeypatch.setattr("onnxruntime_qnn.get_qnn_htp_path", lambda: str(folder / "absent.so"))
+    with pytest.raises(wavefold.InputError, match=r"cannot run 'short\.onnx': .*absent\.so"):
+        wavefold.Package("voice", on="npu")
+    voice = wavefold.Package("voice", on="npu", allow_cpu=True)
+    assert_close(voice.run(feeds_of(39))["y"], original(feeds_of(39)))
+    assert voice.report.used_fallback
+    assert voice.report.fallback_reason.count("absent.so") == 1
+    assert voice.report.notices[0].startswith("'short.onnx' runs on the CPU")
+
+
+def test_a_machine_with_no_npu_may_use_the_cpu_if_allowed(cli):
+    write_package()
+    np.savez("in.npz", **feeds_of(9))
+    words = ("run", "voice", "--sample", "in.npz", "-o", "o.npz", "--on", "npu")
+    assert cli(*words).code == 2
+    assert "The CPU ran in place of NPU parts" in cli(*words, "--allow-cpu").out
+
+
+@pytest.mark.qualcomm
+@pytest.mark.skipif(not WITHOUT_BACKEND.exists(), reason="scripts/test_runtime.sh builds it")
+def test_an_npu_that_does_not_start_is_an_error_in_cpp_too(monkeypatch, folder):
+    import onnxruntime_qnn
+
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # The plug-in is never unloaded.
+    write_package()
+    words = [WITHOUT_BACKEND, "voice", onnxruntime_qnn.get_library_path(), folder / "absent.so"]
+    refused, opened = subprocess.check_output(words, text=True).splitlines()
+    assert refused.startswith("refused: the NPU cannot run 'short.onnx'")
+    assert opened.startswith("opened: 'short.onnx' runs on the CPU")
+    assert all("absent.so" in line for line in (refused, opened))
 
 
 def test_run_tells_of_a_guessed_rate_and_of_the_fallback(cli):
@@ -320,13 +447,13 @@ def test_running_needs_no_onnx_package():
 
 
 @pytest.mark.skipif(not EXAMPLE.exists(), reason="scripts/test_runtime.sh builds the example")
-@pytest.mark.parametrize("kind", ["windows", "lengths", "stream"])
-def test_the_cpp_example_gives_the_same_samples(cli, kind, monkeypatch):
+@pytest.mark.parametrize(("kind", "gain"), [("windows", 0.125), ("lengths", 0.125), ("stream", 9)])
+def test_the_cpp_example_gives_the_same_samples(cli, kind, gain, monkeypatch):
     # The example is built with ASan, and ONNX Runtime never frees what it learns of the CPU.
     Path("leaks.txt").write_text("leak:cpuinfo_")
     monkeypatch.setenv("LSAN_OPTIONS", "suppressions=leaks.txt")
     write_package(kind)
-    feeds = feeds_of(19) | {"gain": np.full((1, 4, 1), 0.125, np.float32)}
+    feeds = feeds_of(19) | {"gain": np.full((1, 4, 1), gain, np.float32)}
     np.savez("in.npz", **feeds)
     for name, array in feeds.items():
         np.save(name, array)
@@ -364,8 +491,8 @@ def test_contexts_run_on_the_emulator_or_give_way_to_the_plain_file():
         compile_contexts(models, _core.find_chip("SM8650").target, 120)
 
 
-def write_stream():
-    entry = {"format_version": 1, "step": 4, "delay": 1, "timeline": timeline()}
+def write_stream(**changes):
+    entry = {"format_version": 1, "step": 4, "delay": 1, "timeline": timeline() | changes}
     text = json.dumps(entry | {"piece": STEP_PIECE})
     save("stream.onnx", STEP, **{"wavefold.stream": text})
     return text
@@ -394,6 +521,19 @@ def test_a_stream_gives_the_original_however_it_is_pushed(given):
         assert sum(each["y"].size for each in pieces) == max(length // 4 * 8 - 2, 0)
         joined = np.concatenate([each["y"] for each in (*pieces, stream.flush())], 2)
         assert_close(joined, original(feeds))
+
+
+def test_a_flush_asks_for_what_a_short_signal_lacks():
+    write_stream(shortest=6, empty_below=3)
+    stream, feeds = wavefold.Stream("stream.onnx"), feeds_of(6)
+    x = 2 * feeds["frames"]
+    stream.push({"x": x[..., :2], "gain": feeds["gain"]})
+    assert stream.flush()["y"].size == 0
+    pieces = [stream.push({"x": x[..., :4]})]
+    with pytest.raises(wavefold.InputError, match="needs 6 or more; add 2"):
+        stream.flush()
+    pieces += stream.push({"x": x[..., 4:]}), stream.flush()
+    assert_close(np.concatenate([each["y"] for each in pieces], 2), original(feeds))
 
 
 def test_a_stream_says_what_is_wrong_with_its_input():

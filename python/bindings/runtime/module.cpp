@@ -4,6 +4,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -15,19 +16,23 @@
 namespace wavefold::runtime {
 namespace {
 
-namespace nb = nanobind;
 using nb::literals::operator""_a;
 
-using Call = std::function<Tensors(const Tensors&)>;
-using Open = std::function<Call(const std::filesystem::path&, const std::string&)>;
+using Call = std::function<GivenArrays(Arrays)>;
+/// Gives the call, and what `Session::why_on_cpu` should.
+using Open =
+    std::function<std::pair<Call, std::string>(const std::filesystem::path&, const std::string&)>;
 
 class PythonSession : public Session {
  public:
-  explicit PythonSession(Call call) : call_(std::move(call)) {}
-  Tensors run(const Tensors& inputs) override { return call_(inputs); }
+  explicit PythonSession(Call call, std::string why_on_cpu = {})
+      : call_(std::move(call)), why_on_cpu_(std::move(why_on_cpu)) {}
+  Tensors run(const Tensors& inputs) override { return tensors_of(call_(arrays_of(inputs))); }
+  std::string why_on_cpu() const override { return why_on_cpu_; }
 
  private:
   Call call_;
+  std::string why_on_cpu_;
 };
 
 /// Looked up when needed, so that the build can import this module alone to write its stub.
@@ -47,7 +52,8 @@ SessionFactory factory_of(Open open, const std::optional<std::string>& qairt_ver
   const auto open_session = [open = std::move(open)](const std::filesystem::path& path,
                                                      const Part& part) {
     try {
-      return std::make_unique<PythonSession>(open(path, part.file));
+      auto [call, why_on_cpu] = open(path, part.file);
+      return std::make_unique<PythonSession>(std::move(call), std::move(why_on_cpu));
     } catch (const nb::python_error& error) {
       if (!error.matches(input_error())) throw;
       throw InputError(nb::str(error.value()).c_str());
@@ -80,7 +86,10 @@ void bind_records(nb::module_& module) {
 }
 
 void bind_runners(nb::module_& module) {
-  nb::class_<Package::Run>(module, "Run").def("next", &Package::Run::next);
+  nb::class_<Package::Run>(module, "Run").def("next", [](Package::Run& run) {
+    std::optional<Tensors> piece = run.next();
+    return piece ? std::optional(arrays_of(std::move(*piece))) : std::nullopt;
+  });
   nb::class_<Package>(module, "Package")
       .def(
           "__init__",
@@ -89,8 +98,10 @@ void bind_runners(nb::module_& module) {
             new (self) Package(folder, factory_of(std::move(open), qairt_version));
           },
           "folder"_a, "open"_a, "qairt_version"_a.none())
-      .def("run", &Package::run)
-      .def("start", &Package::start)
+      .def("run", [](Package& self,
+                     const GivenArrays& feeds) { return arrays_of(self.run(tensors_of(feeds))); })
+      .def("start",
+           [](Package& self, const GivenArrays& feeds) { return self.start(tensors_of(feeds)); })
       .def_prop_ro("report", &Package::report)
       .def_prop_ro("inputs", &Package::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Package::outputs)
@@ -103,8 +114,9 @@ void bind_runners(nb::module_& module) {
             new (self) Stream(std::make_unique<PythonSession>(std::move(call)), metadata, inputs);
           },
           "call"_a, "metadata"_a, "inputs"_a.none())
-      .def("push", &Stream::push)
-      .def("flush", &Stream::flush)
+      .def("push", [](Stream& self,
+                      const GivenArrays& feeds) { return arrays_of(self.push(tensors_of(feeds))); })
+      .def("flush", [](Stream& self) { return arrays_of(self.flush()); })
       .def("reset", &Stream::reset)
       .def_prop_ro("step", &Stream::step)
       .def_prop_ro("delay", &Stream::delay)
@@ -118,7 +130,9 @@ void bind_runners(nb::module_& module) {
              new (self) WindowedModel(std::make_unique<PythonSession>(std::move(call)), windows,
                                       inputs, outputs);
            })
-      .def("run", &WindowedModel::run);
+      .def("run", [](WindowedModel& self, const GivenArrays& feeds, bool exact) {
+        return arrays_of(self.run(tensors_of(feeds), exact));
+      });
 }
 
 }  // namespace

@@ -41,6 +41,9 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         help="where the NPU parts run (default: cpu)",
     )
     parser.add_argument(
+        "--allow-cpu", action="store_true", help="with --on npu, use the CPU if the NPU fails"
+    )
+    parser.add_argument(
         "--sample-rate", type=int, metavar="HZ", help="of the .wav (default: the package's)"
     )
     shared.add_json(parser)
@@ -54,9 +57,10 @@ def _write(path: Path, outputs: "Arrays", sample_rate: int | None) -> str:
         write_npz(path, outputs)
         return f"Wrote {listed(outputs)} to {path}."
     rate = sample_rate or _USUAL_RATE
-    seconds = write_wav(path, outputs, rate) / rate
+    length, divisor = write_wav(path, outputs, rate)
+    quieter = f" Divided it by its peak of {divisor:,.3f}, or it would clip." if divisor > 1 else ""
     guess = "" if sample_rate else " The package records no rate; set one with --sample-rate."
-    return f"Wrote {seconds:.2f} s at {rate:,} Hz to {path}.{guess}"
+    return f"Wrote {length / rate:.2f} s at {rate:,} Hz to {path}.{quieter}{guess}"
 
 
 def _lines(report: "Report") -> Iterator[str]:
@@ -69,7 +73,7 @@ def _lines(report: "Report") -> Iterator[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.check.samples import read_arrays
+    from wavefold.check.samples import read_arrays, without_pinned
     from wavefold.running.package import Package
     from wavefold.support.files import require_writable, write_text
 
@@ -79,9 +83,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= _HIGHEST_RATE:
         raise InputError(f"--sample-rate is {arguments.sample_rate}; give one such as 24000")
     feeds = read_arrays(Path(arguments.sample))
-    package = Package(arguments.package, on=arguments.on)
+    package = Package(arguments.package, on=arguments.on, allow_cpu=arguments.allow_cpu)
     own = [Path(arguments.package, name) for name in ("manifest.json", *package.manifest["files"])]
     require_writable([output, arguments.json], [arguments.sample, *own])
+    feeds = without_pinned(feeds, package.manifest.get("values") or {})
     inputs = [entry["name"] for entry in package.manifest["inputs"]]
     if len(inputs) == 1 and list(feeds) == ["arr_0"]:  # numpy.savez(file, array)
         feeds = {inputs[0]: feeds["arr_0"]}

@@ -11,6 +11,7 @@ from wavefold.support.errors import InputError
 from wavefold.support.files import staged
 
 _FULL_SCALE = 32767
+_ROUNDED_PEAK = 1.001  # one step of fp16 above 1
 
 
 def write_npz(path: Path, outputs: Arrays) -> None:
@@ -21,8 +22,11 @@ def write_npz(path: Path, outputs: Arrays) -> None:
                 np.save(member, array)
 
 
-def write_wav(path: Path, outputs: Arrays, sample_rate: int) -> int:
-    """Write the largest floating-point output as 16-bit mono, and give its length."""
+def write_wav(path: Path, outputs: Arrays, sample_rate: int) -> tuple[int, float]:
+    """Write the largest floating-point output as 16-bit mono, turned down if it would clip.
+
+    Gives its length, and what it was divided by.
+    """
     floats = [name for name, array in outputs.items() if array.dtype.kind == "f"]
     if not floats:
         raise InputError("no output holds floating-point audio; write an .npz file instead")
@@ -32,8 +36,16 @@ def write_wav(path: Path, outputs: Arrays, sample_rate: int) -> int:
             f"'{name}' is {list(outputs[name].shape)}, which is not one channel of audio; "
             "write an .npz file instead"
         )
-    samples = np.nan_to_num(outputs[name].astype(np.float32)).clip(-1, 1)
+    samples = outputs[name].astype(np.float64)
+    if broken := np.count_nonzero(~np.isfinite(samples)):
+        raise InputError(
+            f"'{name}' is NaN or infinite at {broken:,} of {samples.size:,} samples, which a .wav "
+            "cannot hold; check the inputs, or write an .npz file instead"
+        )
+    peak = float(np.abs(samples).max(initial=0))
+    divisor = peak if peak > _ROUNDED_PEAK else 1
+    samples = (samples / divisor).clip(-1, 1)
     with staged(path) as draft, wave.open(str(draft), "wb") as file:
         file.setparams((1, 2, sample_rate, samples.size, "NONE", ""))
         file.writeframes(np.rint(samples * _FULL_SCALE).astype(np.int16).tobytes())
-    return samples.size
+    return samples.size, divisor

@@ -48,14 +48,26 @@ class Package:
         on: Where the NPU parts run: "cpu", "emulator" or "npu".
         open_session: Opens each part in place of wavefold. It gets the file's path and the part's
             entry in the manifest, and gives something like an `onnxruntime.InferenceSession`.
+        allow_cpu: If the NPU does not start, or takes none of a part, run that on the CPU and say
+            so in the report. Otherwise that raises InputError.
     """
 
     def __init__(
-        self, folder: StrPath, *, on: str = "cpu", open_session: OpenSession | None = None
+        self,
+        folder: StrPath,
+        *,
+        on: str = "cpu",
+        open_session: OpenSession | None = None,
+        allow_cpu: bool = False,
     ) -> None:
         if on not in ("cpu", *NPUS):
             raise InputError(f"cannot run on '{on}'; choose from cpu, emulator, npu")
-        npu = NPUS[on]() if on in NPUS else None
+        try:
+            npu, why_no_npu = NPUS[on]() if on in NPUS else None, ""
+        except InputError as error:
+            if not allow_cpu:
+                raise
+            npu, why_no_npu = None, str(error)
 
         # Read only once the runtime has found it sound. These closures must not hold `self`:
         # Python cannot collect a cycle that passes through C++.
@@ -63,14 +75,21 @@ class Package:
         def manifest() -> dict[str, Any]:
             return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
 
-        def open_part(place: StrPath, file: str) -> Call:
+        def open_part(place: StrPath, file: str) -> tuple[Call, str]:
             path = Path(place)
             part = next(part for part in manifest()["parts"] if part["file"] == file)
             if open_session:
-                return _call_of(open_session(path, part), file)
-            if npu is None or part["device"] == "cpu":
-                return _call_of(open_on_cpu(path), file)
-            return _call_of(npu.open(path, str(manifest().get("soc"))), file)
+                return _call_of(open_session(path, part), file), ""
+            why_on_cpu = "" if part["device"] == "cpu" else why_no_npu
+            if npu and part["device"] != "cpu":
+                try:
+                    return _call_of(npu.open(path, str(manifest().get("soc"))), file), ""
+                except InputError as error:
+                    # After a context, the runtime asks for the plain file.
+                    if not allow_cpu or path.name != Path(file).name:
+                        raise
+                    why_on_cpu = str(error)
+            return _call_of(open_on_cpu(path), file), why_on_cpu
 
         self._package = _runtime.Package(Path(folder), open_part, qairt_version() if npu else None)
         self.manifest = manifest()

@@ -16,6 +16,7 @@ from wavefold.support.text import one_line
 Call = Callable[[Tensors], Arrays]
 
 _SILENT = 4
+_LONGEST_CAUSE = 600  # ONNX Runtime puts the place in its source first, and the cause last
 # ONNX's names for element types, in the order of its codes.
 _TYPES = (
     *("undefined", "float", "uint8", "int8", "uint16", "int16", "int32", "int64", "string"),
@@ -34,7 +35,7 @@ def explaining(failure: str, session: object = None) -> Iterator[None]:
             raise
         if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
             raise MemoryError from None
-        raise InputError(f"{failure}: {one_line(error)}") from None
+        raise InputError(f"{failure}: {one_line(error, _LONGEST_CAUSE)}") from None
 
 
 def quiet_options() -> ort.SessionOptions:

@@ -68,6 +68,8 @@ class Session {
   virtual ~Session() = default;
   /// Gives every output of the model.
   virtual Tensors run(const Tensors& inputs) = 0;
+  /// Empty, unless the model was meant for the NPU and the CPU runs all of it.
+  virtual std::string why_on_cpu() const { return {}; }
 };
 
 /// One ONNX file of a package.
@@ -108,6 +110,7 @@ class Package {
   };
 
   /// Checks every file, and opens every part but the fallbacks, which wait until they are needed.
+  /// A run throws InputError if a file that it still has to read has changed since.
   Package(const std::filesystem::path& folder, SessionFactory factory);
 
   /// What the original model returns.
@@ -144,7 +147,8 @@ class Stream {
   ~Stream();
 
   /// Takes any number of samples, and gives those that are ready, which may be none. An input that
-  /// is not a signal is kept until it is replaced. If the session throws, the stream is reset.
+  /// is not a signal is kept until it is replaced. If the session throws, or memory runs out, the
+  /// stream is reset.
   Tensors push(Tensors feeds);
   /// Ends the signal, gives the rest, and resets. If the length cannot be exact it throws
   /// InputError and changes nothing, so that the missing samples can be pushed.

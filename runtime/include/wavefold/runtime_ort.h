@@ -21,6 +21,9 @@ struct OrtOptions {
   /// More options for that provider, such as "htp_performance_mode". They overrule wavefold's.
   std::map<std::string, std::string> qnn_options;
   std::string qairt_version;  ///< See SessionFactory.
+  /// If the NPU does not start, or takes none of a model, run that on the CPU instead of throwing
+  /// InputError. A Package's report then says so.
+  bool allow_cpu = false;
 };
 
 /// For a Package. ONNX Runtime's errors arrive as InputError.
