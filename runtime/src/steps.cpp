@@ -24,9 +24,9 @@ class Counted : public Session {
   Tensors run(const Tensors& inputs) override {
     Session& session = workplace_->session_of(*part_);
     ++workplace_->report->calls[part_->file];
-    if (const std::string why = session.why_on_cpu(); !why.empty()) {
-      if (!workplace_->report->used_fallback) report_fallback(*workplace_->report, why);
-    }
+    const std::string why = session.why_on_cpu();
+    if (!why.empty() && !workplace_->report->used_fallback)
+      report_fallback(*workplace_->report, why);
     return session.run(inputs);
   }
 
