@@ -1,6 +1,9 @@
 #include "bindings.h"
+#include "graph/validate.h"
 #include "htp/chips.h"
 #include "lower/methods.h"
+#include "plan/blame.h"
+#include "plan/precision.h"
 
 namespace wavefold {
 namespace {
@@ -221,6 +224,20 @@ void bind_optimize(nb::module_& module) {
   bind_estimates(module);
   bind_options(module);
   bind_result(module);
+  module.def(
+      "planned_precision",
+      [](Graph graph, const Options& options) {
+        prepare(graph);
+        return planned_precision(graph, options);
+      },
+      "graph"_a, "options"_a);
+  module.def(
+      "layer_at_fault",
+      [](Graph graph, const Fails& fails) {
+        prepare(graph);
+        return layer_at_fault(graph, fails);
+      },
+      "graph"_a, "fails"_a);
   module.def(
       "optimize",
       [](const Graph& graph, Options options, std::optional<Submit> submit,

@@ -109,6 +109,9 @@ std::optional<Quantization> grid_at(const Graph& graph, const Node& node, std::s
     return std::nullopt;
   }
   Quantization grid{.stored = stored, .scales = to_floats({.data = scale.data})};
+  // Before this opset only ONNX Runtime's own DequantizeLinear takes a scale for each channel.
+  constexpr Index kOpsetWithAxis = 13;
+  if (grid.scales.size() > 1 && graph.opset < kOpsetWithAxis) grid.domain = "com.microsoft";
   zero_points->resize(grid.scales.size(), Index{zero_points->front()});
   grid.zero_points.assign(zero_points->begin(), zero_points->end());
   return grid;
@@ -137,8 +140,10 @@ bool write_as_qdq(Builder& builder, const Node& node) {
       !graph.tensors[node.outputs[0]].shape) {
     return false;
   }
-  Quantization sums{ElementType::Int32, kernel->scales,
-                    std::vector<std::int32_t>(kernel->scales.size())};
+  Quantization sums{.stored = ElementType::Int32,
+                    .scales = kernel->scales,
+                    .zero_points = std::vector<std::int32_t>(kernel->scales.size()),
+                    .domain = kernel->domain};
   for (float& scale : sums.scales) scale *= input->scales[0];
   const auto weights = stored(kWeights, *kernel);
   const auto bias = stored(kBias, sums);

@@ -9,6 +9,7 @@
 #include "lower/channels_last.h"
 #include "lower/without_where.h"
 #include "plan/describe.h"
+#include "plan/precision.h"
 #include "plan/verdict.h"
 #include "stream/piece.h"
 #include "stream/state.h"
@@ -18,18 +19,6 @@
 
 namespace wavefold {
 namespace {
-
-/// A model counts as quantized once a convolution is. A QuantizeLinear elsewhere, such as on an
-/// output, leaves the convolutions to be quantized afterwards.
-bool has_quantized_conv(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    const auto is_quantized = [&](std::size_t position) {
-      const TensorId id = input_at(node, position);
-      return id != kNoTensor && graph.tensors[id].quantization;
-    };
-    return node.op.starts_with("Conv") && is_quantized(0) && is_quantized(1);
-  });
-}
 
 std::vector<Hazard> hazards_in(const Graph& graph, Precision precision) {
   std::vector<Hazard> hazards;
@@ -71,8 +60,7 @@ Result optimize_prepared(const Graph& given, const Options& options, Estimator* 
   for (const StatePair& pair : result.state) {
     if (tidies && is_packed(pair)) result.respelled.push_back({pair.input, "holds the state"});
   }
-  const Precision precision = result.precision =
-      has_quantized_conv(graph) ? Precision::Float16 : precision_on(chip, options.precision);
+  const Precision precision = result.precision = planned_precision(graph, options);
   const bool has_where = !chip.lacks(kFloatWhere) || precision != Precision::Float16;
 
   Timeline timeline = timeline_for(graph, options, precision, has_where);
@@ -93,8 +81,7 @@ Result optimize_prepared(const Graph& given, const Options& options, Estimator* 
   if (options.progress) options.progress("Planning");
   Problem problem(graph, timeline.regions, result.estimator, precision, has_where,
                   options.same_weights_as);
-  const auto plan = choose_plan(problem, result.respelled.empty() ? graph : given, estimator, chip,
-                                options, result);
+  const auto plan = choose_plan(problem, given, estimator, chip, options, result);
   if (!plan) return result;
 
   result.graph = problem.build(*plan);

@@ -70,7 +70,7 @@ class Search {
   };
 
   [[nodiscard]] bool has_time() const {
-    // Predicted seconds make the search repeat on any machine. Measured ones are only a backstop.
+    // Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.
     return predicted_seconds_ < task_.compile_seconds &&
            true_seconds_ < 2 * task_.compile_seconds &&
            trials_.size() + running_.size() < task_.trials;

@@ -6,6 +6,7 @@
 
 #include "htp/cost_model.h"
 #include "htp/faults.h"
+#include "plan/blame.h"
 #include "plan/describe.h"
 #include "plan/settle.h"
 
@@ -19,6 +20,7 @@ class Judge {
       : problem_(problem),
         given_(std::make_shared<const Graph>(given)),
         is_tidied_(!result.respelled.empty()),
+        is_altered_(fingerprint_of(problem.graph) != fingerprint_of(given)),
         options_(options),
         result_(result),
         untouched_(problem.untouched()),
@@ -42,6 +44,7 @@ class Judge {
     std::ranges::move(ranking.rejected, std::back_inserter(result_.rejected));
     if (is_tidied_ && !tidying_pays(plan)) return std::nullopt;
     if (options_.measure) plan = measured_best(plan, ranking);
+    if (is_tidied_ && device_prefers_given()) return std::nullopt;
     for (const auto& [region, rejection] : ranking.doubted) {
       if (!plan[region].rewrite) result_.rejected.push_back(rejection);
     }
@@ -68,7 +71,7 @@ class Judge {
 
   Estimate before() { return compiles_->start(given_, problem_.estimator).get(); }
   [[nodiscard]] bool changes(const Plan& plan) const {
-    return is_tidied_ || rewrites_anything(plan);
+    return is_altered_ || rewrites_anything(plan);
   }
 
   bool tidying_pays(const Plan& plan) {
@@ -88,9 +91,10 @@ class Judge {
     const Estimate given = before();
     const Estimate tidied = compiles_->of(plan);
     // An estimate leaves out the ops that run on the CPU, so it cannot speak for keeping them
-    // there.
+    // there. Nor can it for a graph that the chip refuses.
     return !std::isfinite(score_of(given)) || !compiled(tidied) ||
-           tidied.ops_off_chip < given.ops_off_chip || beats(tidied, given);
+           tidied.ops_off_chip < given.ops_off_chip || beats(tidied, given) ||
+           refused(original_on(result_.chip));
   }
 
   /// Regions that each gain by themselves may still lose together.
@@ -125,9 +129,13 @@ class Judge {
     return compiles_->start(given_, target).get();
   }
 
+  Estimate result_on(const Plan& plan, const Target& target) {
+    return changes(plan) ? compiles_->start(plan, target).get() : original_on(target);
+  }
+
   std::optional<Objection> compiler_objection(const Plan& plan, const Target& target,
                                               const std::string& check) {
-    const Estimate estimate = compiles_->start(plan, target).get();
+    const Estimate estimate = result_on(plan, target);
     if (estimate.skipped || (compiled(estimate) && estimate.ops_off_chip == 0)) return std::nullopt;
     const Estimate original = original_on(target);
     if (estimate.gave_up && !compiled(original)) return std::nullopt;
@@ -147,8 +155,8 @@ class Judge {
     if (compiles_ && changes(plan)) {
       compiles_->start(plan, result_.chip);
       objection = compiler_objection(plan, problem_.estimator, "compiler");
-      if (!objection) objection = compiler_objection(plan, result_.chip, "chip");
     }
+    if (compiles_ && !objection) objection = compiler_objection(plan, result_.chip, "chip");
     if (!objection && options_.accept) objection = options_.accept(graph, result_.moved_axes);
     original_fails_ |= objection && objection->original_too;
     return objection;
@@ -165,16 +173,22 @@ class Judge {
     return compiled(after) ? "" : "the result did not compile: " + after.failure;
   }
 
+  std::string refused_layer_of(const Plan& plan) {
+    say("Looking for the layer that the compiler refuses");
+    return layer_at_fault(*problem_.build(plan), [&](std::shared_ptr<const Graph> part) {
+      const Estimate estimate = compiles_->start(std::move(part), result_.chip).get();
+      return estimate.gave_up ? std::nullopt : std::optional(refused(estimate));
+    });
+  }
+
   void report_estimates(const Plan& plan) {
     const auto comparison_on = [&](const Target& target) {
-      const Estimate original = original_on(target);
-      return Comparison{target, original,
-                        changes(plan) ? compiles_->start(plan, target).get() : original};
+      return Comparison{target, original_on(target), result_on(plan, target)};
     };
     result_.ranking = {problem_.estimator, before(), compiles_->of(plan)};
     say("Compiling for " + result_.chip.soc);
-    result_.compile_for_chip =
-        changes(plan) ? compiles_->start(plan, result_.chip).get() : original_on(result_.chip);
+    result_.compile_for_chip = result_on(plan, result_.chip);
+    if (refused(result_.compile_for_chip)) result_.refused_layer = refused_layer_of(plan);
     if (options_.effort == Effort::Fast) return;
     if (second_ && !result_.ranking->before.gave_up) compiles_->start(given_, *second_);
     result_.on_chip = comparison_on(result_.chip);
@@ -248,12 +262,12 @@ class Judge {
     std::vector<std::shared_ptr<const Graph>> graphs;
     graphs.reserve(plans.size());
     for (const Plan& plan : plans) graphs.push_back(problem_.build(plan));
-    // Tidying has changed the untouched plan, so the original is one more contestant.
-    if (is_tidied_) graphs.insert(graphs.begin(), given_);
+    // Where even the untouched plan differs from it, the original is one more contestant.
+    if (is_altered_) graphs.insert(graphs.begin(), given_);
     const std::vector<Measurement> measured = options_.measure(graphs, result_.moved_axes);
     if (measured.size() != graphs.size())
       throw InputError("Options::measure must give one Measurement for each graph");
-    if (is_tidied_)
+    if (is_altered_)
       result_.finalists.push_back(
           {{}, compiles_ ? before().microseconds : std::nullopt, measured[0]});
     const std::size_t first = result_.finalists.size();
@@ -261,14 +275,22 @@ class Judge {
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const Measurement& own = measured[first + i];
       result_.finalists.push_back(
-          {i > 0 || is_tidied_ ? describe(plans[i]) : std::vector<std::string>(),
+          {i > 0 || is_altered_ ? describe(plans[i]) : std::vector<std::string>(),
            compiles_ ? compiles_->of(plans[i]).microseconds : std::nullopt, own});
-      const bool is_usable = own.failure.empty() && (i > 0 || !original_fails_);
+      const bool is_usable = own.failure.empty() && (i > 0 || !objection_to(untouched_));
       if (is_usable && (!best || own.microseconds < measured[first + *best].microseconds)) best = i;
     }
     if (!best) return winner;
     result_.finalists[first + *best].is_chosen = true;
     return plans[*best];
+  }
+
+  /// Whether a device ran the model faster as it was given than in any tidied form.
+  [[nodiscard]] bool device_prefers_given() const {
+    const std::vector<Finalist>& timed = result_.finalists;
+    if (timed.empty() || original_fails_ || !timed[0].measured.failure.empty()) return false;
+    const auto chosen = std::ranges::find_if(timed, &Finalist::is_chosen);
+    return chosen == timed.end() || timed[0].measured.microseconds < chosen->measured.microseconds;
   }
 
   void add_candidate(const Plan& plan) {
@@ -287,6 +309,7 @@ class Judge {
   Problem& problem_;
   std::shared_ptr<const Graph> given_;
   bool is_tidied_;
+  bool is_altered_;  ///< By tidying, or by an option that changes the inputs and outputs.
   const Options& options_;
   Result& result_;
   Plan untouched_;

@@ -26,6 +26,7 @@ from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.options import make_options
 from wavefold.pipeline.planning import optimize_source
 from wavefold.qnn.child import disable_telemetry
+from wavefold.support.errors import MismatchError
 
 TYPES = {
     "float32": lambda model: model,
@@ -91,8 +92,6 @@ def outcome_of(summary):
         return "WRONG"
     if speedup and speedup < 1 and not mends:
         return "SLOWER"
-    if summary.miscomputed:
-        return "miscomputed as given, with a warning"
     if not summary.changed:
         return "unchanged"
     return "mended" if mends else summary.check.verdict
@@ -118,7 +117,12 @@ def main():
             if keep:
                 keep.mkdir(exist_ok=True)
                 onnx.save(model, keep / f"{seed}.onnx")
-            summary = optimized(model, arguments.soc, arguments.plans)
+            try:
+                summary = optimized(model, arguments.soc, arguments.plans)
+            except MismatchError as error:
+                counts.update(["WRONG" if "bug in wavefold" in str(error) else "refused"])
+                print(f"{seed} {name}: {error}", flush=True)
+                continue
             outcome, after = outcome_of(summary), summary.ranking.after.microseconds or 0
             counts.update([outcome, *["with a dropped plan"] * bool(summary.rejected)])
             times = f"{summary.ranking.before.microseconds} to {after} us"

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from layers import Layers
 from onnx_samples import nodes_of, parsed, quantized, saved, vocoder
 from wavefold import _core
 from wavefold.onnx_io import load_model, to_graph
@@ -68,6 +69,19 @@ def test_traffic_past_32_bits_does_not_wrap(folder):
     assert compiler._dram_bytes("", profile) == 3_000_000_000
     log = "write_total_bytes=5000000000 read_total_bytes=6000000000"
     assert compiler._dram_bytes(log, profile) == 11_000_000_000
+
+
+def test_each_part_on_the_chip_counts_once():
+    def in_parts(count):
+        net = Layers()
+        x = net.conv(net.input(32, 512))
+        for _ in range(count - 1):  # QNN has no Shrink
+            x = net.conv(net.op("Shrink", x))
+        return estimate(graph_of(net.model(x)))
+
+    one, three = in_parts(1), in_parts(3)
+    assert (three.ops_off_chip, three.microseconds) == (2, 25 + 15 + 23)
+    assert three.dram_bytes == pytest.approx(3 * one.dram_bytes, rel=0.2)
 
 
 def test_quantized_model_goes_wholly_on_the_chip():
@@ -135,13 +149,6 @@ def test_runaway_memory_is_stopped_and_not_held_against_the_graph(small, monkeyp
         stopped = estimate(small)
     assert ("memory" in stopped.failure, stopped.gave_up) == (True, True)
     assert estimate(small).microseconds > 0
-
-
-def test_an_earlier_release_s_memory_failure_is_a_miss():
-    stopped = _core.Estimate()
-    stopped.failure = "the compiler was stopped at 6.0 GB of memory"
-    cache.Cache().put("key", stopped)
-    assert cache.Cache().get("key", 1) is None
 
 
 def test_compile_that_nobody_waits_for_is_ended(slow):

@@ -25,7 +25,7 @@ def test_pipers_gain_shrinks(soc, architecture, estimator, estimated, likely):
 
 
 def test_the_range_grows_with_the_estimate_and_never_passes_it():
-    estimates = [1.01, 1.1, 1.5, 3, 11, 12, 100]
+    estimates = [1.01, 1.1, 1.5, 3, 11, 12, 23]
     gains = [expected_gain("SA8255", 73, "SA8255", each) for each in estimates]
     assert all(1 <= g.low < g.high <= each for g, each in zip(gains, estimates, strict=True))
     assert [g.low for g in gains] == sorted(g.low for g in gains)
@@ -35,7 +35,12 @@ def test_the_range_grows_with_the_estimate_and_never_passes_it():
 
 @pytest.mark.parametrize(
     "case",
-    [("SM8450", 69, "SA8255", 5), ("SAR2230P", 81, "SAR2230P", 5), ("SM8650", 75, "SA8255", 1)],
+    [
+        ("SM8450", 69, "SA8255", 5),
+        ("SAR2230P", 81, "SAR2230P", 5),
+        ("SM8650", 75, "SA8255", 1),
+        ("SM8650", 75, "SA8255", 5000),
+    ],
 )
 def test_no_range_is_made_up(case):
     gain = expected_gain(*case)

@@ -155,12 +155,14 @@ def test_each_method_for_a_special_kind_of_kernel_is_exact(method, shape):
     assert_exact(model, seeds)
 
 
-@pytest.mark.parametrize("per_channel", [False, True])
-def test_a_qlinear_conv_becomes_qdq_and_is_rewritten(per_channel):
-    model = parsed("""g (float[1,32,2001] x) => (float[1,32,2001] y) { q = QuantizeLinear(x, s, z)
+def qlinear_convs(per_channel, opset=17):
+    model = parsed(
+        """g (float[1,32,2001] x) => (float[1,32,2001] y) { q = QuantizeLinear(x, s, z)
         a = QLinearConv<pads = [2, 2]>(q, s, z, w, ws, wz, s, z, bias)
         b = QLinearConv<pads = [4, 4], dilations = [2]>(a, s, z, w, ws, wz, s, z)
-        y = DequantizeLinear(b, s, z) }""")
+        y = DequantizeLinear(b, s, z) }""",
+        opset,
+    )
     random = np.random.default_rng(0)
     scales = random.uniform(1e-3, 3e-3, [32] * per_channel).astype(np.float32)
     constants = {"s": np.float32(0.04), "z": np.uint8(128), "ws": scales}
@@ -170,8 +172,21 @@ def test_a_qlinear_conv_becomes_qdq_and_is_rewritten(per_channel):
     }
     for name, values in (constants | {"bias": random.integers(-999, 999, 32, np.int32)}).items():
         add_weight(model, name, values)
+    return model
+
+
+def rewritten_as_qdq(model):
     summary = optimize_fast(model)
     result = onnx.load("out.onnx")
     assert (summary.regions[0].rewritten, count_ops(result, "QLinearConv")) == (True, 0)
-    assert summary.check.passed
     assert np.abs(run(result)[0] - run(model)[0]).max() < 1.5 * 0.04  # one step of the grid
+    return summary
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_qlinear_conv_becomes_qdq_and_is_rewritten(per_channel):
+    assert rewritten_as_qdq(qlinear_convs(per_channel)).check.passed
+
+
+def test_a_scale_for_each_channel_is_kept_in_an_opset_whose_dequantize_has_no_axis():
+    rewritten_as_qdq(qlinear_convs(per_channel=True, opset=11))

@@ -21,7 +21,8 @@ _ROOM_BELOW_ROUNDING_DB = 10.0
 _GOOD_ENOUGH_ALONE_DB = 25.0
 _HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
 _SAME_SIGNAL_DB = 100.0
-_ASK_FOR_SAMPLE = "give a real input with --sample"
+# Below this on a real input, a float model is of no use on the chip, whatever the cause.
+_LOWEST_USABLE_SNR_DB = 10.0
 
 _Signal = NDArray[np.float64]
 
@@ -50,12 +51,16 @@ def _finite_part(values: _Signal, finite: NDArray[np.bool_]) -> _Signal:
     return values if finite.all() else values[finite]  # a long output is slow to copy
 
 
-def _shows_nothing(original: _Signal) -> str:
+def _asking(reason: str, has_sample: bool) -> str:
+    return reason if has_sample else f"{reason}; give a real input with --sample"
+
+
+def _shows_nothing(original: _Signal, has_sample: bool) -> str:
     if np.isnan(original).any():
-        return f"the original gives NaN; {_ASK_FOR_SAMPLE}"
+        return _asking("the original gives NaN", has_sample)
     finite = _finite_part(original, np.isfinite(original))
     if not finite.any() or (finite.size > 1 and finite.min() == finite.max()):
-        return f"the original gives a constant; {_ASK_FOR_SAMPLE}"
+        return _asking("the original gives a constant", has_sample)
     return ""
 
 
@@ -79,11 +84,14 @@ def compare_exact(
     original: ArrayLike,
     result: ArrayLike,
     sensitivity: Callable[[], float] = lambda: 0.0,
+    *,
+    has_sample: bool = False,
 ) -> OutputCheck:
     """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak.
 
     Past that, `sensitivity` is asked how far the original itself moves when its convolutions round
-    otherwise. A difference of that order is the original's own.
+    otherwise. A difference of that order is the original's own. With `has_sample`, which says that
+    the user gave the inputs, no verdict asks for them.
     """
     expected, actual = _signal(original), _signal(result)
     check = OutputCheck(output, "float32", "failed", "")
@@ -101,28 +109,34 @@ def compare_exact(
         detail = f"largest error {error:.1e} of the peak; rounding moves the original by {own:.1e}"
         check = replace(check, detail=detail)
         if error > _LOOSEST_TOLERANCE:
-            detail += f", which is too much to judge by; {_ASK_FOR_SAMPLE}"
+            detail += _asking(", which is too much to judge by", has_sample)
             return replace(check, verdict="inconclusive", detail=detail)
-    if reason := _shows_nothing(expected):
+    if reason := _shows_nothing(expected, has_sample):
         return replace(check, verdict="inconclusive", detail=reason)
     return replace(check, verdict="passed")
 
 
 def compare_snr(
-    output: str, method: Method, reference: ArrayLike, original: ArrayLike, result: ArrayLike
+    output: str,
+    method: Method,
+    reference: ArrayLike,
+    original: ArrayLike,
+    result: ArrayLike,
+    *,
+    has_sample: bool = False,
 ) -> OutputCheck:
     """Compare two rounded runs by their distance from `reference`, the original in float32."""
     before, after = snr_db(reference, original), snr_db(reference, result)
     detail = f"SNR {before:.1f} dB before, {after:.1f} dB after"
     check = OutputCheck(output, method, "passed", detail, False, None, before, after)
-    if reason := _shows_nothing(_signal(reference)):
+    if reason := _shows_nothing(_signal(reference), has_sample):
         return replace(check, verdict="inconclusive", detail=reason)
     if after > _SAME_SIGNAL_DB or (
         snr_db(original, result) > _SAME_SIGNAL_DB and method == "real type"
     ):
         return check
     if before < LOWEST_MEANINGFUL_SNR_DB:
-        detail += f"; the original is too poor to judge by, so {_ASK_FOR_SAMPLE}"
+        detail += _asking("; the original is too poor to judge by", has_sample)
         return replace(check, verdict="inconclusive", detail=detail)
     # Two equally good roundings of a short signal differ by chance: allow three deviations.
     allowed = max(ALLOWED_LOSS_DB[method], 26 / math.sqrt(np.size(reference)))
@@ -138,13 +152,17 @@ def compare_emulated(
     original: ArrayLike | None,
     result: ArrayLike,
     rounded: Callable[[], ArrayLike],
+    *,
+    has_sample: bool = False,
+    is_float32: bool = False,
 ) -> OutputCheck:
     """Compare two runs on the emulator, of which the original's may be missing or miscomputed.
 
     `rounded` gives the original on the CPU, rounded as the chip would round it. A run that is far
-    worse than that was miscomputed, and is no yardstick for the other.
+    worse than that was miscomputed, and is no yardstick for the other. A model that
+    `is_float32` did not ask for that rounding, so on a real sample it is no excuse.
     """
-    if reason := _shows_nothing(_signal(reference)):
+    if reason := _shows_nothing(_signal(reference), has_sample):
         return OutputCheck(output, "emulator", "inconclusive", reason)
 
     def attainable(limit: float) -> float:
@@ -154,11 +172,13 @@ def compare_emulated(
         snr, error = snr_db(reference, run), largest_error(reference, run)
         if snr >= LOWEST_MEANINGFUL_SNR_DB and error <= _SPOILED_SAMPLE:
             return False
+        if has_sample and is_float32 and snr < _LOWEST_USABLE_SNR_DB:
+            return True
         own_error = _ROOM_OVER_SENSITIVITY * largest_error(reference, rounded())
         return snr < attainable(LOWEST_MEANINGFUL_SNR_DB) or error > max(_SPOILED_SAMPLE, own_error)
 
     if original is not None and not is_miscomputed(original):
-        check = compare_snr(output, "emulator", reference, original, result)
+        check = compare_snr(output, "emulator", reference, original, result, has_sample=has_sample)
         if check.verdict != "failed" and is_miscomputed(result):
             return replace(check, verdict="failed", detail=f"{check.detail}, with wrong samples")
         return check
@@ -178,6 +198,6 @@ def compare_emulated(
     if is_wrong:
         return replace(check, verdict="failed")
     if after < LOWEST_MEANINGFUL_SNR_DB:
-        detail += f"; rounding alone costs this input too much, so {_ASK_FOR_SAMPLE}"
+        detail += _asking("; rounding alone costs this input too much", has_sample)
         return replace(check, verdict="inconclusive", detail=detail)
     return check

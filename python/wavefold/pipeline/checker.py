@@ -34,8 +34,10 @@ _Selection = dict[str, NDArray[np.bool_] | slice]
 class _Reference:
     """The original's runs on one set of inputs. Each is made when it is first needed."""
 
-    def __init__(self, original: Built, feeds: Feeds, inner: Collection[str]) -> None:
-        self.feeds, self.inner = feeds, set(inner)
+    def __init__(
+        self, original: Built, feeds: Feeds, inner: Collection[str], has_sample: bool
+    ) -> None:
+        self.feeds, self.inner, self.has_sample = feeds, set(inner), has_sample
         self._run = partial(original.in_float32, feeds, self.inner)
         self._original = original
         self.outputs = self._run()
@@ -89,7 +91,13 @@ def _exactly(reference: _Reference, actual: Outputs, chosen: _Selection) -> Iter
         is_inner = reference.is_inner(name)
         if name in chosen:
             wanted, found = (_samples(run, name, chosen) for run in (reference.outputs, actual))
-            check = compare_exact(name, wanted, found, partial(reference.sensitivity, name))
+            check = compare_exact(
+                name,
+                wanted,
+                found,
+                partial(reference.sensitivity, name),
+                has_sample=reference.has_sample,
+            )
             may_be_constant = is_inner or expected.dtype.kind != "f"  # a mask, or a length
             differs = (check.error or 0) > TOLERANCE
             if check.verdict != "inconclusive" or differs or not may_be_constant:
@@ -113,7 +121,14 @@ def _in_real_type(reference: _Reference, result: Built, chosen: _Selection) -> l
     except RunError as error:
         return [reference.unrun("real type", "failed", f"the result does not run: {error}")]
     return [
-        compare_snr(name, "real type", reference.outputs[name], before[name], after[name])
+        compare_snr(
+            name,
+            "real type",
+            reference.outputs[name],
+            before[name],
+            after[name],
+            has_sample=reference.has_sample,
+        )
         for name in _float_outputs(reference, chosen, after)
         if not name.endswith(AHEAD_OF_TANH)
     ]
@@ -153,9 +168,14 @@ class Checker:
     """
 
     def __init__(
-        self, source: Source, progress: Progress = lambda _: None, *, emulates_original: bool = True
+        self,
+        source: Source,
+        progress: Progress = lambda _: None,
+        *,
+        emulates_original: bool = True,
+        has_sample: bool = False,
     ) -> None:
-        self._emulates_original = emulates_original
+        self._emulates_original, self._has_sample = emulates_original, has_sample
         self._source, self._progress = source, progress
         self._references: list[_Reference] | None = None
         self._last_emulated: tuple[Built, Future[Emulated]] | None = None
@@ -167,7 +187,7 @@ class Checker:
         best = None
         for feeds in choices:
             try:
-                best = _Reference(self._source.original, feeds, inner)
+                best = _Reference(self._source.original, feeds, inner, self._has_sample)
             except RunError as error:
                 self._failure = str(error)
                 continue
@@ -194,9 +214,10 @@ class Checker:
         self._progress("Checking on the CPU")
         references = self._references_with(result.region_outputs)
         if not references:
+            ask = " If its inputs are the cause, give real ones with --sample."
             notes.append(
-                f"The original does not run on the CPU ({self._failure}). "
-                "If its inputs are the cause, give real ones with --sample."
+                f"The original does not run on the CPU ({self._failure})."
+                + ("" if self._has_sample else ask)
             )
             return Verification.of([], notes)
 
@@ -218,6 +239,12 @@ class Checker:
             or (c.output, c.method) not in decided
         )
         return Verification.of([_labelled(check) for check in kept], notes)
+
+    @property
+    def feeds(self) -> Feeds:
+        """After a check on the emulator: the inputs that it ran on."""
+        assert self._references
+        return self._references[0].feeds
 
     def against(self, float_model: Built, result: Built) -> list[ReferenceSnr]:
         """After `check(result)`: both models' SNR against a third, on the same inputs."""
@@ -306,11 +333,14 @@ class Checker:
             after = own.result()
         except RunError as error:
             verdict: Verdict = "inconclusive" if error.gave_up or before is None else "failed"
-            return [reference.unrun("emulator", verdict, f"the result does not run: {error}")]
+            unrun = reference.unrun("emulator", verdict, f"the result does not run: {error}")
+            return [replace(unrun, did_not_run=True)]
 
         def rounded(name: str) -> Callable[[], NDArray[Any]]:
             return lambda: _samples(reference.rounded, name, chosen)
 
+        is_float32 = not self._source.original.is_rounded
+        compare = partial(compare_emulated, has_sample=self._has_sample, is_float32=is_float32)
         checks = _off_chip(reference, before, after, notes)
         for name in _float_outputs(reference, chosen, after.outputs):
             wanted, found = (
@@ -324,5 +354,5 @@ class Checker:
                 and before.outputs[name].shape == after.outputs[name].shape
             )
             given = _samples(before.outputs, name, chosen) if before and fits else None
-            checks.append(compare_emulated(name, wanted, given, found, rounded(name)))
+            checks.append(compare(name, wanted, given, found, rounded(name)))
         return checks

@@ -30,8 +30,6 @@ def device_for(
     place = one_of("place to rank on", rank_on, ["npu", "adb", "aihub"])
     if is_pytorch_file(model):
         raise InputError("--rank-on is for ONNX files; for a .pt2, use --keep-candidates")
-    if options.precision != _core.Precision.fp16:
-        raise InputError("--rank-on times the model as it is; quantize it first")
     found = open_device(place, device)
     if found.soc and _core.find_chip(found.soc).name != options.soc:
         raise InputError(f"the device is a {found.soc}, not a {options.soc}; add --soc {found.soc}")
@@ -47,7 +45,7 @@ def time_finalists(
 ) -> list[_core.Measurement]:
     """The core's `measure`. The first graph is the original."""
     axes = [record_of(MovedAxes, each) for each in moved]
-    models = [source.build(graph, axes) for graph in graphs]
+    models = [source.original, *(source.build(graph, axes) for graph in graphs[1:])]
     feeds = next(source.input_sets()[0], None)
     if feeds is None:
         raise InputError("wavefold cannot make inputs for the device; give them with --sample")

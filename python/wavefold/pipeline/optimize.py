@@ -64,8 +64,9 @@ def optimize(
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
-        MismatchError: Even with no layer rewritten, the result failed its check. Nothing is
-            written. A plan that fails only gives way to the next.
+        MismatchError: Even with no layer rewritten, the result failed its check, or the
+            chip's compiler refuses or miscomputes it. Nothing is written. A plan that fails only
+            gives way to the next.
     """
     options = make_options(
         soc=soc,
@@ -84,6 +85,8 @@ def optimize(
     source, upstream = open_to_optimize(model, part, sample, options, with_rest=bool(rest))
     files.require_free_of(source.files, options)
 
-    optimized = optimize_source(source, options, emulator=emulator, device=judge)
+    optimized = optimize_source(
+        source, options, emulator=emulator, device=judge, has_sample=sample is not None
+    )
     files.write(source, optimized, options, source.original, upstream)
     return optimized.summary

@@ -38,6 +38,13 @@ def _require_memory_to_check(graph: _core.Graph) -> None:
             )
 
 
+def _left_out_of_estimates(source: Source) -> list[str]:
+    """The ops of a framework's own domain that the compiler is never shown."""
+    foreign = [node for node in source.graph.nodes() if node.domain]
+    shown = {node.domain for node in source.as_compiled(source.graph).nodes()} if foreign else ()
+    return sorted({node.op for node in foreign if node.domain not in shown})
+
+
 def plan(
     source: Source,
     options: _core.Options,
@@ -67,10 +74,17 @@ def optimize_source(
     *,
     emulator: bool = True,
     device: Device | None = None,
+    has_sample: bool = False,
 ) -> Optimized:
-    """Plan, rewrite and check. Raises MismatchError if not even the unchanged model passes."""
+    """Plan, rewrite and check. With `has_sample`, the source's inputs come from the user's own.
+
+    Raises MismatchError if the best that was found, even the unchanged model, is known not to work
+    on the chip.
+    """
+    if device and _core.planned_precision(source.graph, options) != _core.Precision.fp16:
+        raise InputError("--rank-on times the model as it is; quantize it first")
     _require_memory_to_check(source.graph)
-    gate = Gate(source, options, emulator=emulator)
+    gate = Gate(source, options, emulator=emulator, has_sample=has_sample)
     result = plan(source, options, gate, device)
     built, check = gate.admit(result)
     summary = summarize(
@@ -80,6 +94,7 @@ def optimize_source(
         is_untouched=built is source.original,
         not_emulated_because=gate.not_emulated_because,
         notes=[*source.estimate_notes(source.graph), *([device.note] if device else [])],
+        left_out=_left_out_of_estimates(source),
         measured_on=device.name if device else "",
     )
     return Optimized(built, summary, result)

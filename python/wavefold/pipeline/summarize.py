@@ -7,14 +7,14 @@ from wavefold.records import summary as records
 from wavefold.records.summary import record_of
 from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
-from wavefold.report.expectation import expected_gain
+from wavefold.report.expectation import SHORTEST_MICROSECONDS, expected_gain, no_basis
 
 
-def _comparison(source: _core.Comparison | None) -> records.Comparison | None:
+def _comparison(source: _core.Comparison | None, left_out: list[str]) -> records.Comparison | None:
     if source is None:
         return None
     before, after = (record_of(records.Estimate, side) for side in (source.before, source.after))
-    return records.Comparison(source.target.soc, before, after)
+    return records.Comparison(source.target.soc, before, after, left_out)
 
 
 def stages_of(plan: _core.RegionReport | _core.Candidate) -> list[records.StagePlan]:
@@ -24,13 +24,32 @@ def stages_of(plan: _core.RegionReport | _core.Candidate) -> list[records.StageP
     ]
 
 
-def _expectation(result: _core.Result) -> records.ExpectedGain | None:
-    ranking = _comparison(result.ranking)
-    if not result.changed or result.finalists or ranking is None or not ranking.speedup:
+def _unlike_the_vocoders(result: _core.Result, ranking: records.Comparison) -> str:
+    """Why the device timings of two vocoders say nothing of this gain. Empty if they may."""
+    rewritten = [region for region in result.regions if region.rewritten]
+    layers = {layer for region in rewritten for layer in region.layers}
+    if ranking.after.ops_off_chip:
+        return "the estimate leaves out the ops that run on the CPU"
+    if not any(stage.convs and stage.rows > 1 for region in rewritten for stage in region.stages):
+        return "the gain does not come from folding convolutions"
+    if result.moved_axes or any(each.layer in layers for each in result.respelled):
+        return "the gain does not come from folding alone"
+    if (ranking.before.microseconds or 0) < SHORTEST_MICROSECONDS:
+        return "the model is far smaller than those that were timed"
+    return ""
+
+
+def _expectation(
+    result: _core.Result, ranking: records.Comparison | None
+) -> records.ExpectedGain | None:
+    speedup = ranking.speedup if ranking else None
+    if not result.changed or result.finalists or not ranking or not speedup or speedup <= 1:
         return None
     chip = _core.find_chip(result.chip.soc)
-    expected = expected_gain(chip.name, chip.architecture, ranking.soc, ranking.speedup)
-    return record_of(records.ExpectedGain, expected) if ranking.speedup > 1 else None
+    if reason := _unlike_the_vocoders(result, ranking):
+        return record_of(records.ExpectedGain, no_basis(chip.name, reason))
+    expected = expected_gain(chip.name, chip.architecture, ranking.soc, speedup)
+    return record_of(records.ExpectedGain, expected)
 
 
 def _finalist(finalist: _core.Finalist) -> records.Finalist:
@@ -51,6 +70,7 @@ def summarize(
     is_untouched: bool,
     not_emulated_because: str,
     notes: Sequence[str],
+    left_out: list[str],
     measured_on: str,
 ) -> Summary:
     effort = options.effort.name
@@ -58,8 +78,7 @@ def summarize(
         effort = "fast"
         missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
         notes = [missing, *notes]
-    wrong = check.failures
-    emulated = {each.verdict for each in check.checks if each.method == "emulator"}
+    ranking = _comparison(result.ranking, left_out)
     return record_of(
         Summary,
         result,
@@ -68,15 +87,15 @@ def summarize(
         effort=effort,
         modelled_before_us=result.modelled_before,
         modelled_after_us=result.modelled_after,
-        ranking=_comparison(result.ranking),
-        second_opinion=_comparison(result.second_opinion),
-        on_chip=_comparison(result.on_chip),
+        ranking=ranking,
+        second_opinion=_comparison(result.second_opinion, left_out),
+        on_chip=_comparison(result.on_chip, left_out),
         regions=[record_of(records.Region, r, stages=stages_of(r)) for r in result.regions],
         refusals=[record_of(records.Refusal, refusal) for refusal in result.refusals],
         windows=[record_of(records.Window, window) for window in result.windows],
         moved_axes=[record_of(records.MovedAxes, moved) for moved in result.moved_axes],
         candidates=[],
-        check=None if is_untouched else check,
+        check=None if is_untouched and (check.passed or not check.checks) else check,
         notes=list(notes),
         rejected=[record_of(records.Rejection, each) for each in result.rejected],
         respelled=[record_of(records.Respelling, each) for each in result.respelled],
@@ -87,11 +106,9 @@ def summarize(
         must_be_quantized_to=""
         if _core.find_chip(options.soc).has_fp16 or result.precision == _core.Precision.fp16
         else result.precision.name,
-        expected_gain=_expectation(result),
+        expected_gain=_expectation(result, ranking),
         measured_on=measured_on,
         finalists=[_finalist(finalist) for finalist in result.finalists],
-        passed_on_emulator=emulated == {"passed"},
-        miscomputed=f"'{wrong[0].output}' has an SNR of {wrong[0].result_snr_db:.1f} dB"
-        if wrong and wrong[0].result_snr_db is not None
-        else "",
+        passed_on_emulator=check.passed_on_emulator,
+        miscomputed="",
     )

@@ -53,7 +53,7 @@ def verify(
         raise InputError(f"'{result}' runs only on the emulator; add --on emulator")
     if emulates and (obstacle := source.why_not_emulated()):
         raise InputError(f"the emulator cannot run: {obstacle}; use --on cpu")
-    checker = Checker(source)
+    checker = Checker(source, has_sample=sample is not None)
     verification = checker.check(built, Emulator(target) if emulates else None)
     if not floats:
         return verification

@@ -15,7 +15,7 @@ from wavefold import _core
 from wavefold.qnn.child import HTP_OPTIONS
 
 MAX_ENTRIES = 10_000
-_FORMAT = 1  # raise it when the meaning of a field changes
+_FORMAT = 2  # raise it when the meaning of a field changes
 _FIELDS = (
     *("failure", "microseconds", "ops_without_cost"),
     *("ops_off_chip", "dram_bytes", "compile_seconds"),
@@ -54,8 +54,6 @@ class Cache:
         entry = json.loads(body)
         if entry["ran_out_at"] is not None and time_limit > entry["ran_out_at"]:
             return None
-        if entry["failure"].endswith("GB of memory"):  # release 44e24c6 stored these
-            return None
         with suppress(OSError):
             os.utime(path)  # the least recently used go first
         estimate = _core.Estimate()
@@ -65,7 +63,7 @@ class Cache:
         return estimate
 
     def put(self, key: str, estimate: _core.Estimate, ran_out_at: float | None = None) -> None:
-        """Store an estimate. One that `ran_out_at` a time limit answers no longer limit."""
+        """Store an estimate. One that `ran_out_at` a limit of CPU time answers no longer limit."""
         entry = {name: getattr(estimate, name) for name in _FIELDS}
         body = json.dumps({**entry, "ran_out_at": ran_out_at})
         draft = self._folder / f"{uuid.uuid4().hex}.part"

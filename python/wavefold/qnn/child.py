@@ -10,7 +10,6 @@ import json
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -28,7 +27,6 @@ HTP_OPTIONS = {
 
 _VERBOSE, _ERRORS = 0, 3
 _PR_SET_PDEATHSIG = 1
-_GRACE_SECONDS = 10
 
 _kept: dict[str, Any] = {}  # sessions, by their model's path
 
@@ -43,7 +41,10 @@ def qnn_devices() -> list[Any]:
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
-    ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
+    try:
+        ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
+    except Exception as error:
+        raise ImportError(str(error)) from error
     return [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
 
 
@@ -129,18 +130,21 @@ def _answer(job: Job, tasks: Tasks) -> Job:
     with Path("log.txt").open("wb") as log, Path(os.devnull).open("wb") as nowhere:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-        # This timer needs no GIL, so it ends a compile that outlives a killed parent.
-        faulthandler.dump_traceback_later(job["time_limit"] + _GRACE_SECONDS, exit=True)
-        start = time.monotonic()
+        # Only Linux ends a child with its parent. Elsewhere this timer, which needs no GIL, does.
+        if sys.platform != "linux":
+            faulthandler.dump_traceback_later(job["hung_after"], exit=True)
         try:
             answer = tasks[job["task"]](job)
         except Exception as error:
-            answer = {"error": str(error) or type(error).__name__}
+            answer = {
+                "error": str(error) or type(error).__name__,
+                "is_of_machine": isinstance(error, ImportError | OSError),
+            }
         faulthandler.cancel_dump_traceback_later()
         os.dup2(nowhere.fileno(), 1)
         os.dup2(nowhere.fileno(), 2)
     os.chdir(Path(__file__).parent)  # Windows cannot remove a folder that is in use
-    return {**answer, "seconds": time.monotonic() - start}
+    return answer
 
 
 def serve(tasks: Tasks) -> None:

@@ -4,17 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from wavefold import _core
 from wavefold.qnn.child import Job
-from wavefold.qnn.profile_csv import read_events
+from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.qnn.worker import Ending, Worker
 from wavefold.support.text import one_line
 
 MODEL_FILE = "model.onnx"
 CONTEXT_FILE = "context_qnn.bin"  # a compile leaves it, if any op went on the HTP
 
+_PART_STARTS = "QNN (finalize) time"
 _TIME = "Simulated (Accelerator exec time us)"
 _WITHOUT_COST = "Missing Ops (Number of Ops with no Costs associated)"
 _DRAM = ("Input Fill", "Intermediate Fill", "Intermediate Spill", "Output Spill")
@@ -55,9 +57,18 @@ class Compilation:
 
 
 def _read_profile(path: Path) -> dict[str, int]:
-    """Sum each event over the compiled graphs."""
-    totals: dict[str, int] = defaultdict(int)
+    """Sum each event over the parts that run on the HTP.
+
+    The file lists a part again when the next is compiled. Two equal parts still differ in the
+    microseconds that each phase of their compile took.
+    """
+    parts: list[list[Event]] = [[]]
     for event in read_events(path) if path.exists() else ():
+        if event.name == _PART_STARTS:
+            parts.append([])
+        parts[-1].append(event)
+    totals: dict[str, int] = defaultdict(int)
+    for event in chain.from_iterable({tuple(part) for part in parts}):
         totals[event.name] += event.value % _PROFILE_WRAPS_AT
     return dict(totals)
 

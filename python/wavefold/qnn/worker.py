@@ -25,6 +25,8 @@ MEMORY_LIMIT_BYTES = 6 << 30
 # The compiler does not give back what a large graph took, so past this share it starts afresh.
 _RESTART_SHARE = 1 / 6
 _POLL_SECONDS = 0.1
+# A child that uses no CPU counts as hung after this many times its limit, and a minute more.
+_HUNG_FACTOR, _HUNG_SECONDS = 10, 60
 _SCRIPT = Path(__file__).with_name("child.py")
 
 Ending = Literal["done", "refused", "crashed", "out of time", "out of memory", "stopped"]
@@ -33,7 +35,7 @@ Ending = Literal["done", "refused", "crashed", "out of time", "out of memory", "
 @dataclass(frozen=True)
 class Outcome:
     ending: Ending
-    seconds: float
+    seconds: float  # as _Clock counts them
     failure: str = ""
     answer: dict[str, Any] = field(default_factory=dict)
 
@@ -53,6 +55,36 @@ def _with_our_libraries() -> dict[str, str]:
     """A user of ExecuTorch has another SDK's compiler on the library path."""
     folders = (library_folder(), os.environ.get("LD_LIBRARY_PATH"))
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(str(f) for f in folders if f)}
+
+
+def _cpu_seconds(pid: int) -> float:
+    """Of a process and all that it started."""
+    total = 0.0
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        for each in (process, *process.children(recursive=True)):
+            times = each.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
+class _Clock:
+    """Times a job so that neither a busy machine nor a pause is held against it."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._cpu_at_start = pid, _cpu_seconds(pid)
+        self._last = time.monotonic()
+        self.waited = 0.0
+
+    def tick(self) -> None:
+        """A long gap between two polls is a pause of this process, as by Ctrl-Z."""
+        now = time.monotonic()
+        self.waited += min(now - self._last, 10 * _POLL_SECONDS)
+        self._last = now
+
+    def seconds(self) -> float:
+        """The job's CPU time. Threads that work at once count as one."""
+        return max(0.0, min(_cpu_seconds(self._pid) - self._cpu_at_start, self.waited))
 
 
 class Worker:
@@ -95,13 +127,15 @@ class Worker:
             return 0
 
     def run(self, job: Mapping[str, object], folder: Path, time_limit: float) -> Outcome:
-        """Run the script's task `job["task"]` in `folder`."""
-        request = {**job, "folder": str(folder.resolve()), "time_limit": time_limit}
+        """Run the script's task `job["task"]` in `folder`, for `time_limit` of CPU time."""
+        hung_after = _HUNG_FACTOR * time_limit + _HUNG_SECONDS
+        request = {**job, "folder": str(folder.resolve()), "hung_after": 2 * hung_after}
         process = self._running()
+        clock = _Clock(process.pid)
         assert process.stdin is not None
         with suppress(OSError):  # a dead child shows as the end of its answers
             print(json.dumps(request), file=process.stdin, flush=True)
-        outcome = self._wait(process, time_limit)
+        outcome = self._wait(process, clock, time_limit, hung_after)
         if outcome.ending in ("refused", "crashed") and _ran_out_of_memory(outcome, folder):
             outcome = Outcome("out of memory", outcome.seconds, "the compiler ran out of memory")
         is_bloated = not self._keeps_models and self.memory() > _RESTART_SHARE * self._memory_limit
@@ -134,20 +168,26 @@ class Worker:
             threading.Thread(target=_forward_lines, args=streams, daemon=True).start()
         return self._process
 
-    def _wait(self, process: "subprocess.Popen[str]", time_limit: float) -> Outcome:
-        start = time.monotonic()
+    def _wait(
+        self, process: "subprocess.Popen[str]", clock: _Clock, time_limit: float, hung_after: float
+    ) -> Outcome:
         while not self.cancelled.is_set():
             with suppress(queue.Empty):
                 line = self._answers.get(timeout=_POLL_SECONDS)
-                return _read(line) if line else _died(process.wait(), time.monotonic() - start)
-            seconds = time.monotonic() - start
-            if seconds > time_limit and self._answers.empty():
-                return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")
+                clock.tick()
+                seconds = clock.seconds()
+                return _read(line, seconds) if line else _died(process.wait(), seconds)
+            clock.tick()
+            if clock.waited > time_limit and self._answers.empty():
+                if (seconds := clock.seconds()) > time_limit:
+                    return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")
+                if clock.waited > hung_after:
+                    return Outcome("stopped", seconds, f"it stalled for {hung_after:.0f} s")
             own, others = self.memory(), self._memory_of_others(self)
             if own >= others and own + others > self._memory_limit:
                 failure = f"the compiler was stopped at {own / 2**30:.1f} GB of memory"
-                return Outcome("out of memory", seconds, failure)
-        return Outcome("stopped", time.monotonic() - start, "the compile was cancelled")
+                return Outcome("out of memory", clock.seconds(), failure)
+        return Outcome("stopped", clock.seconds(), "the compile was cancelled")
 
 
 def _ran_out_of_memory(outcome: Outcome, folder: Path) -> bool:
@@ -156,12 +196,14 @@ def _ran_out_of_memory(outcome: Outcome, folder: Path) -> bool:
     return tells_of_exhaustion(outcome.failure + last_words)
 
 
-def _read(line: str) -> Outcome:
+def _read(line: str, seconds: float) -> Outcome:
     answer = json.loads(line)
+    if answer.get("is_of_machine"):
+        return Outcome("stopped", seconds, f"it could not run here: {one_line(answer['error'])}")
     if "error" in answer:
         failure = f"the compiler refused it: {one_line(answer['error'])}"
-        return Outcome("refused", answer["seconds"], failure)
-    return Outcome("done", answer["seconds"], answer=answer)
+        return Outcome("refused", seconds, failure)
+    return Outcome("done", seconds, answer=answer)
 
 
 def _died(code: int, seconds: float) -> Outcome:

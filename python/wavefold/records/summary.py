@@ -28,9 +28,13 @@ class Comparison:
     soc: str
     before: Estimate
     after: Estimate
+    left_out: list[str] = field(default_factory=list)  # op types that neither estimate includes
 
     @property
     def speedup(self) -> float | None:
+        """Of the ops on the NPU. None unless both times are for all of those, and the same ones."""
+        if self.left_out or self.before.ops_off_chip > self.after.ops_off_chip:
+            return None
         before, after = self.before.microseconds, self.after.microseconds
         return before / after if before and after else None
 
@@ -206,13 +210,13 @@ class Summary:
     windows: list[Window]
     moved_axes: list[MovedAxes]
     candidates: list[Candidate]
-    check: Verification | None  # None when the model is unchanged
+    check: Verification | None  # None when the model is unchanged, and nothing casts doubt on it
     notes: list[str]
     rejected: list[Rejection] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
     unconfirmed_because: str = ""  # why no estimate of the compiler's backs the result
     not_emulated_because: str = ""  # empty when the emulator ran
-    miscomputed: str = ""  # the emulator's evidence, if it gets the unchanged model wrong
+    miscomputed: str = ""  # always empty: such a model raises MismatchError
     respelled: list[Respelling] = field(default_factory=list)
     share_in_reach: float | None = None  # of the original's time, in regions and respelled ops
     dearest_op_out_of_reach: str = ""  # by the cost model

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Verdict = Literal["passed", "failed", "inconclusive"]
-Method = Literal["float32", "real type", "emulator"]
+Method = Literal["float32", "real type", "emulator", "compiler"]
 
 _MOST_SHOWN = 2
 
@@ -23,9 +23,12 @@ class OutputCheck:
     result_snr_db: float | None = None
     is_inner: bool = False  # a rewritten region's output, and none of the model's
     original_miscomputed: bool = False  # by Qualcomm's compiler
+    did_not_run: bool = False  # so nothing was compared
 
     @property
     def evidence(self) -> str:
+        if self.method == "compiler":  # it is of the whole model
+            return self.detail
         place = f"'{self.output}'{' ahead of Tanh' * self.ahead_of_tanh}"
         return f"{place} ({self.method}): {self.detail}"
 
@@ -72,9 +75,14 @@ class Verification:
         return self.verdict == "passed"
 
     @property
+    def passed_on_emulator(self) -> bool:
+        return {each.verdict for each in self.checks if each.method == "emulator"} == {"passed"}
+
+    @property
     def places(self) -> list[str]:
         """Where the models ran: on the "CPU", the "emulator", or both."""
-        return sorted({"emulator" if c.method == "emulator" else "CPU" for c in self.checks})
+        methods = {check.method for check in self.checks} - {"compiler"}
+        return sorted({"emulator" if method == "emulator" else "CPU" for method in methods})
 
     def lines(self) -> list[str]:
         """The verdict, then the evidence that decided it."""

@@ -45,6 +45,9 @@ YARDSTICKS = {
 SCATTER = 1.25  # of one CNN about its chip's ratio
 # Each estimator's gain on one folded Piper decoder, which ties it to the ratios of SA8255's.
 PIPER_GAINS = {"SA8255": 11.6, "QCS9100": 11.6, "SA8797": 17.3}
+# The range is not stretched to a model far smaller than those timed, or to a far larger gain.
+SHORTEST_MICROSECONDS = 1000 * PIPER.estimate / 10
+_MOST_OVER_PIPERS_GAIN = 2
 
 _UNTIMED = "No folded model has been timed on a device."
 
@@ -64,20 +67,23 @@ def overpricing(chip: str) -> list[float]:
     return [each.estimate / each.times[chip] / ratio for each in VOCODERS.values()]
 
 
+def no_basis(soc: str, reason: str) -> Expectation:
+    return Expectation(None, None, f"There is no basis for a range on {soc}: {reason}. {_UNTIMED}")
+
+
 def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> Expectation:
     """What `speedup`, by `estimator`, is likely to be on `soc`, whose Hexagon is `architecture`."""
     own = [name for name, chip in YARDSTICKS.items() if soc in (name, chip.same_silicon)]
     chips = own or [name for name, chip in YARDSTICKS.items() if chip.architecture == architecture]
     if not chips or estimator not in PIPER_GAINS:
         lacking = f"the estimates for {estimator}" if chips else f"Hexagon v{architecture}"
-        reason = f"we have no device timings to calibrate {lacking}"
-        return Expectation(
-            None, None, f"There is no basis for a range on {soc}: {reason}. {_UNTIMED}"
-        )
+        return no_basis(soc, f"we have no device timings to calibrate {lacking}")
     if not 1 < speedup < math.inf:
         return Expectation(None, None, f"No gain is estimated for {estimator}. {_UNTIMED}")
 
     piper = PIPER_GAINS[estimator]
+    if speedup > _MOST_OVER_PIPERS_GAIN * piper:
+        return no_basis(soc, "the gain is far above that of the vocoders that were timed")
     factors = [f * piper / PIPER_GAINS["SA8255"] for chip in chips for f in overpricing(chip)]
     # Only work at height 1 is overpriced, and a model that gains less than Piper had less of it.
     weight = min(1, math.log(speedup) / math.log(piper))

@@ -20,11 +20,10 @@ def _times(comparison: Comparison, changed: bool) -> str:
         return _time(comparison.before)
     text = f"{_time(comparison.before)} -> {_time(comparison.after)}"
     speedup = comparison.speedup
-    if speedup is None or comparison.before.ops_off_chip > comparison.after.ops_off_chip:
-        return text  # the two times are not for the same work
-    return (
-        f"{text} ({speedup:.2f}x faster)" if speedup >= 1 else f"{text} ({1 / speedup:.2f}x SLOWER)"
-    )
+    if speedup is None:
+        return text
+    ratio = f"{speedup:.2f}x faster" if speedup >= 1 else f"{1 / speedup:.2f}x SLOWER"
+    return f"{text} ({ratio}{' in the part on the NPU' * bool(comparison.after.ops_off_chip)})"
 
 
 def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
@@ -101,8 +100,6 @@ def _measured(summary: Summary) -> Iterator[str]:
         name = f"plan {number}" if number else "the original"
         outcome = f"; dropped: {each.failure}" if each.failure else "; written" * each.is_chosen
         yield f"  {name}: measured {measured}, estimated {estimated}{outcome}"
-    if not any(each.is_chosen for each in summary.finalists):
-        yield "WARNING: none of them ran correctly there, so the estimate chose."
 
 
 def _steps(summary: Summary) -> Iterator[str]:
@@ -151,11 +148,6 @@ def _checks(summary: Summary) -> Iterator[str]:
         yield from summary.check.lines()
         if summary.not_emulated_because and summary.changed:
             yield f"  The emulator did not run: {summary.not_emulated_because}."
-    if summary.miscomputed:
-        yield (
-            f"WARNING: Qualcomm's compiler miscomputes this model as it is ({summary.miscomputed} "
-            "on the emulator), and no plan mends that. Do not ship it."
-        )
     if not summary.passed_on_emulator:
         for what, layers in _grouped((h.what, h.layer) for h in summary.hazards).items():
             yield f"WARNING: {listed(layers, 2)} may come out wrong: the compiler {what}."
@@ -179,9 +171,9 @@ def _on_chip(chip: Comparison, changed: bool) -> Iterator[str]:
             "unknown" if s.dram_bytes is None else f"{s.dram_bytes / 1e6:,.1f} MB" for s in sides
         )
         yield f"DRAM traffic, compiled for {chip.soc}: {' -> '.join(sizes)}"
-    if chip.after.failure:
-        yield f"The model that was written did not compile for {chip.soc}: {chip.after.failure}."
-    elif chip.after.ops_off_chip:
+    if chip.before.failure and changed and not chip.after.failure:
+        yield f"It compiles for {chip.soc}, which the original did not: {chip.before.failure}."
+    if chip.after.ops_off_chip:
         yield f"On {chip.soc}, {counted(chip.after.ops_off_chip, 'op')} would run on the CPU."
 
 
@@ -231,7 +223,7 @@ def _short_windows(summary: Summary) -> Iterator[str]:
 
 
 def _next_step(summary: Summary) -> Iterator[str]:
-    if not summary.changed or summary.miscomputed or summary.finalists:
+    if not summary.changed or summary.finalists:
         return
     if summary.must_be_quantized_to:
         yield "Next: quantize the result to QDQ, as docs/usage.md shows."

@@ -123,3 +123,18 @@ def test_the_compiler_ranks_quantized_copies():
     assert ranking.speedup > 1.5
     assert ranking.before.microseconds != plan(source, options).ranking.before.microseconds
     assert ranking.before.ops_off_chip == ranking.after.ops_off_chip == 0
+
+
+def test_no_gain_is_stated_where_the_estimate_leaves_an_op_out():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.gru = conv(dilation=3, padding=3), nn.GRU(8, 8, batch_first=True)
+
+        def forward(self, x):
+            return self.gru(self.conv(x).transpose(1, 2))[0]
+
+    source = TorchSource(capture(Recurrent().eval(), signal(64)))
+    summary = optimize_source(source, make_options(effort="fast")).summary
+    assert "gru" in str(summary.ranking.left_out)
+    assert (summary.ranking.speedup, summary.expected_gain) == (None, None)

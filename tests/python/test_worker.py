@@ -1,0 +1,44 @@
+"""A job's limit is on its CPU time."""
+
+import pytest
+
+from wavefold.qnn import child, worker
+
+SCRIPT = """
+import runpy, time
+
+def spin(job):
+    while True:
+        pass
+
+def lack(job):
+    import no_such_library
+
+tasks = {"sleep": lambda job: time.sleep(job["seconds"]) or {}, "spin": spin, "lack": lack}
+runpy.run_path(CHILD)["serve"](tasks)
+"""
+
+
+@pytest.fixture
+def run(folder):
+    script = folder / "tasks.py"
+    script.write_text(SCRIPT.replace("CHILD", repr(child.__file__)))
+    with worker.Worker(script) as own:
+        own.run({"task": "sleep", "seconds": 0}, folder, 60)
+        yield lambda task, seconds=0: own.run({"task": task, "seconds": seconds}, folder, 0.3)
+
+
+def test_only_cpu_time_runs_out(run):
+    waited = run("sleep", 1)
+    assert (waited.ending, waited.seconds < 0.3) == ("done", True)
+    assert run("spin").ending == "out of time"
+
+
+def test_a_hung_child_is_stopped_and_not_held_against_the_job(run, monkeypatch):
+    monkeypatch.setattr(worker, "_HUNG_FACTOR", 2)
+    monkeypatch.setattr(worker, "_HUNG_SECONDS", 0)
+    assert run("sleep", 600).ending == "stopped"
+
+
+def test_a_broken_installation_is_no_refusal(run):
+    assert run("lack").ending == "stopped"
