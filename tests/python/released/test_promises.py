@@ -66,10 +66,14 @@ def test_metadata_of_44e24c6_still_drives_windows(folder):
 
 
 @pytest.mark.qualcomm
-def test_an_estimate_cached_by_44e24c6_is_a_hit(folder, monkeypatch):
+def test_an_estimate_cached_by_44e24c6_is_discarded(folder, monkeypatch):
+    """It may count a part twice, or hold a timeout that a busy machine caused."""
     monkeypatch.setenv("WAVEFOLD_CACHE_DIR", str(folder))
     graph = to_graph(load_model(saved(vocoder(length=16))))
-    key = cache.key_of(graph, _core.find_chip("SA8255").target)
+    target = _core.find_chip("SA8255").target
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "_FORMAT", 1)
+        key = cache.key_of(graph, target)
     (folder / "estimates").mkdir()
     (folder / "estimates" / key).write_text(
         "68b420e42a7856520ce7ad08776e2d8c469d105bcf0c4a9ae430f822d22e0669\n"
@@ -77,3 +81,4 @@ def test_an_estimate_cached_by_44e24c6_is_a_hit(folder, monkeypatch):
         '"dram_bytes": 61440, "compile_seconds": 0.8422456640000178, "ran_out_at": null}'
     )
     assert cache.Cache().get(key, 60).microseconds == 14
+    assert cache.Cache().get(cache.key_of(graph, target), 60) is None
