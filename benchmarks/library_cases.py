@@ -63,7 +63,7 @@ def _encodec_decoder() -> nn.Module:
     model.layers = nn.ModuleList(each for each in model.layers if not isinstance(each, EncodecLSTM))
     for layer in model.modules():
         if "padding_total" in layer._buffers:
-            fixed = int(layer._buffers.pop("padding_total"))
+            fixed = int(layer._buffers.pop("padding_total") or 0)
             vars(layer).update(padding_total=fixed, _get_extra_padding_for_conv1d=lambda _: 0)
     decoder: nn.Module = model
     return decoder

@@ -1,7 +1,8 @@
 #include "bindings.h"
 #include "graph/validate.h"
-#include "package/sizes.h"
+#include "lengths/trials.h"
 #include "package/split.h"
+#include "stream/piece.h"
 #include "stream/state.h"
 
 namespace wavefold {
@@ -9,6 +10,23 @@ namespace {
 
 namespace nb = nanobind;
 using namespace nb::literals;
+
+void bind_open_graph(nb::module_& module) {
+  nb::class_<Observation>(module, "Observation")
+      .def(nb::init<Shapes, decltype(Observation::peaks)>(), "shapes"_a, "peaks"_a);
+  nb::class_<OpenGraph>(module, "OpenGraph")
+      .def(nb::init<Graph, Shapes, std::vector<Observation>>(), "graph"_a, "open_shapes"_a,
+           "samples"_a);
+  nb::class_<Readings>(module, "Readings")
+      .def_ro("of_sample", &Readings::of_sample)
+      .def_ro("to_try", &Readings::to_try);
+  module.def("readings_of", &readings_of, "graph"_a, "open_shapes"_a, "sample"_a);
+  module.def("shows_its_axes", &shows_its_axes, "graph"_a);
+  nb::class_<Trials>(module, "Trials")
+      .def_ro("shapes", &Trials::shapes)
+      .def_ro("has_open_length", &Trials::has_open_length)
+      .def_ro("skipped", &Trials::skipped);
+}
 
 void bind_pieces(nb::module_& module) {
   module.attr("MASK_INPUT") = kMaskInput;
@@ -35,67 +53,99 @@ void bind_pieces(nb::module_& module) {
       .def_ro("mask", &Piece::mask)
       .def_ro("inside", &Piece::inside)
       .def_ro("longest", &Piece::longest)
-      .def_ro("state", &Piece::state);
+      .def_ro("state", &Piece::state)
+      .def_ro("file", &Piece::file);
 
+  nb::class_<Clock>(module, "Clock")
+      .def_ro("name", &Clock::name)
+      .def_ro("axis", &Clock::axis)
+      .def_ro("hop", &Clock::hop)
+      .def_ro("remainder", &Clock::remainder)
+      .def_ro("shortest", &Clock::shortest)
+      .def_ro("empty_below", &Clock::empty_below);
+
+  nb::enum_<Scrutiny>(module, "Scrutiny")
+      .value("none", Scrutiny::None)
+      .value("cpu", Scrutiny::Cpu)
+      .value("emulator", Scrutiny::Emulator);
+}
+
+void bind_package(nb::module_& module) {
   nb::enum_<Favour>(module, "Favour")
       .value("latency", Favour::Latency)
       .value("throughput", Favour::Throughput);
+  nb::enum_<StepKind>(module, "StepKind")
+      .value("call", StepKind::Call)
+      .value("windows", StepKind::Windows)
+      .value("lengths", StepKind::Lengths)
+      .value("stream", StepKind::Stream);
+  nb::class_<CpuPart>(module, "CpuPart")
+      .def_ro("file", &CpuPart::file)
+      .def_ro("inputs", &CpuPart::inputs)
+      .def_ro("outputs", &CpuPart::outputs);
+  nb::class_<PackageStep>(module, "PackageStep")
+      .def_ro("kind", &PackageStep::kind)
+      .def_ro("original", &PackageStep::original)
+      .def_ro("clock", &PackageStep::clock)
+      .def_ro("pieces", &PackageStep::pieces);
+  nb::class_<Package>(module, "Package")
+      .def_ro("edges", &Package::edges)
+      .def_ro("steps", &Package::steps)
+      .def_ro("share_on_npu", &Package::share_on_npu)
+      .def_ro("refusals", &Package::refusals)
+      .def_ro("limits", &Package::limits)
+      .def_ro("trials", &Package::trials);
+  nb::class_<Bounds>(module, "Bounds")
+      .def(nb::init<std::vector<std::string>, std::vector<std::string>>(), "inputs"_a, "outputs"_a);
+  module.def(
+      "package",
+      [](const OpenGraph& model, const Options& options, Favour favour, Bounds bounds,
+         OptimizePiece optimize, std::function<void(const Package&)> laid_out,
+         std::optional<StepKind> kind) {
+        return package(model,
+                       {favour, std::move(bounds), std::move(optimize), std::move(laid_out), kind},
+                       options);
+      },
+      "model"_a, "options"_a, "favour"_a, "bounds"_a, "optimize"_a, "laid_out"_a,
+      "kind"_a = nb::none());
+}
 
-  nb::class_<Network>(module, "Network")
-      .def_prop_ro("clock",
-                   [](const Network& network) {
-                     return network.source->tensors[network.clock().tensor].name;
-                   })
-      .def_prop_ro("clock_axis", [](const Network& network) { return network.clock().time_axis; })
-      .def_prop_ro("hop", [](const Network& network) { return network.timing.hop; })
-      .def_prop_ro("remainder", [](const Network& network) { return network.timing.remainder; })
-      .def_prop_ro("shortest", [](const Network& network) { return network.timing.shortest; })
-      .def_prop_ro("has_norm_over_time", &Network::has_norm_over_time)
-      .def_prop_ro("convs",
-                   [](const Network& network) {
-                     std::vector<std::string> layers;
-                     for (const Step& step : network.region.steps) {
-                       if (step.as<Convolve>() != nullptr) layers.push_back(step.layer);
-                     }
-                     return layers;
-                   })
-      .def_prop_ro("is_recurrent", &Network::is_recurrent)
-      .def("delay_of", &delay_of, "stream"_a)
-      .def("stream", &stream_piece, "step"_a)
-      .def("window", &window_piece, "hops"_a, "has_mask"_a)
-      .def("whole", &whole_piece, "longest"_a)
-      .def("windows_for", &windows_for, "favour"_a)
-      .def("stream_for", &stream_for, "favour"_a)
-      .def("lengths_for", &lengths_for, "samples"_a);
-  module.def("is_slow_to_compile", &is_slow_to_compile, "piece"_a);
-  module.def("prefers_stream", &prefers_stream, "stream"_a, "windows"_a, "microseconds"_a,
-             "favour"_a);
+/// The network with the most convolutions that `package` would choose, as one signal of `hops`.
+std::pair<Piece, std::vector<std::string>> main_network(const OpenGraph& model,
+                                                        const Options& options, Index hops) {
+  const Split found = split({model.graph, model.open_shapes}, model.samples, {}, options);
+  const Network& network = *std::ranges::max_element(
+      found.networks, {}, [](const Network& each) { return each.convs().size(); });
+  const Timing& timing = network.timing;
+  Piece piece = whole_piece(
+      network, std::max((hops * timing.hop) + timing.remainder.value_or(0), timing.shortest + 1));
+  std::ranges::stable_partition(piece.inputs, [&](const PieceSignal& input) {
+    return input.name == network.described_clock().name;
+  });
+  return {std::move(piece), network.convs()};
 }
 
 }  // namespace
 
 void bind_stream(nb::module_& module) {
+  bind_open_graph(module);
   bind_pieces(module);
-  nb::class_<CpuPart>(module, "CpuPart")
-      .def_ro("inputs", &CpuPart::inputs)
-      .def_ro("outputs", &CpuPart::outputs);
-  nb::class_<Split>(module, "Split")
-      .def_ro("networks", &Split::networks)
-      .def_ro("cpu_parts", &Split::cpu_parts)
-      .def_ro("refusals", &Split::refusals)
-      .def_ro("share_on_npu", &Split::share_on_npu);
-
-  nb::class_<Pinned>(module, "Pinned")
-      .def(nb::init<std::vector<Graph>>(), "forms"_a)
-      .def("hop_to_probe", &Pinned::hop_to_probe)
-      .def("to_stream", &network_to_stream, "precision"_a)
-      .def(
-          "split",
-          [](const Pinned& model, std::vector<std::string> inputs, std::vector<std::string> outputs,
-             const Options& options) {
-            return split(model, {std::move(inputs), std::move(outputs)}, options);
-          },
-          "inputs"_a, "outputs"_a, "options"_a);
+  bind_package(module);
+  nb::class_<Stream>(module, "Stream")
+      .def_ro("clock", &Stream::clock)
+      .def_ro("piece", &Stream::piece)
+      .def_ro("delay", &Stream::delay)
+      .def_ro("window_microseconds", &Stream::window_microseconds)
+      .def_ro("trials", &Stream::trials);
+  module.def(
+      "stream",
+      [](const OpenGraph& model, const Options& options, Index step, OptimizePiece optimize,
+         std::function<void(const Stream&)> laid_out) {
+        return stream(model, {step, std::move(optimize), std::move(laid_out)}, options);
+      },
+      "model"_a, "options"_a, "step"_a, "optimize"_a, "laid_out"_a);
+  module.def("main_network", &main_network, "model"_a, "options"_a, "hops"_a,
+             "The piece's first input is its clock. The names are those of its convolutions.");
   module.def(
       "repacked_state",
       [](Graph graph) {

@@ -79,7 +79,7 @@ std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>&
   for (Index hops = round_up(top, 8); std::ssize(pieces) < kMostLengths;
        hops = round_up(hops / 2, 4)) {
     const Index length = (hops * timing.hop) + timing.remainder.value_or(0);
-    if (!pieces.empty() && (2 * length < shortest || length < timing.shortest || hops <= 4)) break;
+    if (!pieces.empty() && (2 * length < shortest || length <= timing.shortest || hops <= 4)) break;
     pieces.insert(pieces.begin(), whole_piece(network, length));
   }
   return pieces;

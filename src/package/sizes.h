@@ -5,8 +5,6 @@
 
 namespace wavefold {
 
-enum class Favour : std::uint8_t { Latency, Throughput };
-
 /// A short window with a mask, for the first sound and the signal's ends, and a long one without.
 std::vector<Piece> windows_for(const Network& network, Favour favour);
 

@@ -6,6 +6,7 @@
 
 #include "graph/ops.h"
 #include "graph/patterns.h"
+#include "stream/fp16.h"
 #include "timeline/find_regions.h"
 #include "timeline/windows.h"
 
@@ -60,17 +61,22 @@ bool magnifies_errors(const Graph& graph, const Node& node) {
 
 class Splitter {
  public:
-  Splitter(const Pinned& model, const Bounds& bounds, const Options& options)
+  Splitter(const OpenModel& model, const std::vector<Observation>& samples, const Bounds& bounds,
+           const Options& options)
       : model_(model),
-        first_(model.first()),
-        links_(model.first()),
+        graph_(model.graph),
+        links_(model.graph),
+        samples_(samples),
         precision_(options.precision),
         chooses_(bounds.inputs.empty() && bounds.outputs.empty()),
-        on_cpu_(nodes_matching(model.first(), options.leave_alone)),
-        total_macs_(macs_in(first_, Marks(on_cpu_.size(), true))) {
+        on_cpu_(nodes_matching(model.graph, options.leave_alone)),
+        total_macs_(macs_in(graph_, Marks(on_cpu_.size(), true))) {
     if (chooses_) keep_exact_what_is_magnified();
-    for (std::size_t node = 0; node < on_cpu_.size(); ++node)
-      on_cpu_[node] = on_cpu_[node] || model.by_length[node] != ByLength::No;
+    for (std::size_t index = 0; index < on_cpu_.size(); ++index) {
+      const Node& node = graph_.nodes[index];
+      on_cpu_[index] = on_cpu_[index] || !model.why_by_length(node).empty() ||
+                       (!is_constant(graph_, node) && any_marked(reads_of(node), model.grows));
+    }
     keep_outside(bounds.inputs, true);
     keep_outside(bounds.outputs, false);
   }
@@ -78,13 +84,15 @@ class Splitter {
   Split run() {
     while (true) {
       Split found;
-      if (find_networks(found) && find_cpu_parts(found)) return found;
+      if (!find_networks(found) || !find_cpu_parts(found)) continue;
+      found.refusals.insert(found.refusals.begin(), overflows_.begin(), overflows_.end());
+      return found;
     }
   }
 
  private:
   [[nodiscard]] Marks tensors_of(const std::vector<TensorId>& ids) const {
-    Marks tensors(first_.tensors.size());
+    Marks tensors(graph_.tensors.size());
     mark(ids, tensors);
     return tensors;
   }
@@ -93,26 +101,26 @@ class Splitter {
   /// rounding came ahead of those, every later sample would differ.
   void keep_exact_what_is_magnified() {
     std::vector<TensorId> convolved;
-    for (const Node& node : first_.nodes) {
+    for (const Node& node : graph_.nodes) {
       if (op_of(node).family == Family::Convolution) convolved.push_back(node.inputs[0]);
     }
-    const Marks leads_to_conv = reached(first_, tensors_of(convolved), false);
+    const Marks leads_to_conv = reached(graph_, tensors_of(convolved), false);
     std::vector<TensorId> sensitive;
     for (std::size_t index = 0; index < on_cpu_.size(); ++index) {
-      if (leads_to_conv[index] && magnifies_errors(first_, first_.nodes[index]))
-        sensitive.push_back(first_.nodes[index].outputs[0]);
+      if (leads_to_conv[index] && magnifies_errors(graph_, graph_.nodes[index]))
+        sensitive.push_back(graph_.nodes[index].outputs[0]);
     }
-    const Marks ahead = reached(first_, tensors_of(sensitive), false);
+    const Marks ahead = reached(graph_, tensors_of(sensitive), false);
     for (std::size_t index = 0; index < on_cpu_.size(); ++index)
       on_cpu_[index] = on_cpu_[index] || ahead[index];
   }
 
   void keep_outside(const std::vector<std::string>& names, bool are_inputs) {
     if (names.empty()) return;
-    Marks tensors(first_.tensors.size());
+    Marks tensors(graph_.tensors.size());
     for (std::size_t id = 0; id < tensors.size(); ++id)
-      tensors[id] = std::ranges::count(names, first_.tensors[id].name) > 0;
-    const Marks inside = reached(first_, tensors, are_inputs);
+      tensors[id] = std::ranges::count(names, graph_.tensors[id].name) > 0;
+    const Marks inside = reached(graph_, tensors, are_inputs);
     for (std::size_t index = 0; index < on_cpu_.size(); ++index)
       on_cpu_[index] = on_cpu_[index] || !inside[index];
   }
@@ -128,41 +136,73 @@ class Splitter {
 
   /// A step that needs the whole signal, and a late Exp or the like, whose range fp16 may not hold.
   bool move_awkward_steps(const Region& region) {
+    const auto varies = [&](const Port& entry) { return model_.varies(entry.tensor); };
+    const auto is_open = [&](TensorId id) { return !model_.lengths.open_axes(id).empty(); };
     std::set<std::string> layers;
     for (const Step& step : region.steps) {
       // With no slack, it would leave every length off the hop to the fallback.
       const Taps taps = taps_of(step);
       if (!why_not_at_any_length(region, step).empty() ||
-          (taps.stride > 1 && !taps.slack && model_.forms.size() > 1))
+          (taps.stride > 1 && !taps.slack && std::ranges::any_of(region.entries, varies)) ||
+          std::ranges::any_of(side_inputs(step), is_open))
         layers.insert(step.layer);
       if (!chooses_ || !may_leave_its_domain(step)) continue;
-      const Node& node = *std::ranges::find(first_.nodes, step.layer, &Node::layer);
-      if (macs_in(first_, reached(first_, tensors_of(node.outputs), true)) <
+      const Node& node = *std::ranges::find(graph_.nodes, step.layer, &Node::layer);
+      if (macs_in(graph_, reached(graph_, tensors_of(node.outputs), true)) <
           kLeastShare * total_macs_)
         layers.insert(step.layer);
     }
     return move_to_cpu(
-        region, [&](std::int32_t node) { return layers.contains(first_.nodes[node].layer); });
+        region, [&](std::int32_t node) { return layers.contains(graph_.nodes[node].layer); });
   }
 
-  /// A node that reads what the CPU makes from the shape of one of the region's own tensors, such
-  /// as noise of that length. The region would have to wait for itself.
-  bool move_feedback(const Region& region) {
-    Marks is_own(first_.tensors.size());
-    for (const std::int32_t node : region.nodes) mark(first_.nodes[node].outputs, is_own);
-    Marks is_later = is_own;
-    for (const Node& node : first_.nodes) {
-      if (any_marked(reads_of(node), is_later)) mark(node.outputs, is_later);
+  /// The nodes that write or read a value which fp16 cannot hold.
+  bool move_overflows(const Region& region) {
+    std::vector<TensorId> tensors;
+    for (const Overflow& overflow : find_overflows(graph_, region, samples_)) {
+      tensors.push_back(overflow.tensor);
+      if (overflows_.empty() || overflows_.back().layer != overflow.refusal.layer)
+        overflows_.push_back(overflow.refusal);
     }
-    const auto comes_back = [&](TensorId id) {
-      return is_later[id] && !is_own[id] && !first_.tensors[id].data;
-    };
+    const Marks is_large = tensors_of(tensors);
     return move_to_cpu(region, [&](std::int32_t node) {
-      return std::ranges::any_of(reads_of(first_.nodes[node]), comes_back);
+      return any_marked(graph_.nodes[node].outputs, is_large) ||
+             any_marked(reads_of(graph_.nodes[node]), is_large);
     });
   }
 
-  /// With those on the CPU, the rest runs in windows, at any length.
+  /// A node that reads what is made from the shape of one of the region's own tensors, such as
+  /// noise of that length. The region would have to wait for itself.
+  bool move_feedback(const Region& region, const std::vector<Region>& regions) {
+    Marks is_own(graph_.tensors.size());
+    for (const std::int32_t node : region.nodes) mark(graph_.nodes[node].outputs, is_own);
+    Marks is_later = is_own;
+    const auto reads_later = [&](std::int32_t node) {
+      return any_marked(reads_of(graph_.nodes[node]), is_later);
+    };
+    // Another region runs as a whole, so all of it is later if any of it is.
+    for (Marks before; before != is_later;) {
+      before = is_later;
+      for (const Node& node : graph_.nodes) {
+        if (any_marked(reads_of(node), is_later)) mark(node.outputs, is_later);
+      }
+      for (const Region& other : regions) {
+        if (std::ranges::none_of(other.nodes, reads_later)) continue;
+        for (const std::int32_t node : other.nodes) mark(graph_.nodes[node].outputs, is_later);
+      }
+    }
+    const auto comes_back = [&](TensorId id) {
+      return is_later[id] && !is_own[id] &&
+             (!graph_.tensors[id].data ||
+              std::ranges::count(region.entries, id, &Port::tensor) > 0);
+    };
+    return move_to_cpu(region, [&](std::int32_t node) {
+      return std::ranges::any_of(reads_of(graph_.nodes[node]), comes_back);
+    });
+  }
+
+  /// A norm ahead of the first convolution can run on the CPU, which lets the rest of the network
+  /// run in windows.
   static bool has_norms_only_at_its_start(const Region& region) {
     Marks follows_conv(region.signals.size());
     bool has_one = false;
@@ -183,24 +223,24 @@ class Splitter {
     std::vector<TensorId> read;
     std::vector<TensorId> written;
     for (const std::int32_t index : region.nodes) {
-      const Node& node = first_.nodes[index];
-      if (macs(first_, node) == 0) continue;
+      const Node& node = graph_.nodes[index];
+      if (macs(graph_, node) == 0) continue;
       read.push_back(node.inputs[0]);
       written.push_back(node.outputs[0]);
     }
     const auto lies_inside = [&](const std::vector<Port>& ports, const auto& edge_of) {
       return std::ranges::any_of(ports, [&](const Port& port) {
-        return !edge_of(first_, links_, port, region.signals[port.signal]);
+        return !edge_of(graph_, links_, port, region.signals[port.signal]);
       });
     };
     const bool trims_start =
         lies_inside(region.entries, input_edge) || has_norms_only_at_its_start(region);
     const bool trims_end = lies_inside(region.exits, output_edge);
-    const Marks after_one = reached(first_, tensors_of(written), true);
-    const Marks ahead_of_one = reached(first_, tensors_of(read), false);
+    const Marks after_one = reached(graph_, tensors_of(written), true);
+    const Marks ahead_of_one = reached(graph_, tensors_of(read), false);
     const auto is_heavy_or_rounds = [&](std::int32_t index) {
-      return macs(first_, first_.nodes[index]) > 0 ||
-             op_of(first_.nodes[index]).family == Family::Rounding;
+      return macs(graph_, graph_.nodes[index]) > 0 ||
+             op_of(graph_.nodes[index]).family == Family::Rounding;
     };
     return move_to_cpu(region, [&](std::int32_t node) {
       return !is_heavy_or_rounds(node) &&
@@ -211,14 +251,15 @@ class Splitter {
   /// Float ops on tensors of fixed size, which the NPU can run too.
   [[nodiscard]] Marks may_lie_beside() const {
     Marks allowed;
-    for (const Node& node : first_.nodes) {
+    for (const Node& node : graph_.nodes) {
       const Op& op = op_of(node);
       const bool is_known = (op.family != Family::Unknown && op.family != Family::Conversion &&
                              op.family != Family::Recurrent) ||
                             is_op(node, "Gemm");
       allowed.push_back(
-          is_known && !any_marked(reads_of(node), model_.varies) &&
-          (op.family == Family::Rounding || is_float(first_.tensors[node.outputs[0]].type)));
+          is_known &&
+          std::ranges::none_of(reads_of(node), [&](TensorId id) { return model_.varies(id); }) &&
+          (op.family == Family::Rounding || is_float(graph_.tensors[node.outputs[0]].type)));
     }
     return allowed;
   }
@@ -226,7 +267,7 @@ class Splitter {
   [[nodiscard]] double share_of(const Region& region) const {
     Marks nodes(on_cpu_.size());
     for (const std::int32_t node : region.nodes) nodes[node] = true;
-    return macs_in(first_, nodes) / std::max(total_macs_, 1.0);
+    return macs_in(graph_, nodes) / std::max(total_macs_, 1.0);
   }
 
   /// All but the heavy regions. Those may then join, where only a light one's end had parted them.
@@ -241,28 +282,19 @@ class Splitter {
 
   /// False if it moved nodes to the CPU, so that the regions must be found again.
   bool find_networks(Split& found) {
-    std::vector<Region> regions = find_regions(first_, precision_, on_cpu_).regions;
+    std::vector<Region> regions = find_regions(graph_, precision_, on_cpu_).regions;
     if (chooses_ && move_light_work(regions)) return false;
-    std::vector<std::vector<Region>> others;
-    for (std::size_t form = 1; form < model_.forms.size(); ++form) {
-      Graph graph = model_.forms[form];
-      graph.outputs = first_.outputs;
-      others.push_back(find_regions(graph, precision_, on_cpu_).regions);
-    }
     const Marks beside = may_lie_beside();
     bool is_settled = true;
-    for (Region& region : regions) {
+    for (const Region& region : regions) {
       const double share = share_of(region);
-      if (move_awkward_steps(region) || move_feedback(region) || (chooses_ && move_ends(region)))
+      if (move_awkward_steps(region) || move_overflows(region) || move_feedback(region, regions) ||
+          (chooses_ && move_ends(region))) {
         is_settled = false;
+      }
       if (!is_settled) continue;
       const std::string layer = region.steps.at(0).layer;
-      std::vector<Region> forms{region};
-      for (const std::vector<Region>& own : others) {
-        const auto same = std::ranges::find(own, region.nodes, &Region::nodes);
-        forms.push_back(same == own.end() ? Region() : *same);
-      }
-      auto network = network_of(model_, first_, std::move(forms), beside);
+      auto network = network_of(model_, graph_, region, beside);
       if (auto* reason = std::get_if<std::string>(&network)) {
         found.refusals.push_back({layer, std::move(*reason)});
       } else {
@@ -277,21 +309,21 @@ class Splitter {
   /// twice. False if the CPU reads a network's inner tensor, which is then made an exit.
   bool find_cpu_parts(Split& found) {
     std::vector<Network> waiting = std::exchange(found.networks, {});
-    std::vector<Index> network_of_tensor(first_.tensors.size(), -1);
-    Marks is_inner(first_.tensors.size());
+    std::vector<Index> network_of_tensor(graph_.tensors.size(), -1);
+    Marks is_inner(graph_.tensors.size());
     for (Index i = 0; i < std::ssize(waiting); ++i) {
       for (const std::int32_t node : waiting[i].region.nodes)
-        mark(first_.nodes[node].outputs, is_inner);
+        mark(graph_.nodes[node].outputs, is_inner);
       for (const Terminal& output : waiting[i].outputs) network_of_tensor[output.tensor] = i;
     }
-    Marks is_ready = tensors_of(first_.inputs);
+    Marks is_ready = tensors_of(graph_.inputs);
     std::vector<std::vector<std::int32_t>> parts(1);
     std::vector<std::vector<TensorId>> wanted;
     // Each tensor comes up twice: to ask for its inputs, and once those are ready.
     std::vector<std::pair<TensorId, bool>> open;
-    for (const TensorId id : model_.first().outputs) open.emplace_back(id, false);
+    for (const TensorId id : model_.graph.outputs) open.emplace_back(id, false);
     Index most_open = std::ssize(open);
-    for (const Node& node : first_.nodes) most_open += 2 * std::ssize(reads_of(node)) + 2;
+    for (const Node& node : graph_.nodes) most_open += 2 * std::ssize(reads_of(node)) + 2;
     while (!open.empty()) {
       const auto [id, has_inputs] = open.back();
       open.pop_back();
@@ -299,11 +331,11 @@ class Splitter {
       const std::int32_t node = links_.producer[id];
       if (is_ready[id] || node < 0) continue;
       if (network < 0 && is_inner[id]) {
-        first_.outputs.push_back(id);
+        graph_.outputs.push_back(id);
         return false;
       }
       const auto reads =
-          network < 0 ? reads_of(first_.nodes[node]) : reads_of_network(waiting[network]);
+          network < 0 ? reads_of(graph_.nodes[node]) : reads_of_network(waiting[network]);
       if (std::ssize(open) > most_open)
         throw std::logic_error("the parts of a package form a cycle");
       if (!has_inputs) {
@@ -311,7 +343,7 @@ class Splitter {
         for (const TensorId read : reads) open.emplace_back(read, false);
       } else if (network < 0) {
         parts.back().push_back(node);
-        mark(first_.nodes[node].outputs, is_ready);
+        mark(graph_.nodes[node].outputs, is_ready);
       } else {
         for (const Terminal& output : waiting[network].outputs) is_ready[output.tensor] = true;
         found.networks.push_back(waiting[network]);
@@ -319,7 +351,7 @@ class Splitter {
         parts.emplace_back();
       }
     }
-    wanted.push_back(model_.first().outputs);
+    wanted.push_back(model_.graph.outputs);
     name_edges(parts, wanted, found);
     return true;
   }
@@ -333,36 +365,38 @@ class Splitter {
   /// What a part makes from weights alone is not passed on: each part makes that for itself.
   void name_edges(const std::vector<std::vector<std::int32_t>>& parts,
                   const std::vector<std::vector<TensorId>>& wanted, Split& found) const {
-    Marks is_passed = tensors_of(first_.inputs);
-    for (const Node& node : first_.nodes) {
+    Marks is_passed = tensors_of(graph_.inputs);
+    for (const Node& node : graph_.nodes) {
       if (any_marked(reads_of(node), is_passed) || node.op.starts_with("Random"))
         mark(node.outputs, is_passed);
     }
-    Marks is_read_later(first_.tensors.size());
+    Marks is_read_later(graph_.tensors.size());
     found.cpu_parts.resize(parts.size());
     for (Index part = std::ssize(parts) - 1; part >= 0; --part) {
       mark(wanted[part], is_read_later);
       std::set<TensorId> reads;
       std::set<TensorId> writes;
       for (const std::int32_t node : parts[part]) {
-        for (const TensorId id : reads_of(first_.nodes[node])) reads.insert(id);
-        writes.insert(first_.nodes[node].outputs.begin(), first_.nodes[node].outputs.end());
+        for (const TensorId id : reads_of(graph_.nodes[node])) reads.insert(id);
+        writes.insert(graph_.nodes[node].outputs.begin(), graph_.nodes[node].outputs.end());
       }
       for (const TensorId id : writes) {
         if (id != kNoTensor && is_read_later[id])
-          found.cpu_parts[part].outputs.push_back(first_.tensors[id].name);
+          found.cpu_parts[part].outputs.push_back(graph_.tensors[id].name);
       }
       for (const TensorId id : reads) {
         if (writes.contains(id) || !is_passed[id]) continue;
-        found.cpu_parts[part].inputs.push_back(first_.tensors[id].name);
+        found.cpu_parts[part].inputs.push_back(graph_.tensors[id].name);
         is_read_later[id] = true;
       }
     }
   }
 
-  const Pinned& model_;
-  Graph first_;
+  const OpenModel& model_;
+  Graph graph_;
   Links links_;
+  const std::vector<Observation>& samples_;
+  std::vector<Refusal> overflows_;
   Precision precision_;
   bool chooses_;
   Marks on_cpu_;
@@ -371,8 +405,16 @@ class Splitter {
 
 }  // namespace
 
-Split split(const Pinned& model, const Bounds& bounds, const Options& options) {
-  return Splitter(model, bounds, options).run();
+Split split(const OpenModel& model, const std::vector<Observation>& samples, const Bounds& bounds,
+            const Options& options) {
+  Split found = Splitter(model, samples, bounds, options).run();
+  if (!found.networks.empty()) return found;
+  std::vector<Refusal>& refusals = found.refusals;
+  if (refusals.empty()) refusals = find_regions(model.graph, options.precision).refusals;
+  throw InputError(
+      "no stretch of 1-D convolutions in the model is worth running on the NPU" +
+      (refusals.empty() ? "" : " ('" + refusals[0].layer + "': " + refusals[0].reason + ")") +
+      "; `wavefold explain` says what ends each, and --inputs and --outputs overrule the choice");
 }
 
 }  // namespace wavefold

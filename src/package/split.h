@@ -5,26 +5,16 @@
 
 namespace wavefold {
 
-/// By the tensors at its edges.
-struct CpuPart {
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-};
-
 struct Split {
   std::vector<Network> networks;  ///< In the order in which they run.
   /// One ahead of each network and one after the last. One with no outputs has nothing to do.
   std::vector<CpuPart> cpu_parts;
   std::vector<Refusal> refusals;  ///< Of stretches that had enough work for the NPU.
-  double share_on_npu = 0;        ///< Of the multiply-accumulates, at the first form's length.
+  double share_on_npu = 0;        ///< Of the multiply-accumulates, at the length that was read.
 };
 
-/// Tensors that overrule where the NPU's work begins and ends.
-struct Bounds {
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-};
-
-Split split(const Pinned& model, const Bounds& bounds, const Options& options);
+/// Throws InputError if nothing is left for the NPU.
+Split split(const OpenModel& model, const std::vector<Observation>& samples, const Bounds& bounds,
+            const Options& options);
 
 }  // namespace wavefold

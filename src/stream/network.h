@@ -1,7 +1,7 @@
 // A region that can be written again for any stretch of time: as a stream, or as windows.
 #pragma once
 
-#include "stream/pinned.h"
+#include "lengths/open_model.h"
 #include "stream/timing.h"
 
 namespace wavefold {
@@ -22,23 +22,31 @@ struct Network {
   std::vector<Terminal> outputs;
   /// The source's nodes that compute what the steps read whole, such as gains from a style vector.
   Graph beside;
+  /// The shortest clock that the original may take, which can be less than the laws hold for.
+  Index shortest_taken = 1;
+  /// Whether it is proven that every input which the original takes has the shape of its law.
+  bool inputs_follow_laws = false;
 
   [[nodiscard]] const Terminal& clock() const;
   [[nodiscard]] bool has_norm_over_time() const;
   [[nodiscard]] bool is_recurrent() const;
+  [[nodiscard]] Clock described_clock() const;
+  /// The layers of its convolutions.
+  [[nodiscard]] std::vector<std::string> convs() const;
 };
 
 /// Why the step cannot run on a signal whose ends are known only at run time. Empty if it can.
 std::string why_not_at_any_length(const Region& region, const Step& step);
 
-/// `regions` has one for each of the model's forms. The first was read from `read`, which has that
-/// form's tensors. The nodes of `may_lie_beside` go with it, if its steps need them. Gives the
-/// reason if the forms do not follow one law.
-std::variant<Network, std::string> network_of(const Pinned& model, const Graph& read,
-                                              std::vector<Region> regions,
-                                              const std::vector<bool>& may_lie_beside);
+/// What a network stands for: a stretch of a model, or all of one, at every length or at those that
+/// differ by whole hops from the one that was read.
+enum class Extent : std::uint8_t { Stretch, WholeModel, WholeModelInHops };
 
-/// The whole model as one network. Throws InputError, with the layer that cannot stream.
-Network network_to_stream(const Pinned& model, Precision precision);
+/// `region` was read from `read`, which has the model's tensors. The nodes of `may_lie_beside` go
+/// with it, if its steps need them. Gives the reason if it is no network along the open axis.
+std::variant<Network, std::string> network_of(const OpenModel& model, const Graph& read,
+                                              Region region,
+                                              const std::vector<bool>& may_lie_beside,
+                                              Extent extent = Extent::Stretch);
 
 }  // namespace wavefold

@@ -37,7 +37,7 @@ Spans stream_spans(const Network& network, Index hops) {
     const Taps taps = reach_of(region, step);
     // A sample must also wait until it is certain that the signal is long enough to have it.
     Index& delay = earliest[step.output];
-    delay = std::max<Index>(-length_at(network.timing.laws[step.output], 0), 0);
+    delay = std::max<Index>(-length_at(network.timing.laws[step.output], Index{0}), 0);
     for (const SignalId input : step.inputs)
       delay =
           std::max(delay, floor_div(taps.last() + (taps.upsample * earliest[input]), taps.stride));

@@ -81,23 +81,33 @@ void count_whole_hops(const Region& region, Timing& timing) {
   timing.laws[timing.clock] = {};
 }
 
-bool can_run_at(const Region& region, const Timing& timing, Index clock) {
+/// A crop may leave nothing of a signal that is only padded again, as in an FSMN's look-ahead.
+bool may_be_empty(const Region& region, const Uses& uses, SignalId id) {
+  const auto pads = [&](Index reader) {
+    const auto* pad = region.steps[reader].as<Retime>();
+    return pad != nullptr && pad->mode == "constant";
+  };
+  return uses.producer[id] >= 0 && taps_of(region.steps[uses.producer[id]]).stride == 1 &&
+         !uses.is_exit[id] && std::ranges::all_of(uses.readers[id], pads);
+}
+
+bool can_run_at(const Region& region, const Uses& uses, const Timing& timing, Index clock) {
+  const auto has = [&](SignalId id, Index samples) {
+    return length_at(timing.laws[id], clock) >= samples - (may_be_empty(region, uses, id) ? 1 : 0);
+  };
   return std::ranges::all_of(region.steps, [&](const Step& step) {
     const auto* pad = step.as<Retime>();
     const bool reflects = pad != nullptr && pad->mode == "reflect";
     const Index mirrored = reflects ? std::max({pad->delay, padding_after(region, step), {}}) : 0;
-    return length_at(timing.laws[step.inputs[0]], clock) > mirrored &&
-           length_at(timing.laws[step.output], clock) > 0;
+    // A pad that also crops takes the crop off first.
+    const Index cropped = pad == nullptr ? 0
+                                         : std::max<Index>(-pad->delay, 0) +
+                                               std::max<Index>(-padding_after(region, step), 0);
+    return has(step.inputs[0], std::max(mirrored + 1, cropped)) && has(step.output, 1);
   });
 }
 
 }  // namespace
-
-Index length_at(const Law& law, Index clock_length) {
-  for (const LawStep& step : law)
-    clock_length = floor_div(clock_length + step.add, step.divide) * step.multiply;
-  return clock_length;
-}
 
 Index deciding_sample(const Law& law, Index position) {
   const auto has_it = [&](Index clock) { return length_at(law, clock) > position; };
@@ -120,7 +130,9 @@ std::optional<Timing> find_timing(const Region& region, bool whole_hops) {
   timing.clock = std::ranges::max_element(region.entries, {}, rate)->signal;
   timing.hop = timing.per_hop[timing.clock];
   if (whole_hops || !follow_steps(region, timing)) count_whole_hops(region, timing);
-  timing.shortest = first_where(1, [&](Index clock) { return can_run_at(region, timing, clock); });
+  const Uses uses(region);
+  timing.shortest =
+      first_where(1, [&](Index clock) { return can_run_at(region, uses, timing, clock); });
   return timing;
 }
 

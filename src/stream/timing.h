@@ -5,20 +5,13 @@
 
 namespace wavefold {
 
-/// n becomes floor((n + add) / divide) * multiply.
-struct LawStep {
-  Index add = 0;
-  Index divide = 1;
-  Index multiply = 1;
-
-  auto operator<=>(const LawStep&) const = default;
-};
-
-/// Applied in turn to the clock's length, the steps give a signal's.
-using Law = std::vector<LawStep>;
-
 /// Zero or less where the clock is too short.
-Index length_at(const Law& law, Index clock_length);
+template <typename Count>
+Count length_at(const Law& law, Count clock_length) {
+  for (const LawStep& step : law)
+    clock_length = floor_div(clock_length + step.add, step.divide) * step.multiply;
+  return clock_length;
+}
 
 /// The sample of the clock that must exist for the signal to have one at `position`.
 Index deciding_sample(const Law& law, Index position);
@@ -28,7 +21,7 @@ struct Timing {
   Index hop = 1;        ///< In the clock's samples.
   /// If set, the laws hold only for a clock whose length leaves this remainder by the hop.
   std::optional<Index> remainder;
-  Index shortest = 1;  ///< The shortest clock that the model can take.
+  Index shortest = 1;  ///< The shortest clock for which the laws hold.
   std::vector<Index> per_hop;
   std::vector<Law> laws;
 };

@@ -8,9 +8,14 @@ namespace wavefold {
 Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes) {
   const auto has = [&](const char* name) { return node.attributes.contains(name); };
   if (!axes.channels_last() || tracer.shape(node.outputs[0]).size() != 3) return kShapesDisagree;
-  // PyTorch always names an RNN's activation, and both of its choices map zero to zero.
-  const bool has_own_gates = has("activations") && node.op != "RNN";
-  if (has("clip") || has("activation_alpha") || has("activation_beta") || has_own_gates) {
+  // A state of zeros must stay so until the signal begins, which a Sigmoid would not let it.
+  const auto named = attribute<std::string>(node, "activations", "");
+  const bool has_own_gates =
+      has("activations") && (node.op == "RNN"   ? named != "Tanh" && named != "Relu"
+                             : node.op == "GRU" ? named != "Sigmoid,Tanh"
+                                                : named != "Sigmoid,Tanh,Tanh");
+  if (has("clip") || attribute<Index>(node, "input_forget", 0) != 0 || has("activation_alpha") ||
+      has("activation_beta") || has_own_gates) {
     return "it has activations of its own";
   }
   std::vector<TensorId> parameters = reads_of(node);

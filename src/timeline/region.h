@@ -3,6 +3,7 @@
 
 #include "graph/weights.h"
 #include "htp/habits.h"
+#include "wavefold/pieces.h"
 
 namespace wavefold {
 
@@ -19,20 +20,6 @@ struct Signal {
   bool is_transposed = false;        ///< The source has a Transpose straight after it.
   /// Of a stateful model's state: the signal whose last samples it holds. It is never folded.
   SignalId state_of = -1;
-};
-
-/// The samples from `begin` up to `end`.
-struct Span {
-  Index begin = 0;
-  Index end = 0;
-
-  [[nodiscard]] Index size() const { return end - begin; }
-  [[nodiscard]] Span shifted(Index by) const { return {begin + by, end + by}; }
-  /// The least span that covers both. An empty one adds nothing.
-  [[nodiscard]] Span with(Span other) const {
-    if (size() <= 0 || other.size() <= 0) return size() <= 0 ? other : *this;
-    return {std::min(begin, other.begin), std::max(end, other.end)};
-  }
 };
 
 /// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.

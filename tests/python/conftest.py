@@ -34,6 +34,15 @@ def hidden_compiler(request, monkeypatch):
         monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("without_qualcomm")))
 
 
+@pytest.fixture(autouse=True)
+def shared_child(monkeypatch):
+    """Starting a process for each model's original would take longer than most tests do."""
+    from open_networks import CHILD  # It imports ONNX Runtime, so telemetry must be off by now.
+
+    child = SimpleNamespace(call=CHILD.call, stop=lambda: None)
+    monkeypatch.setattr("wavefold.onnx_io.any_length.Child", lambda: child)
+
+
 @pytest.fixture
 def few_plans(monkeypatch):
     """Call it with the most plans that each search may compile."""

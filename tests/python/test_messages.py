@@ -26,7 +26,6 @@ NEVER_PRINTED = {
     "explain": {"--effort": "explain_subjects", "--sample": "OnnxAnyLength"},
 }
 # These do print "--on", though both commands choose their device with --rank-on.
-STILL_WRONG = {c: {"--on": "android_files open_device _chip_of"} for c in ("optimize", "stream")}
 
 
 def scopes():
@@ -85,7 +84,7 @@ def advice_of(command):
 def test_no_text_that_a_command_can_reach_names_an_option_that_it_lacks(command):
     advice = set(advice_of(command))
     assert advice
-    excused = NEVER_PRINTED.get(command, {}) | STILL_WRONG.get(command, {})
+    excused = NEVER_PRINTED.get(command, {})
     assert not [
         (name, option)
         for name, option in sorted(advice)

@@ -1,6 +1,7 @@
 """A package gives what its original does, at every length."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def manifest():
 
 @pytest.fixture
 def windows_only(monkeypatch):
-    monkeypatch.setattr(_core, "prefers_stream", lambda *_: False)
+    monkeypatch.setattr(_core, "package", partial(_core.package, kind=_core.StepKind.windows))
 
 
 def assert_same_at(build, lengths):
@@ -176,7 +177,7 @@ def test_pieces_arrive_early_and_long_windows_need_no_mask():
 
 
 def test_a_stream_serves_where_it_wins(monkeypatch):
-    monkeypatch.setattr(_core, "prefers_stream", lambda *_: True)
+    monkeypatch.setattr(_core, "package", partial(_core.package, kind=_core.StepKind.stream))
     build = around(BLOCKS["gated"])
     packaged(with_open_length(build(64)), samples=[feeds_for(build(64))])
     assert manifest()["steps"][0]["kind"] == "stream"

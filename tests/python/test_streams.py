@@ -47,24 +47,43 @@ def pushed(stream, feeds, axis, dice):
     return np.concatenate([*outputs, *stream.flush().values()], axis)
 
 
+class LaidOutError(Exception):
+    pass
+
+
+def core_stream(model, step):
+    """As the core lays it out, before it is optimized."""
+
+    def stop(made):
+        raise LaidOutError(made)
+
+    with pytest.raises(LaidOutError) as caught:
+        _core.stream(model, _core.Options(), step, stop, stop)
+    return caught.value.args[0]
+
+
+def hop_of(model):
+    return core_stream(model, 2**6 * 3**4).clock.hop
+
+
 def assert_streams(build, seed, read_at=240):
     """As the core writes it, and in random layouts."""
     dice, source = random.Random(seed), loaded(build(read_at))
-    graph = to_graph(source)
-    network = _core.Pinned([graph]).to_stream(_core.Precision.fp16)
-    piece = network.stream(network.hop * dice.choice([1, 2, 3, 8, 20]))
+    model = _core.OpenGraph(to_graph(source), {}, [])
+    made = core_stream(model, hop_of(model) * dice.choice([1, 2, 3, 8, 20]))
+    piece, clock = made.piece, made.clock
     plain = to_proto(to_model(piece.graph, source))
     onnx.checker.check_model(plain, full_check=True)
     lengths = [*dice.sample(range(1, 40), 4), *dice.sample(range(40, 150), 2)]
-    if network.remainder is not None:
-        lengths = [n // network.hop * network.hop + network.remainder for n in lengths]
+    if clock.remainder is not None:
+        lengths = [n // clock.hop * clock.hop + clock.remainder for n in lengths]
     cases = list(filter(None, (reference(build, length) for length in lengths)))
     assert cases
     for model in (plain, *(model for model, _ in forced_plans(plain, (seed, seed + 1)))):
         session = ort.InferenceSession(model.SerializeToString(), _one_thread())
-        stream = wavefold.Stream(session, metadata=stream_metadata(network, piece))
+        stream = wavefold.Stream(session, metadata=stream_metadata(made))
         for feeds, wanted in cases:
-            assert_close(pushed(stream, feeds, network.clock_axis, dice), wanted)
+            assert_close(pushed(stream, feeds, clock.axis, dice), wanted)
 
 
 def _one_thread():
@@ -87,6 +106,7 @@ def test_random_networks_stream(seed):
     ("op", "attributes"),
     [
         ("LSTM", {}),
+        ("LSTM", {"activations": ["Sigmoid", "Tanh", "Tanh"]}),
         ("GRU", {}),
         ("GRU", {"linear_before_reset": 1}),
         ("RNN", {"activations": ["Tanh"]}),
@@ -166,6 +186,7 @@ def test_a_step_that_misses_the_strides_gets_the_nearest(cli):
         (FAMILIES["squeeze and excite"], "'ReduceMean1' cannot stream"),
         (FAMILIES["positions"], "'Add1' cannot stream"),
         (partial(recurrent, direction="reverse"), "'LSTM2' cannot stream: it runs backwards"),
+        (partial(recurrent, op="RNN", activations=["Sigmoid"]), "activations of its own"),
         (lambda net, x: net.op("CumSum", x, 2), "'CumSum1' cannot stream"),
     ],
 )

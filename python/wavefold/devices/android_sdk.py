@@ -19,7 +19,7 @@ def _release(version: str) -> tuple[int, ...]:
 
 def android_files(architecture: int) -> list[Path]:
     """What a phone with that version of Hexagon needs to run a context that was compiled here."""
-    qnn.require_installed("compiling for a phone", "use --on aihub")
+    qnn.require_installed("compiling for a phone", "choose 'aihub' instead")
     from onnxruntime_qnn.build_and_package_info import qnn_version
 
     remedy = f"point QNN_SDK_ROOT at Qualcomm's QAIRT SDK, version {qnn_version} or later"

@@ -46,7 +46,7 @@ def _chip_of(adb: Adb) -> _core.Chip:
     except InputError:
         raise InputError(
             f"the phone '{adb.serial}' has a '{model}', which is no Qualcomm chip that wavefold "
-            "knows; use another phone, or --on aihub"
+            "knows; use another phone, or choose 'aihub' instead"
         ) from None
 
 

@@ -1,240 +1,212 @@
-"""A model as it was published, seen at several lengths."""
+"""A model as it was published, with its lengths open."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from typing import Self
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper
+from onnx import helper, version_converter
 
 from wavefold import _core
 from wavefold.check.samples import Sample, read_sample
 from wavefold.onnx_io.built import OnnxBuilt
-from wavefold.onnx_io.cpu import run_on_cpu
 from wavefold.onnx_io.from_core import to_model
+from wavefold.onnx_io.infer import Fact, infer
 from wavefold.onnx_io.inputs import Feeds, feeds_to_try
+from wavefold.onnx_io.isolated import Child
 from wavefold.onnx_io.model import NUMPY_TYPES, Array, Model
-from wavefold.onnx_io.nodes import is_op, open_shape
-from wavefold.onnx_io.prepare import pinned, prepare
+from wavefold.onnx_io.nodes import OpenShapes, fixed_shape, open_shape
+from wavefold.onnx_io.observe import Observed, observe, tensors_to_observe
+from wavefold.onnx_io.prepare import Shapes, pinned, prepare
 from wavefold.onnx_io.source import OnnxSource
 from wavefold.onnx_io.to_core import to_graph
-from wavefold.onnx_io.twins import with_outputs
 from wavefold.records import metadata
 from wavefold.sources import Trial
 from wavefold.support.errors import InputError, RunError
-from wavefold.support.text import listed
+from wavefold.support.text import listed, one_line
 
-_Shapes = dict[str, list[int]]
-
-# With no sample: frames, then audio. Many strides divide each.
-_GUESSED_LENGTHS = (128, 7_680, 61_440)
-# A voice can stretch one made-up phoneme to a second of audio, and 128 then fill the memory.
-_GUESSED_TOKENS = (12, 128)
-_SHORTEST_SIGNAL = 8
+_OLDEST_OPSET = 11
 
 
-def _dims(value: ValueInfoProto) -> list[int | None]:
-    return open_shape(value) or []
+def _in_known_opset(model: Model) -> Model:
+    if model.opset >= _OLDEST_OPSET:
+        return model
+    try:
+        proto = version_converter.convert_version(model.proto, _OLDEST_OPSET)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise InputError(
+            f"the model has opset {model.opset}, and ONNX cannot convert it to {_OLDEST_OPSET} "
+            f"({one_line(error)}); export it again with a newer opset"
+        ) from None
+    return replace(model, proto=proto)
 
 
-def _time_axes(model: Model) -> dict[str, list[int]]:
-    """Each input's open axes, but for the batch."""
-    batch_names = set()
+def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
+    """A copy whose inputs have these open shapes, and whose other tensors state none."""
+    model = pinned(model, {})
     for value in model.inputs:
-        dims = _dims(value)
-        if len(dims) > 2 or dims.count(None) > 1:
-            batch_names.add(value.type.tensor_type.shape.dim[0].dim_param)
-
-    def is_batch(value: ValueInfoProto) -> bool:
-        dims, name = _dims(value), value.type.tensor_type.shape.dim[0].dim_param
-        is_named = bool(name) and (name in batch_names or "batch" in name.lower())
-        return is_named or len(dims) > 2 or dims.count(None) > 1
-
-    return {
-        value.name: [
-            axis
-            for axis, size in enumerate(_dims(value))
-            if size is None and not (axis == 0 and is_batch(value))
-        ]
-        for value in model.inputs
-    }
+        element = value.type.tensor_type.elem_type
+        value.type.CopyFrom(helper.make_tensor_type_proto(element, shapes[value.name]))
+    return model
 
 
-def _traced(model: Model, feeds: Feeds) -> _Shapes:
-    """The shape of every tensor in one run. Inference misses those that depend on the data."""
-    model = model.copy()
-    graph = model.proto.graph
-    names = [
-        name
-        for node in graph.node
-        if not is_op(node, "Constant") and not node.op_type.endswith("ToSequence")
-        if not node.op_type.startswith(("Sequence", "Optional")) or node.op_type == "SequenceAt"
-        for name in node.output
-        if name
-    ]
-    graph.node.extend(helper.make_node("Shape", [name], [f"{name} (shape)"]) for name in names)
-    del graph.output[:]
-    graph.output.extend(ValueInfoProto(name=f"{name} (shape)") for name in names)
-    shapes = run_on_cpu(model, feeds)
-    return {name: shapes[f"{name} (shape)"].tolist() for name in names}
+def _resized(feeds: Feeds, shapes: Shapes) -> Feeds:
+    """Cut short, or repeated. An integer input that states such a length follows it."""
+    result, lengths = dict(feeds), {}
+    for name, array in feeds.items():
+        for axis, (old, new) in enumerate(zip(array.shape, shapes[name], strict=True)):
+            if old != new:
+                lengths[old] = new
+                result[name] = result[name].take(range(new), axis, mode="wrap")
+    for name, array in feeds.items():
+        if array.dtype.kind == "i" and array.ndim <= 1 and result[name] is array:
+            stated = [lengths.get(each, each) for each in array.ravel().tolist()]
+            result[name] = np.array(stated, array.dtype).reshape(array.shape)
+    return result
+
+
+def _shapes_of(feeds: Feeds) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in feeds.items()}
 
 
 class OnnxAnyLength:
-    """`model` is cut, and may have open dimensions."""
+    """A context manager, since the original runs in a child process.
 
-    def __init__(self, model: Model, samples: Sequence[Sample] = ()) -> None:
-        self.model, self.files = model, model.files
+    `model` is cut. If its inputs were pinned only to be read, `declared` has their own shapes.
+    """
+
+    def __init__(
+        self, model: Model, samples: Sequence[Sample] = (), declared: OpenShapes | None = None
+    ) -> None:
+        self.model, self.files = _in_known_opset(model), model.files
         self.original = OnnxBuilt(model, model)
-        self._axes = _time_axes(model)
-        self._probes: list[tuple[float, int]] = []
-        unranked = [value.name for value in model.inputs if open_shape(value) is None]
-        if unranked and not samples:
-            raise InputError(f"the model gives no shape for {listed(unranked)}; add --sample")
-        self.samples = [self._completed(sample) for sample in samples]
-
-    def _completed(self, sample: Sample) -> Feeds:
+        self.has_sample = bool(samples)
         signature = {
-            v.name: (open_shape(v), NUMPY_TYPES.get(v.type.tensor_type.elem_type))
-            for v in self.model.inputs
+            value.name: (open_shape(value), NUMPY_TYPES.get(value.type.tensor_type.elem_type))
+            for value in model.inputs
         }
-        feeds = read_sample(sample, signature)
-        if missing := [name for name, axes in self._axes.items() if axes and name not in feeds]:
-            raise InputError(f"the sample lacks {listed(missing)}; add that to it")
-        return self._generated(feeds, 1)
+        self._given = [read_sample(sample, signature, model.values) for sample in samples]
+        self._pinned = {
+            value.name: shape
+            for value in model.inputs
+            if declared and (shape := fixed_shape(value)) is not None
+        }
+        shapes = {name: own for name, (own, _) in signature.items()}
+        for name, shape in self._pinned.items():
+            sizes = (declared or {}).get(name) or [None] * len(shape)
+            shapes[name] = [own and size for own, size in zip(sizes, shape, strict=False)]
+        ranked = self._pinned | {n: x.shape for feeds in self._given for n, x in feeds.items()}
+        if unranked := [n for n, shape in shapes.items() if shape is None and n not in ranked]:
+            remedy = "add it to the sample" if samples else "add --sample"
+            raise InputError(f"the model gives no shape for {listed(unranked)}; {remedy}")
+        shapes |= {name: [None] * len(ranked[name]) for name, s in shapes.items() if s is None}
+        self._open = _with_inputs(self.model, shapes)
+        self._child = Child()
 
-    def _generated(self, given: Feeds, length: int) -> Feeds:
-        def shape(value: ValueInfoProto) -> list[int]:
-            axes = self._axes[value.name]
-            return [n or (length if axis in axes else 1) for axis, n in enumerate(_dims(value))]
+    def __enter__(self) -> Self:
+        return self
 
-        if all(value.name in given for value in self.model.inputs):
-            return given
-        shapes = {v.name: shape(v) for v in self.model.inputs}
-        shapes |= {name: list(array.shape) for name, array in given.items()}
-        feeds = next(feeds_to_try(pinned(self.model, shapes), given), None)
-        if feeds is None:
-            raise InputError("wavefold cannot make values of an input's type; add --sample")
-        return feeds
-
-    def _guessed_lengths(self) -> tuple[int, ...]:
-        reads_tokens = any(
-            self._axes[value.name]
-            and value.type.tensor_type.elem_type in (TensorProto.INT32, TensorProto.INT64)
-            for value in self.model.inputs
-        )
-        return _GUESSED_TOKENS if reads_tokens else _GUESSED_LENGTHS
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
 
     @cached_property
-    def _first(self) -> tuple[Feeds, _Shapes]:
-        """The inputs at which the model is read: long enough for every signal to show its axis."""
-        failure = ""
-        longest = sorted(self.samples, key=lambda feeds: sum(x.size for x in feeds.values()))[-1:]
-        candidates = (
-            (self.stretched(longest[0], factor) for factor in (1, 8))
-            if longest
-            else (self._generated({}, length) for length in self._guessed_lengths())
-        )
-        found = None
-        for feeds in candidates:
+    def _facts(self) -> dict[str, Fact]:
+        return infer(self._open)
+
+    @cached_property
+    def _open_shapes(self) -> dict[str, list[int]]:
+        shapes = {name: open_shape(fact.info) for name, fact in self._facts.items()}
+        return {
+            name: [-1 if size is None else size for size in shape]
+            for name, shape in shapes.items()
+            if shape is not None
+        }
+
+    @cached_property
+    def _readings(self) -> list[tuple[Feeds, _core.Readings]]:
+        """For each sample, or for none. The longest comes last."""
+        graph = to_graph(self._open, self._facts)
+        return [
+            (given, _core.readings_of(graph, self._open_shapes, self._pinned | _shapes_of(given)))
+            for given in sorted(self._given, key=lambda feeds: sum(x.size for x in feeds.values()))
+            or [{}]
+        ]
+
+    def _completed(self, given: Feeds, shapes: Shapes) -> Feeds:
+        if all(value.name in given for value in self.model.inputs):
+            return given
+        feeds = next(feeds_to_try(pinned(self._open, {**shapes, **_shapes_of(given)}), given), None)
+        if feeds is None:
+            remedy = "add every input to the sample" if self.has_sample else "add --sample"
+            raise InputError(f"wavefold cannot make values of an input's type; {remedy}")
+        return feeds
+
+    @cached_property
+    def samples(self) -> list[Feeds]:
+        return [self._completed(given, own.of_sample) for given, own in self._readings if given]
+
+    def _observe(self, feeds: Feeds, *, with_peaks: bool) -> Observed:
+        model = OnnxBuilt(self._open, self._open).runnable[0]
+        tensors = tensors_to_observe(model, self._facts)
+        peaks = [name for name, is_float in tensors.items() if is_float and with_peaks]
+        return self._child.call(observe, model, feeds, tensors, peaks)
+
+    @cached_property
+    def _observed_samples(self) -> list[Observed]:
+        try:
+            return [self._observe(feeds, with_peaks=True) for feeds in self.samples]
+        except RunError as error:
+            raise InputError(f"the model does not run on a sample ({error}); check it") from None
+
+    @cached_property
+    def _read(self) -> tuple[Feeds, _core.Graph]:
+        """The inputs at which the model is read, and the model at their lengths."""
+        found, failure = None, ""
+        seen = self._observed_samples[-1:]
+        for shapes in self._readings[-1][1].to_try:
+            feeds = _resized(self.samples[-1], shapes) if seen else self._completed({}, shapes)
+            is_sample = seen and shapes == _shapes_of(self.samples[-1])
             try:
-                found = feeds, _traced(self.original.runnable[0], feeds)
+                observed = seen[0] if is_sample else self._observe(feeds, with_peaks=False)
             except RunError as error:
                 failure = failure or str(error)
                 continue
-            if self._is_long_enough(*found) or not any(self._axes.values()):
+            model = pinned(self._open, shapes)
+            found = feeds, to_graph(model, infer(model, observed.shapes))
+            if _core.shows_its_axes(found[1]):
                 break
         if found is None:
-            remedy = "check the sample" if longest else "give real inputs with --sample"
-            raise InputError(f"the model does not run on the CPU ({failure}); {remedy}")
+            raise InputError(
+                f"the model fails on made-up inputs ({failure}); give real ones with --sample"
+            )
         return found
-
-    def _is_long_enough(self, feeds: Feeds, traced: _Shapes) -> bool:
-        shapes = traced | {name: list(array.shape) for name, array in feeds.items()}
-        convs = (node for node in self.model.proto.graph.node if is_op(node, "Conv"))
-        lengths = (
-            [max(shapes.get(name, [])[2:], default=1) for name in (node.input[0], node.output[0])]
-            for node in convs
-        )
-        return all(before == 1 or after >= _SHORTEST_SIGNAL for before, after in lengths)
 
     @property
     def feeds(self) -> Feeds:
-        return self._first[0]
+        return self._read[0]
 
     @property
-    def fixed_batch(self) -> int | None:
-        """The size that an open axis other than time was read at."""
-        for value in self.model.inputs:
-            if _dims(value)[:1] == [None] and 0 not in self._axes[value.name]:
-                return int(self.feeds[value.name].shape[0])
-        return None
-
-    def lengths_of(self, tensor: str, axis: int) -> list[int]:
-        """Its length in each sample."""
-        model = with_outputs(self.original.runnable[0], [tensor])
-        try:
-            runs = [run_on_cpu(model, feeds) for feeds in self.samples or [self.feeds]]
-        except RunError as error:
-            raise InputError(f"the model does not run on a sample ({error}); check it") from None
-        return [run[tensor].shape[axis] for run in runs]
-
-    def stretched(self, feeds: Feeds, factor: float, extra: int = 0) -> Feeds:
-        """Cut short, or repeated. An integer input that states such a length follows it."""
-        result, lengths = dict(feeds), {}
-        for name, axes in self._axes.items():
-            for axis in axes:
-                old = feeds[name].shape[axis]
-                lengths[old] = max(int(old * factor) + extra, 1)
-                result[name] = result[name].take(range(lengths[old]), axis, mode="wrap")
-        for name, array in feeds.items():
-            if array.dtype.kind == "i" and array.size == 1 and not self._axes[name]:
-                result[name] = np.full_like(array, lengths.get(array.item(), array.item()))
-        return result
-
-    def _graph(self, feeds: Feeds, traced: _Shapes) -> _core.Graph:
-        return to_graph(pinned(self.model, {n: x.shape for n, x in feeds.items()}), traced)
-
-    def _graphs(self, stretches: Iterable[tuple[float, int]]) -> Iterator[_core.Graph]:
-        """At those of the other lengths that the model can take."""
-        for feeds in (self.stretched(self.feeds, *each) for each in stretches):
-            with suppress(RunError):
-                yield self._graph(feeds, _traced(self.original.runnable[0], feeds))
-
-    @cached_property
     def graph(self) -> _core.Graph:
-        return self._graph(*self._first)
+        return self._read[1]
 
-    @cached_property
-    def pinned(self) -> _core.Pinned:
-        if not any(self._axes.values()):
-            return _core.Pinned([self.graph])
-        other = list(islice(self._graphs([(0.75, 1), (2, 0), (0.5, 0)]), 1))
-        hop = (model := _core.Pinned([self.graph, *other])).hop_to_probe()
-        if not hop:
-            return model
-        # If it takes only lengths of one remainder, that should be the round ones.
-        length = max(x.shape[a] for name, x in self.feeds.items() for a in self._axes[name])
-        rounded = self.stretched(self.feeds, 1, -length % hop)
-        with suppress(RunError):
-            self._first = rounded, _traced(self.original.runnable[0], rounded)
-            self.graph = self._graph(*self._first)
-        self._probes = [(1, extra) for extra in sorted({1, hop // 2, hop - 1, hop} - {0})]
-        return _core.Pinned([self.graph, *other, *self._graphs([*self._probes, (2, 0)])])
+    @property
+    def open_graph(self) -> _core.OpenGraph:
+        samples = [_core.Observation(each.shapes, each.peaks) for each in self._observed_samples]
+        return _core.OpenGraph(self.graph, self._open_shapes, samples)
 
-    def trials(self, longest: float = 2) -> Iterator[Trial]:
-        """The samples, and the longest of them stretched to other lengths."""
-        stretches = ((1, 0), (0, 3), (0.25, 1), (0.75, 1), *self._probes, (longest, 0))
-        seen = set()
-        for feeds in (*self.samples, *(self.stretched(self.feeds, *each) for each in stretches)):
-            shapes = tuple(array.shape for array in feeds.values())
-            if shapes not in seen:
-                seen.add(shapes)
-                yield Trial(feeds, self.original, feeds)
+    def trials(self, shapes: Sequence[Shapes]) -> Iterator[Trial]:
+        model = self.original.model
+        free = _with_inputs(model, {name: [None] * x.ndim for name, x in self.feeds.items()})
+        original = OnnxBuilt(free, free)
+        own = [_shapes_of(feeds) for feeds in self.samples]
+        for feeds in (*self.samples, *(_resized(self.feeds, s) for s in shapes if s not in own)):
+            with suppress(RunError):
+                yield Trial(feeds, original, feeds, self._child.call(original.in_float32, feeds))
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:
-        model = replace(to_model(piece, self.model), files=self.model.files)
+        model = replace(to_model(piece, self.model), files=self.model.files, values={})
         for key in (metadata.WINDOWS, metadata.STATE):
             model.set_metadata(key, None)
         return OnnxSource(prepare(model), sample)

@@ -114,13 +114,19 @@ def _spelled_out(node: NodeProto) -> list[NodeProto]:
     real = {part: f"{node.output[0]} ({part})" for part in ("x", "w", "scale", "bias", "y")}
     nodes = [
         helper.make_node("DequantizeLinear", x, [real["x"]]),
-        helper.make_node("DequantizeLinear", weights, [real["w"]], axis=0),
+        helper.make_node("DequantizeLinear", weights, [real["w"]], axis=0, domain="com.microsoft"),
     ]
     operands = [real["x"], real["w"]]
     if any(bias):
         nodes.append(helper.make_node("Mul", [x[1], weights[1]], [real["scale"]]))
         nodes.append(
-            helper.make_node("DequantizeLinear", [*bias, real["scale"]], [real["bias"]], axis=0)
+            helper.make_node(
+                "DequantizeLinear",
+                [*bias, real["scale"]],
+                [real["bias"]],
+                axis=0,
+                domain="com.microsoft",
+            )
         )
         operands.append(real["bias"])
     conv = NodeProto(op_type="Conv", input=operands, output=[real["y"]], attribute=node.attribute)
@@ -143,6 +149,8 @@ def lift(model: Model, original: Model) -> Model:
     _widen(model)
     graph = model.proto.graph
     replace_all(graph.node, (each for node in graph.node for each in _spelled_out(node)))
+    if all(entry.domain != "com.microsoft" for entry in model.proto.opset_import):
+        model.proto.opset_import.add(domain="com.microsoft", version=1)
     return _bypass_quantization(model)
 
 

@@ -2,13 +2,15 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorShapeProto, ValueInfoProto, helper
 
 from wavefold.support.errors import InputError
 from wavefold.support.text import UniqueNames
+
+OpenShapes = Mapping[str, Sequence[int | None] | None]
 
 
 def is_standard(node: NodeProto) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import AttributeProto, NodeProto, helper
 
 from wavefold import _core
-from wavefold.onnx_io.infer import infer
+from wavefold.onnx_io.infer import Fact, infer
 from wavefold.onnx_io.model import Model, bytes_of
 from wavefold.onnx_io.nodes import (
     all_graphs,
@@ -30,6 +30,8 @@ def _attribute(held: AttributeProto) -> int | float | str | list[int] | list[flo
         return value
     if held.type == AttributeProto.STRING:
         return held.s.decode(errors="backslashreplace")
+    if held.type == AttributeProto.STRINGS:
+        return b",".join(held.strings).decode(errors="backslashreplace")
     # The core only needs to tell such attributes apart, for the cache key.
     return hashlib.sha256(held.SerializeToString()).hexdigest()
 
@@ -44,13 +46,13 @@ def _convs_inside(node: NodeProto, layer: str) -> list[str]:
     ]
 
 
-def to_graph(model: Model, traced: Mapping[str, list[int]] | None = None) -> _core.Graph:
-    """Translate a prepared model. Node i of the result is node i of the model."""
+def to_graph(model: Model, facts: Mapping[str, Fact] | None = None) -> _core.Graph:
+    """Translate a prepared model, whose `facts` may be known. The nodes keep their order."""
     source = model.proto.graph
     graph = _core.Graph()
     graph.opset = model.opset
     ids = {"": _core.NO_TENSOR}
-    facts = infer(model, traced)
+    facts = facts or infer(model)
     for name, fact in facts.items():
         if not 0 <= fact.element <= _LARGEST_TYPE_CODE:
             raise InputError(f"the tensor '{name}' has no valid type; export the model again")

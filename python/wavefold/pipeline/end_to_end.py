@@ -1,17 +1,18 @@
 """Holds what a stream or a package gives against its original, on a whole signal."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefold import _core
 from wavefold.check.compare import compare_exact, compare_snr, largest_error
 from wavefold.records.verdicts import OutputCheck, Verification
-from wavefold.sources import AHEAD_OF_TANH, Outputs, Trial
-from wavefold.support.errors import MismatchError, RunError
+from wavefold.sources import AHEAD_OF_TANH, AnyLength, Outputs, Trial
+from wavefold.support.errors import MismatchError
 
 
 class Watched:
@@ -32,52 +33,60 @@ class Watched:
 class Expected:
     """The original's runs on one trial."""
 
-    def __init__(self, trial: Trial) -> None:
-        """Raises RunError where the original cannot take the trial's length."""
-        self.trial = trial
-        outputs = trial.original.in_float32(trial.own_feeds)
-        self.outputs = {n: y for n, y in outputs.items() if not n.endswith(AHEAD_OF_TANH)}
+    def __init__(self, trial: Trial, *, has_sample: bool) -> None:
+        self.trial, self.has_sample = trial, has_sample
+        self.outputs = {n: y for n, y in trial.outputs.items() if not n.endswith(AHEAD_OF_TANH)}
 
     @cached_property
     def _rounded(self) -> Outputs:
         return self.trial.original.in_real_type(self.trial.own_feeds)
 
     def compare(self, actual: Mapping[str, NDArray[Any]]) -> Iterator[OutputCheck]:
-        original = self.trial.original
+        original, snr = self.trial.original, partial(compare_snr, has_sample=self.has_sample)
         jittered = cache(lambda: original.in_float32(self.trial.own_feeds, jitter=1))
         for name, wanted in self.outputs.items():
             found = actual[name]
             if original.is_rounded and wanted.dtype.kind == "f" and found.shape == wanted.shape:
                 if found.dtype.kind == "f":
-                    check = compare_snr(name, "real type", wanted, self._rounded[name], found)
+                    check = snr(name, "real type", wanted, self._rounded[name], found)
                 else:  # stored integers, which may be off by one step
                     own = self._rounded[name]
-                    check = compare_snr(name, "real type", own, own + 1.0, found)
+                    check = snr(name, "real type", own, own + 1.0, found)
             else:
 
                 def sensitivity(name: str = name) -> float:
                     return largest_error(self.outputs[name], jittered()[name])
 
-                check = compare_exact(name, wanted, found, sensitivity)
+                check = compare_exact(name, wanted, found, sensitivity, has_sample=self.has_sample)
             yield replace(check, detail=f"{check.detail}, at the shape {list(wanted.shape)}")
 
 
-def runnable(trials: Iterator[Trial]) -> list[Expected]:
-    """Leaves out the lengths that the original itself cannot take."""
-    found = []
-    for trial in trials:
-        try:
-            found.append(Expected(trial))
-        except RunError:
-            continue
+def expected_at(model: AnyLength, trials: _core.Trials) -> list[Expected]:
+    """Leaves out the lengths at which the original fails, or gives nothing."""
+    found = (Expected(trial, has_sample=model.has_sample) for trial in model.trials(trials.shapes))
     return [each for each in found if all(y.size for y in each.outputs.values())]
 
 
-def verdict_on(checks: list[OutputCheck], what: str) -> Verification:
-    """Raises MismatchError on a failure. A length too short to judge by gives way to the others."""
+def verdict_on(
+    by_length: Sequence[Sequence[OutputCheck]], what: str, trials: _core.Trials
+) -> Verification:
+    """Raises MismatchError on a failure. A length too short to judge by gives way to the others.
+
+    What takes any length, as a stream always does, cannot pass at only one.
+    """
+    checks = [check for own in by_length for check in own]
     if failures := [check for check in checks if check.verdict == "failed"]:
         raise MismatchError(
             f"the {what} differs from the original, so nothing was written: "
             f"{failures[0].evidence}. This is a bug in wavefold; please report it"
         )
-    return Verification.of([check for check in checks if check.verdict == "passed"] or checks)
+    decided = {check.output for check in checks if check.verdict == "passed"}
+    kept = [c for c in checks if c.verdict == "passed" or not (c.is_inner or c.output in decided)]
+    lengths = sum(any(check.verdict == "passed" for check in own) for own in by_length)
+    if lengths == 1 and (trials.has_open_length or what == "stream"):
+        detail = "the original gave a result at only one length, which says nothing of others"
+        kept.append(replace(kept[0], verdict="inconclusive", detail=detail))
+    notes = [
+        f"The model changes at a length of {own}, too long to check." for own in trials.skipped
+    ]
+    return Verification.of(kept, notes)

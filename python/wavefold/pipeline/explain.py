@@ -16,7 +16,6 @@ from wavefold.onnx_io.source import OnnxSource
 from wavefold.pipeline.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.pipeline.opening import Part, require_pytorch
 from wavefold.pipeline.options import DEFAULT_SOC, Progress, make_options
-from wavefold.pipeline.packaging import split_of
 from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.records import explanation as records
 from wavefold.records.summary import record_of
@@ -64,18 +63,17 @@ def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
 def _main_cut(model: Model, path: StrPath, soc: str) -> list[records.Cut]:
     """What `package` would choose. It may read several signals, whose lengths only a run tells."""
     try:
-        split = split_of(OnnxAnyLength(model), [], [], make_options(soc=soc))
+        with OnnxAnyLength(model) as given:
+            piece, convs = _core.main_network(given.open_graph, make_options(soc=soc), _HOPS)
     except InputError:
         return []
-    network = max(split.networks, key=lambda each: len(each.convs))
-    piece = network.whole(max(_HOPS * network.hop + (network.remainder or 0), network.shortest))
     tensors = {tensor.name: tensor.shape or [] for tensor in piece.graph.tensors()}
     shapes = {signal.name: tensors[signal.name] for signal in piece.inputs}
-    outputs, convs = [signal.name for signal in piece.outputs], network.convs
+    outputs, clock = [signal.name for signal in piece.outputs], piece.inputs[0].name
     return [
         records.Cut(
-            input=network.clock,
-            shape=shapes[network.clock],
+            input=clock,
+            shape=shapes[clock],
             outputs=outputs,
             first_layer=convs[0],
             last_layer=convs[-1],

@@ -88,7 +88,12 @@ def stream(
         MismatchError: The stream does not give what the model does.
     """
     options = make_options(
-        soc=soc, effort=effort, precision=precision, progress=progress, leave_alone=leave_alone
+        soc=soc,
+        effort=effort,
+        precision=precision,
+        progress=progress,
+        leave_alone=leave_alone,
+        may_quantize=False,
     )
     require()
     from wavefold.pipeline.streaming import stream_of

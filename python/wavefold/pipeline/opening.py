@@ -1,7 +1,8 @@
 """Opens a user's files as Sources. ONNX and PyTorch are each imported only for their own."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from wavefold import _core
@@ -9,6 +10,7 @@ from wavefold.check.samples import Sample
 from wavefold.onnx_io.any_length import OnnxAnyLength
 from wavefold.onnx_io.branches import Values
 from wavefold.onnx_io.built import OnnxBuilt
+from wavefold.onnx_io.nodes import open_shape
 from wavefold.onnx_io.pairs import load_alike, moved_between
 from wavefold.onnx_io.prepare import prepare, upstream_of
 from wavefold.onnx_io.read import read_model
@@ -94,20 +96,26 @@ def open_to_optimize(
     return source, OnnxSource(upstream_of(whole, model)).original if with_rest else None
 
 
+@contextmanager
 def open_to_stream(
     path: StrPath, part: Part, sample: Sample | None, options: _core.Options, *, with_rest: bool
-) -> tuple[AnyLength, Built | None]:
+) -> Iterator[tuple[AnyLength, Built | None]]:
     """The same for a model whose length may stay open."""
     if is_pytorch_file(path):
         require_pytorch(part, rest=with_rest, channels_last=options.channels_last)
         from wavefold.torch.files import open_any_length
 
         to_quantize = options.precision != _core.Precision.fp16
-        return open_any_length(path, sample, to_quantize=to_quantize), None
+        yield open_any_length(path, sample, to_quantize=to_quantize), None
+        return
     whole = read_model(path)
     model = prepare(whole, **asdict(part), allow_dynamic=True)
-    given = OnnxAnyLength(model, [] if sample is None else [sample])
-    return given, OnnxSource(upstream_of(whole, model)).original if with_rest else None
+    declared = None
+    if part.shapes:  # they say where to read it, and what was open stays so
+        unpinned = prepare(whole, **asdict(replace(part, shapes=None)), allow_dynamic=True)
+        declared = {value.name: open_shape(value) for value in unpinned.inputs}
+    with OnnxAnyLength(model, [] if sample is None else [sample], declared) as given:
+        yield given, OnnxSource(upstream_of(whole, model)).original if with_rest else None
 
 
 def open_alike(

@@ -32,14 +32,15 @@ def make_options(
     progress: Progress | None = None,
     leave_alone: Sequence[str] = (),
     repack_state: bool = False,
+    may_quantize: bool = True,
 ) -> _core.Options:
-    """Raises InputError."""
+    """With `may_quantize`, a chip with no fp16 changes the precision. Raises InputError."""
     options = _core.Options()
     options.soc = _core.find_chip(soc).name
     options.effort = _core.Effort[one_of("effort", effort, list(_core.Effort.__members__))]
     precisions = list(_core.Precision.__members__)
     wanted = _core.Precision[one_of("precision", precision, precisions)]
-    options.precision = _core.precision_on(_core.find_chip(soc), wanted)
+    options.precision = _core.precision_on(_core.find_chip(soc), wanted) if may_quantize else wanted
     options.channels_last = channels_last
     options.repack_state = repack_state
     options.keep_candidates = keep_candidates

@@ -3,9 +3,10 @@
 import json as json_text
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from wavefold import _core
+from wavefold import _core, qnn
 from wavefold.check.samples import Sample, file_of
 from wavefold.onnx_io.any_length import OnnxAnyLength
 from wavefold.onnx_io.branches import Values
@@ -13,67 +14,46 @@ from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.nodes import defined_names
 from wavefold.onnx_io.prepare import prepare, require_known
 from wavefold.onnx_io.read import read_model
-from wavefold.pipeline.end_to_end import Expected, runnable
 from wavefold.pipeline.options import DEFAULT_SOC, Effort, Favour, Progress, make_options, one_of
-from wavefold.pipeline.package_check import Run, WatchedPackage, check_package
+from wavefold.pipeline.package_check import Run, check_package
 from wavefold.pipeline.package_files import Contents
 from wavefold.pipeline.package_folder import require_replaceable, staged_folder
-from wavefold.pipeline.packaging import NpuStep, compile_ahead, lay_out, optimize_step, split_of
+from wavefold.pipeline.packaging import Workshop, compile_ahead
 from wavefold.records.package import NpuPart
-from wavefold.records.summary import Refusal, record_of
+from wavefold.records.summary import Refusal, Summary, record_of
+from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.report.package_text import PackageSummary
-from wavefold.sources import Outputs
+from wavefold.report.summary_text import hazard_warnings
 from wavefold.support.errors import InputError
 from wavefold.support.files import (
     StrPath,
     is_pytorch_file,
-    scratch_folder,
     write_text,
 )
+from wavefold.support.text import listed
 
 _HIGHEST_RATE = 1_000_000
 
 
 def _stated_rate(model: Model) -> int | None:
     """From the model's metadata, or from the settings that are published beside it."""
-    with suppress(KeyError, ValueError):
-        return int(model.metadata["sample_rate"])
+    stated = [model.metadata.get("sample_rate")]
     with suppress(OSError, KeyError, ValueError, TypeError):
         settings = json_text.loads(Path(f"{model.files[0]}.json").read_bytes())
-        return int(settings["audio"]["sample_rate"])
+        stated.append(settings["audio"]["sample_rate"])
+    for text in stated:
+        with suppress(ValueError):
+            if 1 <= (rate := float(str(text))) <= _HIGHEST_RATE:
+                return round(rate)
     return None
 
 
-def _longest_trial(model: OnnxAnyLength, steps: Sequence[NpuStep]) -> float:
-    """As a multiple of the longest sample: enough for a few of the longest pieces."""
-    factors = (
-        3.5
-        * step.pieces[-1].hops
-        * step.network.hop
-        / max(model.lengths_of(step.network.clock, step.network.clock_axis))
-        for step in steps
-        if step.kind != "lengths"
-    )
-    return max(2, *factors, 0)
-
-
-def _real_feeds(contents: Contents, expected: Sequence[Expected]) -> dict[str, Outputs]:
-    """What reaches each part on the NPU. The emulator's SNR means little on noise."""
-    with scratch_folder() as folder:
-        contents.write_parts(folder)
-        contents.write_manifest(folder)
-        draft = WatchedPackage(folder)
-        for each in reversed(expected):
-            if not all(piece.fullest for piece in draft.pieces.values()):
-                draft.run(each.trial.feeds)
-    return {file: piece.fullest for file, piece in draft.pieces.items() if piece.fullest}
-
-
 def _npu_time(contents: Contents, calls: Mapping[str, int]) -> float | None:
-    called = [part for part in contents.parts if part.device == "npu" and calls[part.file]]
-    if not called or any(part.estimate_us is None for part in called):
+    on_npu = {file: part for file, part in contents.parts.items() if part.device == "npu"}
+    times = {file: part.estimate_us for file, part in on_npu.items() if calls[file]}
+    if not times or None in times.values():
         return None
-    return sum(calls[part.file] * (part.estimate_us or 0) for part in called)
+    return sum(calls[file] * (time or 0) for file, time in times.items())
 
 
 def _signal_samples(model: Model, run: Run) -> int:
@@ -81,11 +61,25 @@ def _signal_samples(model: Model, run: Run) -> int:
     return max(max(run.tensors[value.name].shape, default=1) for value in edges)
 
 
-def _limits(model: OnnxAnyLength, steps: Sequence[NpuStep]) -> Iterator[str]:
-    if any(step.kind == "lengths" for step in steps):
-        yield "The model has norms over time, so a longer signal runs on the CPU."
-    if model.fixed_batch:
-        yield f"The package takes a batch of {model.fixed_batch}, like the sample."
+def _warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
+    """What the pieces' own summaries say of the chip."""
+    if not qnn.is_installed():
+        yield "Qualcomm's compiler (onnxruntime-qnn) is not installed, so nothing is compiled."
+    unemulated = [file for file, summary in summaries.items() if summary.not_emulated_because]
+    if unemulated:
+        yield f"The emulator did not check {listed(unemulated)}."
+    yield from dict.fromkeys(line for own in summaries.values() for line in hazard_warnings(own))
+
+
+def _worst_of(whole: Verification, contents: Contents, doubts: list[OutputCheck]) -> Verification:
+    """A piece's exact match on the CPU adds nothing to that of the whole."""
+    of_pieces = (
+        replace(check, detail=f"{check.detail}, in {file}")
+        for file, part in contents.parts.items()
+        for check in part.checks
+        if check.method in ("emulator", "compiler")
+    )
+    return Verification.of([*whole.checks, *of_pieces, *doubts], list(whole.notes))
 
 
 def _output_samples(piece: _core.Piece, whole: Model, run: Run) -> int:
@@ -96,17 +90,18 @@ def _output_samples(piece: _core.Piece, whole: Model, run: Run) -> int:
     return piece.hops * signal.per_hop * max(factor, 1)
 
 
-def _npu_parts(steps: Sequence[NpuStep], whole: Model, run: Run) -> list[NpuPart]:
+def _npu_parts(made: _core.Package, contents: Contents, run: Run) -> list[NpuPart]:
     return [
         record_of(
             NpuPart,
-            part,
-            kind=step.kind,
-            output_samples=_output_samples(piece, whole, run),
-            is_compiled=part.context is not None,
+            contents.parts[piece.file],
+            file=piece.file,
+            kind=step.kind.name,
+            output_samples=_output_samples(piece, contents.original, run),
+            is_compiled=contents.parts[piece.file].context is not None,
         )
-        for step in steps
-        for part, piece in zip(step.parts, step.pieces, strict=True)
+        for step in made.steps
+        for piece in step.pieces
     ]
 
 
@@ -139,7 +134,8 @@ def package(
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
-        MismatchError: The package does not give what the original does. Nothing is written.
+        MismatchError: The package differs from the original, or would not work on the chip.
+            Nothing is written.
     """
     options = make_options(soc=soc, effort=effort, progress=progress, leave_alone=leave_alone)
     favoured = _core.Favour[one_of("thing to favour", favour, list(_core.Favour.__members__))]
@@ -156,41 +152,37 @@ def package(
     for flag, names in (("--inputs", inputs), ("--outputs", outputs)):
         require_known(flag, names, whole, defined_names(whole.proto.graph))
 
-    options.progress("Finding what is worth running on the NPU")
-    given = OnnxAnyLength(whole, samples)
-    split = split_of(given, inputs, outputs, options)
-    options.leave_alone = []
+    options.progress("Reading the model")
     contents = Contents(whole, options.soc, sample_rate or _stated_rate(whole))
-    steps = lay_out(given, split, favoured, options, contents)
-    options.progress("Running the original")
-    expected = runnable(given.trials(_longest_trial(given, steps)))
-    real_feeds = _real_feeds(contents, expected)
-    for step in steps:
-        optimize_step(step, real_feeds, options, emulator=emulator)
+    with OnnxAnyLength(whole, samples) as given:
+        shop = Workshop(given, contents, options, emulator=emulator)
+        bounds = _core.Bounds(list(inputs), list(outputs))
+        made = _core.package(
+            given.open_graph, options, favoured, bounds, shop.optimize, shop.laid_out
+        )
 
     with staged_folder(Path(folder), read) as draft:
         contents.write_parts(draft)
-        notes = compile_ahead(steps, contents, draft, options)
+        doubts = compile_ahead(made, contents, draft, options)
         contents.write_manifest(draft)
         options.progress("Checking the package against the original")
-        check, runs = check_package(draft, expected, [step.original for step in steps])
+        check, runs = check_package(draft, shop.expected, shop.networks, made.trials)
         run = max(runs, key=lambda r: (not r.report.used_fallback, _signal_samples(whole, r)))
-        notes += _limits(given, steps)
         summary = PackageSummary(
             soc=options.soc,
             estimator=_core.find_chip(soc).estimator.soc,
-            share_on_npu=split.share_on_npu,
-            parts=_npu_parts(steps, whole, run),
+            share_on_npu=made.share_on_npu,
+            parts=_npu_parts(made, contents, run),
             sample_rate=contents.sample_rate,
             signal_samples=_signal_samples(whole, run),
             npu_us=_npu_time(contents, run.report.calls),
             first_output_us=_npu_time(contents, run.report.calls_to_first_output),
             size_bytes=sum(file.stat().st_size for file in draft.iterdir()),
             qairt_version=contents.qairt_version,
-            check=check,
+            check=_worst_of(check, contents, doubts),
             lengths_checked=len(runs),
-            refusals=[record_of(Refusal, refusal) for refusal in split.refusals],
-            notes=notes,
+            refusals=[record_of(Refusal, refusal) for refusal in made.refusals],
+            notes=[*_warnings(shop.summaries), *made.limits],
         )
     if json:
         write_text(json, summary.to_json())

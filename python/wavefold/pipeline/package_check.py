@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from wavefold import _core
 from wavefold.onnx_io.built import OnnxBuilt, repeatable
 from wavefold.onnx_io.cpu import open_on_cpu, run_on_cpu
 from wavefold.onnx_io.model import Model
@@ -55,24 +56,26 @@ class WatchedPackage:
         return Run(feeds | self._seen | outputs, self._package.report)
 
 
-def _part_checks(network: Model, run: Run) -> list[OutputCheck]:
+def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCheck]:
     """A chaotic model hides a wrong part behind its own sensitivity, so each is checked alone."""
     edges = (*network.inputs, *network.proto.graph.output)
     if run.report.used_fallback or not all(value.name in run.tensors for value in edges):
         return []
     feeds = {value.name: run.tensors[value.name] for value in network.inputs}
-    expected = Expected(Trial(feeds, OnnxBuilt(network, network), feeds))
+    original = OnnxBuilt(network, network)
+    trial = Trial(feeds, original, feeds, original.in_float32(feeds))
+    expected = Expected(trial, has_sample=has_sample)
     return [replace(check, is_inner=True) for check in expected.compare(run.tensors)]
 
 
 def check_package(
-    folder: Path, expected: Sequence[Expected], networks: Sequence[Model]
+    folder: Path, expected: Sequence[Expected], networks: Sequence[Model], trials: _core.Trials
 ) -> tuple[Verification, list[Run]]:
     """`networks` are the stretches of the original that the NPU's parts stand for."""
     package = WatchedPackage(folder)
-    checks: list[OutputCheck] = []
     runs = [package.run(each.trial.feeds) for each in expected]
-    for each, run in zip(expected, runs, strict=True):
-        checks += each.compare(run.tensors)
-        checks += (check for network in networks for check in _part_checks(network, run))
-    return verdict_on(checks, "package"), runs
+    checks = [list(each.compare(run.tensors)) for each, run in zip(expected, runs, strict=True)]
+    for own, each, run in zip(checks, expected, runs, strict=True):
+        for network in networks:
+            own += _part_checks(network, run, has_sample=each.has_sample)
+    return verdict_on(checks, "package", trials), runs

@@ -1,14 +1,18 @@
 """A package's parts in memory, and as a folder with a manifest."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onnx import ValueInfoProto
+
 from wavefold.onnx_io.cpu import loadable
 from wavefold.onnx_io.model import Model
-from wavefold.onnx_io.nodes import open_shape
+from wavefold.onnx_io.nodes import OpenShapes
 from wavefold.onnx_io.write import write_sharing_weights
 from wavefold.records.pieces import FORMAT_VERSION, Json
+from wavefold.records.verdicts import OutputCheck
 from wavefold.support.files import fingerprint
 
 MANIFEST = "manifest.json"
@@ -17,16 +21,15 @@ _WEIGHTS = "weights.bin"
 
 @dataclass
 class Part:
-    file: str
     device: str
     model: Model
     context: str | None = None
     estimate_us: float | None = None
     snr_db: float | None = None
+    checks: Sequence[OutputCheck] = ()
 
     def entry(self) -> Json:
         return {
-            "file": self.file,
             "device": self.device,
             "inputs": [value.name for value in self.model.inputs],
             "outputs": [value.name for value in self.model.proto.graph.output],
@@ -40,16 +43,17 @@ class Contents:
     original: Model
     soc: str
     sample_rate: int | None
-    parts: list[Part] = field(default_factory=list)
+    shapes: OpenShapes = field(default_factory=dict)
+    parts: dict[str, Part] = field(default_factory=dict)  # by their files
     steps: list[Json] = field(default_factory=list)
     qairt_version: str | None = None
 
-    def add(self, device: str, about: str, model: Model) -> Part:
-        self.parts.append(Part(f"{len(self.parts)}_{device}{about}.onnx", device, model))
-        return self.parts[-1]
+    def _input(self, value: ValueInfoProto) -> Json:
+        shape = self.shapes.get(value.name)
+        return {"name": value.name, "type": value.type.tensor_type.elem_type, "shape": shape}
 
     def write_parts(self, folder: Path) -> None:
-        models = {folder / part.file: loadable(part.model) for part in self.parts}
+        models = {folder / file: loadable(part.model) for file, part in self.parts.items()}
         write_sharing_weights(models, folder / _WEIGHTS)
 
     def write_manifest(self, folder: Path) -> None:
@@ -58,12 +62,10 @@ class Contents:
             "soc": self.soc,
             "qairt_version": self.qairt_version,
             "sample_rate": self.sample_rate,
-            "inputs": [
-                {"name": v.name, "type": v.type.tensor_type.elem_type, "shape": open_shape(v)}
-                for v in self.original.inputs
-            ],
+            "values": {name: value.tolist() for name, value in self.original.values.items()},
+            "inputs": [self._input(value) for value in self.original.inputs],
             "outputs": [value.name for value in self.original.proto.graph.output],
-            "parts": [part.entry() for part in self.parts],
+            "parts": [{"file": file, **part.entry()} for file, part in self.parts.items()],
             "files": {file.name: fingerprint(file) for file in sorted(folder.iterdir())},
             "steps": self.steps,
         }

@@ -1,8 +1,6 @@
-"""From a published model to the parts of a package, each planned and checked."""
+"""Makes the files of what the core's `package` lays out, and checks and compiles each piece."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from wavefold import _core, qnn
@@ -11,186 +9,132 @@ from wavefold.onnx_io.built import OnnxBuilt
 from wavefold.onnx_io.model import Model
 from wavefold.onnx_io.parts import part_between
 from wavefold.onnx_io.source import OnnxSource
+from wavefold.pipeline.end_to_end import Expected, expected_at
+from wavefold.pipeline.package_check import WatchedPackage
 from wavefold.pipeline.package_files import Contents, Part
-from wavefold.pipeline.planning import Optimized, optimize_source, plan
+from wavefold.pipeline.planning import optimize_source, plan
 from wavefold.qnn.contexts import compile_contexts, qairt_version
 from wavefold.qnn.estimator import Estimator
-from wavefold.records.pieces import piece_of, timeline_of
+from wavefold.records.pieces import step_of
+from wavefold.records.summary import Summary
+from wavefold.records.verdicts import OutputCheck
 from wavefold.sources import Outputs
-from wavefold.support.errors import InputError, MismatchError, RunError
+from wavefold.support.errors import MismatchError, RunError
+from wavefold.support.files import scratch_folder
 from wavefold.support.text import listed
 
 _SECONDS_FOR_A_COMPILE = 900
-_PLANS_FOR_A_PART = 16  # there are several parts, and the first plans bring most of the gain
 
 
-@dataclass(frozen=True)
-class NpuStep:
-    network: _core.Network
-    kind: str
-    pieces: list[_core.Piece]
-    parts: list[Part]
-    original: Model  # the stretch of the model that it stands for
+class Workshop:
+    """Its two methods are the core's callbacks. They fill `contents`."""
 
+    def __init__(
+        self, model: OnnxAnyLength, contents: Contents, options: _core.Options, *, emulator: bool
+    ) -> None:
+        self._model, self._contents, self._emulator = model, contents, emulator
+        self._progress = options.progress
+        self._real_feeds: dict[str, Outputs] = {}
+        self.expected: list[Expected] = []
+        self.networks: list[Model] = []  # the stretches of the original that go on the NPU
+        self.summaries: dict[str, Summary] = {}
 
-def split_of(
-    model: OnnxAnyLength, inputs: Sequence[str], outputs: Sequence[str], options: _core.Options
-) -> _core.Split:
-    split = model.pinned.split(list(inputs), list(outputs), options)
-    if not split.networks:
-        why = "".join(f" ({listed([r.layer])}: {r.reason})" for r in split.refusals[:1])
-        raise InputError(
-            f"no stretch of 1-D convolutions in the model is worth running on the NPU{why}; "
-            "`wavefold explain` says what ends each, and --inputs and --outputs overrule the choice"
-        )
-    return split
+    def laid_out(self, made: _core.Package) -> None:
+        model, parts = self._model, self._contents.parts
+        shapes = {name: [None if n < 0 else n for n in own] for name, own in made.edges.items()}
+        self._contents.shapes = shapes
+        for step in made.steps:
+            own = step.original
+            original = part_between(model.model, model.graph, shapes, own)
+            for piece in step.pieces:
+                parts[piece.file] = Part("npu", model.source_of(piece.graph, None).model)
+            if own.file:
+                parts[own.file] = Part("cpu", original)
+            if step.pieces:
+                self.networks.append(original)
+            self._contents.steps.append(step_of(step))
+        self._progress("Running the original")
+        self.expected = expected_at(model, made.trials)
+        self._find_real_feeds()
 
+    def _find_real_feeds(self) -> None:
+        """What reaches each piece. The emulator's SNR means little on noise."""
+        with scratch_folder() as folder:
+            self._contents.write_parts(folder)
+            self._contents.write_manifest(folder)
+            draft = WatchedPackage(folder)
+            for each in self.expected:
+                if not all(piece.fullest for piece in draft.pieces.values()):
+                    draft.run(each.trial.feeds)
+        self._real_feeds = {file: own.fullest for file, own in draft.pieces.items() if own.fullest}
 
-def _rough_time(
-    model: OnnxAnyLength, piece: _core.Piece, options: _core.Options, use: _core.CompilerUse
-) -> float:
-    quick = _core.Options()
-    quick.soc, quick.effort, quick.max_plans = options.soc, _core.Effort.fast, 1
-    quick.compiler_use = use
-    result = plan(model.source_of(piece.graph, None), quick)
-    return (result.ranking and result.ranking.after.microseconds) or result.modelled_after
-
-
-def _pieces_for(
-    model: OnnxAnyLength, network: _core.Network, favour: _core.Favour, options: _core.Options
-) -> tuple[str, list[_core.Piece]]:
-    if network.has_norm_over_time:
-        return "lengths", network.lengths_for(model.lengths_of(network.clock, network.clock_axis))
-    options.progress("Choosing between windows and a stream")
-    stream, windows = network.stream_for(favour), network.windows_for(favour)
-    is_long = _core.is_slow_to_compile(windows[-1])
-    use = _core.CompilerUse.nothing if is_long else _core.CompilerUse.plans_only
-    times = [_rough_time(model, piece, options, use) for piece in (stream, *windows)]
-    if _core.prefers_stream(stream, windows, times, favour):
-        return "stream", [stream]
-    return "windows", windows
-
-
-def lay_out(
-    model: OnnxAnyLength,
-    split: _core.Split,
-    favour: _core.Favour,
-    options: _core.Options,
-    contents: Contents,
-) -> list[NpuStep]:
-    """Fill `contents` with the CPU's parts and the NPU's, which are not optimized yet."""
-    steps = []
-    known = [value.name for value in model.model.inputs]
-    for cpu, network in zip(split.cpu_parts, [*split.networks, None], strict=True):
-        if cpu.outputs:
-            part = contents.add(
-                "cpu", "", part_between(model.model, model.graph, cpu.inputs, cpu.outputs)
+    def optimize(
+        self, piece: _core.Piece, options: _core.Options, scrutiny: _core.Scrutiny
+    ) -> _core.Result:
+        if scrutiny == _core.Scrutiny.none:
+            return plan(self._model.source_of(piece.graph, None), options)
+        part = self._contents.parts[piece.file]
+        try:
+            optimized = optimize_source(
+                OnnxSource(part.model, self._real_feeds.get(piece.file)),
+                options,
+                emulator=self._emulator and scrutiny == _core.Scrutiny.emulator,
+                has_sample=self._model.has_sample,
             )
-            contents.steps.append({"kind": "call", "part": part.file})
-            known += cpu.outputs
-        if network is None:
-            break
-        kind, pieces = _pieces_for(model, network, favour, options)
-        parts = [
-            contents.add("npu", f"_{piece.hops}", model.source_of(piece.graph, None).model)
-            for piece in pieces
-        ]
-        made = [signal.name for signal in pieces[0].outputs]
-        original = part_between(model.model, model.graph, known, made)
-        known += made
-        needs_fallback = kind == "lengths" or network.remainder is not None
-        contents.steps.append(
-            {
-                "kind": kind,
-                "timeline": timeline_of(network, pieces[0]),
-                "pieces": [
-                    {"file": part.file, **piece_of(piece)}
-                    for part, piece in zip(parts, pieces, strict=True)
-                ],
-                "fallback": contents.add("cpu", "_any", original).file if needs_fallback else None,
-            }
-        )
-        steps.append(NpuStep(network, kind, pieces, parts, original))
-    return steps
-
-
-def _require_right(part: Part, optimized: Optimized) -> None:
-    summary = optimized.summary
-    if summary.miscomputed:
-        raise MismatchError(
-            f"Qualcomm's compiler miscomputes {part.file} in every plan ({summary.miscomputed} on "
-            "the emulator), so nothing was written. Move the cut with --inputs or --outputs"
-        )
-
-
-def _progress_of(file: str, options: _core.Options, text: str) -> None:
-    options.progress(f"{file}, {text}")
-
-
-def optimize_step(
-    step: NpuStep, samples: dict[str, Outputs], options: _core.Options, *, emulator: bool
-) -> None:
-    """Replace each part's model by its best plan. `samples` are the tensors that reach each."""
-    own = options.copy()
-    if own.effort == _core.Effort.normal and not own.max_plans:
-        own.max_plans = _PLANS_FOR_A_PART
-    for number, (part, piece) in enumerate(zip(step.parts, step.pieces, strict=True)):
-        own.progress = partial(_progress_of, part.file, options)
-        is_long = _core.is_slow_to_compile(piece)
-        use = "nothing" if is_long else "plans_only" if number else "everything"
-        own.compiler_use = _core.CompilerUse[use]
-        source = OnnxSource(part.model, samples.get(part.file))
-        emulates = emulator and not (is_long and number)
-        optimized = optimize_source(source, own, emulator=emulates)
-        _require_right(part, optimized)
+        except MismatchError as error:
+            raise MismatchError(
+                f"in {piece.file}, {error} To keep a layer on the CPU, name it in --leave-alone"
+            ) from None
         assert isinstance(optimized.built, OnnxBuilt)
-        part.model = optimized.built.model
-        ranking, check = optimized.summary.ranking, optimized.summary.check
-        part.estimate_us = ranking.after.microseconds if ranking else None
-        emulated = [
-            c.result_snr_db for c in (check.checks if check else ()) if c.method == "emulator"
-        ]
+        part.model, summary = optimized.built.model, optimized.summary
+        part.estimate_us = summary.ranking.after.microseconds if summary.ranking else None
+        checks = optimized.check.checks
+        emulated = (each.result_snr_db for each in checks if each.method == "emulator")
         part.snr_db = min((snr for snr in emulated if snr is not None), default=None)
-        if step.kind == "lengths" and number == 0:
-            own.same_weights_as = [s for region in optimized.result.regions for s in region.stages]
+        part.checks, self.summaries[piece.file] = checks, summary
+        return optimized.result
+
+
+def _compile_step(files: Sequence[Path], contents: Contents, chip: _core.Chip) -> list[OutputCheck]:
+    try:
+        contexts = compile_contexts(files, chip.target, _SECONDS_FOR_A_COMPILE)
+    except RunError as error:
+        failure = f"{listed(file.name for file in files)} did not compile for {chip.name}"
+        if not error.gave_up:
+            raise MismatchError(f"{failure}, so nothing was written: {error}") from None
+        detail = f"{failure} ({error}), so a device must try that at each start"
+        return [OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)]
+    contents.qairt_version = qairt_version()
+    for file, context in zip(files, contexts, strict=True):
+        contents.parts[file.name].context = context.name
+    return []
 
 
 def compile_ahead(
-    steps: Sequence[NpuStep], contents: Contents, folder: Path, options: _core.Options
-) -> list[str]:
-    """Add the contexts, and the estimates that are still missing. Gives notes for the user."""
+    made: _core.Package, contents: Contents, folder: Path, options: _core.Options
+) -> list[OutputCheck]:
+    """Add the contexts, and the estimates that are still missing. Gives what stays in doubt.
+
+    Raises MismatchError if the compiler refuses a piece.
+    """
     if not qnn.is_installed():
-        return ["Qualcomm's compiler (onnxruntime-qnn) is not installed, so nothing is compiled."]
-    chip, notes = _core.find_chip(options.soc), []
-    if not chip.has_fp16 and not OnnxBuilt(contents.original, contents.original).is_rounded:
-        return [f"{chip.name} has no fp16. Quantize the model to QDQ, and package that."]
+        return []
+    chip = _core.find_chip(options.soc)
     options.progress(f"Compiling for {chip.name}")
     sources = {
-        part.file: OnnxSource(part.model)
-        for step in steps
-        for part in step.parts
-        if part.estimate_us is None
+        file: OnnxSource(part.model)
+        for file, part in contents.parts.items()
+        if part.device == "npu" and part.estimate_us is None
     }
     stages = {source.graph.structure(): source.stage for source in sources.values()}
+    doubts = []
     with Estimator(lambda graph, where: stages[graph.structure()](graph, where)) as estimator:
         waits = {
             file: estimator.submit(source.graph, chip.estimator, _SECONDS_FOR_A_COMPILE)
             for file, source in sources.items()
         }
-        for step in steps:
-            files = [folder / part.file for part in step.parts]
-            try:
-                contexts = compile_contexts(files, chip.target, _SECONDS_FOR_A_COMPILE)
-            except RunError as error:
-                notes.append(
-                    f"WARNING: {listed(file.name for file in files)} did not compile for "
-                    f"{chip.name} ({error}), so a device must try that at each start."
-                )
-                continue
-            contents.qairt_version = qairt_version()
-            for part, context in zip(step.parts, contexts, strict=True):
-                part.context = context.name
-        for part in contents.parts:
-            if part.file in waits:
-                part.estimate_us = waits[part.file]().microseconds
-    return notes
+        for step in (step for step in made.steps if step.pieces):
+            doubts += _compile_step([folder / piece.file for piece in step.pieces], contents, chip)
+        for file, wait in waits.items():
+            contents.parts[file].estimate_us = wait().microseconds
+    return doubts

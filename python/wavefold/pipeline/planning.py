@@ -12,6 +12,7 @@ from wavefold.pipeline.gate import Gate
 from wavefold.pipeline.last_round import time_finalists
 from wavefold.pipeline.summarize import summarize
 from wavefold.qnn.estimator import Estimator
+from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
 from wavefold.sources import Built, Source
 from wavefold.support import memory
@@ -25,6 +26,7 @@ class Optimized:
     built: Built
     summary: Summary
     result: _core.Result
+    check: Verification  # also of a model that is unchanged
 
 
 def _require_memory_to_check(graph: _core.Graph) -> None:
@@ -82,7 +84,7 @@ def optimize_source(
     on the chip.
     """
     if device and _core.planned_precision(source.graph, options) != _core.Precision.fp16:
-        raise InputError("--rank-on times the model as it is; quantize it first")
+        raise InputError("a device times the model as it is; quantize it first")
     _require_memory_to_check(source.graph)
     gate = Gate(source, options, emulator=emulator, has_sample=has_sample)
     result = plan(source, options, gate, device)
@@ -97,4 +99,4 @@ def optimize_source(
         left_out=_left_out_of_estimates(source),
         measured_on=device.name if device else "",
     )
-    return Optimized(built, summary, result)
+    return Optimized(built, summary, result, check)

@@ -56,14 +56,14 @@ def stream(
         keep_candidates=MOST_CANDIDATES if keep_candidates else 0,
         progress=progress,
         leave_alone=leave_alone,
+        may_quantize=False,
     )
     files = Destinations(model, output, rest, save_original, json, html, keep_candidates)
     files.require_free_of([model, file_of(sample)], options)
     judge = device_for(model, rank_on, device, options)
     part = Part(shapes, inputs, outputs, values)
-    given, upstream = open_to_stream(model, part, sample, options, with_rest=bool(rest))
-    files.require_free_of(given.files, options)
-
-    source, optimized = stream_of(given, step, options, emulator=emulator, device=judge)
+    with open_to_stream(model, part, sample, options, with_rest=bool(rest)) as (given, upstream):
+        files.require_free_of(given.files, options)
+        source, optimized = stream_of(given, step, options, emulator=emulator, device=judge)
     files.write(source, optimized, options, given.original, upstream)
     return optimized.summary

@@ -19,9 +19,7 @@ def _edges(piece: _core.Piece) -> dict[str, Json]:
     return {tensor.name: {"type": tensor.type, "shape": tensor.shape} for tensor in edges}
 
 
-def timeline_of(
-    network: _core.Network, piece: _core.Piece, moved: Sequence[MovedAxes] = ()
-) -> Json:
+def _timeline_of(clock: _core.Clock, piece: _core.Piece, moved: Sequence[MovedAxes] = ()) -> Json:
     edges, orders = _edges(piece), {each.tensor: each.permutation for each in moved}
 
     def described(signal: _core.PieceSignal) -> Json:
@@ -37,16 +35,17 @@ def timeline_of(
         }
 
     return {
-        "clock": network.clock,
-        "hop": network.hop,
-        "remainder": network.remainder,
-        "shortest": network.shortest,
+        "clock": clock.name,
+        "hop": clock.hop,
+        "remainder": clock.remainder,
+        "shortest": clock.shortest,
+        "empty_below": clock.empty_below,
         "inputs": [described(signal) for signal in piece.inputs],
         "outputs": [described(signal) for signal in piece.outputs],
     }
 
 
-def piece_of(piece: _core.Piece) -> Json:
+def _piece_of(piece: _core.Piece) -> Json:
     edges, mask, inside = _edges(piece), piece.mask, piece.inside
     return {
         "hops": piece.hops,
@@ -58,17 +57,27 @@ def piece_of(piece: _core.Piece) -> Json:
     }
 
 
-def stream_metadata(
-    network: _core.Network, piece: _core.Piece, moved: Sequence[MovedAxes] = ()
-) -> str:
+def step_of(step: _core.PackageStep) -> Json:
+    if not step.pieces:
+        return {"kind": step.kind.name, "part": step.original.file}
+    return {
+        "kind": step.kind.name,
+        "timeline": _timeline_of(step.clock, step.pieces[0]),
+        "pieces": [{"file": piece.file, **_piece_of(piece)} for piece in step.pieces],
+        "fallback": step.original.file or None,
+    }
+
+
+def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = ()) -> str:
+    piece = stream.piece
     names, count = list(_edges(piece)), len(piece.graph.inputs)
     return json.dumps(
         {
             "format_version": FORMAT_VERSION,
-            "step": piece.hops * network.hop,
-            "delay": network.delay_of(piece),
-            "timeline": timeline_of(network, piece, moved),
-            "piece": piece_of(piece),
+            "step": piece.hops * stream.clock.hop,
+            "delay": stream.delay,
+            "timeline": _timeline_of(stream.clock, piece, moved),
+            "piece": _piece_of(piece),
             "signature": {"inputs": names[:count], "outputs": names[count:]},
         }
     )

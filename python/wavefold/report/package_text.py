@@ -21,8 +21,9 @@ def _times(summary: package.PackageSummary, rate: int) -> Iterator[str]:
         f"second of audio (on {seconds:.1f} s), {summary.first_output_us / 1e3:,.2f} ms to the "
         "first sound."
     )
+    yield "  The CPU's parts are not counted."
     if summary.estimator != summary.soc:
-        yield f"  The compiler has no estimate for {summary.soc}. The CPU's parts are not counted."
+        yield f"  The compiler has no estimate for {summary.soc}."
     if summary.sample_rate is None:
         yield f"  The model states no sample rate, so {rate:,} Hz is assumed; see --sample-rate."
 
@@ -38,7 +39,9 @@ def _lines(summary: package.PackageSummary) -> Iterator[str]:
     yield from _times(summary, rate)
     title, *evidence = summary.check.lines()
     yield f"{title}, against the original at {counted(summary.lengths_checked, 'length')}"
-    yield from evidence[:1]
+    yield from evidence[:1] if summary.check.passed else evidence
+    if summary.check.passed:
+        yield from (f"  {note}" for note in summary.check.notes)
     for refusal in summary.refusals:
         yield f"Left on the CPU, from {listed([refusal.layer])} on: {refusal.reason}."
     yield from summary.notes

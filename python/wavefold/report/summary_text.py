@@ -148,6 +148,10 @@ def _checks(summary: Summary) -> Iterator[str]:
         yield from summary.check.lines()
         if summary.not_emulated_because and summary.changed:
             yield f"  The emulator did not run: {summary.not_emulated_because}."
+    yield from hazard_warnings(summary)
+
+
+def hazard_warnings(summary: Summary) -> Iterator[str]:
     if not summary.passed_on_emulator:
         for what, layers in _grouped((h.what, h.layer) for h in summary.hazards).items():
             yield f"WARNING: {listed(layers, 2)} may come out wrong: the compiler {what}."

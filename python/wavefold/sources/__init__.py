@@ -99,6 +99,7 @@ class Trial:
     feeds: Outputs  # by the names in the graph
     original: Built
     own_feeds: Feeds  # the same, as `original` takes them
+    outputs: Outputs  # the original's, in float32
 
 
 class AnyLength(Protocol):
@@ -111,9 +112,14 @@ class AnyLength(Protocol):
     def original(self) -> Built: ...
 
     @property
-    def pinned(self) -> _core.Pinned: ...
+    def has_sample(self) -> bool:
+        """Whether the user gave real inputs."""
 
-    def trials(self) -> Iterator[Trial]: ...
+    @property
+    def open_graph(self) -> _core.OpenGraph: ...
+
+    def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
+        """On the samples, and at those of the input shapes that the original can take."""
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None) -> Source:
         """A piece that the core wrote from it, as a model of its own."""

@@ -33,7 +33,7 @@ class TorchAnyLength:
         to_quantize: bool = False,
     ) -> None:
         self._source = TorchSource(program, sample)
-        self._to_quantize = to_quantize
+        self._to_quantize, self.has_sample = to_quantize, sample is not None
         self.files, self.original = files, self._source.original
         self._translation = translate(program.graph)
         for value, name in zip(
@@ -42,14 +42,14 @@ class TorchAnyLength:
             value.name = name
 
     @property
-    def pinned(self) -> _core.Pinned:
-        return _core.Pinned([to_core(self._translation.network)])
+    def open_graph(self) -> _core.OpenGraph:
+        return _core.OpenGraph(to_core(self._translation.network), {}, [])
 
-    def trials(self) -> Iterator[Trial]:
+    def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
         for inputs, *_ in self._source.input_sets():
             leaves = zip(self._source.input_names, pytree.tree_leaves(inputs), strict=True)
             feeds = {name: as_array(x) for name, x in leaves if isinstance(x, torch.Tensor)}
-            yield Trial(feeds, self.original, inputs)
+            yield Trial(feeds, self.original, inputs, self.original.in_float32(inputs))
 
     def source_of(
         self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None

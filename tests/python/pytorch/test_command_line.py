@@ -45,7 +45,7 @@ def test_candidates_are_kept_in_the_format_of_the_output(cli, model):
     flags = ("--effort", "fast", "--keep-candidates", "plans", "--json", "s.json")
     assert cli("optimize", "model.pt2", "-o", "fast.pt2", *flags).code == 0
     files = [each["file"] for each in json.loads(Path("s.json").read_text())["candidates"]]
-    assert sorted(map(str, Path("plans").iterdir())) == files != []
+    assert sorted(map(str, Path("plans").glob("[!.]*"))) == files != []
     x = signal()
     assert_same(torch.export.load(files[-1]).module()(x), model(x))
 

@@ -1,0 +1,63 @@
+// The passes of `package`.
+#include "htp/chips.h"
+#include "lengths/trials.h"
+#include "package/steps.h"
+#include "stream/fp16.h"
+#include "stream/optimize_piece.h"
+
+namespace wavefold {
+namespace {
+
+Shapes edges_of(const Package& made, const OpenModel& model) {
+  std::set<std::string> names;
+  for (const TensorId id : model.graph.inputs) names.insert(model.graph.tensors[id].name);
+  for (const PackageStep& step : made.steps)
+    names.insert(step.original.outputs.begin(), step.original.outputs.end());
+  Shapes edges;
+  for (std::size_t id = 0; id < model.graph.tensors.size(); ++id) {
+    const auto& sizes = model.lengths.facts[id].sizes;
+    if (!sizes || !names.contains(model.graph.tensors[id].name)) continue;
+    Shape& shape = edges[model.graph.tensors[id].name];
+    for (const Length& size : *sizes) shape.push_back(size.constant().value_or(-1));
+  }
+  return edges;
+}
+
+std::vector<std::string> limits_of(const Package& made, const OpenGraph& model,
+                                   const Lengths& lengths) {
+  std::vector<std::string> limits;
+  if (std::ranges::count(made.steps, StepKind::Lengths, &PackageStep::kind) > 0)
+    limits.emplace_back("The model has norms over time, so a longer signal runs on the CPU.");
+  const auto batch = std::ranges::find_if(lengths.symbols, [&](const Symbol& symbol) {
+    return symbol.is_input && symbol.origin.second == 0 && symbol.bound && !symbol.bound->varies();
+  });
+  if (batch != lengths.symbols.end()) {
+    limits.push_back("The package takes a batch of " + std::to_string(batch->bound->at(0)) +
+                     (model.samples.empty() ? "." : ", like the sample."));
+  }
+  return limits;
+}
+
+}  // namespace
+
+Package package(const OpenGraph& model, const PackageOptions& how, const Options& options) {
+  const Chip chip = find_chip(options.soc);
+  announce(options, "Finding what is worth running on the NPU");
+  const OpenModel open(model.graph, model.open_shapes);
+  const Split found = split(open, model.samples, how.bounds, options);
+  for (const Network& network : found.networks)
+    require_runnable_on(chip, network, "quantize the model to QDQ and package that");
+
+  Package made{.steps = steps_for(found, model, how, options),
+               .share_on_npu = found.share_on_npu,
+               .refusals = found.refusals};
+  made.edges = edges_of(made, open);
+  made.limits = limits_of(made, model, open.lengths);
+  made.trials = trials_for(open.graph, open.lengths, longest_trial(made.steps, open.graph));
+  if (how.laid_out) how.laid_out(made);
+
+  for (PackageStep& step : made.steps) optimize_pieces(step, how, options);
+  return made;
+}
+
+}  // namespace wavefold

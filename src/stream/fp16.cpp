@@ -1,0 +1,50 @@
+#include "stream/fp16.h"
+
+#include <cmath>
+#include <set>
+#include <sstream>
+
+namespace wavefold {
+
+std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
+                                     const std::vector<Observation>& samples) {
+  constexpr float kLargestFp16 = 65504;
+  std::set<std::string> layers;
+  for (const Step& step : region.steps) {
+    if (!region.signals[step.output].grid) layers.insert(step.layer);
+  }
+  std::vector<Overflow> found;
+  std::set<TensorId> seen;
+  for (const std::int32_t index : region.nodes) {
+    const Node& node = graph.nodes[index];
+    if (!layers.contains(node.layer)) continue;
+    std::vector<TensorId> tensors = reads_of(node);
+    tensors.push_back(node.outputs[0]);
+    for (const TensorId id : tensors) {
+      float peak = 0;
+      for (const Observation& sample : samples) {
+        const auto own = sample.peaks.find(graph.tensors[id].name);
+        if (own != sample.peaks.end()) peak = std::max(peak, own->second);
+      }
+      if (peak <= kLargestFp16 || !seen.insert(id).second) continue;
+      std::ostringstream reason;
+      reason.precision(2);
+      reason << "its values reach " << peak << " on the sample, and the NPU's fp16 ends at 65,504";
+      found.push_back({id, {node.layer, reason.str()}});
+    }
+  }
+  return found;
+}
+
+void require_runnable_on(const Chip& chip, const Network& network, const std::string& remedy) {
+  for (const Step& step : network.region.steps) {
+    const bool is_float_conv =
+        step.as<Convolve>() != nullptr && !network.region.signals[step.inputs[0]].grid;
+    if (is_float_conv && chip.lacks(kFp16)) {
+      throw InputError(chip.name + " has no fp16, so it cannot run the float layer '" + step.layer +
+                       "'; " + remedy);
+    }
+  }
+}
+
+}  // namespace wavefold

@@ -1,0 +1,140 @@
+#include "stream/whole_network.h"
+
+#include <algorithm>
+
+#include "graph/ops.h"
+#include "graph/tidy.h"
+#include "stream/batch_first.h"
+#include "timeline/find_regions.h"
+#include "timeline/windows.h"
+
+namespace wavefold {
+namespace {
+
+[[noreturn]] void refuse(const std::string& layer, const std::string& reason) {
+  throw InputError("'" + layer + "' cannot stream: " + reason +
+                   "; cut the model ahead of it or after it, with --outputs or --inputs");
+}
+
+/// The one region of a model that can stream. `read` becomes the graph that it was read from.
+Region whole_region(Graph& read, Precision precision) {
+  remove_dead_nodes(read);
+  // Tidying would write a pool's padding for this one length.
+  std::vector<bool> is_pool;
+  is_pool.reserve(read.nodes.size());
+  for (const Node& node : read.nodes) is_pool.push_back(op_of(node).family == Family::Pool);
+  tidy(read, is_pool);
+  put_batch_first(read);
+  Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
+  for (const Region& region : timeline.regions) {
+    for (const Step& step : region.steps) {
+      if (step.as<NormalizeTime>() != nullptr)
+        refuse(step.layer, "it is a norm over time, which needs the whole signal");
+      if (const std::string why = why_not_at_any_length(region, step); !why.empty())
+        refuse(step.layer, why);
+    }
+  }
+  const Links links(read);
+  const auto is_whole = [&](const Region& region) {
+    const auto is_input = [&](const Port& entry) {
+      return input_edge(read, links, entry, region.signals[entry.signal]).has_value();
+    };
+    const auto leaves_at = [&](TensorId output) {
+      return std::ranges::any_of(region.exits, [&](const Port& exit) {
+        const auto edge = output_edge(read, links, exit, region.signals[exit.signal]);
+        return edge && edge->tensor == output;
+      });
+    };
+    return std::ranges::all_of(region.entries, is_input) &&
+           std::ranges::all_of(read.outputs, leaves_at) &&
+           region.exits.size() == read.outputs.size();
+  };
+  const auto whole = std::ranges::find_if(timeline.regions, is_whole);
+  if (whole != timeline.regions.end()) return std::move(*whole);
+
+  std::erase_if(timeline.refusals, [&](const Refusal& refusal) {
+    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
+    return node != read.nodes.end() && keeps_order(read, *node);
+  });
+  // The Transposes around a recurrent layer are refused only because it is.
+  std::ranges::stable_partition(timeline.refusals, [&](const Refusal& refusal) {
+    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
+    return node != read.nodes.end() && op_of(*node).family == Family::Recurrent;
+  });
+  if (!timeline.refusals.empty()) refuse(timeline.refusals[0].layer, timeline.refusals[0].reason);
+  if (timeline.regions.empty())
+    throw InputError("the model has no convolution along time to stream");
+  for (const Port& entry : timeline.regions[0].entries) {
+    if (!input_edge(read, links, entry, timeline.regions[0].signals[entry.signal]))
+      refuse(entry.layer, "it reads a signal that does not come sample by sample from an input");
+  }
+  throw InputError("not every output comes from one network along time; choose with --outputs");
+}
+
+/// The first layer that does not do the same at each of the lengths where `where` is 1.
+std::optional<Refusal> first_by_length(const OpenModel& model, const Length& where) {
+  Graph live = model.graph;
+  remove_dead_nodes(live);
+  for (const Node& node : live.nodes) {
+    // Arithmetic on lengths is judged where a layer reads its result.
+    if (node.outputs[0] != kNoTensor && model.is_from_length[node.outputs[0]]) continue;
+    if (std::string why = model.why_by_length(node, where); !why.empty())
+      return Refusal{node.layer, std::move(why)};
+  }
+  return std::nullopt;
+}
+
+/// Which tensors depend on the network's input signals, or on their length.
+std::vector<bool> depends_on_time(const OpenModel& model, const Network& network) {
+  std::vector<bool> depends(model.graph.tensors.size());
+  for (const Terminal& input : network.inputs) depends[input.tensor] = true;
+  for (const Node& node : model.graph.nodes) {
+    const bool is_reached = std::ranges::any_of(
+        reads_of(node), [&](TensorId id) { return depends[id] || model.varies(id); });
+    for (const TensorId id : node.outputs) {
+      if (id != kNoTensor) depends[id] = is_reached && !model.graph.tensors[id].data;
+    }
+  }
+  return depends;
+}
+
+void require_steady_side_inputs(const OpenModel& model, const Network& network) {
+  const std::vector<bool> depends = depends_on_time(model, network);
+  for (const Step& step : network.region.steps) {
+    for (const TensorId id : side_inputs(step)) {
+      if (model.varies(id) && !model.graph.tensors[id].data)
+        refuse(step.layer, "it reads a value that depends on the signal's whole length");
+      if (id < std::ssize(depends) && depends[id])
+        refuse(step.layer, "it reads a statistic of the whole signal");
+    }
+  }
+}
+
+}  // namespace
+
+Network network_to_stream(const OpenModel& model, Precision precision) {
+  Graph read = model.graph;
+  const Region region = whole_region(read, precision);
+  const auto by_length = first_by_length(model, 1);
+  auto found = network_of(model, read, region, std::vector(model.graph.nodes.size(), true),
+                          by_length ? Extent::WholeModelInHops : Extent::WholeModel);
+  if (const auto* reason = std::get_if<std::string>(&found)) refuse(region.steps[0].layer, *reason);
+  Network& network = std::get<Network>(found);
+  if (by_length) {
+    const Length clock = model.size(network.clock().tensor, network.clock().time_axis);
+    const Length on_hop =
+        is_equal(floor_mod(clock, network.timing.hop), network.timing.remainder.value_or(0));
+    if (const auto refusal = first_by_length(model, on_hop))
+      refuse(refusal->layer, refusal->reason);
+  }
+  require_steady_side_inputs(model, network);
+  const auto in_order_of = [](const std::vector<TensorId>& ids, std::vector<Terminal>& terminals) {
+    std::ranges::stable_sort(
+        terminals, {}, [&](const Terminal& each) { return std::ranges::find(ids, each.tensor); });
+  };
+  in_order_of(model.graph.inputs, network.inputs);
+  in_order_of(model.graph.outputs, network.outputs);
+  return std::move(network);
+}
+
+}  // namespace wavefold
