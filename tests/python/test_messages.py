@@ -25,7 +25,6 @@ NEVER_PRINTED = {
     # One text is for `optimize --html`, and `explain` catches the other.
     "explain": {"--effort": "explain_subjects", "--sample": "OnnxAnyLength"},
 }
-# These do print "--on", though both commands choose their device with --rank-on.
 
 
 def scopes():

@@ -29,4 +29,4 @@ def open_device(on: str, device: str | None = None) -> "Device":
         raise InputError(f"--device is for adb and aihub; with {on}, leave it out")
     from wavefold.devices.local import Local, find_npu
 
-    return Local(find_npu("choose 'adb' or 'aihub' instead") if on == "npu" else None)
+    return Local(find_npu(remedy) if on == "npu" else None)
