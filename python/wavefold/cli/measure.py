@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths = [file for path in arguments.models for file in _files(Path(path))]
     models = load_alike(paths, **shared.shape_and_cut(arguments))
     require_writable([arguments.json], [arguments.sample, *(f for m in models for f in m.files)])
-    device = open_device(arguments.on, arguments.device)
+    device = open_device(arguments.on, arguments.device, "use --on adb, --on aihub or --on cpu")
     with show_progress() as progress:
         timings = measure(models, device, arguments.runs, arguments.sample, progress)
     print("\n".join(_table(timings, device, arguments.runs)))

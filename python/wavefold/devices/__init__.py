@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 PLACES = ("npu", "cpu", "adb", "aihub")
 
 
-def open_device(on: str, device: str | None = None) -> "Device":
+def open_device(
+    on: str, device: str | None = None, remedy: str = "choose 'adb' or 'aihub'"
+) -> "Device":
     """`device` is a phone's serial or a name on AI Hub. Raises InputError if it cannot work."""
     if on not in PLACES:
         raise InputError(f"models cannot be timed on '{on}'; choose from {listed(PLACES)}")
