@@ -13,8 +13,9 @@ from onnxruntime import quantization
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 from safetensors import safe_open
 
-from wavefold.onnx_io import load_model, networks, save_model
-from wavefold.onnx_io.model import Array
+from wavefold import networks
+from wavefold.formats.onnx import load_model, save_model
+from wavefold.formats.onnx.model import Array
 
 PIPER_MEDIUM = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 PIPER_HIGH = ("rhasspy/piper-voices", "en/en_GB/cori/high/en_GB-cori-high.onnx")

@@ -17,11 +17,11 @@ from scipy.optimize import minimize
 
 from synthetic import synthetic_network
 from wavefold import _core
-from wavefold.onnx_io import Model, to_graph
-from wavefold.onnx_io.networks import FORMS
-from wavefold.onnx_io.prepare import prepare
-from wavefold.onnx_io.staging import stage_graph
-from wavefold.pipeline.options import make_options
+from wavefold.formats.onnx import Model, to_graph
+from wavefold.formats.onnx.prepare import prepare
+from wavefold.formats.onnx.staging import stage_graph
+from wavefold.networks import FORMS
+from wavefold.options import make_options
 from wavefold.qnn.estimator import Estimator
 
 TABLE = Path(__file__).parents[1] / "src" / "htp" / "cost_table.h"

@@ -22,7 +22,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 import wavefold
-from wavefold.onnx_io.networks import Network, long_stage, short_chain
+from wavefold.networks import Network, long_stage, short_chain
 
 FIGURES = Path(__file__).with_suffix(".json")
 CHART = Path(__file__).parents[1] / "docs" / "images" / "orientation.png"

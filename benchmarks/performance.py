@@ -23,8 +23,8 @@ import wavefold
 from cases import CASES, case_file
 from performance_page import COMPARED, ESTIMATORS, PRICES, WHOLE, write_page
 from wavefold import _core
-from wavefold.onnx_io import load_model, to_graph
-from wavefold.onnx_io.staging import stage_model
+from wavefold.formats.onnx import load_model, to_graph
+from wavefold.formats.onnx.staging import stage_model
 from wavefold.qnn.estimator import Estimator
 
 ROOT = Path(__file__).parents[1]

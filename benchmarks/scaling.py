@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wavefold.onnx_io.networks import Network
+from wavefold.networks import Network
 
 CHANNELS, LENGTH = 16, 512
 

@@ -12,7 +12,7 @@ import onnx
 import wavefold
 from cases import case_file
 from tables import ROOT, fill, number, recorded, table
-from wavefold.onnx_io.networks import Network
+from wavefold.networks import Network
 
 SOC = "SA8255"
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import onnx
 
-from wavefold.onnx_io.networks import Network
+from wavefold.networks import Network
 
 WIDTHS = (16, 32, 32, 32, 48, 64, 64, 64, 96, 128, 128, 128, 192, 256, 256, 384, 512, 768)
 ACTIVATIONS = ["LeakyRelu"] * 9 + ["Gelu"] * 3 + ["snake"] * 2

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests the C++ runtime under ASan and UBSan, and for aarch64 under qemu. With micromamba, it also
-# builds the sessions on ONNX Runtime and the example, which tests/python/test_runtime.py then runs.
+# builds the sessions on ONNX Runtime and the example, which tests/python/running/test_runtime.py then runs.
 source "$(dirname "$0")/setup.sh"
 
 ort=$PWD/build/onnxruntime

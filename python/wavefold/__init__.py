@@ -10,11 +10,11 @@ from wavefold.report.package_text import PackageSummary
 from wavefold.support.errors import InputError, MismatchError
 
 if TYPE_CHECKING:
-    from wavefold.pipeline.explain import explain
-    from wavefold.pipeline.optimize import optimize
-    from wavefold.pipeline.package import package
-    from wavefold.pipeline.stream import stream
-    from wavefold.pipeline.verify import verify
+    from wavefold.commands.explain import explain
+    from wavefold.commands.optimize import optimize
+    from wavefold.commands.package import package
+    from wavefold.commands.stream import stream
+    from wavefold.commands.verify import verify
     from wavefold.running.package import Package
     from wavefold.running.stream import Stream
     from wavefold.running.windowed import WindowedModel
@@ -40,11 +40,11 @@ __all__ = [
 
 # These load ONNX or its runtime, which is slow, so they are imported on first use.
 _LAZY = {
-    "explain": "pipeline.explain",
-    "optimize": "pipeline.optimize",
-    "package": "pipeline.package",
-    "stream": "pipeline.stream",
-    "verify": "pipeline.verify",
+    "explain": "commands.explain",
+    "optimize": "commands.optimize",
+    "package": "commands.package",
+    "stream": "commands.stream",
+    "verify": "commands.verify",
     "Package": "running.package",
     "Stream": "running.stream",
     "WindowedModel": "running.windowed",

@@ -40,7 +40,7 @@ def shared_child(monkeypatch):
     from open_networks import CHILD  # It imports ONNX Runtime, so telemetry must be off by now.
 
     child = SimpleNamespace(call=CHILD.call, stop=lambda: None)
-    monkeypatch.setattr("wavefold.onnx_io.any_length.Child", lambda: child)
+    monkeypatch.setattr("wavefold.formats.onnx.any_length.Child", lambda: child)
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import wavefold
 ROOT = Path(wavefold.__file__).parent
 # From the top down. A folder imports from later ones only.
 FLOORS = [
-    *("cli", "pipeline", "running", "torch", "onnx_io", "sources"),
-    *("report", "devices", "qnn", "check", "records", "support", "_runtime", "_core"),
+    *("cli", "torch", "commands", "writing", "planning", "check", "running", "networks", "formats"),
+    *("options", "report", "devices", "qnn", "records", "support", "_runtime", "_core"),
 ]
 
 
@@ -56,7 +56,7 @@ def test_no_folder_imports_from_one_above_it():
 
 
 def test_no_module_imports_through_a_public_path():
-    facades = set(TREES) - {"wavefold.onnx_io", "wavefold.torch.aten"}
+    facades = set(TREES) - {"wavefold.formats.onnx", "wavefold.formats.torch.aten"}
     assert [
         b for used in MODULES.values() for b in used if b in facades and only_re_exports(b)
     ] == []
@@ -67,7 +67,7 @@ def test_there_is_no_circle():
 
 
 def test_the_lower_floors_know_no_framework():
-    for name in (name for name in MODULES if floor_of(name) >= FLOORS.index("sources")):
+    for name in (name for name in MODULES if floor_of(name) >= FLOORS.index("options")):
         nodes = list(ast.walk(TREES[name]))
         used = {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
         used |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

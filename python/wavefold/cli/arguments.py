@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias, get_args
 
-from wavefold.pipeline.options import DEFAULT_SOC, Effort
+from wavefold.options import DEFAULT_SOC, Effort
 from wavefold.support.errors import InputError
 from wavefold.support.text import suggestion
 

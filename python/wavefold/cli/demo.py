@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.pipeline.options import Progress, make_options
+from wavefold.options import Progress, make_options
 from wavefold.records.summary import Summary
 from wavefold.support.text import wrapped
 
@@ -26,9 +26,9 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 def _optimize(proto: "ModelProto", label: str, progress: Progress) -> Summary:
     """As `optimize` does, but with fewer plans and no emulator, and writing nothing."""
-    from wavefold.onnx_io import Model
-    from wavefold.onnx_io.source import OnnxSource
-    from wavefold.pipeline.planning import optimize_source
+    from wavefold.formats.onnx import Model
+    from wavefold.formats.onnx.source import OnnxSource
+    from wavefold.planning.search import optimize_source
 
     options = make_options(progress=lambda step: progress(f"Optimizing {label}: {step}"))
     options.max_plans = _PLANS
@@ -60,7 +60,7 @@ def _table(summaries: dict[str, Summary]) -> Iterator[str]:
 
 
 def run(_: argparse.Namespace) -> int:
-    from wavefold.onnx_io.networks import long_stage, short_chain
+    from wavefold.networks import long_stage, short_chain
 
     networks = {
         "short_chain": ("eight wide convs on 200 samples", short_chain),

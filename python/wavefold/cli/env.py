@@ -13,7 +13,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def run(_: argparse.Namespace) -> int:
-    from wavefold.torch.executorch import sdk
+    from wavefold.formats.torch.executorch import sdk
 
     for name, value in sdk.exports().items():
         print(f"export {name}={shlex.quote(value)}")

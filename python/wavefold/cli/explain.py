@@ -41,7 +41,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.pipeline.explain import explain
+    from wavefold.commands.explain import explain
 
     with show_progress() as progress:
         explanation = explain(

@@ -13,8 +13,8 @@ from wavefold.support.errors import InputError
 from wavefold.support.text import counted, printable, to_json, wrapped
 
 if TYPE_CHECKING:
+    from wavefold.commands.measure import Timing
     from wavefold.devices.protocol import Device
-    from wavefold.pipeline.measure import Timing
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
@@ -75,8 +75,8 @@ def _table(timings: "list[Timing]", device: "Device", runs: int) -> Iterator[str
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.onnx_io.pairs import load_alike
-    from wavefold.pipeline.measure import measure
+    from wavefold.commands.measure import measure
+    from wavefold.formats.onnx.pairs import load_alike
     from wavefold.support.files import require_writable, write_text
 
     if arguments.runs < 1:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.pipeline.options import Precision
+from wavefold.options import Precision
 from wavefold.report import Summary
 from wavefold.support.text import printable
 
@@ -82,7 +82,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.pipeline.optimize import optimize
+    from wavefold.commands.optimize import optimize
 
     return run_with(optimize, arguments, repack_state=arguments.repack_state)
 

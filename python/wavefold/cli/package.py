@@ -5,7 +5,7 @@ from typing import get_args
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
-from wavefold.pipeline.options import Favour
+from wavefold.options import Favour
 from wavefold.support.text import printable
 
 
@@ -46,7 +46,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.pipeline.package import package
+    from wavefold.commands.package import package
 
     with show_progress() as progress:
         summary = package(

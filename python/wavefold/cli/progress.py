@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wavefold.pipeline.options import Progress
+from wavefold.options import Progress
 from wavefold.support.text import printable
 
 _FIRST_WAIT_SECONDS = 30.0

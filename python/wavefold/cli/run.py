@@ -73,7 +73,7 @@ def _lines(report: "Report") -> Iterator[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.check.samples import read_arrays, without_pinned
+    from wavefold.formats.samples import read_arrays, without_pinned
     from wavefold.running.package import Package
     from wavefold.support.files import require_writable, write_text
 

@@ -22,6 +22,6 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.pipeline.stream import stream
+    from wavefold.commands.stream import stream
 
     return run_with(stream, arguments, step=arguments.step)

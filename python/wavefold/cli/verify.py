@@ -41,7 +41,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.pipeline.verify import verify
+    from wavefold.commands.verify import verify
     from wavefold.support.files import require_writable, write_text
 
     models = [arguments.original, arguments.result, arguments.reference]

@@ -20,7 +20,7 @@ def _metadata_of(session: Any) -> str:
 
 
 def _session_of(module: Any, metadata: str) -> Any:
-    from wavefold.torch.session import call_by_name
+    from wavefold.formats.torch.session import call_by_name
 
     names = json.loads(metadata)["signature"]
 

@@ -1,69 +1,47 @@
-"""Lists what programs can rely on. Run it on a release to add its file to this folder."""
+"""Lists the flags, keywords and JSON fields. Run it on a release to add its file to this folder."""
 
 import dataclasses
-import importlib
 import inspect
 import json
+import operator
+import typing
 
+import wavefold
 from wavefold import cli
 
-NAMES = {
-    "wavefold": (
-        "Explanation InputError MismatchError Summary Verification WindowedModel explain optimize "
-        "verify"
-    ),
-    "wavefold.check.verdicts": "OutputCheck Verification",
-    "wavefold.cli": "main",
-    "wavefold.errors": "InputError MismatchError",
-    "wavefold.optimizer": "optimize",
-    "wavefold.report": (
-        "CpuOp Cut Difference Explanation Finding Layer ModelReport Pieces Stage Timing"
-    ),
-    "wavefold.report.from_onnx": "explain",
-    "wavefold.report.records": "Explanation Layer ModelReport",
-    "wavefold.summary": "Candidate Comparison Estimate MovedAxes Refusal Region Summary Window",
-    "wavefold.torch": "explain optimize",
-    "wavefold.verifier": "verify",
-    "wavefold.windowed": "WindowedModel",
-}
+FUNCTIONS = "explain optimize package stream verify torch.explain torch.optimize torch.stream"
+RESULTS = "Explanation PackageSummary Summary Verification"
 
 
-def _parameters(function):
-    return [
-        [p.name, p.kind.name, "required" if p.default is p.empty else repr(p.default)]
-        for p in inspect.signature(function).parameters.values()
-    ]
+def _keywords(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: "required" if p.default is p.empty else repr(p.default) for p in parameters}
 
 
-def _describe(thing):
-    if not inspect.isclass(thing):
-        return {"parameters": _parameters(thing), "members": []}
-    if issubclass(thing, Exception):
-        return {"parameters": [], "members": [base.__name__ for base in thing.__mro__]}
-    fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
-    members = {*(f.name for f in fields), *(n for n in dir(thing) if not n.startswith("_"))}
-    return {"parameters": _parameters(thing), "members": sorted(members)}
+def _fields(kind, prefix=""):
+    """The path of each field in the JSON, such as `regions.layers`."""
+    if not dataclasses.is_dataclass(kind):
+        return [path for inner in typing.get_args(kind) for path in _fields(inner, prefix)]
+    hints = typing.get_type_hints(kind)
+    paths = {prefix + field.name: hints[field.name] for field in dataclasses.fields(kind)}
+    return [each for path, inner in paths.items() for each in (path, *_fields(inner, f"{path}."))]
 
 
-def _commands():
-    (commands,) = cli._parser()._subparsers._group_actions
+def _flags(parser):
     return {
-        name: {
-            flag: [repr(action.default), action.required, sorted(action.choices or ())]
-            for action in parser._actions
-            for flag in action.option_strings or [action.dest]
-        }
-        for name, parser in commands.choices.items()
+        flag: [repr(action.default), action.required, sorted(action.choices or ())]
+        for action in parser._actions
+        for flag in action.option_strings or [action.dest]
     }
 
 
 def surface():
-    python = {
-        f"{module}:{name}": _describe(getattr(importlib.import_module(module), name))
-        for module, names in NAMES.items()
-        for name in names.split()
+    (commands,) = cli._parser()._subparsers._group_actions
+    return {
+        "keywords": {n: _keywords(operator.attrgetter(n)(wavefold)) for n in FUNCTIONS.split()},
+        "fields": {name: _fields(getattr(wavefold, name)) for name in RESULTS.split()},
+        "flags": {name: _flags(parser) for name, parser in commands.choices.items()},
     }
-    return {"python": python, "commands": _commands()}
 
 
 if __name__ == "__main__":

@@ -1,0 +1,139 @@
+"""The checks that stand between a plan and the disk."""
+
+from collections.abc import Sequence
+
+from wavefold import _core
+from wavefold.check.blame import miscomputed_layer
+from wavefold.check.checker import Checker
+from wavefold.formats.onnx.source import OnnxSource
+from wavefold.formats.source import Built, Source
+from wavefold.qnn.emulator import Emulator
+from wavefold.records.summary import MovedAxes, record_of
+from wavefold.records.verdicts import OutputCheck, Verification
+from wavefold.support.errors import MismatchError, RunError
+from wavefold.support.text import listed
+
+_EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
+
+
+def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool) -> str:
+    if not is_wanted:
+        return "--no-emulator skips it"
+    if options.effort not in _EMULATOR_SECONDS:
+        return "--effort fast skips it"
+    if options.precision != _core.Precision.fp16 and not source.original.is_rounded:
+        return "the model is not quantized yet"
+    return source.why_not_emulated()
+
+
+def _require_right_on_device(result: _core.Result) -> None:
+    if result.finalists and not any(each.is_chosen for each in result.finalists):
+        failure = next(filter(None, (each.measured.failure for each in result.finalists[::-1])), "")
+        raise MismatchError(
+            f"no plan ran correctly on the device, so nothing was written: {failure}"
+        )
+
+
+def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verification:
+    """Raises MismatchError on a refusal. A compile that was not finished decides nothing."""
+    compiled, soc = result.compile_for_chip, result.chip.soc
+    if not compiled.failure:
+        return check
+    # A model that is yet to be quantized was compiled with placeholders, and not as it will be.
+    if not compiled.gave_up and result.precision == _core.Precision.fp16:
+        at = f" at {listed([result.refused_layer])}" if result.refused_layer else ""
+        raise MismatchError(
+            f"the model does not compile for {soc}{at}, and no plan mends that, so nothing was "
+            f"written: {compiled.failure}"
+        )
+    detail = f"it is not known to compile for {soc}: {compiled.failure}"
+    unknown = OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)
+    return Verification.of([unknown, *check.checks], list(check.notes))
+
+
+class Gate:
+    """Builds and checks each graph that the core would hand back."""
+
+    def __init__(
+        self, source: Source, options: _core.Options, *, emulator: bool, has_sample: bool = False
+    ) -> None:
+        self.not_emulated_because = _why_not_emulated(source, options, is_wanted=emulator)
+        self._source, self._progress, self._has_sample = source, options.progress, has_sample
+        is_baseline = options.compiler_use == _core.CompilerUse.everything
+        self._checker = Checker(
+            source, options.progress, emulates_original=is_baseline, has_sample=has_sample
+        )
+        target = _core.find_chip(options.soc).target
+        limit = _EMULATOR_SECONDS.get(options.effort, 0)
+        self._emulator = None if self.not_emulated_because else Emulator(target, limit)
+        self._verdicts: dict[bytes, Verification] = {}
+        self._latest: dict[bytes, Built] = {}  # only one, since each holds all the weights
+
+    def _build(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Built:
+        key = graph.structure()
+        if key not in self._latest:
+            axes = [record_of(MovedAxes, each) for each in moved]
+            self._latest = {key: self._source.build(graph, axes)}
+        return self._latest[key]
+
+    def _check(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Verification:
+        key = graph.structure()
+        if key not in self._verdicts:
+            self._verdicts[key] = self._checker.check(self._build(graph, moved), self._emulator)
+        return self._verdicts[key]
+
+    def objection_to(
+        self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]
+    ) -> _core.Objection | None:
+        """The core's `accept`. An inconclusive check is no objection."""
+        try:
+            failures = self._check(graph, moved).failures
+        except RunError as error:
+            return _core.Objection("cpu", str(error))
+        if not failures:
+            return None
+        first = failures[0]
+        place = "emulator" if first.method == "emulator" else "cpu"
+        return _core.Objection(place, first.evidence, first.original_miscomputed)
+
+    def admit(self, result: _core.Result) -> tuple[Built, Verification]:
+        """The model to write. Raises MismatchError if it is known not to work on the chip."""
+        _require_right_on_device(result)
+        if not result.regions and not result.respelled:
+            self._emulator = None
+            self.not_emulated_because = self.not_emulated_because or "there is nothing to rewrite"
+        check = self._check(result.graph, result.moved_axes)
+        if wrong := [each for each in check.failures if each.method != "emulator"]:
+            raise MismatchError(
+                "even with no layer rewritten, the result differs from the original, so nothing "
+                f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
+            )
+        if not check.passed_on_emulator:  # which shows that it compiles
+            check = _with_compile_for_chip(check, result)
+        if check.failures:
+            raise self._miscomputed(result, check.failures)
+        return self._build(result.graph, result.moved_axes), check
+
+    def _miscomputed(self, result: _core.Result, failures: list[OutputCheck]) -> MismatchError:
+        if result.moved_axes and (ours := [c for c in failures if not c.original_miscomputed]):
+            return MismatchError(
+                "Qualcomm's compiler miscomputes the model once its channels are last, so nothing "
+                f"was written: {ours[0].evidence}. Leave out --channels-last"
+            )
+        return MismatchError(
+            f"the model comes out wrong on the {result.chip.soc} emulator, and no plan mends that, "
+            f"so nothing was written: {failures[0].evidence}.{self._cause(result)}"
+        )
+
+    def _cause(self, result: _core.Result) -> str:
+        layer = ""
+        if isinstance(self._source, OnnxSource) and self._emulator:
+            self._progress("Looking for the layer at fault")
+            feeds, has_sample = self._checker.feeds, self._has_sample
+            layer = miscomputed_layer(self._source, feeds, self._emulator, has_sample=has_sample)
+        if known := [each for each in result.hazards if layer in ("", each.layer)]:
+            likely = "" if layer else "likely "
+            return (
+                f" The {likely}cause is {listed([known[0].layer])}: the compiler {known[0].what}."
+            )
+        return f" The first layer that is wrong is {listed([layer])}." if layer else ""

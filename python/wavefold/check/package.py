@@ -1,0 +1,81 @@
+"""Runs a package on the CPU with the original's random draws, and watches its parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from wavefold import _core
+from wavefold.check.end_to_end import Expected, Watched, verdict_on
+from wavefold.formats.onnx.built import OnnxBuilt, repeatable
+from wavefold.formats.onnx.cpu import open_on_cpu, run_on_cpu
+from wavefold.formats.onnx.model import Model
+from wavefold.formats.onnx.read import read_model
+from wavefold.formats.source import Outputs, Trial
+from wavefold.records.verdicts import OutputCheck, Verification
+from wavefold.running.package import Package, Report
+
+
+@dataclass(frozen=True)
+class Run:
+    tensors: Outputs  # the inputs, the outputs, and all that the CPU's parts read or wrote
+    report: Report
+
+
+class WatchedPackage:
+    def __init__(self, folder: Path) -> None:
+        self.pieces: dict[str, Watched] = {}
+        self._seen: Outputs = {}
+        self._package = Package(folder, open_session=partial(self._open, self.pieces, self._seen))
+
+    @staticmethod
+    def _open(
+        pieces: dict[str, Watched], seen: Outputs, path: Path, part: dict[str, Any]
+    ) -> SimpleNamespace:
+        model, names = repeatable(read_model(path)), part["outputs"]
+
+        def afresh(_: object, feeds: Outputs) -> list[Any]:
+            # As in the original's runs, each new session starts its draws from the seed.
+            outputs = run_on_cpu(model, feeds)
+            seen.update({name: array.copy() for name, array in (feeds | outputs).items()})
+            return [outputs[name] for name in names]
+
+        run = afresh
+        if part["device"] == "npu":
+            pieces[part["file"]] = Watched(open_on_cpu(model))
+            run = partial(lambda piece, _, feeds: piece.run(names, feeds), pieces[part["file"]])
+        return SimpleNamespace(
+            run=run, get_outputs=lambda: [SimpleNamespace(name=n) for n in names]
+        )
+
+    def run(self, feeds: Outputs) -> Run:
+        self._seen.clear()
+        outputs = self._package.run(feeds)
+        return Run(feeds | self._seen | outputs, self._package.report)
+
+
+def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCheck]:
+    """A chaotic model hides a wrong part behind its own sensitivity, so each is checked alone."""
+    edges = (*network.inputs, *network.proto.graph.output)
+    if run.report.used_fallback or not all(value.name in run.tensors for value in edges):
+        return []
+    feeds = {value.name: run.tensors[value.name] for value in network.inputs}
+    original = OnnxBuilt(network, network)
+    trial = Trial(feeds, original, feeds, original.in_float32(feeds))
+    expected = Expected(trial, has_sample=has_sample)
+    return [replace(check, is_inner=True) for check in expected.compare(run.tensors)]
+
+
+def check_package(
+    folder: Path, expected: Sequence[Expected], networks: Sequence[Model], trials: _core.Trials
+) -> tuple[Verification, list[Run]]:
+    """`networks` are the stretches of the original that the NPU's parts stand for."""
+    package = WatchedPackage(folder)
+    runs = [package.run(each.trial.feeds) for each in expected]
+    checks = [list(each.compare(run.tensors)) for each, run in zip(expected, runs, strict=True)]
+    for own, each, run in zip(checks, expected, runs, strict=True):
+        for network in networks:
+            own += _part_checks(network, run, has_sample=each.has_sample)
+    return verdict_on(checks, "package", trials), runs

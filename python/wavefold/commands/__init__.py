@@ -1,0 +1,1 @@
+"""One file for each command, written once over `Source`."""

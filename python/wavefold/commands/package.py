@@ -1,0 +1,189 @@
+"""`wavefold.package`."""
+
+import json as json_text
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from wavefold import _core, qnn
+from wavefold.check.package import Run, check_package
+from wavefold.formats.onnx.any_length import OnnxAnyLength
+from wavefold.formats.onnx.branches import Values
+from wavefold.formats.onnx.model import Model
+from wavefold.formats.onnx.nodes import defined_names
+from wavefold.formats.onnx.package_files import Contents
+from wavefold.formats.onnx.prepare import prepare, require_known
+from wavefold.formats.onnx.read import read_model
+from wavefold.formats.samples import Sample, file_of
+from wavefold.options import DEFAULT_SOC, Effort, Favour, Progress, make_options, one_of
+from wavefold.planning.packaging import Workshop, compile_ahead
+from wavefold.records.package import NpuPart
+from wavefold.records.summary import Refusal, Summary, record_of
+from wavefold.records.verdicts import OutputCheck, Verification
+from wavefold.report.package_text import PackageSummary
+from wavefold.report.summary_text import hazard_warnings
+from wavefold.support.errors import InputError
+from wavefold.support.files import (
+    StrPath,
+    is_pytorch_file,
+    write_text,
+)
+from wavefold.support.text import listed
+from wavefold.writing.package_folder import require_replaceable, staged_folder
+
+_HIGHEST_RATE = 1_000_000
+
+
+def _stated_rate(model: Model) -> int | None:
+    """From the model's metadata, or from the settings that are published beside it."""
+    stated = [model.metadata.get("sample_rate")]
+    with suppress(OSError, KeyError, ValueError, TypeError):
+        settings = json_text.loads(Path(f"{model.files[0]}.json").read_bytes())
+        stated.append(settings["audio"]["sample_rate"])
+    for text in stated:
+        with suppress(ValueError):
+            if 1 <= (rate := float(str(text))) <= _HIGHEST_RATE:
+                return round(rate)
+    return None
+
+
+def _npu_time(contents: Contents, calls: Mapping[str, int]) -> float | None:
+    on_npu = {file: part for file, part in contents.parts.items() if part.device == "npu"}
+    times = {file: part.estimate_us for file, part in on_npu.items() if calls[file]}
+    if not times or None in times.values():
+        return None
+    return sum(calls[file] * (time or 0) for file, time in times.items())
+
+
+def _signal_samples(model: Model, run: Run) -> int:
+    edges = (*model.inputs, *model.proto.graph.output)
+    return max(max(run.tensors[value.name].shape, default=1) for value in edges)
+
+
+def _warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
+    """What the pieces' own summaries say of the chip."""
+    if not qnn.is_installed():
+        yield "Qualcomm's compiler (onnxruntime-qnn) is not installed, so nothing is compiled."
+    unemulated = [file for file, summary in summaries.items() if summary.not_emulated_because]
+    if unemulated:
+        yield f"The emulator did not check {listed(unemulated)}."
+    yield from dict.fromkeys(line for own in summaries.values() for line in hazard_warnings(own))
+
+
+def _worst_of(whole: Verification, contents: Contents, doubts: list[OutputCheck]) -> Verification:
+    """A piece's exact match on the CPU adds nothing to that of the whole."""
+    of_pieces = (
+        replace(check, detail=f"{check.detail}, in {file}")
+        for file, part in contents.parts.items()
+        for check in part.checks
+        if check.method in ("emulator", "compiler")
+    )
+    return Verification.of([*whole.checks, *of_pieces, *doubts], list(whole.notes))
+
+
+def _output_samples(piece: _core.Piece, whole: Model, run: Run) -> int:
+    """As samples of the audio, where the CPU raises the rate after the step."""
+    signal = max(piece.outputs, key=lambda each: each.per_hop)
+    own = run.tensors.get(signal.name)
+    factor = 1 if own is None else round(_signal_samples(whole, run) / own.shape[signal.axis])
+    return piece.hops * signal.per_hop * max(factor, 1)
+
+
+def _npu_parts(made: _core.Package, contents: Contents, run: Run) -> list[NpuPart]:
+    return [
+        record_of(
+            NpuPart,
+            contents.parts[piece.file],
+            file=piece.file,
+            kind=step.kind.name,
+            output_samples=_output_samples(piece, contents.original, run),
+            is_compiled=contents.parts[piece.file].context is not None,
+        )
+        for step in made.steps
+        for piece in step.pieces
+    ]
+
+
+def package(
+    model: StrPath,
+    folder: StrPath,
+    *,
+    soc: str = DEFAULT_SOC,
+    samples: Sequence[Sample] = (),
+    favour: Favour = "latency",
+    effort: Effort = "normal",
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    values: Values | None = None,
+    leave_alone: Sequence[str] = (),
+    sample_rate: int | None = None,
+    emulator: bool = True,
+    json: StrPath | None = None,
+    progress: Progress | None = None,
+) -> PackageSummary:
+    """Split the ONNX file `model` between the NPU and the CPU, for `wavefold.Package` to run.
+
+    Args:
+        samples: Real inputs, each by name or as an .npz file. With none, seeded noise.
+        favour: "latency" for an early first sound, or "throughput" for less time in all.
+        inputs, outputs: Tensors at which the NPU's work begins and ends, to overrule wavefold.
+        leave_alone: Patterns of layers that stay on the CPU.
+        sample_rate: Of the audio, for the summary and for `wavefold run`.
+        soc, effort, values, emulator, json, progress: As for `optimize`.
+
+    Raises:
+        InputError: A file or an option is at fault. Nothing is written.
+        MismatchError: The package differs from the original, or would not work on the chip.
+            Nothing is written.
+    """
+    options = make_options(soc=soc, effort=effort, progress=progress, leave_alone=leave_alone)
+    favoured = _core.Favour[one_of("thing to favour", favour, list(_core.Favour.__members__))]
+    samples = [samples] if isinstance(samples, str | Path | Mapping) else samples
+    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
+    if is_pytorch_file(model):
+        raise InputError("a package is made from ONNX; export the model with a dynamic length")
+    if sample_rate is not None and not 0 < sample_rate <= _HIGHEST_RATE:
+        raise InputError(f"--sample-rate is {sample_rate}; give it in Hz, such as 24000")
+    whole = read_model(model)
+    read = [*whole.files, f"{model}.json", *map(file_of, samples)]
+    require_replaceable(Path(folder), read, json)
+    whole = prepare(whole, values=values, allow_dynamic=True)
+    for flag, names in (("--inputs", inputs), ("--outputs", outputs)):
+        require_known(flag, names, whole, defined_names(whole.proto.graph))
+
+    options.progress("Reading the model")
+    contents = Contents(whole, options.soc, sample_rate or _stated_rate(whole))
+    with OnnxAnyLength(whole, samples) as given:
+        shop = Workshop(given, contents, options, emulator=emulator)
+        bounds = _core.Bounds(list(inputs), list(outputs))
+        made = _core.package(
+            given.open_graph, options, favoured, bounds, shop.optimize, shop.laid_out
+        )
+
+    with staged_folder(Path(folder), read) as draft:
+        contents.write_parts(draft)
+        doubts = compile_ahead(made, contents, draft, options)
+        contents.write_manifest(draft)
+        options.progress("Checking the package against the original")
+        check, runs = check_package(draft, shop.expected, shop.networks, made.trials)
+        run = max(runs, key=lambda r: (not r.report.used_fallback, _signal_samples(whole, r)))
+        summary = PackageSummary(
+            soc=options.soc,
+            estimator=_core.find_chip(soc).estimator.soc,
+            share_on_npu=made.share_on_npu,
+            parts=_npu_parts(made, contents, run),
+            sample_rate=contents.sample_rate,
+            signal_samples=_signal_samples(whole, run),
+            npu_us=_npu_time(contents, run.report.calls),
+            first_output_us=_npu_time(contents, run.report.calls_to_first_output),
+            size_bytes=sum(file.stat().st_size for file in draft.iterdir()),
+            qairt_version=contents.qairt_version,
+            check=_worst_of(check, contents, doubts),
+            lengths_checked=len(runs),
+            refusals=[record_of(Refusal, refusal) for refusal in made.refusals],
+            notes=[*_warnings(shop.summaries), *made.limits],
+        )
+    if json:
+        write_text(json, summary.to_json())
+    return summary

@@ -1,0 +1,1 @@
+"""The kinds of model that wavefold reads and writes."""

@@ -1,0 +1,212 @@
+"""A model as it was published, with its lengths open."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from onnx import helper, version_converter
+
+from wavefold import _core
+from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.from_core import to_model
+from wavefold.formats.onnx.infer import Fact, infer
+from wavefold.formats.onnx.inputs import Feeds, feeds_to_try
+from wavefold.formats.onnx.isolated import Child
+from wavefold.formats.onnx.model import NUMPY_TYPES, Array, Model
+from wavefold.formats.onnx.nodes import OpenShapes, fixed_shape, open_shape
+from wavefold.formats.onnx.observe import Observed, observe, tensors_to_observe
+from wavefold.formats.onnx.prepare import Shapes, pinned, prepare
+from wavefold.formats.onnx.source import OnnxSource
+from wavefold.formats.onnx.to_core import to_graph
+from wavefold.formats.samples import Sample, read_sample
+from wavefold.formats.source import Trial
+from wavefold.records import metadata
+from wavefold.support.errors import InputError, RunError
+from wavefold.support.text import listed, one_line
+
+_OLDEST_OPSET = 11
+
+
+def _in_known_opset(model: Model) -> Model:
+    if model.opset >= _OLDEST_OPSET:
+        return model
+    try:
+        proto = version_converter.convert_version(model.proto, _OLDEST_OPSET)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise InputError(
+            f"the model has opset {model.opset}, and ONNX cannot convert it to {_OLDEST_OPSET} "
+            f"({one_line(error)}); export it again with a newer opset"
+        ) from None
+    return replace(model, proto=proto)
+
+
+def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
+    """A copy whose inputs have these open shapes, and whose other tensors state none."""
+    model = pinned(model, {})
+    for value in model.inputs:
+        element = value.type.tensor_type.elem_type
+        value.type.CopyFrom(helper.make_tensor_type_proto(element, shapes[value.name]))
+    return model
+
+
+def _resized(feeds: Feeds, shapes: Shapes) -> Feeds:
+    """Cut short, or repeated. An integer input that states such a length follows it."""
+    result, lengths = dict(feeds), {}
+    for name, array in feeds.items():
+        for axis, (old, new) in enumerate(zip(array.shape, shapes[name], strict=True)):
+            if old != new:
+                lengths[old] = new
+                result[name] = result[name].take(range(new), axis, mode="wrap")
+    for name, array in feeds.items():
+        if array.dtype.kind == "i" and array.ndim <= 1 and result[name] is array:
+            stated = [lengths.get(each, each) for each in array.ravel().tolist()]
+            result[name] = np.array(stated, array.dtype).reshape(array.shape)
+    return result
+
+
+def _shapes_of(feeds: Feeds) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in feeds.items()}
+
+
+class OnnxAnyLength:
+    """A context manager, since the original runs in a child process.
+
+    `model` is cut. If its inputs were pinned only to be read, `declared` has their own shapes.
+    """
+
+    def __init__(
+        self, model: Model, samples: Sequence[Sample] = (), declared: OpenShapes | None = None
+    ) -> None:
+        self.model, self.files = _in_known_opset(model), model.files
+        self.original = OnnxBuilt(model, model)
+        self.has_sample = bool(samples)
+        signature = {
+            value.name: (open_shape(value), NUMPY_TYPES.get(value.type.tensor_type.elem_type))
+            for value in model.inputs
+        }
+        self._given = [read_sample(sample, signature, model.values) for sample in samples]
+        self._pinned = {
+            value.name: shape
+            for value in model.inputs
+            if declared and (shape := fixed_shape(value)) is not None
+        }
+        shapes = {name: own for name, (own, _) in signature.items()}
+        for name, shape in self._pinned.items():
+            sizes = (declared or {}).get(name) or [None] * len(shape)
+            shapes[name] = [own and size for own, size in zip(sizes, shape, strict=False)]
+        ranked = self._pinned | {n: x.shape for feeds in self._given for n, x in feeds.items()}
+        if unranked := [n for n, shape in shapes.items() if shape is None and n not in ranked]:
+            remedy = "add it to the sample" if samples else "add --sample"
+            raise InputError(f"the model gives no shape for {listed(unranked)}; {remedy}")
+        shapes |= {name: [None] * len(ranked[name]) for name, s in shapes.items() if s is None}
+        self._open = _with_inputs(self.model, shapes)
+        self._child = Child()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+
+    @cached_property
+    def _facts(self) -> dict[str, Fact]:
+        return infer(self._open)
+
+    @cached_property
+    def _open_shapes(self) -> dict[str, list[int]]:
+        shapes = {name: open_shape(fact.info) for name, fact in self._facts.items()}
+        return {
+            name: [-1 if size is None else size for size in shape]
+            for name, shape in shapes.items()
+            if shape is not None
+        }
+
+    @cached_property
+    def _readings(self) -> list[tuple[Feeds, _core.Readings]]:
+        """For each sample, or for none. The longest comes last."""
+        graph = to_graph(self._open, self._facts)
+        return [
+            (given, _core.readings_of(graph, self._open_shapes, self._pinned | _shapes_of(given)))
+            for given in sorted(self._given, key=lambda feeds: sum(x.size for x in feeds.values()))
+            or [{}]
+        ]
+
+    def _completed(self, given: Feeds, shapes: Shapes) -> Feeds:
+        if all(value.name in given for value in self.model.inputs):
+            return given
+        feeds = next(feeds_to_try(pinned(self._open, {**shapes, **_shapes_of(given)}), given), None)
+        if feeds is None:
+            remedy = "add every input to the sample" if self.has_sample else "add --sample"
+            raise InputError(f"wavefold cannot make values of an input's type; {remedy}")
+        return feeds
+
+    @cached_property
+    def samples(self) -> list[Feeds]:
+        return [self._completed(given, own.of_sample) for given, own in self._readings if given]
+
+    def _observe(self, feeds: Feeds, *, with_peaks: bool) -> Observed:
+        model = OnnxBuilt(self._open, self._open).runnable[0]
+        tensors = tensors_to_observe(model, self._facts)
+        peaks = [name for name, is_float in tensors.items() if is_float and with_peaks]
+        return self._child.call(observe, model, feeds, tensors, peaks)
+
+    @cached_property
+    def _observed_samples(self) -> list[Observed]:
+        try:
+            return [self._observe(feeds, with_peaks=True) for feeds in self.samples]
+        except RunError as error:
+            raise InputError(f"the model does not run on a sample ({error}); check it") from None
+
+    @cached_property
+    def _read(self) -> tuple[Feeds, _core.Graph]:
+        """The inputs at which the model is read, and the model at their lengths."""
+        found, failure = None, ""
+        seen = self._observed_samples[-1:]
+        for shapes in self._readings[-1][1].to_try:
+            feeds = _resized(self.samples[-1], shapes) if seen else self._completed({}, shapes)
+            is_sample = seen and shapes == _shapes_of(self.samples[-1])
+            try:
+                observed = seen[0] if is_sample else self._observe(feeds, with_peaks=False)
+            except RunError as error:
+                failure = failure or str(error)
+                continue
+            model = pinned(self._open, shapes)
+            found = feeds, to_graph(model, infer(model, observed.shapes))
+            if _core.shows_its_axes(found[1]):
+                break
+        if found is None:
+            raise InputError(
+                f"the model fails on made-up inputs ({failure}); give real ones with --sample"
+            )
+        return found
+
+    @property
+    def feeds(self) -> Feeds:
+        return self._read[0]
+
+    @property
+    def graph(self) -> _core.Graph:
+        return self._read[1]
+
+    @property
+    def open_graph(self) -> _core.OpenGraph:
+        samples = [_core.Observation(each.shapes, each.peaks) for each in self._observed_samples]
+        return _core.OpenGraph(self.graph, self._open_shapes, samples)
+
+    def trials(self, shapes: Sequence[Shapes]) -> Iterator[Trial]:
+        model = self.original.model
+        free = _with_inputs(model, {name: [None] * x.ndim for name, x in self.feeds.items()})
+        original = OnnxBuilt(free, free)
+        own = [_shapes_of(feeds) for feeds in self.samples]
+        for feeds in (*self.samples, *(_resized(self.feeds, s) for s in shapes if s not in own)):
+            with suppress(RunError):
+                yield Trial(feeds, original, feeds, self._child.call(original.in_float32, feeds))
+
+    def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:
+        model = replace(to_model(piece, self.model), files=self.model.files, values={})
+        for key in (metadata.WINDOWS, metadata.STATE):
+            model.set_metadata(key, None)
+        return OnnxSource(prepare(model), sample)

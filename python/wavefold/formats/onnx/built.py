@@ -1,0 +1,136 @@
+"""An ONNX model as the pipeline runs and writes it."""
+
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from wavefold.formats.onnx.cpu import open_on_cpu, run_on_cpu
+from wavefold.formats.onnx.cut import without_foreign_ops
+from wavefold.formats.onnx.infer import RANDOM_OPS
+from wavefold.formats.onnx.inputs import Feeds
+from wavefold.formats.onnx.lift import in_real_type, is_rounded, lift, with_jitter
+from wavefold.formats.onnx.model import NUMPY_TYPES, Array, Model
+from wavefold.formats.onnx.nodes import all_graphs, attribute, is_op
+from wavefold.formats.onnx.staging import stage_model
+from wavefold.formats.onnx.state import packed, unpacked
+from wavefold.formats.onnx.twins import expose_ahead_of_tanh, with_outputs
+from wavefold.formats.onnx.write import write_model
+from wavefold.formats.source import AHEAD_OF_TANH, Outputs
+from wavefold.qnn.emulator import Emulated, Emulator
+from wavefold.records import metadata
+from wavefold.records.summary import MovedAxes, Summary
+
+
+def repeatable(model: Model) -> Model:
+    """Give each random op a seed, so that two models draw the same numbers."""
+    model = model.copy()
+    for node in (node for graph in all_graphs(model.proto.graph) for node in graph.node):
+        is_random = is_op(node, *RANDOM_OPS) and not is_op(node, "Dropout")
+        if is_random and attribute(node, "seed", None) is None:
+            seed = float(zlib.crc32(node.name.encode()) % 10_000)
+            node.attribute.append(helper.make_attribute("seed", seed))
+    return model
+
+
+def _fitted(model: Model, feeds: Feeds) -> Feeds:
+    """The feeds in the model's own types, which lifting changes."""
+    types = {value.name: NUMPY_TYPES[value.type.tensor_type.elem_type] for value in model.inputs}
+    return {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in types.items()}
+
+
+def turned(
+    arrays: Mapping[str, Array], moved: Sequence[MovedAxes], *, back: bool = False
+) -> Outputs:
+    """Move the axes of the inputs or outputs that --channels-last changed, or move them back."""
+    orders = {each.tensor: each.permutation for each in moved}
+    result = dict(arrays)
+    for name, array in arrays.items():
+        if order := orders.get(name.removesuffix(AHEAD_OF_TANH)):
+            result[name] = array.transpose(np.argsort(order) if back else order).copy()
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxBuilt:
+    """Whatever `moved` says, it runs on the original's inputs and gives the original's outputs."""
+
+    model: Model
+    original: Model
+    moved: Sequence[MovedAxes] = ()
+    region_outputs: Collection[str] = ()
+    as_saved: Model | None = None  # to write instead, with its functions and its own names
+    runs_on_cpu = True
+
+    @cached_property
+    def runnable(self) -> tuple[Model, list[NodeProto]]:
+        """What ONNX Runtime can run of it, and the nodes that had to go."""
+        return without_foreign_ops(repeatable(self.model))
+
+    @property
+    def is_rounded(self) -> bool:
+        return is_rounded(self.model)
+
+    def own_feeds(self, feeds: Feeds) -> Feeds:
+        """The original's inputs, with the axes and the state of this model."""
+        return turned(packed(feeds, self.original, self.model), self.moved)
+
+    def as_original(self, outputs: Mapping[str, Array]) -> Outputs:
+        return unpacked(turned(outputs, self.moved, back=True), self.original, self.model)
+
+    def session(self) -> Callable[[Outputs], Outputs]:
+        run = open_on_cpu(self.model)
+        return lambda feeds: self.as_original(run(self.own_feeds(feeds)))
+
+    def _on_cpu(self, model: Model, feeds: Feeds) -> Outputs:
+        outputs = run_on_cpu(model, _fitted(model, self.own_feeds(feeds)))
+        # An output may also be a sequence, a map or text, which no rewrite touches.
+        tensors = {name: y for name, y in outputs.items() if isinstance(y, np.ndarray)}
+        numbers = {name: y for name, y in tensors.items() if y.dtype.kind in "biuf"}
+        return self.as_original(numbers)
+
+    def in_float32(self, feeds: Feeds, also: Collection[str] = (), jitter: int = 0) -> Outputs:
+        model = self.runnable[0]
+        outputs = [value.name for value in model.proto.graph.output]
+        written = {name for node in model.proto.graph.node for name in node.output}
+        if inner := sorted(written.intersection(also).difference(outputs)):
+            model = with_outputs(model, [*outputs, *inner])
+        model = expose_ahead_of_tanh(lift(model, self.original))
+        return self._on_cpu(with_jitter(model, jitter) if jitter else model, feeds)
+
+    def in_real_type(self, feeds: Feeds) -> Outputs:
+        return self._on_cpu(in_real_type(expose_ahead_of_tanh(self.runnable[0])), feeds)
+
+    def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
+        def run(model: Model) -> Emulated:
+            return emulator.run(partial(stage_model, model), _fitted(model, self.own_feeds(feeds)))
+
+        emulated = run(self.runnable[0])
+        outputs = emulated.outputs
+        # A second output would change how the compiler fuses the Tanh, so this is a second run.
+        exposed = expose_ahead_of_tanh(self.runnable[0])
+        if twins := [v.name for v in exposed.proto.graph.output if v.name not in outputs]:
+            outputs = outputs | run(with_outputs(exposed, twins)).outputs
+        return replace(emulated, outputs=self.as_original(outputs))
+
+    def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
+        model = (self.as_saved or self.model).copy()
+        if summary and summary.moved_axes:
+            model.set_metadata(metadata.MOVED_AXES, metadata.encode(summary.moved_axes))
+        # An earlier run saw the time axis before it was folded, and knew it better.
+        if summary and (summary.moved_axes or metadata.WINDOWS not in model.metadata):
+            windows = metadata.encode(summary.windows) if summary.windows else None
+            model.set_metadata(metadata.WINDOWS, windows)
+        if summary and summary.stream:
+            model.set_metadata(metadata.STREAM, summary.stream.metadata)
+        elif summary and summary.state and metadata.STATE not in model.metadata:
+            model.set_metadata(metadata.STATE, metadata.encode_state(summary.state))
+        write_model(model, path)
+        listed, needed = len(self.original.proto.graph.input), len(self.original.inputs)
+        if listed > needed == len(model.proto.graph.input):
+            return ["Weights that the file also listed as inputs are now constants only."]
+        return []

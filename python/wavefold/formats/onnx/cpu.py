@@ -1,0 +1,107 @@
+"""Runs models on ONNX Runtime's CPU provider."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+
+import onnx
+import onnxruntime as ort
+
+from wavefold.formats.onnx.model import Array, Model
+from wavefold.formats.onnx.nodes import rename_repeated_nodes
+from wavefold.support.errors import RunError
+from wavefold.support.memory import tells_of_exhaustion
+from wavefold.support.text import one_line
+
+_SILENT = 4
+
+
+def _loads(ir_version: int, opset: int) -> bool:
+    value = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
+    proto = onnx.helper.make_model(
+        onnx.helper.make_graph([], "probe", [value], [value]),
+        ir_version=ir_version,
+        opset_imports=[onnx.helper.make_opsetid("", opset)],
+    )
+    try:
+        ort.InferenceSession(proto.SerializeToString(), _plain_options(threads=1))
+    except Exception:  # ONNX Runtime's errors share no narrower base
+        return False
+    return True
+
+
+@cache
+def _newest_versions() -> tuple[int, int]:
+    """The newest IR version and opset that this ONNX Runtime loads."""
+    ir_version = next(v for v in range(onnx.IR_VERSION, 0, -1) if _loads(v, 13))
+    opset = next(v for v in range(onnx.defs.onnx_opset_version(), 0, -1) if _loads(ir_version, v))
+    return ir_version, opset
+
+
+def loadable(model: Model) -> Model:
+    """A copy that ONNX Runtime accepts, which trails the onnx package by a release or two."""
+    model = model.copy()
+    rename_repeated_nodes(model.proto.graph)
+    ir_version, opset = _newest_versions()
+    model.proto.ir_version = min(model.proto.ir_version, ir_version)
+    for entry in model.proto.opset_import:
+        if entry.domain in ("", "ai.onnx"):
+            entry.version = min(entry.version, opset)
+    return model
+
+
+def _plain_options(threads: int) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.log_severity_level = _SILENT
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if isinstance(error, MemoryError) or tells_of_exhaustion(str(error)):
+            raise MemoryError from None
+        raise RunError(one_line(error)) from None
+
+
+def open_on_cpu(
+    model: Model, threads: int = 0
+) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+    """A function that runs the model node for node, as it is written, and gives outputs by name."""
+    model = loadable(model)
+    graph = model.proto.graph
+    del graph.value_info[:]  # it may be stale
+    # Fed as inputs, the weights are read where they lie. As initializers they would be copied.
+    names, weights = [value.name for value in model.inputs], {}
+    declared = {value.name for value in graph.input}
+    for index in reversed(range(len(graph.initializer))):
+        tensor = graph.initializer[index]
+        if tensor.name in model.weights:
+            weights[tensor.name] = model.array(tensor)
+            if tensor.name not in declared:
+                graph.input.append(
+                    onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+                )
+            del graph.initializer[index]
+    with _as_run_error():
+        session = ort.InferenceSession(
+            model.proto.SerializeToString(), _plain_options(threads), ["CPUExecutionProvider"]
+        )
+
+    def run(feeds: Mapping[str, Array]) -> dict[str, Array]:
+        with _as_run_error():
+            outputs = session.run(None, {name: feeds[name] for name in names} | weights)
+        return dict(zip((value.name for value in graph.output), outputs, strict=True))
+
+    return run
+
+
+def run_on_cpu(model: Model, feeds: Mapping[str, Array], threads: int = 0) -> dict[str, Array]:
+    return open_on_cpu(model, threads)(feeds)

@@ -1,0 +1,75 @@
+"""An ONNX model as the pipeline's Source."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from wavefold import _core, qnn
+from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.from_core import to_model
+from wavefold.formats.onnx.inputs import Feeds, feeds_to_try, signature_of
+from wavefold.formats.onnx.model import Model
+from wavefold.formats.onnx.staging import stage_model
+from wavefold.formats.onnx.to_core import to_graph
+from wavefold.formats.samples import Sample, read_sample
+from wavefold.qnn.compiler import Staged
+from wavefold.records import metadata
+from wavefold.records.summary import MovedAxes, state_of
+from wavefold.support.text import listed
+
+
+class OnnxSource:
+    """`model` is prepared. `as_saved` is the file as it was read, if it was not cut or pinned."""
+
+    def __init__(
+        self, model: Model, sample: Sample | None = None, as_saved: Model | None = None
+    ) -> None:
+        self.model = model
+        self.files = model.files
+        self.original = OnnxBuilt(model, model, as_saved=as_saved)
+        self._sample = read_sample(sample, signature_of(model), model.values)
+
+    @cached_property
+    def graph(self) -> _core.Graph:
+        return to_graph(self.model)
+
+    @property
+    def check_notes(self) -> list[str]:
+        layers = listed(node.name or node.op_type for node in self.original.runnable[1])
+        note = f"ONNX Runtime cannot run {layers}; the rest was checked around that."
+        return [note] if layers else []
+
+    def input_sets(self) -> list[Iterator[Feeds]]:
+        return [feeds_to_try(self.original.runnable[0], self._sample)]
+
+    def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> OnnxBuilt:
+        nodes = graph.nodes()
+        new_nodes = [node for node in nodes if node.origin < 0]
+        if not new_nodes and len(nodes) == len(self.model.proto.graph.node):
+            return self.original
+        names = [tensor.name for tensor in self.graph.tensors()]
+        written = {names[i] for node in new_nodes for i in node.outputs if 0 <= i < len(names)}
+        inner = written - {value.name for value in self.model.proto.graph.output}
+        model = to_model(graph, self.model)
+        if not {value.name for value in model.inputs}.issubset(names):  # its state was repacked
+            pairs = [state_of(pair) for pair in _core.repacked_state(self.graph)]
+            model.set_metadata(metadata.STATE, metadata.encode_state(pairs))
+        return OnnxBuilt(model, self.model, moved, inner)
+
+    def why_not_emulated(self) -> str:
+        return "" if qnn.is_installed() else "onnxruntime-qnn is not installed"
+
+    def as_compiled(self, graph: _core.Graph) -> _core.Graph:
+        return graph
+
+    def estimate_notes(self, graph: _core.Graph) -> list[str]:
+        return []
+
+    def stage(self, compiled: _core.Graph, folder: Path) -> Staged:
+        return stage_model(to_model(compiled, self.model), folder)
+
+    def stage_traceably(self, graph: _core.Graph, folder: Path) -> Staged:
+        model = to_model(graph, self.model)
+        for index, node in enumerate(model.proto.graph.node):
+            node.name = _core.traceable_name(index)
+        return stage_model(model, folder)

@@ -1,0 +1,1 @@
+"""The PyTorch adapter: captured modules to the core's Graph, and back."""

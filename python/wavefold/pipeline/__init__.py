@@ -1,1 +1,0 @@
-"""Each command, written once over `Source`."""

@@ -1,6 +1,0 @@
-"""The ATen ops that wavefold knows, each translated into ops with ONNX's semantics."""
-
-from wavefold.torch.aten import elementwise, movement, norms, windows
-from wavefold.torch.aten.table import TRANSLATORS, UnknownFormError
-
-__all__ = ["TRANSLATORS", "UnknownFormError", "elementwise", "movement", "norms", "windows"]

@@ -1,5 +1,0 @@
-"""A released import path."""
-
-from wavefold.pipeline.verify import verify
-
-__all__ = ["verify"]

@@ -1,0 +1,1 @@
+"""Puts a command's results on the disk."""
