@@ -39,9 +39,10 @@ def _fail(message: object, code: int) -> int:
 
 
 def _ways_to_use_less(arguments: argparse.Namespace) -> str:
-    if "shape" in arguments:
+    if "shapes" in arguments:
         return "use a shorter --shape, or cut out a part with --inputs"
-    return "use a shorter --sample" if getattr(arguments, "sample", None) else "free some"
+    has_sample = getattr(arguments, "sample", None) or getattr(arguments, "samples", None)
+    return "use a shorter --sample" if has_sample else "free some"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

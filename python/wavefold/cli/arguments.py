@@ -1,11 +1,12 @@
-"""Options that several commands share, read as people type them."""
+"""Makes a command's flags from the fields of its options, and reads them as people type them."""
 
 import argparse
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn, TypeAlias, get_args
+from typing import Any, NoReturn, TypeAlias
 
-from wavefold.options import DEFAULT_SOC, Effort
+from wavefold.options.fields import Option, Options, options_of
 from wavefold.support.errors import InputError
 from wavefold.support.text import suggestion
 
@@ -36,96 +37,6 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def add_soc(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--soc",
-        default=DEFAULT_SOC,
-        help=f"the chip, such as SM8550 or 'Snapdragon 8 Gen 3' (default: {DEFAULT_SOC})",
-    )
-
-
-def add_effort(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--effort",
-        type=str.lower,
-        choices=get_args(Effort),
-        default="normal",
-        help="how long Qualcomm's compiler may search; fast skips the emulator (default: normal)",
-    )
-
-
-def add_no_emulator(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--no-emulator", action="store_true", help="check on the CPU only, which is quicker"
-    )
-
-
-def add_sample(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--sample", metavar="FILE.npz", help="real inputs, by name, in place of seeded noise"
-    )
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", help="also write the report as JSON")
-
-
-def add_leave_alone(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--leave-alone",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="PATTERN",
-        help="keep the layers with these names as they are; * stands for any text",
-    )
-
-
-def add_command(
-    subparsers: Subparsers, name: str, about: str, *examples: str
-) -> argparse.ArgumentParser:
-    """Add a command whose help ends with `examples`."""
-    parser: argparse.ArgumentParser = subparsers.add_parser(
-        name,
-        help=about,
-        description=about,
-        epilog="\n  ".join(["examples:", *examples]),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    return parser
-
-
-def add_shape_and_cut(parser: argparse.ArgumentParser) -> None:
-    """Add --shape, --value, --inputs and --outputs, which `shape_and_cut` reads."""
-    parser.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1,192,64",
-        help="fix an input's shape; repeat it for each, or leave NAME= out if there is one",
-    )
-    add_value_and_cut(parser, "cut the model so that it {}s at these tensors")
-
-
-def add_value_and_cut(parser: argparse.ArgumentParser, about_cut: str) -> None:
-    parser.add_argument(
-        "--value",
-        action="append",
-        default=[],
-        metavar="NAME=16000",
-        help="turn an input into a constant, and keep only the branch of an If that it picks",
-    )
-    for flag, where in (("--inputs", "start"), ("--outputs", "end")):
-        parser.add_argument(
-            flag,
-            nargs="+",
-            action="extend",
-            default=[],
-            metavar="TENSOR",
-            help=about_cut.format(where),
-        )
-
-
 def _parse_shape(text: str) -> tuple[str, list[int]]:
     """The name is empty if it was left out."""
     name, _, sizes = text.rpartition("=" if "=" in text else ":")  # a name may hold either
@@ -144,14 +55,65 @@ def _parse_value(text: str) -> tuple[str, list[float]]:
     raise InputError(f"cannot read --value '{text}'; write it as NAME=16000, or NAME=1,2,3")
 
 
-def shape_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments `shapes`, `values`, `inputs` and `outputs`."""
-    return {"shapes": dict(map(_parse_shape, arguments.shape)), **value_and_cut(arguments)}
+# The options that are a mapping, with the reader of one entry.
+_ENTRIES = {"shapes": _parse_shape, "values": _parse_value}
 
 
-def value_and_cut(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "values": dict(map(_parse_value, arguments.value)),
-        "inputs": arguments.inputs,
-        "outputs": arguments.outputs,
-    }
+def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
+    default = None if option.is_required else option.field.default
+    how: dict[str, Any] = {"help": option.about.help, "metavar": option.about.metavar}
+    if option.about.flags is None and not option.field.kw_only:
+        count = "+" if option.is_list else None if option.is_required else "?"
+        parser.add_argument(option.name, nargs=count, **how)
+        return
+    if option.type is bool:
+        how = {"help": option.about.help, "action": "store_true"}
+    elif option.name in _ENTRIES:
+        how |= {"action": "append", "default": []}
+    elif option.is_list:
+        how |= {"action": "extend", "nargs": "+", "default": []}
+    else:
+        text = str.lower if option.choices else str
+        how["type"] = next((number for number in (int, float) if number in option.types), text)
+        how["help"] += "" if default is None else " (default: %(default)s)"
+        how |= {"choices": option.choices or None, "default": default}
+    parser.add_argument(*option.flags, dest=option.name, required=option.is_required, **how)
+
+
+def add_options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
+    for option in options_of(kind):
+        if option.flags:
+            _add_option(parser, option)
+
+
+def keywords(kind: type[Options], arguments: argparse.Namespace) -> dict[str, Any]:
+    """What was typed, as the arguments of `kind`."""
+
+    def value_of(option: Option) -> Any:
+        typed = getattr(arguments, option.name)
+        if option.name in _ENTRIES:
+            return dict(map(_ENTRIES[option.name], typed))
+        return not typed if option.field.default is True else typed
+
+    return {option.name: value_of(option) for option in options_of(kind) if option.flags}
+
+
+def add_command(
+    subparsers: Subparsers,
+    name: str,
+    kind: type[Options],
+    run: Callable[[argparse.Namespace], int],
+    about: str,
+    *examples: str,
+) -> argparse.ArgumentParser:
+    """Add a command with the flags of `kind`, whose help ends with `examples`."""
+    parser: argparse.ArgumentParser = subparsers.add_parser(
+        name,
+        help=about,
+        description=about,
+        epilog="\n  ".join(["examples:", *examples]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add_options(parser, kind)
+    parser.set_defaults(run=run)
+    return parser

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from wavefold.cli import arguments as shared
 from wavefold.cli.progress import show_progress
 from wavefold.options import Progress, make_options
+from wavefold.options.fields import Options
 from wavefold.records.summary import Summary
 from wavefold.support.text import wrapped
 
@@ -19,9 +20,14 @@ _LONG_STAGE_LENGTH = 200  # at the reported 12,800 its hx1 form does not finish 
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
-    about = "show two orientation gaps and remove them, with no download"
-    parser = shared.add_command(subparsers, "demo", about, "wavefold demo")
-    parser.set_defaults(run=run)
+    shared.add_command(
+        subparsers,
+        "demo",
+        Options,
+        run,
+        "show two orientation gaps and remove them, with no download",
+        "wavefold demo",
+    )
 
 
 def _optimize(proto: "ModelProto", label: str, progress: Progress) -> Summary:

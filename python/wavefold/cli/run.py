@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wavefold.cli import arguments as shared
+from wavefold.options import RunOptions
 from wavefold.support.errors import InputError
 from wavefold.support.text import counted, listed, to_json, wrapped
 
@@ -19,35 +20,15 @@ _HIGHEST_RATE = 1 << 26
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
-    parser = shared.add_command(
+    shared.add_command(
         subparsers,
         "run",
+        RunOptions,
+        run,
         "run a package on real inputs",
         "wavefold run voice --sample sentence.npz -o speech.wav",
         "wavefold run voice --sample sentence.npz -o outputs.npz --on emulator --json calls.json",
     )
-    parser.add_argument("package", metavar="DIR", help="a folder that `wavefold package` wrote")
-    parser.add_argument(
-        "--sample", required=True, metavar="FILE.npz", help="the model's inputs, by name"
-    )
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help="a .wav, or an .npz of every output"
-    )
-    parser.add_argument(
-        "--on",
-        type=str.lower,
-        choices=("cpu", "emulator", "npu"),
-        default="cpu",
-        help="where the NPU parts run (default: cpu)",
-    )
-    parser.add_argument(
-        "--allow-cpu", action="store_true", help="with --on npu, use the CPU if the NPU fails"
-    )
-    parser.add_argument(
-        "--sample-rate", type=int, metavar="HZ", help="of the .wav (default: the package's)"
-    )
-    shared.add_json(parser)
-    parser.set_defaults(run=run)
 
 
 def _write(path: Path, outputs: "Arrays", sample_rate: int | None) -> str:

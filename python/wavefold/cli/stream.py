@@ -3,25 +3,28 @@
 import argparse
 
 from wavefold.cli import arguments as shared
-from wavefold.cli.optimize import add_options, run_with
+from wavefold.cli.optimize import add_verbose, print_summary
+from wavefold.cli.progress import show_progress
+from wavefold.options import StreamOptions
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
     parser = shared.add_command(
         subparsers,
         "stream",
+        StreamOptions,
+        run,
         "rewrite a model to run step by step, with its state as inputs and outputs",
         "wavefold stream codec.onnx -o live.onnx --step 4 --soc SM8650",
         "wavefold stream model.pt2 -o live.pte --step 320",
     )
-    add_options(parser)
-    parser.add_argument(
-        "--step", type=int, required=True, metavar="SAMPLES", help="the input samples in one step"
-    )
-    parser.set_defaults(run=run)
+    add_verbose(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.commands.stream import stream
 
-    return run_with(stream, arguments, step=arguments.step)
+    with show_progress() as progress:
+        summary = stream(**shared.keywords(StreamOptions, arguments), progress=progress)
+    print_summary(summary, arguments)
+    return 0

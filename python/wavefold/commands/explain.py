@@ -5,16 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wavefold import _core
+from wavefold import _core, formats
 from wavefold.devices.profiles import attribute, is_etdump
 from wavefold.formats.onnx import Model
 from wavefold.formats.onnx.any_length import OnnxAnyLength
-from wavefold.formats.onnx.branches import Values
-from wavefold.formats.onnx.prepare import prepare, require_fixed_inputs, still_open
-from wavefold.formats.onnx.read import read_model
+from wavefold.formats.onnx.file import OnnxFile
+from wavefold.formats.onnx.prepare import require_fixed_inputs
 from wavefold.formats.onnx.source import OnnxSource
-from wavefold.formats.opening import Part, require_pytorch
-from wavefold.options import DEFAULT_SOC, Progress, make_options
+from wavefold.options import DEFAULT_SOC, ExplainOptions, make_options
+from wavefold.options.fields import takes
 from wavefold.planning.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.records import explanation as records
@@ -106,13 +105,6 @@ def _unshaped(name: str, cuts: Sequence[_core.Cut]) -> list[str]:
     ]
 
 
-def _pytorch_subject(name: str, path: StrPath, part: Part) -> Subject:
-    require_pytorch(part)
-    from wavefold.formats.torch.files import open_source
-
-    return Subject.of(name, open_source(path, None))
-
-
 def _require_profile_of_one(profile: Path, models: Sequence[StrPath]) -> None:
     if len(models) > 1:
         raise InputError("a profile is of one model; explain each with its own")
@@ -138,64 +130,43 @@ def _with_profile(
     return replace(report, profile=measured)
 
 
-def explain(
-    model: StrPath,
-    other: StrPath | None = None,
-    *,
-    soc: str = DEFAULT_SOC,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    html: StrPath | None = None,
-    json: StrPath | None = None,
-    time_limit: float = records.DEFAULT_TIME_LIMIT,
-    progress: Progress | None = None,
-    leave_alone: Sequence[str] = (),
-    values: Values | None = None,
-    profile: StrPath | None = None,
-) -> Explanation:
+@takes(ExplainOptions)
+def explain(given: ExplainOptions) -> Explanation:
     """Show why a model is slow on the HTP or, given `other`, why the two differ.
 
-    Each is an .onnx or a .pt2 file. `shapes`, `values`, `inputs` and `outputs` pin and cut both,
-    as in `optimize`, and the findings heed `leave_alone`. `html` and `json` name files to
-    write. A compile that takes more than `time_limit` seconds is given up, and the cost model
-    explains instead. For one model whose shapes are not fixed, the report lists the regions that
-    can be cut out of it. `profile` is a per-op profile of `model` from a device: ONNX Runtime's
-    QNN CSV, or ExecuTorch's ETDump. Raises InputError for anything that the caller must mend.
+    Both are pinned and cut alike. For one model whose shapes are not fixed, the report lists the
+    regions that can be cut out of it.
+
+    Raises:
+        InputError: A file or an option is at fault.
     """
-    options = make_options(soc=soc, progress=progress, leave_alone=leave_alone)
-    paths = [model] if other is None else [model, other]
-    require_writable([html, json], [*paths, profile])
+    options, profile, reports = given.for_core(), given.profile, [given.html, given.json]
+    paths = [given.model] if given.other is None else [given.model, given.other]
+    require_writable(reports, [*paths, profile])
     if profile is not None:
         _require_profile_of_one(Path(profile), paths)
-    is_whole = other is None and not inputs and profile is None
+    is_whole = given.other is None and not given.inputs and profile is None
     subjects: list[Subject] = []
     for name, path in zip(display_names(paths), paths, strict=True):
-        if is_pytorch_file(path):
-            subjects.append(_pytorch_subject(name, path, Part(shapes, inputs, outputs, values)))
+        file = formats.open(path, given)
+        if not isinstance(file, OnnxFile):
+            subjects.append(Subject.of(name, file.source()))
             continue
-        whole = read_model(path)
-        pinned = still_open(whole, values) if subjects else values
-        loaded = prepare(
-            whole,
-            shapes=shapes,
-            inputs=inputs,
-            outputs=outputs,
-            values=pinned,
-            allow_dynamic=is_whole,
-        )
-        require_writable([html, json], loaded.files)
+        if subjects:
+            file.forget_spent_values()
+        loaded = file.prepared(allow_dynamic=is_whole)
+        require_writable(reports, loaded.files)
         source = OnnxSource(loaded)
         cuts = _core.convolution_cuts(source.graph)
         if is_whole and cuts and cuts[0].macs >= _core.known_macs(source.graph):
-            explanation = _regions(path, loaded, cuts, _core.find_chip(soc))
+            explanation = _regions(path, loaded, cuts, _core.find_chip(options.soc))
             break
         require_fixed_inputs(loaded)
         subjects.append(Subject.of(name, source, _unshaped(name, cuts)))
     else:
-        explanation = explain_subjects(subjects, options, time_limit)
+        explanation = explain_subjects(subjects, options, given.time_limit)
     if profile is not None:
-        report = _with_profile(explanation.models[0], Path(model), Path(profile), options)
+        report = _with_profile(explanation.models[0], Path(given.model), Path(profile), options)
         explanation = replace(explanation, models=[report])
-    write_files(explanation, html=html, json=json)
+    write_files(explanation, given)
     return explanation

@@ -1,23 +1,23 @@
 """`wavefold measure`: times ONNX models on a device, and compares their outputs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wavefold.check.compare import snr_db
+from wavefold.devices import open_device
 from wavefold.devices.protocol import Device
-from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.inputs import feeds_to_try, signature_of
-from wavefold.formats.onnx.model import Model
-from wavefold.formats.onnx.pairs import moved_between
 from wavefold.formats.onnx.staging import stage_model
-from wavefold.formats.samples import Sample, read_sample
+from wavefold.formats.samples import file_of, read_sample
 from wavefold.formats.source import Outputs
-from wavefold.options import Progress
+from wavefold.options import MeasureOptions, Progress
 from wavefold.support.errors import InputError
+from wavefold.support.files import require_writable
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,30 @@ def _worst_snr(first: Outputs, other: Outputs) -> float:
     return min(snr_db(first[name], fitted(name)) for name in first)
 
 
-def measure(
-    models: Sequence[Model], device: Device, runs: int, sample: Sample | None, progress: Progress
-) -> list[Timing]:
+def _files(path: Path) -> list[Path]:
+    files = sorted(path.glob("*.onnx")) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"the folder '{path}' has no .onnx file; name one that does")
+    return files
+
+
+def measure(given: MeasureOptions, progress: Progress) -> tuple[Device, list[Timing]]:
     """Time models with the same inputs. The fastest comes first."""
-    given = read_sample(sample, signature_of(models[0]), models[0].values)
-    feeds = next(feeds_to_try(models[0], given), None)
+    if given.runs < 1:
+        raise InputError(f"--runs is {given.runs}; give 1 or more")
+    first, *others = (file for path in given.models for file in _files(Path(path)))
+    source, rest = OnnxFile(first, given).beside(others, None)
+    builts = [source.original, *rest]
+    models = [built.model for built in builts]
+    require_writable([given.json], [file_of(given.sample), *(f for m in models for f in m.files)])
+    device = open_device(given.on, given.device, "use --on adb, --on aihub or --on cpu")
+    sample = read_sample(given.sample, signature_of(source.model), source.model.values)
+    feeds = next(feeds_to_try(source.model, sample), None)
     if feeds is None:
-        raise InputError(
-            f"wavefold cannot make inputs for '{models[0].files[0]}'; give real ones with --sample"
-        )
-    builts = [OnnxBuilt(model, models[0], moved_between(models[0], model)) for model in models]
+        raise InputError(f"wavefold cannot make inputs for '{first}'; give real ones with --sample")
     stages = [partial(stage_model, model) for model in models]
-    results = device.time(stages, [built.own_feeds(feeds) for built in builts], runs, progress)
+    all_feeds = [built.own_feeds(feeds) for built in builts]
+    results = device.time(stages, all_feeds, given.runs, progress)
 
     timings = []
     for model, built, result in zip(models, builts, results, strict=True):
@@ -65,4 +76,4 @@ def measure(
         speedup = float(np.median(results[0].microseconds)) / median
         snr = _worst_snr(results[0].outputs, built.as_original(result.outputs))
         timings.append(Timing(file, median, low, high, speedup, snr, result.ops_off_chip))
-    return sorted(timings, key=lambda timing: timing.median_us)
+    return device, sorted(timings, key=lambda timing: timing.median_us)

@@ -1,7 +1,7 @@
 """`wavefold.package`."""
 
-import json as json_text
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +9,14 @@ from pathlib import Path
 from wavefold import _core, qnn
 from wavefold.check.package import Run, check_package
 from wavefold.formats.onnx.any_length import OnnxAnyLength
-from wavefold.formats.onnx.branches import Values
+from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.nodes import defined_names
 from wavefold.formats.onnx.package_files import Contents
-from wavefold.formats.onnx.prepare import prepare, require_known
-from wavefold.formats.onnx.read import read_model
-from wavefold.formats.samples import Sample, file_of
-from wavefold.options import DEFAULT_SOC, Effort, Favour, Progress, make_options, one_of
+from wavefold.formats.onnx.prepare import require_known
+from wavefold.formats.samples import file_of
+from wavefold.options import Excerpt, PackageOptions
+from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
 from wavefold.records.package import NpuPart
 from wavefold.records.summary import Refusal, Summary, record_of
@@ -24,11 +24,7 @@ from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.report.package_text import PackageSummary
 from wavefold.report.summary_text import hazard_warnings
 from wavefold.support.errors import InputError
-from wavefold.support.files import (
-    StrPath,
-    is_pytorch_file,
-    write_text,
-)
+from wavefold.support.files import is_pytorch_file, write_text
 from wavefold.support.text import listed
 from wavefold.writing.package_folder import require_replaceable, staged_folder
 
@@ -39,7 +35,7 @@ def _stated_rate(model: Model) -> int | None:
     """From the model's metadata, or from the settings that are published beside it."""
     stated = [model.metadata.get("sample_rate")]
     with suppress(OSError, KeyError, ValueError, TypeError):
-        settings = json_text.loads(Path(f"{model.files[0]}.json").read_bytes())
+        settings = json.loads(Path(f"{model.files[0]}.json").read_bytes())
         stated.append(settings["audio"]["sample_rate"])
     for text in stated:
         with suppress(ValueError):
@@ -105,63 +101,40 @@ def _npu_parts(made: _core.Package, contents: Contents, run: Run) -> list[NpuPar
     ]
 
 
-def package(
-    model: StrPath,
-    folder: StrPath,
-    *,
-    soc: str = DEFAULT_SOC,
-    samples: Sequence[Sample] = (),
-    favour: Favour = "latency",
-    effort: Effort = "normal",
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    values: Values | None = None,
-    leave_alone: Sequence[str] = (),
-    sample_rate: int | None = None,
-    emulator: bool = True,
-    json: StrPath | None = None,
-    progress: Progress | None = None,
-) -> PackageSummary:
+@takes(PackageOptions)
+def package(given: PackageOptions) -> PackageSummary:
     """Split the ONNX file `model` between the NPU and the CPU, for `wavefold.Package` to run.
 
-    Args:
-        samples: Real inputs, each by name or as an .npz file. With none, seeded noise.
-        favour: "latency" for an early first sound, or "throughput" for less time in all.
-        inputs, outputs: Tensors at which the NPU's work begins and ends, to overrule wavefold.
-        leave_alone: Patterns of layers that stay on the CPU.
-        sample_rate: Of the audio, for the summary and for `wavefold run`.
-        soc, effort, values, emulator, json, progress: As for `optimize`.
+    The layers of `leave_alone` stay on the CPU.
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
         MismatchError: The package differs from the original, or would not work on the chip.
             Nothing is written.
     """
-    options = make_options(soc=soc, effort=effort, progress=progress, leave_alone=leave_alone)
-    favoured = _core.Favour[one_of("thing to favour", favour, list(_core.Favour.__members__))]
-    samples = [samples] if isinstance(samples, str | Path | Mapping) else samples
-    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
-    if is_pytorch_file(model):
+    options, folder = given.for_core(), Path(given.folder)
+    if is_pytorch_file(given.model):
         raise InputError("a package is made from ONNX; export the model with a dynamic length")
-    if sample_rate is not None and not 0 < sample_rate <= _HIGHEST_RATE:
-        raise InputError(f"--sample-rate is {sample_rate}; give it in Hz, such as 24000")
-    whole = read_model(model)
-    read = [*whole.files, f"{model}.json", *map(file_of, samples)]
-    require_replaceable(Path(folder), read, json)
-    whole = prepare(whole, values=values, allow_dynamic=True)
-    for flag, names in (("--inputs", inputs), ("--outputs", outputs)):
+    if given.sample_rate is not None and not 0 < given.sample_rate <= _HIGHEST_RATE:
+        raise InputError(f"--sample-rate is {given.sample_rate}; give it in Hz, such as 24000")
+    onnx_file = OnnxFile(given.model, Excerpt(values=given.values))
+    read = [*onnx_file.whole.files, f"{given.model}.json", *map(file_of, given.samples)]
+    require_replaceable(folder, read, given.json)
+    whole = onnx_file.prepared(allow_dynamic=True)
+    for flag, names in (("--inputs", given.inputs), ("--outputs", given.outputs)):
         require_known(flag, names, whole, defined_names(whole.proto.graph))
 
     options.progress("Reading the model")
-    contents = Contents(whole, options.soc, sample_rate or _stated_rate(whole))
-    with OnnxAnyLength(whole, samples) as given:
-        shop = Workshop(given, contents, options, emulator=emulator)
-        bounds = _core.Bounds(list(inputs), list(outputs))
+    contents = Contents(whole, options.soc, given.sample_rate or _stated_rate(whole))
+    favour = _core.Favour[given.favour]
+    bounds = _core.Bounds(list(given.inputs), list(given.outputs))
+    with OnnxAnyLength(whole, given.samples) as model:
+        shop = Workshop(model, contents, options, emulator=given.emulator)
         made = _core.package(
-            given.open_graph, options, favoured, bounds, shop.optimize, shop.laid_out
+            model.open_graph, options, favour, bounds, shop.optimize, shop.laid_out
         )
 
-    with staged_folder(Path(folder), read) as draft:
+    with staged_folder(folder, read) as draft:
         contents.write_parts(draft)
         doubts = compile_ahead(made, contents, draft, options)
         contents.write_manifest(draft)
@@ -170,7 +143,7 @@ def package(
         run = max(runs, key=lambda r: (not r.report.used_fallback, _signal_samples(whole, r)))
         summary = PackageSummary(
             soc=options.soc,
-            estimator=_core.find_chip(soc).estimator.soc,
+            estimator=_core.find_chip(options.soc).estimator.soc,
             share_on_npu=made.share_on_npu,
             parts=_npu_parts(made, contents, run),
             sample_rate=contents.sample_rate,
@@ -184,6 +157,6 @@ def package(
             refusals=[record_of(Refusal, refusal) for refusal in made.refusals],
             notes=[*_warnings(shop.summaries), *made.limits],
         )
-    if json:
-        write_text(json, summary.to_json())
+    if given.json:
+        write_text(given.json, summary.to_json())
     return summary

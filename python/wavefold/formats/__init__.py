@@ -1,1 +1,44 @@
-"""The kinds of model that wavefold reads and writes."""
+"""The kinds of model that wavefold reads and writes. PyTorch is imported only for its own."""
+
+from pathlib import Path
+
+from wavefold import _core
+from wavefold.formats.source import ModelFile
+from wavefold.options import Excerpt
+from wavefold.options.fields import options_of
+from wavefold.support.errors import InputError
+from wavefold.support.extras import require
+from wavefold.support.files import StrPath, is_pytorch_file
+
+
+def open(
+    path: StrPath, given: Excerpt, precision: _core.Precision = _core.Precision.fp16
+) -> ModelFile:
+    """A user's file, to be run in `precision`. Refuses the options that its format cannot use."""
+    if not is_pytorch_file(path):
+        from wavefold.formats.onnx.file import OnnxFile
+
+        return OnnxFile(path, given)
+    require()
+    for option in options_of(given):
+        if option.about.is_onnx_only and getattr(given, option.name):
+            raise InputError(
+                f"{option.flags[0]} is for ONNX files; for a .pt2, leave it out and export "
+                "the module that you want, at the shapes that you want"
+            )
+    from wavefold.formats.torch.files import TorchFile
+
+    return TorchFile(path, to_quantize=precision != _core.Precision.fp16)
+
+
+def require_same_format(model: StrPath, output: StrPath, precision: _core.Precision) -> None:
+    if is_pytorch_file(model) and not is_pytorch_file(output):
+        raise InputError(f"a .pt2 cannot be written as '{output}'; end the name in .pt2 or .pte")
+    if is_pytorch_file(output) and not is_pytorch_file(model):
+        raise InputError(f"an ONNX model cannot be written as '{output}'; end the name in .onnx")
+    if Path(output).suffix.lower() == ".pte":
+        if precision != _core.Precision.fp16:
+            raise InputError(
+                "a .pte is written in fp16 only; with --precision, write a .pt2 and quantize that"
+            )
+        require("executorch")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from wavefold.options import Sample
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
 from wavefold.support.text import listed, suggestion
 
-Sample = StrPath | Mapping[str, ArrayLike]
 # Each input's shape and type. None stands for any.
 Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 

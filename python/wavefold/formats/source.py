@@ -1,6 +1,7 @@
-"""What the pipeline needs of a model. ONNX and PyTorch each implement it."""
+"""What the commands need of a model. ONNX and PyTorch each implement it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,9 +9,11 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from wavefold import _core
+from wavefold.options import Sample
 from wavefold.qnn.compiler import Staged
 from wavefold.qnn.emulator import Emulated, Emulator
 from wavefold.records.summary import MovedAxes, Summary
+from wavefold.support.files import StrPath
 
 Feeds = Any  # in whatever form the models of one Source take
 Outputs = dict[str, NDArray[Any]]
@@ -123,3 +126,19 @@ class AnyLength(Protocol):
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None) -> Source:
         """A piece that the core wrote from it, as a model of its own."""
+
+
+class ModelFile(Protocol):
+    """A user's file, from `formats.open`, which each command takes in one of these ways."""
+
+    def source(self, sample: Sample | None = None) -> Source: ...
+
+    def any_length(self, sample: Sample | None) -> AbstractContextManager[AnyLength]: ...
+
+    def beside(
+        self, others: Sequence[StrPath], sample: Sample | None
+    ) -> tuple[Source, Sequence[Built]]:
+        """With the models in other files, which run on the same inputs."""
+
+    def upstream(self) -> Built | None:
+        """What computes the inputs of the excerpt that was last taken, in a format that is cut."""

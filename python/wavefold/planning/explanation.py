@@ -9,7 +9,7 @@ from typing import Self
 
 from wavefold import _core, qnn
 from wavefold.formats.source import Source
-from wavefold.options import Progress
+from wavefold.options import DEFAULT_COMPILE_SECONDS, Explaining, Progress
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
 from wavefold.records import explanation as records
@@ -118,7 +118,7 @@ def _model_report(
 def explain_subjects(
     subjects: Sequence[Subject],
     options: _core.Options,
-    time_limit: float = records.DEFAULT_TIME_LIMIT,
+    time_limit: float = DEFAULT_COMPILE_SECONDS,
 ) -> Explanation:
     """Explain one graph, or two and their differences."""
     if not 0 < time_limit < float("inf"):
@@ -151,10 +151,8 @@ def explain_subjects(
     )
 
 
-def write_files(
-    explanation: Explanation, *, html: StrPath | None, json: StrPath | None = None
-) -> None:
-    if html is not None:
-        write_text(html, explanation.to_html())
-    if json is not None:
-        write_text(json, explanation.to_json())
+def write_files(explanation: Explanation, given: Explaining) -> None:
+    if given.html is not None:
+        write_text(given.html, explanation.to_html())
+    if given.json is not None:
+        write_text(given.json, explanation.to_json())

@@ -11,28 +11,25 @@ from wavefold.devices.protocol import Device
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.formats.source import AHEAD_OF_TANH, Outputs
-from wavefold.options import Progress, one_of
+from wavefold.options import Progress, RewritingFile
 from wavefold.records.summary import MovedAxes, record_of
 from wavefold.support.errors import InputError
-from wavefold.support.files import StrPath, is_pytorch_file
+from wavefold.support.files import is_pytorch_file
 
 _RUNS = 30
 
 
-def device_for(
-    model: StrPath, rank_on: str | None, device: str | None, options: _core.Options
-) -> Device | None:
+def device_for(given: RewritingFile) -> Device | None:
     """Open it before the search, so that a missing phone costs no minutes."""
-    if rank_on is None:
-        if device:
+    if given.rank_on is None:
+        if given.device:
             raise InputError("--device says which device ranks the plans; add --rank-on")
         return None
-    place = one_of("place to rank on", rank_on, ["npu", "adb", "aihub"])
-    if is_pytorch_file(model):
+    if is_pytorch_file(given.model):
         raise InputError("--rank-on is for ONNX files; for a .pt2, use --keep-candidates")
-    found = open_device(place, device)
-    if found.soc and _core.find_chip(found.soc).name != options.soc:
-        raise InputError(f"the device is a {found.soc}, not a {options.soc}; add --soc {found.soc}")
+    found, soc = open_device(given.rank_on, given.device), _core.find_chip(given.soc).name
+    if found.soc and _core.find_chip(found.soc).name != soc:
+        raise InputError(f"the device is a {found.soc}, not a {soc}; add --soc {found.soc}")
     return found
 
 

@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass, field
 
 from wavefold.support.text import to_json
 
-DEFAULT_TIME_LIMIT = 120.0  # seconds, for each compile
-
 
 @dataclass(frozen=True)
 class Pieces:

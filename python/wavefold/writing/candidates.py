@@ -8,13 +8,12 @@ from pathlib import Path
 
 from wavefold import _core
 from wavefold.formats.onnx.write import data_path
+from wavefold.options import MOST_CANDIDATES
 from wavefold.planning.summarize import stages_of
 from wavefold.records.summary import Candidate, Summary, record_of
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, fingerprint, unchanged_files, write_text
 from wavefold.support.text import to_json
-
-MOST_CANDIDATES = 5
 
 
 def stream_metadata_path(path: StrPath) -> Path:

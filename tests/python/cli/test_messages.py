@@ -16,8 +16,8 @@ OPTIONS = {option for parser in COMMANDS.values() for option in parser._option_s
 NEVER_PRINTED = {
     # It passes no shapes and allows open lengths, and it prints no summary of a single part.
     "package": {
-        "--shape": "_pin _set_shape _with_names _require_complete_cut require_fixed_inputs "
-        "_short_windows",
+        "--shape": "_parse_shape _pin _set_shape _with_names _require_complete_cut "
+        "require_fixed_inputs _short_windows",
         "--channels-last": "Gate",
         "--keep-candidates": "_estimates",
         "--verbose": "_first_few",
@@ -25,6 +25,8 @@ NEVER_PRINTED = {
     # One text is for `optimize --html`, and `explain` catches the other.
     "explain": {"--effort": "explain_subjects", "--sample": "OnnxAnyLength"},
 }
+# Every command that opens an ONNX file refers to its class, of which one method is for --rest.
+NEVER_PRINTED_BY_ANY = {"--rest": "upstream_of"}
 
 
 def scopes():
@@ -83,7 +85,7 @@ def advice_of(command):
 def test_no_text_that_a_command_can_reach_names_an_option_that_it_lacks(command):
     advice = set(advice_of(command))
     assert advice
-    excused = NEVER_PRINTED.get(command, {})
+    excused = NEVER_PRINTED_BY_ANY | NEVER_PRINTED.get(command, {})
     assert not [
         (name, option)
         for name, option in sorted(advice)

@@ -18,11 +18,12 @@ from wavefold.formats.onnx.isolated import Child
 from wavefold.formats.onnx.model import NUMPY_TYPES, Array, Model
 from wavefold.formats.onnx.nodes import OpenShapes, fixed_shape, open_shape
 from wavefold.formats.onnx.observe import Observed, observe, tensors_to_observe
-from wavefold.formats.onnx.prepare import Shapes, pinned, prepare
+from wavefold.formats.onnx.prepare import pinned, prepare
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.onnx.to_core import to_graph
-from wavefold.formats.samples import Sample, read_sample
+from wavefold.formats.samples import read_sample
 from wavefold.formats.source import Trial
+from wavefold.options import Sample, Shapes
 from wavefold.records import metadata
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import listed, one_line

@@ -1,9 +1,6 @@
 """Pins the values of inputs, and replaces each If that this decides by its branch."""
 
-from collections.abc import Mapping
-
 import numpy as np
-from numpy.typing import ArrayLike
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from wavefold.formats.onnx.cut import keep_between
@@ -17,10 +14,9 @@ from wavefold.formats.onnx.nodes import (
     rename_captures,
     replace_all,
 )
+from wavefold.options import Values
 from wavefold.support.errors import InputError
 from wavefold.support.text import UniqueNames, listed, suggestion
-
-Values = Mapping[str, ArrayLike]
 
 
 def pin_values(model: Model, values: Values) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import onnx.inliner
 from onnx import TensorProto, ValueInfoProto, helper
 
 from wavefold import _core
-from wavefold.formats.onnx.branches import Values, pin_values, without_decided_branches
+from wavefold.formats.onnx.branches import pin_values, without_decided_branches
 from wavefold.formats.onnx.cut import keep_between
 from wavefold.formats.onnx.infer import Fact, infer
 from wavefold.formats.onnx.model import Model
@@ -22,11 +23,10 @@ from wavefold.formats.onnx.nodes import (
     sort_nodes,
 )
 from wavefold.formats.onnx.read import read_model, require_node_limit
+from wavefold.options import Shapes, Values
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
 from wavefold.support.text import listed, one_line, suggestion
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def _inline_functions(model: Model) -> None:
@@ -221,7 +221,6 @@ def prepare(
 
     `other_way` goes ahead of the advice for a model that is left with open dimensions.
     """
-    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
     model = model.copy()
     _inline_functions(model)
     if values:
@@ -257,27 +256,6 @@ def upstream_of(model: Model, part: Model) -> Model:
     return rest
 
 
-def still_open(model: Model, values: Values | None) -> Values:
-    """Those of the values whose inputs the model has. A result of `optimize` has lost them."""
-    inputs = {value.name for value in model.inputs}
-    return {name: value for name, value in (values or {}).items() if name in inputs}
-
-
-def load_model(
-    path: StrPath,
-    *,
-    shapes: Shapes | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    values: Values | None = None,
-    allow_dynamic: bool = False,
-) -> Model:
+def load_model(path: StrPath, **how: Any) -> Model:
     """Read a file and `prepare` it. Raises InputError for anything that the user must mend."""
-    return prepare(
-        read_model(path),
-        shapes=shapes,
-        inputs=inputs,
-        outputs=outputs,
-        values=values,
-        allow_dynamic=allow_dynamic,
-    )
+    return prepare(read_model(path), **how)

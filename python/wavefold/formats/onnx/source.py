@@ -11,7 +11,8 @@ from wavefold.formats.onnx.inputs import Feeds, feeds_to_try, signature_of
 from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.formats.onnx.to_core import to_graph
-from wavefold.formats.samples import Sample, read_sample
+from wavefold.formats.samples import read_sample
+from wavefold.options import Sample
 from wavefold.qnn.compiler import Staged
 from wavefold.records import metadata
 from wavefold.records.summary import MovedAxes, state_of

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from torch.utils import _pytree as pytree
 
 from wavefold import _core
-from wavefold.formats.samples import Sample
 from wavefold.formats.source import Trial
 from wavefold.formats.torch.ir.network import from_core, to_core
 from wavefold.formats.torch.program import Program, capture
@@ -19,6 +18,7 @@ from wavefold.formats.torch.reader import ELEMENT_TYPES, translate
 from wavefold.formats.torch.running import as_array
 from wavefold.formats.torch.source import TorchSource
 from wavefold.formats.torch.writer import write_anew
+from wavefold.options import Sample
 
 
 class TorchAnyLength:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import logging
 import zipfile
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from torch.export import ExportedProgram
 
-from wavefold.formats.samples import Sample
 from wavefold.formats.torch.any_length import TorchAnyLength
 from wavefold.formats.torch.built import PteBuilt, TorchBuilt
 from wavefold.formats.torch.program import capture, first_line, quietly, require_matching
 from wavefold.formats.torch.source import TorchSource
+from wavefold.options import Sample
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
 
@@ -45,22 +47,33 @@ def _load(path: StrPath) -> ExportedProgram:
         log.disabled = was_disabled
 
 
-def open_source(path: StrPath, sample: Sample | None, *, to_quantize: bool = False) -> TorchSource:
-    return TorchSource(capture(_load(path)), sample, files=[Path(path)], to_quantize=to_quantize)
+class TorchFile:
+    def __init__(self, path: StrPath, *, to_quantize: bool = False) -> None:
+        self._program = capture(_load(path))
+        self._files, self._to_quantize = [Path(path)], to_quantize
+
+    def source(self, sample: Sample | None = None) -> TorchSource:
+        return TorchSource(self._program, sample, files=self._files, to_quantize=self._to_quantize)
+
+    def any_length(self, sample: Sample | None) -> nullcontext[TorchAnyLength]:
+        return nullcontext(
+            TorchAnyLength(self._program, sample, files=self._files, to_quantize=self._to_quantize)
+        )
+
+    def beside(
+        self, others: Sequence[StrPath], sample: Sample | None
+    ) -> tuple[TorchSource, list[TorchBuilt | PteBuilt]]:
+        source = self.source(sample)
+        return source, [_open_result(path, source) for path in others]
+
+    def upstream(self) -> None:
+        return None
 
 
-def open_any_length(path: StrPath, sample: Sample | None, *, to_quantize: bool) -> TorchAnyLength:
-    return TorchAnyLength(capture(_load(path)), sample, files=[Path(path)], to_quantize=to_quantize)
-
-
-def open_pair(
-    original: StrPath, result: StrPath, sample: Sample | None
-) -> tuple[TorchSource, TorchBuilt | PteBuilt]:
-    """A .pt2, and a .pt2 or a .pte that takes the same inputs."""
-    is_lowered = _existing(result, ".pt2", ".pte").suffix.lower() == ".pte"
-    source = open_source(original, sample)
-    if is_lowered:
-        return source, PteBuilt(Path(result), source.output_names)
-    exported = _load(result)
+def _open_result(path: StrPath, source: TorchSource) -> TorchBuilt | PteBuilt:
+    """A .pt2 or a .pte that takes the same inputs as `source`."""
+    if _existing(path, ".pt2", ".pte").suffix.lower() == ".pte":
+        return PteBuilt(Path(path), source.output_names)
+    exported = _load(path)
     require_matching(exported, source.input_sets()[0][0])
-    return source, source.built(capture(exported))
+    return source.built(capture(exported))

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 
 from wavefold import _core
 from wavefold.formats.onnx.staging import stage_model
-from wavefold.formats.samples import Sample, read_sample
+from wavefold.formats.samples import read_sample
 from wavefold.formats.torch.built import TorchBuilt
 from wavefold.formats.torch.executorch import as_built, sdk
 from wavefold.formats.torch.ir.network import from_core, to_core
@@ -23,6 +23,7 @@ from wavefold.formats.torch.program import Inputs, Program, first_line
 from wavefold.formats.torch.reader import Translation, translate, value_like
 from wavefold.formats.torch.running import run, with_noise
 from wavefold.formats.torch.writer import as_module, write
+from wavefold.options import Sample
 from wavefold.qnn.compiler import Staged
 from wavefold.records.summary import MovedAxes
 from wavefold.support.errors import InputError, RunError

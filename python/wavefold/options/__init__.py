@@ -1,0 +1,285 @@
+"""Each option, declared once. The flags, the keywords and their help are made from these fields.
+
+A field that `_core.Options` also has reaches the core under its name.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from wavefold import _core
+from wavefold.options.fields import About, Options, one_of
+from wavefold.support.files import StrPath
+
+if TYPE_CHECKING:  # NumPy is slow to load, and `--help` needs none of it.
+    from numpy.typing import ArrayLike
+
+Progress = Callable[[str], None]
+Sample = StrPath | Mapping[str, "ArrayLike"]
+Shapes = Mapping[str, Sequence[int]]
+Values = Mapping[str, "ArrayLike"]
+
+DEFAULT_SOC = "SM8650"
+DEFAULT_COMPILE_SECONDS = 120.0
+MOST_CANDIDATES = 5
+
+
+def make_options(*, may_quantize: bool = True, **given: Any) -> _core.Options:
+    """With `may_quantize`, a chip with no fp16 changes the precision. Raises InputError."""
+    options = _core.Options()
+    options.soc, options.progress = DEFAULT_SOC, lambda _: None
+    for name, value in given.items():
+        if isinstance(default := getattr(options, name), Enum):
+            value = type(default)[one_of(name, value, list(type(default).__members__))]
+        if value is not None:
+            setattr(options, name, value)
+    chip = _core.find_chip(options.soc)
+    options.soc = chip.name
+    if may_quantize:
+        options.precision = _core.precision_on(chip, options.precision)
+    return options
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForChip(Options):
+    soc: Annotated[str, About("the chip, such as SM8550 or 'Snapdragon 8 Gen 3'")] = DEFAULT_SOC
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planning(ForChip):
+    leave_alone: Annotated[
+        Sequence[str],
+        About("keep the layers with these names as they are; * stands for any text", "PATTERN"),
+    ] = ()
+    progress: Annotated[
+        Progress | None, About("called with a line of text at each step", flags="")
+    ] = None
+
+    def for_core(self, *, may_quantize: bool = True) -> _core.Options:
+        shared = {name: value for name, value in vars(self).items() if hasattr(_core.Options, name)}
+        # The user names a folder for the candidates, and the core takes their number.
+        shared["keep_candidates"] = MOST_CANDIDATES if shared.get("keep_candidates") else 0
+        return make_options(may_quantize=may_quantize, **shared)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searching(Planning):
+    """Of `optimize`, `stream` and `package`, for files and for modules in memory."""
+
+    effort: Annotated[
+        Literal["fast", "normal", "thorough"],
+        About("how long Qualcomm's compiler may search; fast skips the emulator"),
+    ] = "normal"
+    emulator: Annotated[
+        bool,
+        About(
+            "check on the CPU only, which is quicker",
+            in_python="also check each plan on Qualcomm's emulator of the chip",
+        ),
+    ] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewriting(Searching):
+    precision: Annotated[
+        Literal["fp16", "w8a16", "w8a8"],
+        About("how a float model will be quantized afterwards; fp16 is not at all"),
+    ] = "fp16"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pinning(Options):
+    values: Annotated[
+        Values | None,
+        About(
+            "turn an input into a constant, and keep only the branch of an If that it picks",
+            "NAME=16000",
+            flags="--value",
+            is_onnx_only=True,
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excerpt(Pinning):
+    """How to pin and cut an ONNX model."""
+
+    shapes: Annotated[
+        Shapes | None,
+        About(
+            "fix an input's shape; repeat it for each, or leave NAME= out if there is one",
+            "NAME=1,192,64",
+            flags="--shape",
+            in_python="a fixed shape for each input that lacks one, by name",
+            is_onnx_only=True,
+        ),
+    ] = None
+    inputs: Annotated[
+        Sequence[str],
+        About("cut the model so that it starts at these tensors", "TENSOR", is_onnx_only=True),
+    ] = ()
+    outputs: Annotated[
+        Sequence[str],
+        About("cut the model so that it ends at these tensors", "TENSOR", is_onnx_only=True),
+    ] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.shapes or self.inputs or self.outputs or self.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling(Options):
+    sample: Annotated[
+        Sample | None, About("real inputs, by name, in place of seeded noise", "FILE.npz")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reporting(Options):
+    json: Annotated[
+        StrPath | None, About("also write the report to this file, as JSON", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True)
+class RewritingFile(Reporting, Sampling, Excerpt, Rewriting):
+    """Of `optimize` and `stream`."""
+
+    model: Annotated[StrPath, About("an .onnx or .pt2 file", "MODEL")]
+    output: Annotated[
+        StrPath, About("the file to write; for a .pt2, a .pt2 or .pte", "OUT", "-o --output")
+    ]
+    _: KW_ONLY
+    channels_last: Annotated[
+        bool, About("change the model's inputs and outputs to that layout", is_onnx_only=True)
+    ] = False
+    rest: Annotated[
+        StrPath | None, About("write the model upstream of the cut", "FILE", is_onnx_only=True)
+    ] = None
+    save_original: Annotated[
+        StrPath | None, About("write the model as cut and pinned, to compare with", "FILE")
+    ] = None
+    rank_on: Annotated[
+        Literal["npu", "adb", "aihub"] | None,
+        About("let a device time the best few plans and pick; aihub uploads them to Qualcomm"),
+    ] = None
+    device: Annotated[str | None, About("a phone's serial, or AI Hub's device", "NAME")] = None
+    keep_candidates: Annotated[
+        StrPath | None, About("write the best few plans to this folder, to time on a device", "DIR")
+    ] = None
+    html: Annotated[
+        StrPath | None, About("write a page that compares before and after", "FILE")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizeOptions(RewritingFile):
+    repack_state: Annotated[
+        bool,
+        About("let a stateful model's state take any layout, in few tensors", is_onnx_only=True),
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stepping(Options):
+    step: Annotated[int, About("the input samples in one step", "SAMPLES")]
+
+
+@dataclass(frozen=True)
+class StreamOptions(Stepping, RewritingFile):
+    pass
+
+
+@dataclass(frozen=True)
+class PackageOptions(Reporting, Pinning, Searching):
+    model: Annotated[StrPath, About("an .onnx file, with its dynamic lengths", "MODEL")]
+    folder: Annotated[StrPath, About("the folder to write", "DIR", "-o --output")]
+    _: KW_ONLY
+    samples: Annotated[
+        Sequence[Sample],
+        About(
+            "real inputs, by name; for a model with norms over time, as long as it must take",
+            "FILE.npz",
+            flags="--sample",
+        ),
+    ] = ()
+    favour: Annotated[
+        Literal["latency", "throughput"],
+        About("an early first sound, or less time in all", flags="--favour --favor"),
+    ] = "latency"
+    inputs: Annotated[Sequence[str], About("start the NPU's work at these tensors", "TENSOR")] = ()
+    outputs: Annotated[Sequence[str], About("end the NPU's work at these tensors", "TENSOR")] = ()
+    sample_rate: Annotated[int | None, About("of the audio, if the model states none", "HZ")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explaining(Reporting, Planning):
+    html: Annotated[
+        StrPath | None, About("also write the report to this file, as one web page", "FILE")
+    ] = None
+    time_limit: Annotated[
+        float, About("the seconds for each compile; after them, the cost model explains", "SECONDS")
+    ] = DEFAULT_COMPILE_SECONDS
+
+
+@dataclass(frozen=True)
+class ExplainOptions(Excerpt, Explaining):
+    model: Annotated[StrPath, About("an .onnx or .pt2 file", "MODEL")]
+    other: Annotated[StrPath | None, About("a model to compare it with", "OTHER")] = None
+    _: KW_ONLY
+    profile: Annotated[
+        StrPath | None,
+        About(
+            "also show each layer's measured time, from ONNX Runtime's QNN CSV or an ETDump", "FILE"
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class VerifyOptions(Sampling, Excerpt, ForChip):
+    original: Annotated[StrPath, About("the model's file as it was given", "ORIGINAL")]
+    result: Annotated[StrPath, About("the file that should compute the same", "RESULT")]
+    _: KW_ONLY
+    on: Annotated[
+        Literal["cpu", "emulator"], About("emulator also compares their SNR on the emulated chip")
+    ] = "cpu"
+    reference: Annotated[
+        StrPath | None,
+        About(
+            "the float model that the original was quantized from: adds each one's SNR against it",
+            "FLOAT",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class MeasureOptions(Reporting, Sampling, Excerpt):
+    models: Annotated[
+        Sequence[StrPath],
+        About(".onnx files, or folders of them; the others are compared with the first", "MODEL"),
+    ]
+    _: KW_ONLY
+    on: Annotated[
+        Literal["npu", "cpu", "adb", "aihub"],
+        About(
+            "npu and cpu are this machine's, adb is an Android phone, and aihub uploads the models "
+            "to Qualcomm AI Hub"
+        ),
+    ] = "npu"
+    device: Annotated[str | None, About("the phone's serial, or the device's name on AI Hub")] = (
+        None
+    )
+    runs: Annotated[int, About("timed runs of each")] = 50
+
+
+@dataclass(frozen=True)
+class RunOptions(Reporting):
+    package: Annotated[str, About("a folder that `wavefold package` wrote", "DIR")]
+    _: KW_ONLY
+    sample: Annotated[str, About("the model's inputs, by name", "FILE.npz")]
+    output: Annotated[str, About("a .wav, or an .npz of every output", "OUT", "-o --output")]
+    on: Annotated[Literal["cpu", "emulator", "npu"], About("where the NPU parts run")] = "cpu"
+    allow_cpu: Annotated[bool, About("with --on npu, use the CPU if the NPU fails")] = False
+    sample_rate: Annotated[int | None, About("of the .wav (default: the package's)", "HZ")] = None
