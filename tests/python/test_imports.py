@@ -10,7 +10,7 @@ ROOT = Path(wavefold.__file__).parent
 # From the top down. A folder imports from later ones only.
 FLOORS = [
     *("cli", "torch", "commands", "writing", "planning", "check", "running", "networks", "formats"),
-    *("options", "report", "devices", "qnn", "records", "support", "_runtime", "_core"),
+    *("report", "devices", "qnn", "options", "records", "support", "_runtime", "_core"),
 ]
 
 
@@ -67,7 +67,7 @@ def test_there_is_no_circle():
 
 
 def test_the_lower_floors_know_no_framework():
-    for name in (name for name in MODULES if floor_of(name) >= FLOORS.index("options")):
+    for name in (name for name in MODULES if floor_of(name) >= FLOORS.index("report")):
         nodes = list(ast.walk(TREES[name]))
         used = {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
         used |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

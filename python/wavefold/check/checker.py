@@ -3,21 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefold.check.compare import (
-    TOLERANCE,
-    compare_emulated,
-    compare_exact,
-    compare_snr,
-    ends_in_tanh,
-    largest_error,
-    snr_db,
-)
+from wavefold.check.compare import TOLERANCE, snr_db
+from wavefold.check.reference import Reference, Selection
 from wavefold.formats.source import AHEAD_OF_TANH, Built, Feeds, Outputs, Source
 from wavefold.options import Progress
 from wavefold.qnn.emulator import Emulated, Emulator
@@ -25,117 +18,34 @@ from wavefold.records.verdicts import Method, OutputCheck, ReferenceSnr, Verdict
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import counted, listed
 
-_JITTER_SEEDS = (1, 2)
-
-# For each output to compare, which of its samples.
-_Selection = dict[str, NDArray[np.bool_] | slice]
-
-
-class _Reference:
-    """The original's runs on one set of inputs. Each is made when it is first needed."""
-
-    def __init__(
-        self, original: Built, feeds: Feeds, inner: Collection[str], has_sample: bool
-    ) -> None:
-        self.feeds, self.inner, self.has_sample = feeds, set(inner), has_sample
-        self._run = partial(original.in_float32, feeds, self.inner)
-        self._original = original
-        self.outputs = self._run()
-        self.emulated: Future[Emulated] | None = None
-
-    @cached_property
-    def rounded(self) -> Outputs:
-        return self._original.in_real_type(self.feeds)
-
-    @cached_property
-    def _jittered(self) -> list[Outputs]:
-        return [self._run(seed) for seed in _JITTER_SEEDS]
-
-    def sensitivity(self, name: str) -> float:
-        """How far an output moves when the original's convolutions round otherwise."""
-        return max(largest_error(self.outputs[name], run[name]) for run in self._jittered)
-
-    def is_inner(self, name: str) -> bool:
-        return name.removesuffix(AHEAD_OF_TANH) in self.inner
-
-    def selection(self, actual: Outputs) -> _Selection:
-        """Ahead of a Tanh, only the samples that come from one in both models can be compared."""
-        chosen: _Selection = {}
-        for name in (name for name in self.outputs if name in actual):
-            output = name.removesuffix(AHEAD_OF_TANH)
-            if output == name:
-                chosen[name] = slice(None)
-            elif self.outputs[name].shape == actual[name].shape == actual[output].shape:
-                both = [ends_in_tanh(run[output], run[name]) for run in (self.outputs, actual)]
-                samples = both[0] & both[1]
-                chosen |= {name: samples} if (actual[name] != actual[output])[samples].any() else {}
-        return chosen
-
-    def unrun(self, method: Method, verdict: Verdict, detail: str) -> OutputCheck:
-        return OutputCheck(next(iter(self.outputs), "output"), method, verdict, detail)
-
-
-def _samples(outputs: Outputs, name: str, selection: _Selection) -> NDArray[Any]:
-    chosen = selection[name]
-    fits = isinstance(chosen, np.ndarray) and chosen.shape == outputs[name].shape
-    return outputs[name][chosen] if fits else outputs[name]
-
 
 def _labelled(check: OutputCheck) -> OutputCheck:
     output = check.output.removesuffix(AHEAD_OF_TANH)
     return replace(check, output=output, ahead_of_tanh=output != check.output)
 
 
-def _exactly(reference: _Reference, actual: Outputs, chosen: _Selection) -> Iterator[OutputCheck]:
-    for name, expected in reference.outputs.items():
-        is_inner = reference.is_inner(name)
-        if name in chosen:
-            wanted, found = (_samples(run, name, chosen) for run in (reference.outputs, actual))
-            check = compare_exact(
-                name,
-                wanted,
-                found,
-                partial(reference.sensitivity, name),
-                has_sample=reference.has_sample,
-            )
-            may_be_constant = is_inner or expected.dtype.kind != "f"  # a mask, or a length
-            differs = (check.error or 0) > TOLERANCE
-            if check.verdict != "inconclusive" or differs or not may_be_constant:
-                yield replace(check, is_inner=is_inner)
-        elif not is_inner and not name.endswith(AHEAD_OF_TANH):
-            yield OutputCheck(name, "float32", "failed", "the result lacks it")
+def _exactly(reference: Reference, actual: Outputs, chosen: Selection) -> Iterator[OutputCheck]:
+    for check in reference.compare("float32", actual, chosen):
+        # A mask, or a length, may well be a constant.
+        may_be_constant = check.is_inner or reference.outputs[check.output].dtype.kind != "f"
+        if check.verdict != "inconclusive" or (check.error or 0) > TOLERANCE or not may_be_constant:
+            yield check
 
 
-def _float_outputs(reference: _Reference, chosen: _Selection, run: Outputs) -> list[str]:
-    names = (name for name in chosen if name in run and not reference.is_inner(name))
-    return [name for name in names if run[name].dtype.kind == "f"]
-
-
-def _in_real_type(reference: _Reference, result: Built, chosen: _Selection) -> list[OutputCheck]:
+def _in_real_type(reference: Reference, result: Built, chosen: Selection) -> list[OutputCheck]:
     try:
-        before = reference.rounded
+        _ = reference.rounded
     except RunError as error:
         return [reference.unrun("real type", "inconclusive", f"the original does not run: {error}")]
     try:
         after = result.in_real_type(reference.feeds)
     except RunError as error:
         return [reference.unrun("real type", "failed", f"the result does not run: {error}")]
-    return [
-        compare_snr(
-            name,
-            "real type",
-            reference.outputs[name],
-            before[name],
-            after[name],
-            has_sample=reference.has_sample,
-        )
-        for name in _float_outputs(reference, chosen, after)
-        if not name.endswith(AHEAD_OF_TANH)
-    ]
+    return list(reference.compare("real type", after, chosen))
 
 
 def _off_chip(
-    reference: _Reference, before: Emulated | None, after: Emulated, notes: list[str]
+    reference: Reference, before: Emulated | None, after: Emulated, notes: list[str]
 ) -> list[OutputCheck]:
     """What ran on the CPU instead says nothing of the chip."""
     if not after.cpu_ops and after.ran_on_chip:
@@ -177,17 +87,17 @@ class Checker:
     ) -> None:
         self._emulates_original, self._has_sample = emulates_original, has_sample
         self._source, self._progress = source, progress
-        self._references: list[_Reference] | None = None
+        self._references: list[Reference] | None = None
         self._last_emulated: tuple[Built, Future[Emulated]] | None = None
         self._failure = "wavefold cannot make values of an input's type"
 
     def _first_that_suits(
         self, choices: Iterable[Feeds], inner: Collection[str]
-    ) -> _Reference | None:
+    ) -> Reference | None:
         best = None
         for feeds in choices:
             try:
-                best = _Reference(self._source.original, feeds, inner, self._has_sample)
+                best = Reference(self._source.original, feeds, inner, has_sample=self._has_sample)
             except RunError as error:
                 self._failure = str(error)
                 continue
@@ -195,7 +105,7 @@ class Checker:
                 break
         return best
 
-    def _references_with(self, inner: Collection[str]) -> list[_Reference]:
+    def _references_with(self, inner: Collection[str]) -> list[Reference]:
         known = self._references
         if known is None or (known and not known[0].inner.issuperset(inner)):
             inner = {*inner, *(known[0].inner if known else ())}
@@ -279,9 +189,7 @@ class Checker:
             for name in names
         ]
 
-    def _on_cpu(
-        self, reference: _Reference, result: Built, checks: list[OutputCheck]
-    ) -> _Selection:
+    def _on_cpu(self, reference: Reference, result: Built, checks: list[OutputCheck]) -> Selection:
         try:
             actual = result.in_float32(reference.feeds, result.region_outputs)
         except RunError as error:
@@ -294,9 +202,7 @@ class Checker:
             checks += _in_real_type(reference, result, chosen)
         return chosen
 
-    def _emulate(
-        self, reference: _Reference, result: Built, emulator: Emulator
-    ) -> Future[Emulated]:
+    def _emulate(self, reference: Reference, result: Built, emulator: Emulator) -> Future[Emulated]:
         """Run the result and, beside it the first time, the original. Both have ended on return."""
         original = self._source.original
         with ThreadPoolExecutor(2) as pool:
@@ -316,9 +222,9 @@ class Checker:
 
     def _on_emulator(
         self,
-        reference: _Reference,
+        reference: Reference,
         result: Built,
-        chosen: _Selection,
+        chosen: Selection,
         emulator: Emulator,
         notes: list[str],
     ) -> list[OutputCheck]:
@@ -336,23 +242,6 @@ class Checker:
             unrun = reference.unrun("emulator", verdict, f"the result does not run: {error}")
             return [replace(unrun, did_not_run=True)]
 
-        def rounded(name: str) -> Callable[[], NDArray[Any]]:
-            return lambda: _samples(reference.rounded, name, chosen)
-
-        is_float32 = not self._source.original.is_rounded
-        compare = partial(compare_emulated, has_sample=self._has_sample, is_float32=is_float32)
-        checks = _off_chip(reference, before, after, notes)
-        for name in _float_outputs(reference, chosen, after.outputs):
-            wanted, found = (
-                _samples(run, name, chosen) for run in (reference.outputs, after.outputs)
-            )
-            if wanted.shape != found.shape:
-                return [OutputCheck(name, "emulator", "failed", f"shape {list(found.shape)}")]
-            fits = (
-                before
-                and name in before.outputs
-                and before.outputs[name].shape == after.outputs[name].shape
-            )
-            given = _samples(before.outputs, name, chosen) if before and fits else None
-            checks.append(compare(name, wanted, given, found, rounded(name)))
-        return checks
+        on_chip = before.outputs if before else None
+        checks = reference.compare("emulator", after.outputs, chosen, on_chip)
+        return [*_off_chip(reference, before, after, notes), *checks]

@@ -1,15 +1,15 @@
 """Holds what a stream or a package gives against its original, on a whole signal."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefold import _core
-from wavefold.check.compare import compare_exact, compare_snr, largest_error
+from wavefold.check.compare import compare_snr
+from wavefold.check.reference import Reference
 from wavefold.formats.source import AHEAD_OF_TANH, AnyLength, Outputs, Trial
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.support.errors import MismatchError
@@ -30,34 +30,27 @@ class Watched:
         return [outputs[name] for name in names]
 
 
-class Expected:
+class Expected(Reference):
     """The original's runs on one trial."""
 
     def __init__(self, trial: Trial, *, has_sample: bool) -> None:
-        self.trial, self.has_sample = trial, has_sample
-        self.outputs = {n: y for n, y in trial.outputs.items() if not n.endswith(AHEAD_OF_TANH)}
+        outputs = {n: y for n, y in trial.outputs.items() if not n.endswith(AHEAD_OF_TANH)}
+        super().__init__(trial.original, trial.own_feeds, has_sample=has_sample, outputs=outputs)
+        self.trial = trial
 
-    @cached_property
-    def _rounded(self) -> Outputs:
-        return self.trial.original.in_real_type(self.trial.own_feeds)
-
-    def compare(self, actual: Mapping[str, NDArray[Any]]) -> Iterator[OutputCheck]:
-        original, snr = self.trial.original, partial(compare_snr, has_sample=self.has_sample)
-        jittered = cache(lambda: original.in_float32(self.trial.own_feeds, jitter=1))
+    def checks(self, actual: Outputs) -> Iterator[OutputCheck]:
+        """Of a run of the model as it is written, which is rounded if the original is."""
         for name, wanted in self.outputs.items():
             found = actual[name]
-            if original.is_rounded and wanted.dtype.kind == "f" and found.shape == wanted.shape:
-                if found.dtype.kind == "f":
-                    check = snr(name, "real type", wanted, self._rounded[name], found)
-                else:  # stored integers, which may be off by one step
-                    own = self._rounded[name]
-                    check = snr(name, "real type", own, own + 1.0, found)
+            is_signal = wanted.dtype.kind == "f" and found.shape == wanted.shape
+            is_rounded = self.original.is_rounded and is_signal
+            if is_rounded and found.dtype.kind != "f":  # Stored integers may be off by one step.
+                own = self.rounded[name]
+                check = compare_snr(
+                    name, "real type", own, own + 1.0, found, has_sample=self.has_sample
+                )
             else:
-
-                def sensitivity(name: str = name) -> float:
-                    return largest_error(self.outputs[name], jittered()[name])
-
-                check = compare_exact(name, wanted, found, sensitivity, has_sample=self.has_sample)
+                check = self.judge("real type" if is_rounded else "float32", name, actual)
             yield replace(check, detail=f"{check.detail}, at the shape {list(wanted.shape)}")
 
 

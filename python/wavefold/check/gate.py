@@ -8,7 +8,8 @@ from wavefold.check.checker import Checker
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Built, Source
 from wavefold.qnn.emulator import Emulator
-from wavefold.records.summary import MovedAxes, record_of
+from wavefold.records.reading import records_of
+from wavefold.records.summary import MovedAxes
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.text import listed
@@ -72,8 +73,7 @@ class Gate:
     def _build(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Built:
         key = graph.structure()
         if key not in self._latest:
-            axes = [record_of(MovedAxes, each) for each in moved]
-            self._latest = {key: self._source.build(graph, axes)}
+            self._latest = {key: self._source.build(graph, records_of(MovedAxes, moved))}
         return self._latest[key]
 
     def _check(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Verification:

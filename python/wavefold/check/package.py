@@ -65,7 +65,7 @@ def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCh
     original = OnnxBuilt(network, network)
     trial = Trial(feeds, original, feeds, original.in_float32(feeds))
     expected = Expected(trial, has_sample=has_sample)
-    return [replace(check, is_inner=True) for check in expected.compare(run.tensors)]
+    return [replace(check, is_inner=True) for check in expected.checks(run.tensors)]
 
 
 def check_package(
@@ -74,7 +74,7 @@ def check_package(
     """`networks` are the stretches of the original that the NPU's parts stand for."""
     package = WatchedPackage(folder)
     runs = [package.run(each.trial.feeds) for each in expected]
-    checks = [list(each.compare(run.tensors)) for each, run in zip(expected, runs, strict=True)]
+    checks = [list(each.checks(run.tensors)) for each, run in zip(expected, runs, strict=True)]
     for own, each, run in zip(checks, expected, runs, strict=True):
         for network in networks:
             own += _part_checks(network, run, has_sample=each.has_sample)

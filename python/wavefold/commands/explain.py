@@ -17,7 +17,7 @@ from wavefold.options.fields import takes
 from wavefold.planning.explanation import Subject, display_names, explain_subjects, write_files
 from wavefold.qnn.profile_csv import Event, read_events
 from wavefold.records import explanation as records
-from wavefold.records.summary import record_of
+from wavefold.records.reading import record_of
 from wavefold.report import Explanation
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, is_pytorch_file, require_writable

@@ -19,7 +19,8 @@ from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
 from wavefold.records.package import NpuPart
-from wavefold.records.summary import Refusal, Summary, record_of
+from wavefold.records.reading import record_of, records_of
+from wavefold.records.summary import Refusal, Summary
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.report.package_text import PackageSummary
 from wavefold.report.summary_text import hazard_warnings
@@ -154,7 +155,7 @@ def package(given: PackageOptions) -> PackageSummary:
             qairt_version=contents.qairt_version,
             check=_worst_of(check, contents, doubts),
             lengths_checked=len(runs),
-            refusals=[record_of(Refusal, refusal) for refusal in made.refusals],
+            refusals=records_of(Refusal, made.refusals),
             notes=[*_warnings(shop.summaries), *made.limits],
         )
     if given.json:

@@ -9,8 +9,9 @@ import qai_hub
 from qai_hub.public_rest_api import APIException
 
 from wavefold import _core
-from wavefold.devices.protocol import ALL_ON_CPU, Arrays, Measured, Progress, why_incomplete
-from wavefold.qnn.compiler import MODEL_FILE, Stage
+from wavefold.devices.protocol import ALL_ON_CPU, Arrays, Measured, why_incomplete
+from wavefold.options import Progress
+from wavefold.qnn.compiler import MODEL_FILE, Stager
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.files import scratch_folder
 from wavefold.support.text import listed, one_line, suggestion
@@ -84,7 +85,7 @@ class AiHub:
         self.soc = _soc_of(self._device)
         self.name = f"Qualcomm AI Hub's {name}"
 
-    def _submit(self, stage: Stage, feeds: Arrays, runs: int, folder: Path) -> _Submitted:
+    def _submit(self, stage: Stager, feeds: Arrays, runs: int, folder: Path) -> _Submitted:
         folder.mkdir()
         staged = stage(folder)
         if failure := why_incomplete(staged):
@@ -119,7 +120,7 @@ class AiHub:
         return job, outputs
 
     def time(
-        self, stages: Sequence[Stage], feeds: Sequence[Arrays], runs: int, progress: Progress
+        self, stages: Sequence[Stager], feeds: Sequence[Arrays], runs: int, progress: Progress
     ) -> list[Measured]:
         submitted: dict[int, _Submitted] = {}
         results: dict[int, Measured] = {}

@@ -14,12 +14,12 @@ from wavefold.devices.protocol import (
     WARM_UP_RUNS,
     Arrays,
     Measured,
-    Progress,
     in_turns,
     why_incomplete,
 )
+from wavefold.options import Progress
 from wavefold.qnn.child import HTP_OPTIONS, off_chip_ops, qnn_devices
-from wavefold.qnn.compiler import MODEL_FILE, Stage
+from wavefold.qnn.compiler import MODEL_FILE, Stager
 from wavefold.support.errors import InputError
 from wavefold.support.files import scratch_folder
 from wavefold.support.text import one_line
@@ -72,7 +72,7 @@ class Local:
         self._npu = npu
         self.name = "this machine's " + ("NPU" if npu else "CPU, which says nothing of an NPU")
 
-    def _warmed_up(self, stage: Stage, feeds: Arrays, folder: Path) -> tuple[Any, Measured]:
+    def _warmed_up(self, stage: Stager, feeds: Arrays, folder: Path) -> tuple[Any, Measured]:
         folder.mkdir()
         staged = stage(folder)
         if failure := why_incomplete(staged):
@@ -91,7 +91,7 @@ class Local:
         return session, Measured([], dict(zip(staged.outputs, outputs, strict=True)), off_chip)
 
     def time(
-        self, stages: Sequence[Stage], feeds: Sequence[Arrays], runs: int, progress: Progress
+        self, stages: Sequence[Stager], feeds: Sequence[Arrays], runs: int, progress: Progress
     ) -> list[Measured]:
         results, running = [], []
         with scratch_folder() as folder:

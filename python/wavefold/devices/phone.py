@@ -13,10 +13,10 @@ from wavefold.devices.protocol import (
     WARM_UP_RUNS,
     Arrays,
     Measured,
-    Progress,
     in_turns,
 )
-from wavefold.qnn.compiler import CONTEXT_FILE, Stage, compile_with
+from wavefold.options import Progress
+from wavefold.qnn.compiler import CONTEXT_FILE, Stager, compile_with
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.files import scratch_folder
@@ -59,7 +59,7 @@ class _Contestant:
         self._outputs: list[net_run.Tensor] = []
         self.measured = Measured()
 
-    def compile(self, worker: Worker, stage: Stage, target: _core.Target) -> None:
+    def compile(self, worker: Worker, stage: Stager, target: _core.Target) -> None:
         self._here.mkdir()
         done = compile_with(worker, stage, target, self._here, _COMPILE_SECONDS, schematic=False)
         failure = done.estimate.failure
@@ -132,7 +132,7 @@ class Phone:
         self.name = f"the {_property(self._adb, 'ro.product.model') or 'phone'}'s NPU ({self.soc})"
 
     def time(
-        self, stages: Sequence[Stage], feeds: Sequence[Arrays], runs: int, progress: Progress
+        self, stages: Sequence[Stager], feeds: Sequence[Arrays], runs: int, progress: Progress
     ) -> list[Measured]:
         with scratch_folder() as here, self._adb.scratch_folder() as there:
             contestants = [_Contestant(self._adb, here / str(i), there) for i in range(len(stages))]

@@ -78,7 +78,8 @@ def attribute(
     if not cycles.total():
         raise InputError(
             f"'{file}' has no time per op; run the model with profiling_level=detailed in ONNX "
-            "Runtime and give its CSV, or with profile_level=2 in ExecuTorch and give its ETDump"
+            "Runtime and give its CSV as it was written (UTF-8, with commas), or with "
+            "profile_level=2 in ExecuTorch and give its ETDump"
         )
     if not any(name in layers for name in cycles):
         raise InputError(

@@ -1,16 +1,16 @@
 """What the pipeline needs of a place where models are timed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from wavefold.qnn.compiler import Stage, Staged
+from wavefold.options import Progress
+from wavefold.qnn.compiler import Staged, Stager
 from wavefold.support.text import listed
 
 Arrays = Mapping[str, NDArray[Any]]
-Progress = Callable[[str], None]
 
 WARM_UP_RUNS = 3
 IN_TURNS = "The models ran in turns."
@@ -41,7 +41,7 @@ class Device(Protocol):
         """How the times were taken, in whole sentences, to print beside them."""
 
     def time(
-        self, stages: Sequence[Stage], feeds: Sequence[Arrays], runs: int, progress: Progress
+        self, stages: Sequence[Stager], feeds: Sequence[Arrays], runs: int, progress: Progress
     ) -> list[Measured]:
         """Run each model on its own feeds. Trouble with the device itself raises InputError."""
 

@@ -13,7 +13,7 @@ from wavefold.options import DEFAULT_COMPILE_SECONDS, Explaining, Progress
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
 from wavefold.records import explanation as records
-from wavefold.records.summary import record_of
+from wavefold.records.reading import record_of, records_of
 from wavefold.report import Explanation
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, scratch_folder, write_text
@@ -44,23 +44,25 @@ class _Evidence:
     failure: str = ""
     schematics: Sequence[_core.Schematic] = ()
     cpu_ops: Sequence[_core.CpuOp] = ()
-    estimate: records.Timing | None = None
-    second_opinion: records.Timing | None = None
+    estimate: records.ChipEstimate | None = None
+    second_opinion: records.ChipEstimate | None = None
 
 
-def _timing(target: _core.Target, estimate: _core.Estimate) -> records.Timing | None:
+def _chip_estimate(target: _core.Target, estimate: _core.Estimate) -> records.ChipEstimate | None:
     if estimate.microseconds is None:
         return None
-    return records.Timing(target.soc, estimate.microseconds, estimate.ops_without_cost)
+    return records.ChipEstimate(target.soc, estimate.microseconds, estimate.ops_without_cost)
 
 
-def _stand_in_timings(
+def _stand_in_estimates(
     subject: Subject, targets: Sequence[_core.Target], time_limit: float
-) -> list[records.Timing | None]:
+) -> list[records.ChipEstimate | None]:
     with Estimator(subject.source.stage) as estimator:
         graph = subject.source.as_compiled(subject.graph)
         answers = [estimator.submit(graph, target, time_limit) for target in targets]
-        return [_timing(target, wait()) for target, wait in zip(targets, answers, strict=True)]
+        return [
+            _chip_estimate(target, wait()) for target, wait in zip(targets, answers, strict=True)
+        ]
 
 
 def _compile(
@@ -81,15 +83,10 @@ def _compile(
         except InputError as error:
             return _Evidence(str(error), cpu_ops=cpu_ops)
     if chip.second_estimator is None:
-        return _Evidence("", schematics, cpu_ops, _timing(chip.target, compiled.estimate))
+        return _Evidence("", schematics, cpu_ops, _chip_estimate(chip.target, compiled.estimate))
     targets = [chip.estimator, chip.second_estimator]
     progress(f"Estimating {subject.name} for {targets[0].soc} and {targets[1].soc}")
-    return _Evidence("", schematics, cpu_ops, *_stand_in_timings(subject, targets, time_limit))
-
-
-def _layer(layer: _core.LayerReport) -> records.Layer:
-    pieces = [record_of(records.Pieces, group) for group in layer.pieces]
-    return record_of(records.Layer, layer, pieces=pieces)
+    return _Evidence("", schematics, cpu_ops, *_stand_in_estimates(subject, targets, time_limit))
 
 
 def _model_report(
@@ -105,10 +102,6 @@ def _model_report(
         second_opinion=evidence.second_opinion,
         modelled_us=report.modelled_microseconds,
         share_of_peak=report.macs / time / _core.PEAK_MACS_PER_MICROSECOND if time else None,
-        cpu_ops=[record_of(records.CpuOp, op) for op in report.cpu_ops],
-        findings=[record_of(records.Finding, finding) for finding in report.findings],
-        stages=[record_of(records.Stage, stage) for stage in report.stages],
-        layers=[_layer(layer) for layer in report.layers],
         cuts=[],
         profile=None,
         notes=[*subject.notes, *subject.source.estimate_notes(subject.graph)],
@@ -146,7 +139,7 @@ def explain_subjects(
         chip.name,
         chip.estimator.soc,
         models,
-        [record_of(records.Difference, difference) for difference in differences],
+        records_of(records.Difference, differences),
         _core.match_layers(first, second),
     )
 

@@ -2,17 +2,18 @@
 
 import statistics
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 from wavefold import _core
-from wavefold.check.compare import compare_emulated
+from wavefold.check.reference import Reference
 from wavefold.devices import open_device
 from wavefold.devices.protocol import Device
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.onnx.staging import stage_model
-from wavefold.formats.source import AHEAD_OF_TANH, Outputs
+from wavefold.formats.source import Outputs
 from wavefold.options import Progress, RewritingFile
-from wavefold.records.summary import MovedAxes, record_of
+from wavefold.records.reading import records_of
+from wavefold.records.summary import MovedAxes
 from wavefold.support.errors import InputError
 from wavefold.support.files import is_pytorch_file
 
@@ -41,7 +42,7 @@ def time_finalists(
     moved: Sequence[_core.MovedAxes],
 ) -> list[_core.Measurement]:
     """The core's `measure`. The first graph is the original."""
-    axes = [record_of(MovedAxes, each) for each in moved]
+    axes = records_of(MovedAxes, moved)
     models = [source.original, *(source.build(graph, axes) for graph in graphs[1:])]
     feeds = next(source.input_sets()[0], None)
     if feeds is None:
@@ -49,20 +50,12 @@ def time_finalists(
     stages = [partial(stage_model, built.runnable[0]) for built in models]
     runs = device.time(stages, [built.own_feeds(feeds) for built in models], _RUNS, progress)
     outputs = [built.as_original(run.outputs) for built, run in zip(models, runs, strict=True)]
-    reference = source.original.in_float32(feeds)
-    rounded = cache(partial(source.original.in_real_type, feeds))
+    reference = Reference(source.original, feeds)
 
     def why_wrong(found: Outputs) -> str:
-        for name, wanted in reference.items():
-            if name.endswith(AHEAD_OF_TANH) or wanted.dtype.kind != "f":
-                continue
-            if name not in found or found[name].shape != wanted.shape:
-                return f"it gave no '{name}' of shape {list(wanted.shape)}"
-            own = partial(lambda name: rounded()[name], name)
-            check = compare_emulated(name, wanted, outputs[0].get(name), found[name], own)
-            if check.verdict == "failed":
-                return f"'{name}' is wrong: {check.detail}"
-        return ""
+        checks = reference.compare("emulator", found, on_chip=outputs[0])
+        wrong = (check for check in checks if check.verdict == "failed")
+        return next((f"'{check.output}' is wrong: {check.detail}" for check in wrong), "")
 
     return [
         _core.Measurement(

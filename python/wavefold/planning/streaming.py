@@ -33,7 +33,7 @@ def _check(session: Watched, made: _core.Stream, expected: Sequence[Expected]) -
         whole = {
             s.name: np.concatenate([first[s.name], rest[s.name]], s.axis) for s in piece.outputs
         }
-        checks.append(list(each.compare(whole)))
+        checks.append(list(each.checks(whole)))
     return verdict_on(checks, "stream", made.trials)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wavefold import _core, qnn
 from wavefold.records import summary as records
-from wavefold.records.summary import record_of
+from wavefold.records.reading import record_of
 from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
 from wavefold.report.expectation import SHORTEST_MICROSECONDS, expected_gain, no_basis
@@ -13,15 +13,7 @@ from wavefold.report.expectation import SHORTEST_MICROSECONDS, expected_gain, no
 def _comparison(source: _core.Comparison | None, left_out: list[str]) -> records.Comparison | None:
     if source is None:
         return None
-    before, after = (record_of(records.Estimate, side) for side in (source.before, source.after))
-    return records.Comparison(source.target.soc, before, after, left_out)
-
-
-def stages_of(plan: _core.RegionReport | _core.Candidate) -> list[records.StagePlan]:
-    return [
-        record_of(records.StagePlan, s, convs=[record_of(records.ConvPlan, c) for c in s.convs])
-        for s in plan.stages
-    ]
+    return record_of(records.Comparison, source, soc=source.target.soc, left_out=left_out)
 
 
 def _unlike_the_vocoders(result: _core.Result, ranking: records.Comparison) -> str:
@@ -47,9 +39,8 @@ def _expectation(
         return None
     chip = _core.find_chip(result.chip.soc)
     if reason := _unlike_the_vocoders(result, ranking):
-        return record_of(records.ExpectedGain, no_basis(chip.name, reason))
-    expected = expected_gain(chip.name, chip.architecture, ranking.soc, speedup)
-    return record_of(records.ExpectedGain, expected)
+        return no_basis(chip.name, reason)
+    return expected_gain(chip.name, chip.architecture, ranking.soc, speedup)
 
 
 def _finalist(finalist: _core.Finalist) -> records.Finalist:
@@ -90,18 +81,10 @@ def summarize(
         ranking=ranking,
         second_opinion=_comparison(result.second_opinion, left_out),
         on_chip=_comparison(result.on_chip, left_out),
-        regions=[record_of(records.Region, r, stages=stages_of(r)) for r in result.regions],
-        refusals=[record_of(records.Refusal, refusal) for refusal in result.refusals],
-        windows=[record_of(records.Window, window) for window in result.windows],
-        moved_axes=[record_of(records.MovedAxes, moved) for moved in result.moved_axes],
         candidates=[],
         check=None if is_untouched and (check.passed or not check.checks) else check,
         notes=list(notes),
-        rejected=[record_of(records.Rejection, each) for each in result.rejected],
-        respelled=[record_of(records.Respelling, each) for each in result.respelled],
-        hazards=[record_of(records.Hazard, hazard) for hazard in result.hazards],
         not_emulated_because=not_emulated_because,
-        state=[records.state_of(pair) for pair in result.state],
         stream=None,
         must_be_quantized_to=""
         if _core.find_chip(options.soc).has_fp16 or result.precision == _core.Precision.fp16

@@ -44,7 +44,7 @@ class Staged:
     left_out: list[OffChipOp]  # because ONNX Runtime could not load it with them
 
 
-Stage = Callable[[Path], Staged]
+Stager = Callable[[Path], Staged]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _dram_bytes(log: str, profile: dict[str, int]) -> int | None:
 
 def compile_with(
     worker: Worker,
-    stage: Stage,
+    stage: Stager,
     target: _core.Target,
     folder: Path,
     time_limit: float,
@@ -127,7 +127,7 @@ def compile_with(
 
 
 def compile_model(
-    stage: Stage, target: _core.Target, folder: Path, time_limit: float
+    stage: Stager, target: _core.Target, folder: Path, time_limit: float
 ) -> Compilation:
     """Compile once, leaving the schematic and the verbose log in the empty `folder`."""
     with Worker() as worker:

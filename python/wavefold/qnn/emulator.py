@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefold import _core
-from wavefold.qnn.compiler import Stage, job_for
+from wavefold.qnn.compiler import Stager, job_for
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import RunError
 from wavefold.support.files import scratch_folder
@@ -28,7 +28,7 @@ class Emulator:
     time_limit: float = 900  # seconds, to compile and run one model
     cancelled: threading.Event = field(default_factory=threading.Event)  # set it to end every run
 
-    def run(self, stage: Stage, feeds: Mapping[str, NDArray[Any]]) -> Emulated:
+    def run(self, stage: Stager, feeds: Mapping[str, NDArray[Any]]) -> Emulated:
         """Compute a model's outputs as `target` would. Raises RunError."""
         with scratch_folder() as folder, Worker(cancelled=self.cancelled) as worker:
             staged = stage(folder)

@@ -1,6 +1,5 @@
 """Reads the CSV in which ONNX Runtime and qnn-profile-viewer list QNN's profiling events."""
 
-import codecs
 import csv
 from dataclasses import dataclass
 from itertools import dropwhile
@@ -19,15 +18,12 @@ class Event:
 
 def read_events(path: Path) -> list[Event]:
     """The events that have a number, in order. A file of another kind has none."""
-    data = path.read_bytes()
-    encoding = "utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig"
-    text = data.decode(encoding, errors="replace")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     lines = list(dropwhile(lambda line: _NAME not in line, text.splitlines()))
     if not lines:
         return []
-    delimiter = max(",;\t", key=lines[0].count)  # a spreadsheet may have saved it with another
     # Line by line, since the writers quote nothing and a name may hold a lone quote.
-    first, *rows = (next(csv.reader([line], delimiter=delimiter)) for line in lines)
+    first, *rows = (next(csv.reader([line])) for line in lines)
     headings = [heading.strip() for heading in first if heading.strip()]
     events = []
     for row in rows:

@@ -34,7 +34,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageReport:
     """The layers that work at one length."""
 
     channels: int
@@ -62,7 +62,7 @@ class CpuOp:
 
 
 @dataclass(frozen=True)
-class Timing:
+class ChipEstimate:
     """An estimate by Qualcomm's compiler."""
 
     soc: str
@@ -108,8 +108,8 @@ class Profile:
 class ModelReport:
     name: str
     not_compiled_because: str  # when set, the rest comes from shapes and the cost model
-    estimate: Timing | None = None
-    second_opinion: Timing | None = None
+    estimate: ChipEstimate | None = None
+    second_opinion: ChipEstimate | None = None
     modelled_us: float = 0  # by wavefold's own cost model
     macs: int = 0
     share_of_peak: float | None = None
@@ -118,7 +118,7 @@ class ModelReport:
     spill_bytes: int = 0
     cpu_ops: list[CpuOp] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # heaviest first
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[StageReport] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)  # in the model's order
     cuts: list[Cut] = field(default_factory=list)  # largest first
     notes: list[str] = field(default_factory=list)

@@ -1,12 +1,9 @@
 """What `optimize` did, as typed data and as JSON. Knows no framework."""
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass, field
 
 from wavefold.records.verdicts import Verification
 from wavefold.support.text import to_json
-
-_Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
@@ -188,7 +185,7 @@ class ExpectedGain:
 
     low: float | None
     high: float | None
-    basis: str
+    basis: str  # whole sentences: what the range rests on, or why there is none
 
 
 @dataclass(frozen=True)
@@ -231,14 +228,3 @@ class Summary:
 
     def to_json(self) -> str:
         return to_json(asdict(self))
-
-
-def record_of(kind: type[_Record], source: object, /, **given: Any) -> _Record:
-    """Fill a dataclass's fields, but for those given, from the core's object with the same ones."""
-    record: Any = kind
-    rest = (each.name for each in fields(record) if each.name not in given)
-    return kind(**{name: getattr(source, name) for name in rest}, **given)
-
-
-def state_of(pair: Any) -> StatePair:
-    return record_of(StatePair, pair, slots=[record_of(StateSlot, slot) for slot in pair.slots])

@@ -3,36 +3,7 @@
 from dataclasses import dataclass
 
 from wavefold.records import explanation, summary
-from wavefold.records.explanation import (
-    CpuOp,
-    Cut,
-    Difference,
-    Finding,
-    Layer,
-    ModelReport,
-    Pieces,
-    Profile,
-    ProfiledLayer,
-    Stage,
-    Timing,
-)
 from wavefold.report.summary_text import describe
-
-__all__ = [
-    "CpuOp",
-    "Cut",
-    "Difference",
-    "Explanation",
-    "Finding",
-    "Layer",
-    "ModelReport",
-    "Pieces",
-    "Profile",
-    "ProfiledLayer",
-    "Stage",
-    "Summary",
-    "Timing",
-]
 
 
 @dataclass(frozen=True)

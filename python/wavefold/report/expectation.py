@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from wavefold.records.summary import ExpectedGain
+
 
 @dataclass(frozen=True)
 class Published:
@@ -52,26 +54,17 @@ _MOST_OVER_PIPERS_GAIN = 2
 _UNTIMED = "No folded model has been timed on a device."
 
 
-@dataclass(frozen=True)
-class Expectation:
-    """A range of speed-ups. Both ends are None where there is no basis for one."""
-
-    low: float | None
-    high: float | None
-    basis: str  # whole sentences: what the range rests on, or why there is none
-
-
 def overpricing(chip: str) -> list[float]:
     """For each vocoder, how much more SA8255's estimate flatters it than it does a 2-D CNN."""
     ratio = YARDSTICKS[chip].cnn_ratio
     return [each.estimate / each.times[chip] / ratio for each in VOCODERS.values()]
 
 
-def no_basis(soc: str, reason: str) -> Expectation:
-    return Expectation(None, None, f"There is no basis for a range on {soc}: {reason}. {_UNTIMED}")
+def no_basis(soc: str, reason: str) -> ExpectedGain:
+    return ExpectedGain(None, None, f"There is no basis for a range on {soc}: {reason}. {_UNTIMED}")
 
 
-def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> Expectation:
+def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> ExpectedGain:
     """What `speedup`, by `estimator`, is likely to be on `soc`, whose Hexagon is `architecture`."""
     own = [name for name, chip in YARDSTICKS.items() if soc in (name, chip.same_silicon)]
     chips = own or [name for name, chip in YARDSTICKS.items() if chip.architecture == architecture]
@@ -79,7 +72,7 @@ def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -
         lacking = f"the estimates for {estimator}" if chips else f"Hexagon v{architecture}"
         return no_basis(soc, f"we have no device timings to calibrate {lacking}")
     if not 1 < speedup < math.inf:
-        return Expectation(None, None, f"No gain is estimated for {estimator}. {_UNTIMED}")
+        return ExpectedGain(None, None, f"No gain is estimated for {estimator}. {_UNTIMED}")
 
     piper = PIPER_GAINS[estimator]
     if speedup > _MOST_OVER_PIPERS_GAIN * piper:
@@ -94,4 +87,4 @@ def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -
     basis += "." if own else f", whose Hexagon v{architecture} {soc} shares."
     if low < 1:
         basis += " A gain this small is within the estimate's scatter, and may vanish."
-    return Expectation(max(low, 1), high, f"{basis} {_UNTIMED}")
+    return ExpectedGain(max(low, 1), high, f"{basis} {_UNTIMED}")

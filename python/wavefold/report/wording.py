@@ -11,7 +11,7 @@ from wavefold.records.explanation import (
     Layer,
     ModelReport,
     Profile,
-    Stage,
+    StageReport,
     comparable_times,
 )
 from wavefold.support.text import counted
@@ -53,7 +53,7 @@ def first_names(names: Sequence[str], limit: int = 4) -> str:
     return ", ".join(names[:limit]) + rest
 
 
-def stage_name(stage: Stage) -> str:
+def stage_name(stage: StageReport) -> str:
     return f"{counted(stage.channels, 'channel')} x {counted(stage.length, 'sample')}"
 
 

@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from wavefold import _runtime
 from wavefold.qnn.contexts import qairt_version
+from wavefold.records.reading import record_of
 from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
 from wavefold.running.npus import NPUS
 from wavefold.running.sessions import Call, explaining, named, open_on_cpu
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
 
-Part = dict[str, Any]
-OpenSession = Callable[[Path, Part], Any]
+PartEntry = dict[str, Any]
+OpenSession = Callable[[Path, PartEntry], Any]
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,7 @@ class Package:
     @property
     def report(self) -> Report:
         """Of the run that started last, so far."""
-        report = self._package.report
-        return Report(*(getattr(report, field.name) for field in fields(Report)))
+        return record_of(Report, self._package.report)
 
     def run(self, feeds: Feeds) -> Arrays:
         """Give what the original model returns, by name."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from wavefold import _core
 from wavefold.formats.onnx.write import data_path
 from wavefold.options import MOST_CANDIDATES
-from wavefold.planning.summarize import stages_of
-from wavefold.records.summary import Candidate, Summary, record_of
+from wavefold.records.reading import record_of
+from wavefold.records.summary import Candidate, Summary
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath, fingerprint, unchanged_files, write_text
 from wavefold.support.text import to_json
@@ -64,8 +64,7 @@ class CandidateFolder:
         for candidate, path in zip(result.candidates, self._paths, strict=False):
             path.parent.mkdir(exist_ok=True)
             save(candidate.graph, path)
-            record = record_of(Candidate, candidate, file=str(path), stages=stages_of(candidate))
-            summary.candidates.append(record)
+            summary.candidates.append(record_of(Candidate, candidate, file=str(path)))
 
     def remove_earlier(self) -> None:
         """Or `measure` would rank another run's plans."""

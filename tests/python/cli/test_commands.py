@@ -102,7 +102,7 @@ def test_a_shape_needs_no_name_if_there_is_one_input(cli, shape):
     assert noise_for("out.onnx")["x:0"].shape == (1, 32, 64)
 
 
-@pytest.mark.parametrize("command", ["optimize", "explain", "verify", "measure", "demo", "env"])
+@pytest.mark.parametrize("command", _parser()._subparsers._group_actions[0].choices)
 def test_help_ends_with_examples_that_parse(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

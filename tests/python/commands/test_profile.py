@@ -55,13 +55,15 @@ def profiled(lines, encoding="utf-8", ending="\n", **options):
     return wavefold.explain(saved(model()), profile="profile.csv", **options)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "ending", "delimiter"),
-    [("utf-8", "\n", ","), ("utf-8-sig", ",\r\n", ","), ("utf-16", "\r\n", ";")],
-)
-def test_each_layer_gets_the_median_of_its_ops(encoding, ending, delimiter):
-    lines = [line.replace(",", delimiter) for line in three_runs()]
-    profile = profiled(lines, encoding, ending).models[0].profile
+@pytest.mark.parametrize(("encoding", "delimiter"), [("utf-16", ","), ("utf-8", ";")])
+def test_a_profile_that_a_spreadsheet_saved_otherwise_is_told_what_is_read(encoding, delimiter):
+    with pytest.raises(wavefold.InputError, match="UTF-8, with commas"):
+        profiled([line.replace(",", delimiter) for line in three_runs()], encoding)
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", ",\r\n")])
+def test_each_layer_gets_the_median_of_its_ops(encoding, ending):
+    profile = profiled(three_runs(), encoding, ending).models[0].profile
     assert (profile.runs, profile.microseconds, profile.is_emulated) == (3, 200, False)
     assert [(layer.name, layer.cycles, layer.microseconds) for layer in profile.layers] == [
         (UP, 60, 120),

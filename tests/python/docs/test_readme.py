@@ -12,6 +12,7 @@ import pytest
 
 import speak
 import wavefold
+from tools import require_tool
 from wavefold.check.compare import snr_db
 from wavefold.running.sessions import open_on_cpu
 
@@ -100,8 +101,7 @@ def test_the_tutorial_speaks_as_the_published_model_does(follow, monkeypatch):
         feeds = speak.feeds_for(ids[:count], [0, 1, 0])
         assert snr_db(published.run(None, feeds)[0], package.run(feeds)["output"]) > 70
 
-    if not Path(CPP_EXAMPLE).exists():
-        pytest.skip("all but the last step passed; scripts/test_runtime.sh builds its program")
+    require_tool(Path(CPP_EXAMPLE).exists(), "scripts/test_runtime.sh builds the last program")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # test_runtime.py looks for leaks
     follow(CPP_RUN)
     assert_speech("app.wav")

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import wavefold
+from tools import require_tool
 from wavefold.networks import Network
 
 pytestmark = pytest.mark.qualcomm
@@ -21,8 +22,7 @@ def browser():
     with sync_playwright() as playwright:
         choices = ["chromium", "google-chrome", playwright.chromium.executable_path]
         program = next(filter(None, map(shutil.which, choices)), None)
-        if program is None:
-            pytest.skip("no Chromium; run `playwright install chromium`")
+        require_tool(program, "no Chromium; run `playwright install chromium`")
         yield playwright.chromium.launch(executable_path=program)
 
 

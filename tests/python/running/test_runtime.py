@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import wavefold
+from tools import require_tool
 from wavefold import _core
 from wavefold.qnn.child import HTP_OPTIONS, qnn_devices
 from wavefold.qnn.contexts import compile_contexts, qairt_version
@@ -392,8 +393,8 @@ def test_a_machine_with_no_npu_may_use_the_cpu_if_allowed(cli):
 
 
 @pytest.mark.qualcomm
-@pytest.mark.skipif(not WITHOUT_BACKEND.exists(), reason="scripts/test_runtime.sh builds it")
 def test_an_npu_that_does_not_start_is_an_error_in_cpp_too(monkeypatch, folder):
+    require_tool(WITHOUT_BACKEND.exists(), "scripts/test_runtime.sh builds it")
     import onnxruntime_qnn
 
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # The plug-in is never unloaded.
@@ -446,9 +447,9 @@ def test_running_needs_no_onnx_package():
     subprocess.run([sys.executable, "-c", paths + code, *words], check=True)
 
 
-@pytest.mark.skipif(not EXAMPLE.exists(), reason="scripts/test_runtime.sh builds the example")
 @pytest.mark.parametrize(("kind", "gain"), [("windows", 0.125), ("lengths", 0.125), ("stream", 9)])
 def test_the_cpp_example_gives_the_same_samples(cli, kind, gain, monkeypatch):
+    require_tool(EXAMPLE.exists(), "scripts/test_runtime.sh builds the example")
     # The example is built with ASan, and ONNX Runtime never frees what it learns of the CPU.
     Path("leaks.txt").write_text("leak:cpuinfo_")
     monkeypatch.setenv("LSAN_OPTIONS", "suppressions=leaks.txt")

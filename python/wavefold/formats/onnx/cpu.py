@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 
 import onnx
 import onnxruntime as ort
@@ -14,39 +13,19 @@ from wavefold.support.memory import tells_of_exhaustion
 from wavefold.support.text import one_line
 
 _SILENT = 4
-
-
-def _loads(ir_version: int, opset: int) -> bool:
-    value = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
-    proto = onnx.helper.make_model(
-        onnx.helper.make_graph([], "probe", [value], [value]),
-        ir_version=ir_version,
-        opset_imports=[onnx.helper.make_opsetid("", opset)],
-    )
-    try:
-        ort.InferenceSession(proto.SerializeToString(), _plain_options(threads=1))
-    except Exception:  # ONNX Runtime's errors share no narrower base
-        return False
-    return True
-
-
-@cache
-def _newest_versions() -> tuple[int, int]:
-    """The newest IR version and opset that this ONNX Runtime loads."""
-    ir_version = next(v for v in range(onnx.IR_VERSION, 0, -1) if _loads(v, 13))
-    opset = next(v for v in range(onnx.defs.onnx_opset_version(), 0, -1) if _loads(ir_version, v))
-    return ir_version, opset
+# The newest that the ONNX Runtime pinned in pyproject.toml loads.
+NEWEST_IR_VERSION = 13
+NEWEST_OPSET = 26
 
 
 def loadable(model: Model) -> Model:
     """A copy that ONNX Runtime accepts, which trails the onnx package by a release or two."""
     model = model.copy()
     rename_repeated_nodes(model.proto.graph)
-    ir_version, opset = _newest_versions()
-    model.proto.ir_version = min(model.proto.ir_version, ir_version)
+    model.proto.ir_version = min(model.proto.ir_version, NEWEST_IR_VERSION)
     for entry in model.proto.opset_import:
         if entry.domain in ("", "ai.onnx"):
-            entry.version = min(entry.version, opset)
+            entry.version = min(entry.version, NEWEST_OPSET)
     return model
 
 

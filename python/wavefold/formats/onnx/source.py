@@ -15,7 +15,8 @@ from wavefold.formats.samples import read_sample
 from wavefold.options import Sample
 from wavefold.qnn.compiler import Staged
 from wavefold.records import metadata
-from wavefold.records.summary import MovedAxes, state_of
+from wavefold.records.reading import records_of
+from wavefold.records.summary import MovedAxes, StatePair
 from wavefold.support.text import listed
 
 
@@ -53,7 +54,7 @@ class OnnxSource:
         inner = written - {value.name for value in self.model.proto.graph.output}
         model = to_model(graph, self.model)
         if not {value.name for value in model.inputs}.issubset(names):  # its state was repacked
-            pairs = [state_of(pair) for pair in _core.repacked_state(self.graph)]
+            pairs = records_of(StatePair, _core.repacked_state(self.graph))
             model.set_metadata(metadata.STATE, metadata.encode_state(pairs))
         return OnnxBuilt(model, self.model, moved, inner)
 

@@ -13,7 +13,7 @@ from torch import fx
 
 from wavefold.formats.torch.aten import TRANSLATORS, UnknownFormError
 from wavefold.formats.torch.ir.builder import Builder
-from wavefold.formats.torch.ir.network import UNKNOWN_DOMAIN, Network, Op, Value
+from wavefold.formats.torch.ir.network import UNKNOWN_DOMAIN, Op, OpGraph, Value
 from wavefold.formats.torch.program import bound_arguments
 
 aten = torch.ops.aten
@@ -30,7 +30,7 @@ _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 
 
 @dataclass
-class Step:
+class TranslatedCall:
     """One call in the user's graph, and the ops that it became."""
 
     node: fx.Node
@@ -42,8 +42,8 @@ class Translation:
     """A network, and what is needed to put its untouched parts back as they were."""
 
     source: fx.GraphModule
-    network: Network = field(default_factory=lambda: Network([], [], []))
-    steps: list[Step] = field(default_factory=list)  # one for each op, by `origin`
+    network: OpGraph = field(default_factory=lambda: OpGraph([], [], []))
+    calls: list[TranslatedCall] = field(default_factory=list)  # one for each op, by `origin`
     values: dict[fx.Node, Value] = field(default_factory=dict)
     constants: dict[fx.Node, Any] = field(default_factory=dict)
     state_updates: list[fx.Node] = field(default_factory=list)  # the final copy_ calls
@@ -160,8 +160,8 @@ class _Reader:
             ]
             build.source.hidden_convs = _convs_in(result.source, node, layer)
             build.append(build.source)
-        step = Step(node, build.ops[start:])
-        result.steps += [step] * len(step.ops)
+        call = TranslatedCall(node, build.ops[start:])
+        result.calls += [call] * len(call.ops)
         if returns_several(node):
             self.several[node] = outputs
         else:

@@ -12,11 +12,11 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 
 from wavefold.formats.torch.emitters import EMITTERS, overload
-from wavefold.formats.torch.ir.network import UNKNOWN_DOMAIN, Network, Op, Shape, Value
+from wavefold.formats.torch.ir.network import UNKNOWN_DOMAIN, Op, OpGraph, Shape, Value
 from wavefold.formats.torch.ir.quantizable import with_plain_concats
 from wavefold.formats.torch.ir.spelling import spell
 from wavefold.formats.torch.program import Inputs, cloned, quietly
-from wavefold.formats.torch.reader import Step, Translation, is_random, returns_several
+from wavefold.formats.torch.reader import TranslatedCall, Translation, is_random, returns_several
 from wavefold.support.errors import InputError
 
 # Calls that are written anew even when the core kept them.
@@ -28,16 +28,16 @@ _NEVER_COPIED = {
 }
 
 
-def _may_copy(step: Step) -> bool:
-    if step.ops[0].domain == UNKNOWN_DOMAIN:
+def _may_copy(call: TranslatedCall) -> bool:
+    if call.ops[0].domain == UNKNOWN_DOMAIN:
         return True
     # QnnQuantizer knows only batch_norm, and the backend ignores instance_norm's stored statistics.
-    is_batch_norm = step.ops[0].kind == "BatchNormalization"
-    return not is_batch_norm and str(step.node.target).removeprefix("aten.") not in _NEVER_COPIED
+    is_batch_norm = call.ops[0].kind == "BatchNormalization"
+    return not is_batch_norm and str(call.node.target).removeprefix("aten.") not in _NEVER_COPIED
 
 
 class _Writer:
-    def __init__(self, translation: Translation, network: Network) -> None:
+    def __init__(self, translation: Translation, network: OpGraph) -> None:
         self.translation, self.network = translation, network
         self.graph = fx.Graph()
         self.attributes: dict[str, Any] = {}
@@ -46,7 +46,7 @@ class _Writer:
         self.disturbed: set[fx.Node] = set()  # whose strides may differ from the original's
         self.layer = ""
         self.modules = {
-            s.ops[0].layer: s.node.meta.get("nn_module_stack") for s in translation.steps
+            s.ops[0].layer: s.node.meta.get("nn_module_stack") for s in translation.calls
         }
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> fx.Node:
@@ -122,9 +122,9 @@ class _Writer:
             self.disturbed.add(copied)
         return copied
 
-    def _copy_step(self, step: Step, kept: list[Op]) -> bool:
+    def _copy_call(self, call: TranslatedCall, kept: list[Op]) -> bool:
         """Copy the user's own call, if the core kept all that it became."""
-        if len(kept) != len(step.ops) or not _may_copy(step):
+        if len(kept) != len(call.ops) or not _may_copy(call):
             return False
         current = {
             before: after
@@ -134,10 +134,10 @@ class _Writer:
             )
         }
         values = self.translation.values
-        if any(x in values and values[x] not in current for x in step.node.all_input_nodes):
+        if any(x in values and values[x] not in current for x in call.node.all_input_nodes):
             return False  # such as type_as, whose second tensor no op reads
-        copied = self._copy(step.node, current, restride=kept[0].domain == UNKNOWN_DOMAIN)
-        if returns_several(step.node):
+        copied = self._copy(call.node, current, restride=kept[0].domain == UNKNOWN_DOMAIN)
+        if returns_several(call.node):
             for index, y in enumerate(kept[-1].outputs):
                 self.nodes[y] = self.graph.call_function(operator.getitem, (copied, index))
                 if copied in self.disturbed:
@@ -151,9 +151,9 @@ class _Writer:
         for op in self.network.ops:
             self.layer = op.layer
             if op.origin >= 0:
-                step = self.translation.steps[op.origin]
-                kept[step.node].append(op)
-                if self._copy_step(step, kept[step.node]):
+                call = self.translation.calls[op.origin]
+                kept[call.node].append(op)
+                if self._copy_call(call, kept[call.node]):
                     continue
             self.nodes[op.output] = EMITTERS[op.kind](self, op)
 
@@ -174,7 +174,7 @@ class _Writer:
         return fx.GraphModule(self.attributes, self.graph)
 
 
-def write_anew(translation: Translation, network: Network) -> fx.GraphModule:
+def write_anew(translation: Translation, network: OpGraph) -> fx.GraphModule:
     """A module with the network's own inputs, in order, that returns its outputs as a tuple."""
     network = spell(network)
     writer = _Writer(translation, network)
@@ -193,7 +193,7 @@ def write_anew(translation: Translation, network: Network) -> fx.GraphModule:
 
 
 def write(
-    translation: Translation, result: Network, inputs: Inputs, *, to_quantize: bool = False
+    translation: Translation, result: OpGraph, inputs: Inputs, *, to_quantize: bool = False
 ) -> ExportedProgram:
     """Export `result`, which is the translation's network or the core's rewrite of it."""
     network = with_plain_concats(spell(result)) if to_quantize else spell(result)

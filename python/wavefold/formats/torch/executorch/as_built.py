@@ -17,8 +17,8 @@ from wavefold.formats.torch.ir import layout
 from wavefold.formats.torch.ir.builder import Builder, rewrite
 from wavefold.formats.torch.ir.network import (
     UNKNOWN_DOMAIN,
-    Network,
     Op,
+    OpGraph,
     Value,
     constant,
     from_core,
@@ -37,7 +37,7 @@ _NOT_IN_THAT_DOMAIN = {
 }
 
 
-def _fold_quantization(network: Network) -> Network:
+def _fold_quantization(network: OpGraph) -> OpGraph:
     """Turn QuantizeLinear and DequantizeLinear ops into a mark on the value that they wrap."""
 
     def rule(_: Builder, op: Op) -> Value | None:
@@ -48,7 +48,7 @@ def _fold_quantization(network: Network) -> Network:
     return rewrite(network, rule)
 
 
-def _unfold_quantization(network: Network) -> Network:
+def _unfold_quantization(network: OpGraph) -> OpGraph:
     """Write the marks as ops again. The provider needs a DequantizeLinear for each reader."""
     ops: list[Op] = []
     stored: dict[Value, Value] = {}
@@ -71,17 +71,17 @@ def _unfold_quantization(network: Network) -> Network:
         inputs = [x and read(x) for x in op.inputs]
         ops.append(replace(op, inputs=inputs))
     outputs = [read(y) for y in network.outputs]
-    return Network(network.inputs, ops, outputs)
+    return OpGraph(network.inputs, ops, outputs)
 
 
-def _without_unknown_ops(network: Network) -> Network:
+def _without_unknown_ops(network: OpGraph) -> OpGraph:
     """Cut the unknown ops out: what they read becomes an output, and what they write an input."""
     known = [op for op in network.ops if op.domain != UNKNOWN_DOMAIN]
     written = {y for op in known for y in op.outputs}
     wanted = [x for op in network.ops if op.domain == UNKNOWN_DOMAIN for x in op.operands()]
     outputs = [y for y in dict.fromkeys(network.outputs + wanted) if y in written]
     inputs = dict.fromkeys(x for op in known for x in op.activations() if x not in written)
-    return Network(list(inputs), known, outputs)
+    return OpGraph(list(inputs), known, outputs)
 
 
 def _scalar(build: Builder, number: float) -> Value:
@@ -93,7 +93,7 @@ def _scalar(build: Builder, number: float) -> Value:
     return replace(constant(build.source.name, stored), quantizer=quantizer)
 
 
-def _drop_what_executorch_drops(network: Network) -> Network:
+def _drop_what_executorch_drops(network: OpGraph) -> OpGraph:
     readers = network.readers()
 
     def rule(build: Builder, op: Op) -> Value | None:
@@ -146,7 +146,7 @@ def _lower(build: Builder, op: Op) -> Value | None:
     return None
 
 
-def built(network: Network) -> _core.Graph:
+def built(network: OpGraph) -> _core.Graph:
     """Return the graph that QNN would receive from ExecuTorch, less any unknown ops."""
     network = spell(_fold_quantization(network))
     network = _drop_what_executorch_drops(_without_unknown_ops(network))
@@ -184,7 +184,7 @@ def to_onnx(graph: _core.Graph) -> Model:
     return model
 
 
-def estimate_notes(network: Network) -> list[str]:
+def estimate_notes(network: OpGraph) -> list[str]:
     """Say where the estimated copy is not the graph that ExecuTorch builds."""
     notes = []
     if unknown := sorted({op.kind for op in network.ops if op.domain == UNKNOWN_DOMAIN}):

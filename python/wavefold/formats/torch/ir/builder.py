@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from wavefold.formats.torch.ir.network import Network, Op, Shape, Value, constant
+from wavefold.formats.torch.ir.network import Op, OpGraph, Shape, Value, constant
 
 _MOVES_DATA = {"Reshape", "Transpose", "Slice", "Pad", "Concat"}
 
@@ -92,7 +92,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 Rule = Callable[[Builder, Op], Value | list[Value] | None]
 
 
-def rewrite(network: Network, rule: Rule) -> Network:
+def rewrite(network: OpGraph, rule: Rule) -> OpGraph:
     """Replace each op by the values that `rule` builds for it, or keep it where that is None."""
     builder = Builder()
     renamed: dict[Value, Value] = {}
@@ -109,4 +109,4 @@ def rewrite(network: Network, rule: Rule) -> Network:
                 zip(op.outputs, built if isinstance(built, list) else [built], strict=True)
             )
     outputs = [renamed.get(value, value) for value in network.outputs]
-    return Network(network.inputs, builder.ops, outputs).pruned()
+    return OpGraph(network.inputs, builder.ops, outputs).pruned()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from wavefold.formats.torch.ir.builder import Builder, rewrite
-from wavefold.formats.torch.ir.network import Network, Op, Value, constant
+from wavefold.formats.torch.ir.network import Op, OpGraph, Value, constant
 
 # ONNX Runtime's domain for ops that already are channel-last.
 CHANNELS_LAST_DOMAIN = "com.ms.internal.nhwc"
@@ -47,7 +47,7 @@ def follows_neighbours(op: Op) -> bool:
 class Neighbours:
     """Walks along activations, in both directions."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: OpGraph) -> None:
         self.producers = network.producers()
         self.readers = network.readers()
 
@@ -66,7 +66,7 @@ class Neighbours:
         return reached
 
 
-def channels_last_ops(network: Network) -> set[Op]:
+def channels_last_ops(network: OpGraph) -> set[Op]:
     """Return the ops that ExecuTorch runs channel-last. It runs 1-D windows apart, as 2-D ones."""
     seeds = [
         op
@@ -96,7 +96,7 @@ def _with_moved_axes(build: Builder, op: Op) -> Op:
     return replace(op, inputs=inputs, attributes=attributes, domain=domain)
 
 
-def to_channels_last(network: Network, chosen: set[Op]) -> Network:
+def to_channels_last(network: OpGraph, chosen: set[Op]) -> OpGraph:
     """Write the chosen ops channel-last, with a Transpose wherever they meet the others."""
     chosen_outputs = {op.output for op in chosen}
     twins: dict[Value, Value] = {}

@@ -82,7 +82,7 @@ class Op:
 
 
 @dataclass
-class Network:
+class OpGraph:
     """Ops in running order, between inputs and outputs."""
 
     inputs: list[Value]
@@ -99,7 +99,7 @@ class Network:
                 readers[value].append(op)
         return readers
 
-    def pruned(self) -> Network:
+    def pruned(self) -> OpGraph:
         """Return this network without the ops that no output needs."""
         needed = set(self.outputs)
         ops = []
@@ -107,7 +107,7 @@ class Network:
             if needed.intersection(op.outputs):
                 ops.append(op)
                 needed.update(op.operands())
-        return Network(self.inputs, ops[::-1], self.outputs)
+        return OpGraph(self.inputs, ops[::-1], self.outputs)
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs
@@ -124,7 +124,7 @@ def constant(name: str, array: NDArray[Any]) -> Value:
     )
 
 
-def to_core(network: Network) -> _core.Graph:
+def to_core(network: OpGraph) -> _core.Graph:
     """Write a network as the core's graph, with its ops in the same order."""
     graph = _core.Graph()
     graph.opset = OPSET
@@ -155,7 +155,7 @@ def _elements(tensor: _core.Tensor) -> NDArray[Any]:
     return np.asarray(tensor.data()).view(dtype).reshape(tensor.shape or ())
 
 
-def from_core(graph: _core.Graph) -> Network:
+def from_core(graph: _core.Graph) -> OpGraph:
     """Read the core's graph. Its weights are computed only when they are loaded."""
     nodes = graph.nodes()
     written = {index for node in nodes for index in node.outputs}
@@ -184,4 +184,4 @@ def from_core(graph: _core.Graph) -> Network:
         )
         for node in nodes
     ]
-    return Network([values[i] for i in graph.inputs], ops, [values[i] for i in graph.outputs])
+    return OpGraph([values[i] for i in graph.inputs], ops, [values[i] for i in graph.outputs])

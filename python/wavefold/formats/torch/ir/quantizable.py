@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wavefold.formats.torch.ir.builder import Builder, rewrite
-from wavefold.formats.torch.ir.network import Network, Op, Value
+from wavefold.formats.torch.ir.network import Op, OpGraph, Value
 
 PLAIN_CONCAT = "PlainConcat"
 
@@ -20,7 +20,7 @@ def _is_observed(op: Op | None) -> bool:
     return op is not None and op.origin < 0 and op.kind not in ("Identity", "Cast")
 
 
-def with_plain_concats(network: Network) -> Network:
+def with_plain_concats(network: OpGraph) -> OpGraph:
     """Mark each new Concat whose neighbours the quantizer observes."""
     producers, readers = network.producers(), network.readers()
     plain = {

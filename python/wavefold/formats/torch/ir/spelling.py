@@ -12,7 +12,7 @@ from onnx import helper
 
 from wavefold.formats.torch.ir import layout
 from wavefold.formats.torch.ir.builder import Builder, Rule, resized, rewrite
-from wavefold.formats.torch.ir.network import Network, Op, Value, constant
+from wavefold.formats.torch.ir.network import Op, OpGraph, Value, constant
 
 _ACROSS_TIME = {"kernel_shape": 1, "strides": 1, "dilations": 1, "output_padding": 0}
 
@@ -162,7 +162,7 @@ def _respell(build: Builder, op: Op) -> Value | list[Value] | None:
     return rule(build, op) if rule else None
 
 
-def _spell_out_prelu(network: Network) -> Network:
+def _spell_out_prelu(network: OpGraph) -> OpGraph:
     """The backend lays a PRelu's slopes along the last axis, which must then be the channels."""
     safe = {op.output for op in layout.channels_last_ops(network)}
 
@@ -187,7 +187,7 @@ def _is_movable(op: Op) -> bool:
     return op.kind in layout.ELEMENTWISE or layout.follows_neighbours(op)
 
 
-def _stranded_ops(network: Network) -> set[Op]:
+def _stranded_ops(network: OpGraph) -> set[Op]:
     """Find the new ops that ExecuTorch would run channel-first between channel-last neighbours.
 
     It does so for Tanh, Sin and Pow, and for ops with no conv next to them. Each costs two real
@@ -230,13 +230,13 @@ def _tidy_transposes(build: Builder, op: Op) -> Value | None:
     return last.input() if last.attributes["perm"] == list(range(op.output.rank)) else fused
 
 
-def spell(network: Network) -> Network:
+def spell(network: OpGraph) -> OpGraph:
     """Return the network as the PyTorch module will state it."""
     network = _spell_out_prelu(rewrite(network, _respell))
     return rewrite(layout.to_channels_last(network, _stranded_ops(network)), _tidy_transposes)
 
 
-def respelled_layers(network: Network) -> list[str]:
+def respelled_layers(network: OpGraph) -> list[str]:
     """Return the layers that `spell` changes although the core kept them."""
     kept = {op.origin for op in spell(network).ops}
     changed = (op for op in network.pruned().ops if op.origin not in kept)
