@@ -1,23 +1,24 @@
 cmake_minimum_required(VERSION 3.20)
 include(../cmake/version.cmake)
-project(wavefold_runtime VERSION ${wavefold_version} LANGUAGES CXX)
+project(wavefold_runtime VERSION ${wavefold_version} LANGUAGES C CXX)
 
 option(WAVEFOLD_ORT "Build the runtime's sessions on ONNX Runtime" OFF)
 include(../cmake/settings.cmake)
 include(../cmake/package.cmake)
-include(sources.cmake)
+include(../cmake/libraries.cmake)
 
-find_package(nlohmann_json 3.9 REQUIRED)
-add_library(wavefold_runtime STATIC ${runtime_sources} src/json.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(wavefold_runtime STATIC ${runtime_sources})
 add_library(wavefold::runtime ALIAS wavefold_runtime)
 # The files are small, and most of their compile time goes to the same standard headers.
 set_target_properties(wavefold_runtime PROPERTIES
   EXPORT_NAME runtime UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(wavefold_runtime PUBLIC cxx_std_20)
-target_compile_options(wavefold_runtime PRIVATE ${wavefold_warnings})
+target_compile_options(wavefold_runtime PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${wavefold_warnings}>")
 target_include_directories(wavefold_runtime PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(wavefold_runtime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+link_json(wavefold_runtime)
+link_crc32(wavefold_runtime)
 install_wavefold(wavefold_runtime)
 
 if(WAVEFOLD_ORT)

@@ -4,12 +4,16 @@
 source "$(dirname "$0")/setup.sh"
 
 ort=$PWD/build/onnxruntime
-if [ ! -d "$ort" ] && command -v micromamba >/dev/null; then
-  micromamba create --yes --quiet --prefix "$ort" -c conda-forge 'onnxruntime-cpp=1.24.*=*cpu'
+zlib=$PWD/build/zlib-aarch64 # Debian's would need a second architecture in dpkg.
+if command -v micromamba >/dev/null; then
+  [ -d "$ort" ] ||
+    micromamba create --yes --quiet --prefix "$ort" -c conda-forge 'onnxruntime-cpp=1.24.*=*cpu'
+  [ -d "$zlib" ] ||
+    micromamba create --yes --quiet --prefix "$zlib" -c conda-forge --platform linux-aarch64 zlib
 fi
 has_ort=OFF
 [ ! -d "$ort" ] || has_ort=ON
-apt_install g++-aarch64-linux-gnu googletest libgtest-dev nlohmann-json3-dev qemu-user
+apt_install g++-aarch64-linux-gnu googletest libgtest-dev qemu-user
 
 build_and_test() {
   local folder=$1
@@ -24,6 +28,7 @@ test_for_aarch64() {
   build_and_test build/runtime-aarch64 -DCMAKE_CXX_FLAGS_DEBUG= -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DWAVEFOLD_GTEST_SOURCES=/usr/src/googletest \
+    -DZLIB_ROOT="$zlib" \
     -DCMAKE_CROSSCOMPILING_EMULATOR='qemu-aarch64;-L;/usr/aarch64-linux-gnu'
 }
 

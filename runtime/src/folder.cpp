@@ -1,9 +1,9 @@
 #include "folder.h"
 
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 
 #include "text.h"
@@ -16,35 +16,13 @@ namespace fs = std::filesystem;
 constexpr const char* kManifest = "manifest.json";
 constexpr std::uintmax_t kLargestManifest = 16 << 20;
 
-// zlib's CRC-32, written here so that neither a wheel nor a cross build needs zlib's headers.
-// Table k holds the effect of a byte that has k more after it, so eight are taken at a time.
-constexpr auto kCrcTables = [] {
-  std::array<std::array<std::uint32_t, 256>, 8> tables{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    std::uint32_t crc = byte;
-    for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0xEDB88320);
-      table[byte] = crc;
-    }
-  }
-  return tables;
-}();
-
-std::uint32_t crc32_of(std::istream& file) {
-  std::uint32_t crc = ~0U;
+Index crc32_of(std::istream& file) {
+  uLong crc = 0;
   std::vector<char> block(1 << 16);
   while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
-    const auto* byte = reinterpret_cast<const unsigned char*>(block.data());
-    const auto* end = byte + file.gcount();
-    const auto& t = kCrcTables;
-    for (; end - byte >= 8; byte += 8) {
-      crc = t[7][(crc & 255) ^ byte[0]] ^ t[6][(crc >> 8 & 255) ^ byte[1]] ^
-            t[5][(crc >> 16 & 255) ^ byte[2]] ^ t[4][(crc >> 24) ^ byte[3]] ^ t[3][byte[4]] ^
-            t[2][byte[5]] ^ t[1][byte[6]] ^ t[0][byte[7]];
-    }
-    for (; byte < end; ++byte) crc = t[0][(crc & 255) ^ *byte] ^ (crc >> 8);
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(block.data()), file.gcount());
   }
-  return ~crc;
+  return static_cast<Index>(crc);
 }
 
 [[noreturn]] void refuse_file(const std::string& name, const std::string& complaint) {
@@ -120,7 +98,7 @@ std::string Folder::check(const std::string& name, FileRecord record) {
     return "it has " + std::to_string(bytes) + " bytes, not " + std::to_string(record.bytes);
   }
   std::ifstream file = opened(path, name);
-  if (crc32_of(file) != record.crc32) return "its checksum is wrong";
+  if (crc32_of(file) != record.checksum) return "its checksum is wrong";
   files_[name] = {record, stamp, std::move(file)};
   return {};
 }

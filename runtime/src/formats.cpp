@@ -2,14 +2,18 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "json.h"
 #include "tensors.h"
 #include "text.h"
 
 namespace wavefold::runtime {
 namespace {
+
+// nlohmann-json parses and destroys a document without recursion, but copies one with it. A
+// document is therefore never copied, so that no depth of nesting can overflow the stack.
+using Json = nlohmann::json;
 
 constexpr Index kFormatVersion = 1;
 // Far beyond any real model's, and small enough that products of them cannot overflow.
@@ -33,28 +37,27 @@ class Field {
 
   /// A missing member reads as null.
   Field operator[](const std::string& key) const {
-    static const Json kNull{.kind = Json::Kind::kNull};
-    require(json_->kind == Json::Kind::kObject, "must be an object");
-    const auto found = std::find_if(json_->items.begin(), json_->items.end(),
-                                    [&](const Json& item) { return item.key == key; });
-    return {found == json_->items.end() ? kNull : *found, document_,
+    static const Json kNull;
+    require(json_->is_object(), "must be an object");
+    const auto found = json_->find(key);
+    return {found == json_->end() ? kNull : *found, document_,
             path_.empty() ? key : path_ + "." + key};
   }
 
-  explicit operator bool() const { return json_->kind != Json::Kind::kNull; }
+  explicit operator bool() const { return !json_->is_null(); }
 
   Names keys() const {
-    require(json_->kind == Json::Kind::kObject, "must be an object");
+    require(json_->is_object(), "must be an object");
     Names keys;
-    for (const Json& item : json_->items) keys.push_back(item.key);
+    for (const auto& item : json_->items()) keys.push_back(item.key());
     return keys;
   }
 
   std::vector<Field> list() const {
-    require(json_->kind == Json::Kind::kList, "must be a list");
+    require(json_->is_array(), "must be a list");
     std::vector<Field> items;
-    items.reserve(json_->items.size());
-    for (const Json& item : json_->items) {
+    items.reserve(json_->size());
+    for (const Json& item : *json_) {
       items.emplace_back(item, document_, path_ + "[" + std::to_string(items.size()) + "]");
     }
     return items;
@@ -66,8 +69,9 @@ class Field {
   }
 
   std::string text() const {
-    require(json_->kind == Json::Kind::kText && !json_->text.empty(), "must be a name");
-    return json_->text;
+    std::string name = json_->is_string() ? json_->get<std::string>() : "";
+    require(!name.empty(), "must be a name");
+    return name;
   }
 
   Names names() const {
@@ -77,10 +81,10 @@ class Field {
   }
 
   double number(Index least, Index most) const {
-    require(json_->kind == Json::Kind::kNumber && json_->number >= static_cast<double>(least) &&
-                json_->number <= static_cast<double>(most),
+    const double value = json_->is_number() ? json_->get<double>() : std::nan("");
+    require(value >= static_cast<double>(least) && value <= static_cast<double>(most),
             "must be a number from " + std::to_string(least) + " to " + std::to_string(most));
-    return json_->number;
+    return value;
   }
 
   Index whole(Index least, Index most = kMostSamples) const {
@@ -96,15 +100,16 @@ class Field {
 };
 
 Json read_document(std::string_view text, const char* document) {
-  std::optional<Json> json = parse_json(text);
-  Field(Json{}, document).require(json.has_value(), "is not JSON");
-  const Index version = Field(*json, document)["format_version"].whole(1, kLargestWhole);
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const Field root(json, document);
+  root.require(!json.is_discarded(), "is not JSON");
+  const Index version = root["format_version"].whole(1, kLargestWhole);
   if (version > kFormatVersion) {
     throw InputError(std::string(document) + " has format version " + std::to_string(version) +
                      ", and this runtime reads up to " + std::to_string(kFormatVersion) +
                      "; upgrade wavefold");
   }
-  return std::move(*json);
+  return json;
 }
 
 Type read_type(const Field& field) {

@@ -17,7 +17,7 @@ struct Step {
 
 struct FileRecord {
   Index bytes = 0;
-  Index crc32 = 0;
+  Index checksum = 0;
 };
 
 struct Manifest {

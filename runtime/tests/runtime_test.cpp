@@ -96,8 +96,13 @@ TEST_F(PackageTest, AWrongManifestIsRefused) {
   for (const auto& row : cases) {
     expect_refusal(row[2], [&] { open(replaced(kWindows, row[0], row[1])).run(feeds_of(50)); });
   }
-  expect_refusal("must be an object",
-                 [&] { open(std::string(9999, '[') + std::string(9999, ']')); });
+}
+
+TEST_F(PackageTest, NoDepthOfNestingOverflowsTheStack) {
+  const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
+  expect_refusal("it must be an object", [&] { open(deep); });
+  expect_refusal("sample_rate must be a number",
+                 [&] { open(R"({"format_version": 1, "sample_rate": )" + deep + R"(, "z": 0})"); });
 }
 
 TEST_F(PackageTest, AMissingOrDamagedFileIsNamed) {
