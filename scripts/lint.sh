@@ -1,14 +1,17 @@
 #!/usr/bin/env bash
 # Runs the formatters' checks, the linters and the type checker. Run scripts/test.sh once first.
 source "$(dirname "$0")/setup.sh"
+source scripts/jobs.sh
 
-echo "== ruff and mypy"
-ruff format --check --quiet
-ruff check --quiet
-mypy
+check_format() {
+  ruff format --check --quiet
+  git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+}
+start_job "ruff format and clang-format" check_format
+start_job "ruff check" ruff check --quiet
+start_job mypy mypy
 
-echo "== clang-format and clang-tidy"
-git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+echo "== clang-tidy"
 has_ort=OFF
 [ ! -d build/onnxruntime ] || has_ort=ON
 cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Tests the C++ runtime under ASan and UBSan, and for aarch64 under qemu. With micromamba, it also
-# builds the sessions on ONNX Runtime and the example, which tests/python/running/test_runtime.py then runs.
+# builds the sessions on ONNX Runtime and the example, which the Python tests then run.
 source "$(dirname "$0")/setup.sh"
+source scripts/jobs.sh
 
 ort=$PWD/build/onnxruntime
 zlib=$PWD/build/zlib-aarch64 # Debian's would need a second architecture in dpkg.
@@ -10,6 +11,9 @@ if command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$ort" -c conda-forge 'onnxruntime-cpp=1.24.*=*cpu'
   [ -d "$zlib" ] ||
     micromamba create --yes --quiet --prefix "$zlib" -c conda-forge --platform linux-aarch64 zlib
+elif [ -n "${CI:-}" ]; then
+  echo "CI needs micromamba, to fetch ONNX Runtime for the runtime's example; install it" >&2
+  exit 1
 fi
 has_ort=OFF
 [ ! -d "$ort" ] || has_ort=ON
@@ -43,9 +47,8 @@ build_example() {
 }
 
 # Side by side, since neither build has enough files to keep the cores busy.
-echo "== The runtime, under ASan and UBSan, and for aarch64"
-trap wait EXIT
-test_for_aarch64 &
+start_job "The runtime for aarch64" test_for_aarch64
+echo "== The runtime, under ASan and UBSan"
 build_and_test build/runtime -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_SANITIZE=ON \
   -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$ort"
 if [ $has_ort = ON ]; then
@@ -53,4 +56,3 @@ if [ $has_ort = ON ]; then
 else
   echo "There is no micromamba to fetch ONNX Runtime with, so the runtime's example is not built." >&2
 fi
-wait $!
