@@ -23,7 +23,10 @@ from onnx_samples import (
     with_open_dimensions,
 )
 from wavefold.check.compare import compare_emulated, compare_exact, compare_snr
+from wavefold.check.reference import Reference
+from wavefold.formats.onnx import Model
 from wavefold.formats.onnx.inputs import feeds_to_try
+from wavefold.formats.onnx.source import OnnxSource
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -272,3 +275,16 @@ def test_the_check_line_names_an_output_and_no_inner_tensor():
     check = optimize_fast(model).check
     assert any(each.is_inner for each in check.checks)
     assert check.lines()[1].startswith("  'y' ")
+
+
+@pytest.mark.parametrize("method", ["float32", "real type", "emulator"])
+def test_a_foundthat_lacks_an_output_or_has_another_shape_fails(method):
+    source = OnnxSource(Model(vocoder(length=16)))
+    reference = Reference(source.original, next(source.input_sets()[0]))
+    output = reference.outputs["Tanh_9_out"]
+    for found, verdict in (
+        ({}, "failed"),
+        ({"Tanh_9_out": output[..., 1:]}, "failed"),
+        ({"Tanh_9_out": output}, "passed"),
+    ):
+        assert [check.verdict for check in reference.compare(method, found)] == [verdict]

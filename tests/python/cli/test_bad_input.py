@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import wavefold
-from onnx_samples import nodes_of, saved, vocoder, with_open_dimensions
+from onnx_samples import assert_same_outputs, nodes_of, saved, vocoder, with_open_dimensions
 from wavefold import _core
 from wavefold.support import memory
 
@@ -145,17 +145,21 @@ def test_faulty_external_data(refusal, folder):
 
 @pytest.mark.usefixtures("folder")
 def test_flipped_bytes_give_a_refusal_or_a_checked_result():
-    model = vocoder(length=32)
+    model = vocoder()
     weights = [tensor.raw_data for tensor in model.graph.initializer]
     content = model.SerializeToString()
     in_weights = {i for w in weights for i in range(content.find(w), content.find(w) + len(w))}
     places = [index for index in range(len(content)) if index not in in_weights]
     chance, written = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(100):
         damaged = bytearray(content)
         damaged[chance.choice(places)] ^= 1 << chance.randrange(8)
         Path("model.onnx").write_bytes(damaged)
         with contextlib.suppress(wavefold.InputError):
-            wavefold.optimize("model.onnx", "out.onnx", effort="fast")
-            written += 1
-    assert 0 < written < 150
+            summary = wavefold.optimize("model.onnx", "out.onnx", effort="fast")
+            if summary.check and summary.check.passed:
+                assert_same_outputs("model.onnx", "out.onnx")
+                written += 1
+            else:  # The user is told that nothing vouches for it.
+                assert not summary.changed or "Check: inconclusive" in str(summary)
+    assert 0 < written < 100

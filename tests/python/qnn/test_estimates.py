@@ -214,18 +214,23 @@ def test_thorough_effort_tries_more_plans_and_ends_no_slower(folder):
     assert (thorough.check.verdict, thorough.check.places) == ("passed", ["CPU", "emulator"])
 
 
-def test_fast_effort_keeps_a_model_that_the_compiler_finds_no_faster_form_of(folder):
-    net = Layers()
-    x = net.input(128, 2)
-    for _ in range(3):
-        x = net.conv(net.op("Concat", net.input(128, 2), net.op("Elu", x), axis=2), pads=(0, 0))
-    summary = wavefold.optimize(saved(net.model(net.op("CumSum", x, 1))), "out.onnx", effort="fast")
-    ranking = summary.ranking
+def test_fast_effort_keeps_a_model_that_the_compiler_finds_no_faster_form_of(folder, monkeypatch):
+    def slower_if_rewritten(self, graph, *_, **__):
+        estimate = _core.Estimate()
+        estimate.microseconds = 200 if any(node.origin < 0 for node in graph.nodes()) else 100
+        return lambda: estimate
+
+    monkeypatch.setattr(Estimator, "submit", slower_if_rewritten)
+    summary = wavefold.optimize(saved(thin_stage("1d", 256)), "out.onnx", effort="fast")
     assert summary.plans_compiled > 0
-    assert (ranking.after.microseconds < ranking.before.microseconds) == summary.changed
+    assert not summary.changed
+    assert onnx.load("out.onnx").graph.node == onnx.load("model.onnx").graph.node
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_random_network_comes_out_right_and_no_slower(seed, folder):
-    _, model = random_networks.random_network(seed)
-    assert not random_networks.outcome_of(random_networks.optimized(model)).isupper()
+# The least gain of each is about two thirds of what the search finds.
+@pytest.mark.parametrize(("seed", "gain"), [(0, 5), (1, 3), (2, 1.4), (3, 1), (4, 5), (5, 1)])
+def test_a_random_network_comes_out_right_and_no_slower(seed, gain, folder):
+    summary = random_networks.optimized(random_networks.random_network(seed)[1])
+    assert summary.passed_on_emulator
+    assert summary.check.passed if summary.changed else summary.check is None
+    assert summary.ranking.speedup >= gain
