@@ -1,4 +1,4 @@
-"""What the pipeline needs of a place where models are timed."""
+"""What the commands need of a place where models are timed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -10,7 +10,7 @@ class MismatchError(RuntimeError):
 
 
 class RunError(RuntimeError):
-    """A runtime could not load or run a model. The pipeline turns it into a verdict."""
+    """A runtime could not load or run a model. The checks turn it into a verdict."""
 
     def __init__(self, message: str, *, gave_up: bool = False) -> None:
         super().__init__(message)

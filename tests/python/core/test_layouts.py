@@ -81,9 +81,17 @@ def test_the_forced_plans_cover_every_choice():
     x = net.conv(net.conv(net.input(4, 300), 64, kernel=33), 64, kernel=9, groups=4)
     model = net.model(net.conv(net.conv(x, 4, dilation=8), stride=2))
     words = " ".join(line for _, forced in forced_plans(model, range(120)) for line in forced.plan)
-    print({w for line in words.split(";")[1:] for w in [line[:28]]})
-    for choice in ("rows", "columns", "phases", "chunks"):
-        assert choice in words
+    layouts = ("rows", "columns", "phases", "chunks", "stride as phases")
+    methods = (
+        "gathered",
+        "by phase",
+        "in blocks",
+        "split",
+        "as given",
+        "folded kernel",
+        "vertical",
+    )
+    assert [choice for choice in (*layouts, *methods) if choice not in words] == []
 
 
 @pytest.mark.parametrize(

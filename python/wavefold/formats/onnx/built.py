@@ -1,4 +1,4 @@
-"""An ONNX model as the pipeline runs and writes it."""
+"""An ONNX model as the commands run and write it."""
 
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""An ONNX model as the pipeline's Source."""
+"""An ONNX model as a Source."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""A PyTorch model, or a .pte, as the pipeline runs and writes it."""
+"""A PyTorch model, or a .pte, as the commands run and write it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A captured PyTorch model as the pipeline's Source."""
+"""A captured PyTorch model as a Source."""
 
 from __future__ import annotations
 
