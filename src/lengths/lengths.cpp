@@ -133,17 +133,55 @@ class Inference {
     return has_fixed;
   }
 
-  bool fix_batches() { return fix_inputs_where(&Symbol::is_batch); }
+  bool fix_batches() {
+    return fix_inputs_where([](const Symbol& own) { return own.is_batch && !own.is_mapped; });
+  }
 
   /// An axis of size 1 along which nothing slides is taken for a batch or a single channel. Leading
   /// axes go first, since fixing them may show that something slides along another.
   bool fix_idle_axes() {
     const auto leads_others = [&](const Symbol& symbol) {
-      return symbol.origin.second == 0 && symbol.read.value_or(1) == 1 &&
+      return symbol.origin.second == 0 && symbol.read.value_or(1) == 1 && !symbol.is_mapped &&
              lengths_.facts[symbol.origin.first].sizes->size() > 1;
     };
-    return fix_inputs_where(leads_others) || fix_inputs_where([](const Symbol& symbol) {
-             return symbol.read ? symbol.read == 1 : symbol.origin.second == 0;
+    const auto is_idle = [](const Symbol& symbol) {
+      if (symbol.read) return symbol.read == 1;
+      return symbol.is_across || (symbol.origin.second == 0 && !symbol.is_mapped);
+    };
+    const Symbol* spared = only_length(is_idle);
+    return fix_inputs_where(leads_others) ||
+           fix_inputs_where([&](const Symbol& own) { return is_idle(own) && &own != spared; }) ||
+           fix_inputs_where([&](const Symbol& own) { return holds_features(own); });
+  }
+
+  /// Where convolutions run along an open axis and every input's looks idle, as in a sample of one
+  /// frame, the last open axis of the first input is taken for the length.
+  const Symbol* only_length(const std::function<bool(const Symbol&)>& is_idle) const {
+    const Symbol* found = nullptr;
+    bool has_signal = false;
+    for (const Symbol& symbol : lengths_.symbols) {
+      if (symbol.bound) continue;
+      has_signal |= symbol.is_time || symbol.is_mapped;
+      if (!symbol.is_input) continue;
+      if (symbol.is_time || !is_idle(symbol)) return nullptr;
+      if (found == nullptr || found->origin.first == symbol.origin.first) found = &symbol;
+    }
+    return has_signal ? found : nullptr;
+  }
+
+  /// Whether each input that has the symbol has time on another axis.
+  [[nodiscard]] bool holds_features(const Symbol& symbol) const {
+    // A time axis behind an op with no rule may be this one.
+    const auto is_untraced = [](const Symbol& own) { return own.is_time && !own.is_input; };
+    if (std::ranges::any_of(lengths_.symbols, is_untraced)) return false;
+    const auto symbol_of = [&](const Length& size) {
+      return size.symbol() == kNoSymbol ? nullptr : &lengths_.symbols[size.symbol()];
+    };
+    const auto is_time = [](const Symbol* own) { return own != nullptr && own->is_time; };
+    return symbol.read && !symbol.is_mapped && std::ranges::all_of(graph_.inputs, [&](TensorId id) {
+             const Sizes sizes = lengths_.facts[id].sizes.value_or(Sizes());
+             return std::ranges::count(sizes, &symbol, symbol_of) == 0 ||
+                    std::ranges::any_of(sizes, is_time, symbol_of);
            });
   }
 
@@ -195,7 +233,17 @@ Length Findings::broadcast(const Length& a, const Length& b) {
   const auto read_a = lengths_.as_read(a);
   const auto read_b = lengths_.as_read(b);
   if (read_a && read_b && read_a != read_b) return read_a == 1 ? b : a;
-  if (a.varies() && b.varies()) return equal(a, b);
+  if (a.varies() && b.varies()) {
+    const auto is_of_input = [&](const Length& side) {
+      return side.symbol() != kNoSymbol && lengths_.symbols[side.symbol()].is_input;
+    };
+    for (const Length& side : {a, b}) {
+      if (is_of_input(a) && is_of_input(b) && side.is_symbol() &&
+          !lengths_.symbols[side.symbol()].is_time)
+        mark(side, &Symbol::may_be_one);
+    }
+    return equal(a, b);
+  }
   // Only an input can be held to a size, so any other symbol may still turn out to be 1.
   const Length& open = a.varies() ? a : b;
   const Length& fixed = a.varies() ? b : a;
@@ -212,8 +260,16 @@ void Findings::positive(const Length& length) {
   has_news = true;
 }
 
-void Findings::slides_along(const Length& length) {
-  if (length.symbol() != kNoSymbol) lengths_.symbols[length.symbol()].is_time = true;
+void Findings::has_channels(const Length& length, const Length& channels) {
+  equal(length, channels);
+  if (length.symbol() == kNoSymbol || length.at(kEndless - 1) <= channels.at(0)) return;
+  const Symbol& symbol = lengths_.symbols[length.symbol()];
+  const auto value = symbol.read ? symbol.read : is_equal(length, channels).first_positive();
+  if (symbol.is_input && value) bind(Length::of(length.symbol(), symbol.least), *value);
+}
+
+void Findings::mark(const Length& length, bool Symbol::* flag) {
+  if (length.symbol() != kNoSymbol) lengths_.symbols[length.symbol()].*flag = true;
 }
 
 void Findings::is_batch(const Length& length) {

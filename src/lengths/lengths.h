@@ -17,8 +17,11 @@ struct Symbol {
   bool is_input = false;
   Index least = 0;            ///< Below this, the model fails.
   std::optional<Index> read;  ///< Its value in the run that the graph shows.
-  bool is_time = false;       ///< A convolution or a pool slides along it.
+  bool is_time = false;       ///< A kernel of several samples slides along it.
+  bool is_mapped = false;     ///< A pointwise convolution runs along it.
+  bool is_across = false;     ///< A kernel lies across it, as in a 1xW network.
   bool is_batch = false;
+  bool may_be_one = false;      ///< It meets another input's in an op that also takes a size of 1.
   std::optional<Length> bound;  ///< What an op needs it to equal.
   Index period = 1;             ///< After this step, the remainders of all its expressions repeat.
   std::set<Index> thresholds;

@@ -55,7 +55,10 @@ class Findings {
   Length broadcast(const Length& a, const Length& b);
   /// The op fails unless it is above zero.
   void positive(const Length& length);
-  void slides_along(const Length& length);
+  /// The same for the channels of a convolution, which leave a few values at most to their symbol.
+  void has_channels(const Length& length, const Length& channels);
+  /// Sets a flag of the length's symbol, if it has one.
+  void mark(const Length& length, bool Symbol::* flag);
   void is_batch(const Length& length);
   /// Records its period and its thresholds, for the checks.
   void note(const Length& length);

@@ -86,7 +86,7 @@ Outputs of_sliding(const Operands& op, Findings& findings, Sizes x) {
     const auto groups = attribute<Index>(op.node, "group", 1);
     const Length per_group = Length((*weights)[1]) * groups;
     const bool is_transposed = op.node.op == "ConvTranspose";
-    findings.equal(x[1], is_transposed ? (*weights)[0] : per_group);
+    findings.has_channels(x[1], is_transposed ? (*weights)[0] : per_group);
     x[1] = is_transposed ? per_group : (*weights)[0];
     kernel.assign(weights->begin() + 2, weights->end());
   } else if (!pools && x.size() > 1) {
@@ -97,9 +97,9 @@ Outputs of_sliding(const Operands& op, Findings& findings, Sizes x) {
   const bool is_pointwise = element_count(kernel) == 1;
   for (Index axis = 0; axis < std::ssize(kernel); ++axis) {
     Length& length = x[axis + 2];
-    // A 1xW network may leave its height of 1 open too.
-    const bool is_flat = op.as_read(length) == 1 && (kernel.size() > 1 || is_pointwise);
-    if (!is_flat && (kernel[axis] > 1 || is_pointwise)) findings.slides_along(length);
+    findings.mark(length, kernel[axis] > 1 ? &Symbol::is_time
+                          : is_pointwise   ? &Symbol::is_mapped
+                                           : &Symbol::is_across);
     length = slid_length(op.node, length, kernel[axis], axis, std::ssize(kernel));
     if (!pools) findings.positive(length);
   }
@@ -116,7 +116,7 @@ Outputs of_stft(const Operands& op, Findings& findings, Sizes x) {
   const auto frame = op.has(3) ? op.constants(3, "") : op.fixed_shape(2);
   if (x.size() < 2 || !step || !frame || step->size() != 1 || frame->size() != 1) return {};
   findings.is_batch(x[0]);
-  findings.slides_along(x[1]);
+  findings.mark(x[1], &Symbol::is_time);
   const Index size = frame->front();
   const Index bins = attribute<Index>(op.node, "onesided", 1) != 0 ? (size / 2) + 1 : size;
   return {Sizes{x[0], floor_div(x[1] - size, step->front()) + 1, bins, 2}};
@@ -141,7 +141,7 @@ Outputs of_recurrent(const Operands& op, Findings& findings, Sizes x) {
   const bool batch_leads = attribute<Index>(op.node, "layout", 0) != 0;
   const Length& time = x[batch_leads ? 1 : 0];
   const Length& batch = x[batch_leads ? 0 : 1];
-  findings.slides_along(time);
+  findings.mark(time, &Symbol::is_time);
   findings.is_batch(batch);
   const Length& ways = w->front();
   const Sizes state = batch_leads ? Sizes{batch, ways, r->back()} : Sizes{ways, batch, r->back()};

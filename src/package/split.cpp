@@ -138,6 +138,17 @@ class Splitter {
   bool move_awkward_steps(const Region& region) {
     const auto varies = [&](const Port& entry) { return model_.varies(entry.tensor); };
     const auto is_open = [&](TensorId id) { return !model_.lengths.open_axes(id).empty(); };
+    // A convolution takes in the Concat ahead of it as its past, but only the Concat has to go.
+    const auto joins_time = [&](std::int32_t index) {
+      const Node& node = graph_.nodes[index];
+      if (!is_op(node, "Concat")) return false;
+      const Index rank = std::ssize(*graph_.tensors[node.outputs[0]].shape);
+      const auto is_signal = [&](TensorId id) { return !graph_.tensors[id].data; };
+      return model_.size(node.outputs[0], floor_mod(attribute<Index>(node, "axis", 0), rank))
+                 .varies() &&
+             std::ranges::count_if(reads_of(node), is_signal) > 1;
+    };
+    if (move_to_cpu(region, joins_time)) return true;
     std::set<std::string> layers;
     for (const Step& step : region.steps) {
       // With no slack, it would leave every length off the hop to the fallback.

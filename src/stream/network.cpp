@@ -74,7 +74,9 @@ bool prove_laws(const OpenModel& model, Network& network) {
   network.shortest_taken = is_long_enough == 1 ? timing.shortest
                            : may_be_empty      ? 0
                                                : clock.at(first.value_or(0));
-  network.inputs_follow_laws = true;
+  // An input that may be a vector or a signal is read as a signal, and the fallback takes a vector.
+  network.inputs_follow_laws = network.inputs.size() == 1 ||
+                               std::ranges::none_of(model.lengths.symbols, &Symbol::may_be_one);
   for (const Terminal& input : network.inputs) {
     const Length surplus =
         model.size(input.tensor, input.time_axis) - length_at(timing.laws[input.signal], clock);

@@ -16,6 +16,54 @@ namespace {
                    "; cut the model ahead of it or after it, with --outputs or --inputs");
 }
 
+bool leaves_at(const Graph& read, const Links& links, const Region& region, TensorId output) {
+  return std::ranges::any_of(region.exits, [&](const Port& exit) {
+    const auto edge = output_edge(read, links, exit, region.signals[exit.signal]);
+    return edge && edge->tensor == output;
+  });
+}
+
+/// Names the layer that is most to blame where no region spans the model.
+[[noreturn]] void refuse_parted(const Graph& read, Timeline timeline) {
+  const Links links(read);
+  const auto is_of = [&](const std::function<bool(const Node&)>& is_meant) {
+    return [&read, is_meant](const Refusal& refusal) {
+      const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
+      return node != read.nodes.end() && is_meant(*node);
+    };
+  };
+  const auto is_only_measured = [&](const Node& node) {
+    const auto measures = [&](std::int32_t reader) { return is_op(read.nodes[reader], "Shape"); };
+    const TensorId id = node.outputs.at(0);
+    return id != kNoTensor && !links.is_output[id] &&
+           std::ranges::all_of(links.readers[id], measures);
+  };
+  std::erase_if(timeline.refusals, is_of([&](const Node& node) {
+                  return keeps_order(read, node) || is_only_measured(node);
+                }));
+  // The Transposes around a recurrent layer are refused only because it is.
+  std::ranges::stable_partition(timeline.refusals, is_of([](const Node& node) {
+                                  return op_of(node).family == Family::Recurrent;
+                                }));
+  if (!timeline.refusals.empty()) refuse(timeline.refusals[0].layer, timeline.refusals[0].reason);
+  if (timeline.regions.empty())
+    throw InputError("the model has no convolution along time to stream");
+  for (const Region& region : timeline.regions) {
+    for (const Port& entry : region.entries) {
+      if (!input_edge(read, links, entry, region.signals[entry.signal]))
+        refuse(entry.layer, "it reads a signal that does not come sample by sample from an input");
+    }
+  }
+  const auto stray = std::ranges::find_if(read.outputs, [&](TensorId output) {
+    return !leaves_at(read, links, timeline.regions[0], output);
+  });
+  const TensorId id = stray == read.outputs.end() ? read.outputs.at(0) : *stray;
+  const std::string& name = read.tensors[id].name;
+  throw InputError("'" + (links.producer[id] < 0 ? name : read.nodes[links.producer[id]].layer) +
+                   "' cannot stream: not every output comes from one network along time, and '" +
+                   name + "' does not; choose with --outputs");
+}
+
 /// The one region of a model that can stream. `read` becomes the graph that it was read from.
 Region whole_region(Graph& read, Precision precision) {
   remove_dead_nodes(read);
@@ -39,36 +87,15 @@ Region whole_region(Graph& read, Precision precision) {
     const auto is_input = [&](const Port& entry) {
       return input_edge(read, links, entry, region.signals[entry.signal]).has_value();
     };
-    const auto leaves_at = [&](TensorId output) {
-      return std::ranges::any_of(region.exits, [&](const Port& exit) {
-        const auto edge = output_edge(read, links, exit, region.signals[exit.signal]);
-        return edge && edge->tensor == output;
-      });
-    };
+    const auto is_given = [&](TensorId output) { return leaves_at(read, links, region, output); };
     return std::ranges::all_of(region.entries, is_input) &&
-           std::ranges::all_of(read.outputs, leaves_at) &&
+           std::ranges::all_of(read.outputs, is_given) &&
            region.exits.size() == read.outputs.size();
   };
   const auto whole = std::ranges::find_if(timeline.regions, is_whole);
   if (whole != timeline.regions.end()) return std::move(*whole);
 
-  std::erase_if(timeline.refusals, [&](const Refusal& refusal) {
-    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
-    return node != read.nodes.end() && keeps_order(read, *node);
-  });
-  // The Transposes around a recurrent layer are refused only because it is.
-  std::ranges::stable_partition(timeline.refusals, [&](const Refusal& refusal) {
-    const auto node = std::ranges::find(read.nodes, refusal.layer, &Node::layer);
-    return node != read.nodes.end() && op_of(*node).family == Family::Recurrent;
-  });
-  if (!timeline.refusals.empty()) refuse(timeline.refusals[0].layer, timeline.refusals[0].reason);
-  if (timeline.regions.empty())
-    throw InputError("the model has no convolution along time to stream");
-  for (const Port& entry : timeline.regions[0].entries) {
-    if (!input_edge(read, links, entry, timeline.regions[0].signals[entry.signal]))
-      refuse(entry.layer, "it reads a signal that does not come sample by sample from an input");
-  }
-  throw InputError("not every output comes from one network along time; choose with --outputs");
+  refuse_parted(read, std::move(timeline));
 }
 
 /// The first layer that does not do the same at each of the lengths where `where` is 1.

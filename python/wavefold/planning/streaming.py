@@ -33,6 +33,10 @@ def _check(session: Watched, made: _core.Stream, expected: Sequence[Expected]) -
         whole = {
             s.name: np.concatenate([first[s.name], rest[s.name]], s.axis) for s in piece.outputs
         }
+        for s in piece.outputs:
+            # A stream keeps the time axis that the model squeezes out of a single sample.
+            if whole[s.name].shape[s.axis] == 1 and whole[s.name].ndim > each.outputs[s.name].ndim:
+                whole[s.name] = whole[s.name].squeeze(s.axis)
         checks.append(list(each.checks(whole)))
     return verdict_on(checks, "stream", made.trials)
 

@@ -208,3 +208,81 @@ def test_made_up_phonemes_are_few_since_each_can_become_a_second_of_audio():
         x = Transpose<perm = [0, 2, 1]>(rows) y = Conv<pads = [1, 1]>(x, w) }"""
     with OnnxAnyLength(Model(parsed(text, table=[9, 4], w=[4, 4, 3]))) as model:
         assert model.feeds["ids"].shape == (1, 12)
+
+
+FLAT = "y = Conv<pads = [0, 1, 0, 1]>(x, flat)"
+TWO_CONVS = "a = Conv<pads = [1, 1]>(j, w)  y = Conv<pads = [1, 1]>(a, w)"
+ADDS_VECTOR = "h = Conv(g, point)  j = Add(x, h) " + TWO_CONVS
+# The inputs, the layers, the inputs' shapes with 0 for time, and the sample's length.
+OPEN_AXES = {
+    "1xW, no sample": ("float[N,C,H,T] x", FLAT, {"x": (1, 4, 1, 0)}, None),
+    "1xW, one frame": ("float[N,C,H,T] x", FLAT, {"x": (1, 4, 1, 0)}, 1),
+    "pointwise, one frame": ("float[N,C,T] x", "y = Conv(x, point)", {"x": (1, 4, 0)}, 1),
+    "behind an op with no rule, one frame": (
+        "float[N,4,T] x",
+        'j = Einsum<equation = "nct->nct">(x) ' + TWO_CONVS,
+        {"x": (1, 4, 0)},
+        1,
+    ),
+    "joined channels": (
+        "float[N,C,T] x, float[N,D,T] z",
+        "j = Concat<axis = 1>(x, z) " + TWO_CONVS,
+        {"x": (1, 3, 0), "z": (1, 1, 0)},
+        30,
+    ),
+    "all channels but one, no sample": (
+        "float[N,C,T] x",
+        "one = Constant<value_ints = [1]>()  end = Constant<value_ints = [2000000000]>() "
+        "j = Slice(x, one, end, one) " + TWO_CONVS,
+        {"x": (1, 5, 0)},
+        None,
+    ),
+    "a vector of open length, no sample": (
+        "float[N,4,T] x, float[N,4,S] g",
+        ADDS_VECTOR,
+        {"x": (1, 4, 0), "g": (1, 4, 1)},
+        None,
+    ),
+    "a past that is joined to the signal": (
+        "float[N,4,T] x, float[N,4,2] past",
+        "j = Concat<axis = 2>(past, x)  y = Conv(j, w)",
+        {"x": (1, 4, 0), "past": (1, 4, 2)},
+        30,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OPEN_AXES)
+def test_time_is_told_from_the_other_open_axes(name):
+    inputs, layers, shapes, length = OPEN_AXES[name]
+    output = ",".join("?" * len(shapes["x"]))
+    weights = {"w": (4, 4, 3), "point": (4, 4, 1), "flat": (4, 4, 1, 3)}
+    model = parsed(f"g ({inputs}) => (float[{output}] y) {{ {layers} }}", **weights)
+
+    def feeds_at(t):
+        return {key: OpenNet.noise(*(size or t for size in own)) for key, own in shapes.items()}
+
+    summary = packaged(model, *([feeds_at(length)] if length else []))
+    assert summary.check.passed and summary.share_on_npu == pytest.approx(1)
+    assert_package_is_exact(references(model, feeds_at, (1, 2, 77)))
+
+
+def test_a_speaker_whose_number_is_the_length_of_the_sample_stays():
+    model, feeds_at = around(BLOCKS["speaker"])
+    assert packaged(model, feeds_at(2)).check.passed
+    assert_package_is_exact(references(model, feeds_at, (1, 50)))
+
+
+def test_an_output_that_is_squeezed_streams():
+    text = "g (float[1,4,T] x) => (float[T] y) { a = Conv<pads = [2, 2]>(x, v)  y = Squeeze(a) }"
+    assert streamed(parsed(text, v=(1, 4, 5)), step=8).stream.check.passed
+
+
+def test_a_refusal_names_the_layer_at_fault():
+    model, _ = around(BLOCKS["resized to another"])
+    with pytest.raises(wavefold.InputError, match=r"^'Resize_\d+' cannot stream"):
+        streamed(model)
+    text = """g (float[1,4,T] x) => (float[1,4,T] y, int64[3] size) {
+        y = Conv<pads = [1, 1]>(x, w)  [measure] size = Shape(y) }"""
+    with pytest.raises(wavefold.InputError, match=r"^'measure' cannot stream: .*'size'"):
+        streamed(parsed(text, w=(4, 4, 3)))

@@ -53,19 +53,25 @@ def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
     return model
 
 
-def _resized(feeds: Feeds, shapes: Shapes) -> Feeds:
-    """Cut short, or repeated. An integer input that states such a length follows it."""
+def _resized(feeds: Feeds, shapes: Shapes) -> list[Feeds]:
+    """Cut short, or repeated, to be tried in order.
+
+    An integer input that equals such a length follows it in the first. It may also be a speaker's
+    number, so it stays in the second.
+    """
     result, lengths = dict(feeds), {}
     for name, array in feeds.items():
         for axis, (old, new) in enumerate(zip(array.shape, shapes[name], strict=True)):
             if old != new:
                 lengths[old] = new
                 result[name] = result[name].take(range(new), axis, mode="wrap")
+    followed = {}
     for name, array in feeds.items():
         if array.dtype.kind == "i" and array.ndim <= 1 and result[name] is array:
             stated = [lengths.get(each, each) for each in array.ravel().tolist()]
-            result[name] = np.array(stated, array.dtype).reshape(array.shape)
-    return result
+            if stated != array.ravel().tolist():
+                followed[name] = np.array(stated, array.dtype).reshape(array.shape)
+    return [result | followed, result] if followed else [result]
 
 
 def _shapes_of(feeds: Feeds) -> dict[str, list[int]]:
@@ -166,8 +172,14 @@ class OnnxAnyLength:
         """The inputs at which the model is read, and the model at their lengths."""
         found, failure = None, ""
         seen = self._observed_samples[-1:]
-        for shapes in self._readings[-1][1].to_try:
-            feeds = _resized(self.samples[-1], shapes) if seen else self._completed({}, shapes)
+        tries = (
+            (shapes, feeds)
+            for shapes in self._readings[-1][1].to_try
+            for feeds in (
+                _resized(self.samples[-1], shapes) if seen else [self._completed({}, shapes)]
+            )
+        )
+        for shapes, feeds in tries:
             is_sample = seen and shapes == _shapes_of(self.samples[-1])
             try:
                 observed = seen[0] if is_sample else self._observe(feeds, with_peaks=False)
@@ -202,9 +214,13 @@ class OnnxAnyLength:
         free = _with_inputs(model, {name: [None] * x.ndim for name, x in self.feeds.items()})
         original = OnnxBuilt(free, free)
         own = [_shapes_of(feeds) for feeds in self.samples]
-        for feeds in (*self.samples, *(_resized(self.feeds, s) for s in shapes if s not in own)):
-            with suppress(RunError):
-                yield Trial(feeds, original, feeds, self._child.call(original.in_float32, feeds))
+        others = (_resized(self.feeds, s) for s in shapes if s not in own)
+        for choices in (*([feeds] for feeds in self.samples), *others):
+            for feeds in choices:
+                with suppress(RunError):
+                    outputs = self._child.call(original.in_float32, feeds)
+                    yield Trial(feeds, original, feeds, outputs)
+                    break
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:
         model = replace(to_model(piece, self.model), files=self.model.files, values={})
