@@ -181,7 +181,7 @@ Outputs of_reshape(const Operands& op, Findings& findings, Sizes x) {
     others.insert(others.end(), rest + 1, y->end());
     *rest = quotient(x, others);
   } else if (const auto open = std::ranges::find_if(x, &Length::varies); open != x.end()) {
-    const Length size = *open;
+    const Length size = std::move(*open);
     x.erase(open);
     findings.equal(size, quotient(*y, x));
   }
