@@ -332,6 +332,7 @@ class Splitter {
     std::vector<std::vector<TensorId>> wanted;
     // Each tensor comes up twice: to ask for its inputs, and once those are ready.
     std::vector<std::pair<TensorId, bool>> open;
+    open.reserve(model_.graph.outputs.size());
     for (const TensorId id : model_.graph.outputs) open.emplace_back(id, false);
     Index most_open = std::ssize(open);
     for (const Node& node : graph_.nodes) most_open += 2 * std::ssize(reads_of(node)) + 2;

@@ -32,13 +32,13 @@ Twin random_twin(std::mt19937& dice, int depth) {
   };
   switch (dice() % 7) {
     case 0:
-      return both([](auto x, auto y) { return x - y; });
+      return both([](const auto& x, const auto& y) { return x - y; });
     case 1:
-      return both([k](auto x, auto y) { return (x * k) + y; });
+      return both([k](const auto& x, const auto& y) { return (x * k) + y; });
     case 2:
-      return both([k](auto x, auto) { return floor_div(x, k); });
+      return both([k](const auto& x, const auto&) { return floor_div(x, k); });
     case 3:
-      return both([k](auto x, auto y) { return floor_mod(x, k) * y; });
+      return both([k](const auto& x, const auto& y) { return floor_mod(x, k) * y; });
     case 4:
       return {truncated_div(a.length, k), [=](Index t) { return a.plain(t) / k; }};
     case 5:
