@@ -55,19 +55,23 @@ std::vector<StepKind> kinds_of(const Package& made) {
 
 Shapes at_length(Index length) { return {{"x", {1, kDepth, length}}}; }
 
-const PackageOptions kInWindows{.kind = StepKind::Windows};
+/// It plans no piece, which takes seconds under the sanitizers and has no bearing on the layout.
+PackageOptions layout_only() {
+  PackageOptions how{.kind = StepKind::Windows};
+  how.optimize = [](const Piece&, const Options&, Scrutiny) { return Result(); };
+  return how;
+}
 
 TEST(Pieces, OnlyTheAxisThatIsSlidAlongStaysOpen) {
-  const Package made = package(cropped_to(-2, kReadAt - 2), kInWindows);
+  const Package made = package(cropped_to(-2, kReadAt - 2), layout_only());
   EXPECT_EQ(made.edges.at("x"), (Shape{1, kDepth, -1}));
   EXPECT_THAT(kinds_of(made), ElementsAre(StepKind::Windows));
   EXPECT_EQ(made.steps[0].clock.shortest, 3);
   EXPECT_EQ(made.steps[0].original.file, "");
-  for (const Piece& piece : made.steps[0].pieces) EXPECT_NE(piece.optimized.graph, nullptr);
 }
 
 TEST(Pieces, ACapThatTheSampleNeverReachesRunsOnTheCpuAndIsChecked) {
-  const Package made = package(cropped_to(3000, kReadAt), kInWindows);
+  const Package made = package(cropped_to(3000, kReadAt), layout_only());
   EXPECT_THAT(kinds_of(made), ElementsAre(StepKind::Windows, StepKind::Call, StepKind::Windows));
   EXPECT_THAT(made.trials.shapes, Contains(at_length(3000)));
   EXPECT_THAT(made.trials.shapes, Contains(at_length(3001)));
@@ -86,10 +90,22 @@ TEST(Pieces, ASampleBeyondFp16KeepsItsLayerOffTheNpu) {
   });
   const Node& square = *std::ranges::find(model.graph.nodes, "Mul", &Node::op);
   model.samples = {{.peaks = {{model.graph.tensors[square.outputs[0]].name, 1e6F}}}};
-  const Package made = package(model, kInWindows);
+  const Package made = package(model, layout_only());
   EXPECT_THAT(kinds_of(made), ElementsAre(StepKind::Windows, StepKind::Call));
   EXPECT_EQ(made.refusals.at(0).layer, "block");
   EXPECT_THAT([&] { stream(model, {.step = 8}); }, ThrowsMessage<InputError>(HasSubstr("fp16")));
+}
+
+TEST(Pieces, EachPieceIsOptimizedByDefault) {
+  const OpenGraph model = open_model([](Builder& builder, TensorId x) {
+    const TensorId ones =
+        builder.constant(float_weights(std::vector(kDepth, 1.0F), {kDepth}), ElementType::Float32);
+    return builder.compute({.op = "InstanceNormalization", .inputs = {x, ones, ones}},
+                           builder.shape(x));
+  });
+  const Package made = package(model, {}, {.effort = Effort::Fast, .max_plans = 1});
+  ASSERT_THAT(kinds_of(made), ElementsAre(StepKind::Lengths));
+  for (const Piece& piece : made.steps[0].pieces) EXPECT_NE(piece.optimized.graph, nullptr);
 }
 
 TEST(Pieces, AChipWithNoFp16RefusesAFloatPackage) {
@@ -100,7 +116,7 @@ TEST(Pieces, AChipWithNoFp16RefusesAFloatPackage) {
 TEST(Pieces, EveryOpFamilyIsPackaged) {
   OpenGraph model{.graph = sample_graph(64)};
   model.open_shapes[model.graph.tensors[model.graph.inputs[0]].name] = {1, 8, -1};
-  const Package made = package(model, {}, {.effort = Effort::Fast});
+  const Package made = package(model, layout_only());
   EXPECT_THAT(kinds_of(made), Contains(StepKind::Lengths));
 }
 
