@@ -96,11 +96,17 @@ def stream(given: StreamOptions) -> "fx.GraphModule":
         InputError: The model or an option cannot be used, or a layer cannot stream.
         MismatchError: The stream does not give what the model does.
     """
-    options, program = given.for_core(may_quantize=False), given.captured()
+    options = given.for_core(may_quantize=False)
+    require()
     from wavefold.formats.torch.any_length import TorchAnyLength
     from wavefold.planning.streaming import stream_of
 
-    model = TorchAnyLength(program, to_quantize=options.precision.name != "fp16")
+    model = TorchAnyLength(
+        given.model,
+        given.example_inputs,
+        given.example_kwargs,
+        to_quantize=options.precision.name != "fp16",
+    )
     source, optimized = stream_of(model, given.step, options, emulator=given.emulator)
     module = _module_of(optimized)
     assert optimized.summary.stream is not None
@@ -113,9 +119,10 @@ def _module_of(optimized: "Optimized") -> "fx.GraphModule":
     from wavefold.formats.torch.built import TorchBuilt
     from wavefold.formats.torch.writer import as_module
 
-    check = optimized.summary.check
-    if check is not None and not check.passed:
-        warnings.warn("\n".join(check.lines()), stacklevel=4)
+    summary = optimized.summary
+    for check in (summary.check, summary.stream.check if summary.stream else None):
+        if check is not None and not check.passed:
+            warnings.warn("\n".join(check.lines()), stacklevel=4)
     assert isinstance(optimized.built, TorchBuilt)
     module = as_module(optimized.built.program)
     module.meta["wavefold"] = optimized.summary

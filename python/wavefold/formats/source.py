@@ -118,8 +118,8 @@ class AnyLength(Protocol):
     def has_sample(self) -> bool:
         """Whether the user gave real inputs."""
 
-    @property
-    def open_graph(self) -> _core.OpenGraph: ...
+    def to_stream(self, step: int, options: _core.Options) -> tuple[_core.OpenGraph, int]:
+        """Its graph, and the least length of the clock at which the model is that graph."""
 
     def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
         """On the samples, and at those of the input shapes that the original can take."""

@@ -18,8 +18,10 @@ from wavefold.running.stream import Stream
 from wavefold.support.errors import InputError
 
 
-def _check(session: Watched, made: _core.Stream, expected: Sequence[Expected]) -> Verification:
-    stream, piece = Stream(session, metadata=stream_metadata(made)), made.piece
+def _check(
+    session: Watched, made: _core.Stream, expected: Sequence[Expected], least: int
+) -> Verification:
+    stream, piece = Stream(session, metadata=stream_metadata(made, least=least)), made.piece
     tensors = piece.graph.tensors()
     taken = {tensors[index].name for index in piece.graph.inputs}
     checks: list[list[OutputCheck]] = []
@@ -47,14 +49,17 @@ class _Workshop:
     source: Source
     optimized: Optimized
 
-    def __init__(self, model: AnyLength, *, emulator: bool, device: Device | None) -> None:
+    def __init__(
+        self, model: AnyLength, least: int, *, emulator: bool, device: Device | None
+    ) -> None:
+        self._least = least
         self._model, self._emulator, self._device = model, emulator, device
         self.expected: list[Expected] = []
 
     def laid_out(self, made: _core.Stream) -> None:
         self.expected = expected_at(self._model, made.trials)
         plain = Watched(self._model.source_of(made.piece.graph, None).original.session())
-        _check(plain, made, self.expected)
+        _check(plain, made, self.expected, self._least)
         self.source = self._model.source_of(made.piece.graph, plain.fullest or None)
 
     def optimize(
@@ -83,12 +88,13 @@ def stream_of(
     """The plain stream, and what `optimize_source` makes of it."""
     if not qnn.is_installed():
         options.compiler_use = _core.CompilerUse.nothing
-    shop = _Workshop(model, emulator=emulator, device=device)
     within_range = min(max(step, -1), _core.MAX_TENSOR_ELEMENTS + 1)
     options.progress("Reading the model")
-    made = _core.stream(model.open_graph, options, within_range, shop.optimize, shop.laid_out)
+    graph, least = model.to_stream(within_range, options)
+    shop = _Workshop(model, least, emulator=emulator, device=device)
+    made = _core.stream(graph, options, within_range, shop.optimize, shop.laid_out)
     options.progress("Checking the stream against the original")
-    whole = _check(Watched(shop.optimized.built.session()), made, shop.expected)
+    whole = _check(Watched(shop.optimized.built.session()), made, shop.expected, least)
     summary, tensors = shop.optimized.summary, {t.name: t for t in made.piece.graph.tensors()}
     facts = StreamFacts(
         step=step,
@@ -99,7 +105,7 @@ def stream_of(
         length_remainder=made.clock.remainder,
         hop=made.clock.hop,
         check=whole,
-        metadata=stream_metadata(made, summary.moved_axes),
+        metadata=stream_metadata(made, summary.moved_axes, least),
     )
     # Every layer of the user's is in the stream, so any other refusal is of the state's own ops.
     refusals = summary.refusals if options.leave_alone else []

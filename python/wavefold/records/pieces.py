@@ -68,15 +68,19 @@ def step_of(step: _core.PackageStep) -> Json:
     }
 
 
-def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = ()) -> str:
+def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = (), least: int = 1) -> str:
+    """Below the length `least`, the original does something that the stream does not."""
     piece = stream.piece
+    timeline = _timeline_of(stream.clock, piece, moved)
+    if least > 1:
+        timeline |= {"shortest": max(least, stream.clock.shortest), "empty_below": 1}
     names, count = list(_edges(piece)), len(piece.graph.inputs)
     return json.dumps(
         {
             "format_version": FORMAT_VERSION,
             "step": piece.hops * stream.clock.hop,
             "delay": stream.delay,
-            "timeline": _timeline_of(stream.clock, piece, moved),
+            "timeline": timeline,
             "piece": _piece_of(piece),
             "signature": {"inputs": names[:count], "outputs": names[count:]},
         }

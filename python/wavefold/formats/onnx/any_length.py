@@ -209,6 +209,9 @@ class OnnxAnyLength:
         samples = [_core.Observation(each.shapes, each.peaks) for each in self._observed_samples]
         return _core.OpenGraph(self.graph, self._open_shapes, samples)
 
+    def to_stream(self, step: int, options: _core.Options) -> tuple[_core.OpenGraph, int]:
+        return self.open_graph, 1
+
     def trials(self, shapes: Sequence[Shapes]) -> Iterator[Trial]:
         model = self.original.model
         free = _with_inputs(model, {name: [None] * x.ndim for name, x in self.feeds.items()})

@@ -1,19 +1,26 @@
-"""A captured PyTorch model, as `stream` sees it."""
+"""A PyTorch model, as `stream` sees it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch import nn
+from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from wavefold import _core
 from wavefold.formats.source import Trial
-from wavefold.formats.torch.ir.network import from_core, to_core
-from wavefold.formats.torch.program import Program, capture
+from wavefold.formats.torch.built import TorchBuilt
+from wavefold.formats.torch.ir.network import from_core
+from wavefold.formats.torch.lengths.opening import Request, open_graph_of
+from wavefold.formats.torch.lengths.symbolic import capture_any_length, fixes_its_shapes
+from wavefold.formats.torch.program import Inputs, capture
 from wavefold.formats.torch.reader import ELEMENT_TYPES, translate
 from wavefold.formats.torch.running import as_array
 from wavefold.formats.torch.source import TorchSource
@@ -21,35 +28,72 @@ from wavefold.formats.torch.writer import write_anew
 from wavefold.options import Sample
 
 
+class _Eager(TorchBuilt):
+    """It never runs its captured graph, which has one length."""
+
+    @cached_property
+    def _exact_forms(self) -> tuple[nn.Module, nn.Module | None]:
+        return self.eager, None
+
+
+def _resized(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Cut short, or repeated."""
+    for axis, size in enumerate(shape):
+        x = x.index_select(axis, torch.arange(size) % x.shape[axis])
+    return x
+
+
 class TorchAnyLength:
-    """A capture has one length, so the stream is checked at that."""
+    """The first three arguments are those of `capture`."""
 
     def __init__(
         self,
-        program: Program,
-        sample: Sample | None = None,
+        model: nn.Module | ExportedProgram,
+        args: Sequence[Any] | torch.Tensor | None = None,
+        kwargs: Mapping[str, Any] | None = None,
         *,
+        sample: Sample | None = None,
         files: Sequence[Path] = (),
         to_quantize: bool = False,
     ) -> None:
+        program = self._program = capture_any_length(model, args, kwargs)
         self._source = TorchSource(program, sample)
         self._to_quantize, self.has_sample = to_quantize, sample is not None
         self.files, self.original = files, self._source.original
         self._translation = translate(program.graph)
-        for value, name in zip(
-            self._translation.network.outputs, self._source.output_names(), strict=True
-        ):
-            value.name = name
+        self._is_fixed = fixes_its_shapes(program.eager)
 
-    @property
-    def open_graph(self) -> _core.OpenGraph:
-        return _core.OpenGraph(to_core(self._translation.network), {}, [])
+    def to_stream(self, step: int, options: _core.Options) -> tuple[_core.OpenGraph, int]:
+        sets = self._source.input_sets()
+        return open_graph_of(
+            self._program,
+            self._translation,
+            Request(self._source.output_names(), sets[0][-1], step, options),
+        )
+
+    def _trial(self, inputs: Inputs) -> Trial:
+        program = self._program
+        eager = _Eager(program.eager, program.graph, lambda: self.original.program, self._source)
+        original = self.original if self._is_fixed else eager
+        leaves = zip(self._source.input_names, pytree.tree_leaves(inputs), strict=True)
+        feeds = {name: as_array(x) for name, x in leaves if isinstance(x, torch.Tensor)}
+        return Trial(feeds, original, inputs, original.in_float32(inputs))
 
     def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
-        for inputs, *_ in self._source.input_sets():
-            leaves = zip(self._source.input_names, pytree.tree_leaves(inputs), strict=True)
-            feeds = {name: as_array(x) for name, x in leaves if isinstance(x, torch.Tensor)}
-            yield Trial(feeds, self.original, inputs, self.original.in_float32(inputs))
+        """One for each length, since the check counts them as lengths."""
+        inputs = self._source.input_sets()[-1][0]
+        yield self._trial(inputs)
+        leaves, structure = pytree.tree_flatten(inputs)
+        given = dict(zip(self._source.input_names, leaves, strict=True))
+        for wanted in () if self._is_fixed else shapes:
+            changed = {
+                name: _resized(given[name], shape)
+                for name, shape in wanted.items()
+                if isinstance(given.get(name), torch.Tensor) and list(given[name].shape) != shape
+            }
+            if changed:
+                with suppress(Exception):  # The user's code may refuse a length in any way.
+                    yield self._trial(pytree.tree_unflatten((given | changed).values(), structure))
 
     def source_of(
         self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None

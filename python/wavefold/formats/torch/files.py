@@ -49,15 +49,18 @@ def _load(path: StrPath) -> ExportedProgram:
 
 class TorchFile:
     def __init__(self, path: StrPath, *, to_quantize: bool = False) -> None:
-        self._program = capture(_load(path))
+        self._exported = _load(path)
         self._files, self._to_quantize = [Path(path)], to_quantize
 
     def source(self, sample: Sample | None = None) -> TorchSource:
-        return TorchSource(self._program, sample, files=self._files, to_quantize=self._to_quantize)
+        program = capture(self._exported)
+        return TorchSource(program, sample, files=self._files, to_quantize=self._to_quantize)
 
     def any_length(self, sample: Sample | None) -> nullcontext[TorchAnyLength]:
         return nullcontext(
-            TorchAnyLength(self._program, sample, files=self._files, to_quantize=self._to_quantize)
+            TorchAnyLength(
+                self._exported, sample=sample, files=self._files, to_quantize=self._to_quantize
+            )
         )
 
     def beside(

@@ -95,15 +95,18 @@ def _declared_inputs(program: ExportedProgram) -> dict[str, Any]:
     }
 
 
-def _require_fixed_shapes(program: ExportedProgram) -> None:
+def dynamic_axes(program: ExportedProgram) -> Iterator[tuple[str, int]]:
     for name, declared in _declared_inputs(program).items():
         sizes = declared.shape if isinstance(declared, torch.Tensor) else [declared]
-        for axis, size in enumerate(sizes):
-            if isinstance(size, torch.SymInt):
-                raise InputError(
-                    f"dimension {axis} of input '{name}' is dynamic, and the HTP needs fixed "
-                    "shapes; export the model without dynamic_shapes"
-                )
+        yield from ((name, axis) for axis, x in enumerate(sizes) if isinstance(x, torch.SymInt))
+
+
+def _require_fixed_shapes(program: ExportedProgram) -> None:
+    for name, axis in dynamic_axes(program):
+        raise InputError(
+            f"dimension {axis} of input '{name}' is dynamic, and the HTP needs fixed "
+            "shapes; export the model without dynamic_shapes"
+        )
 
 
 def require_matching(program: ExportedProgram, inputs: Inputs) -> None:
@@ -170,10 +173,10 @@ def _capture_module(module: nn.Module, inputs: Inputs) -> Program:
         ) from error
     if is_captured:
         _require_inference(exported)
-    return Program(eager, _functional(exported), inputs)
+    return Program(eager, functional(exported), inputs)
 
 
-def _functional(program: ExportedProgram) -> fx.GraphModule:
+def functional(program: ExportedProgram) -> fx.GraphModule:
     _require_float(program)
     graph: fx.GraphModule = program.run_decompositions({}).module(check_guards=False)
     return graph
@@ -208,6 +211,6 @@ def capture(
             inputs = cloned(_stored_inputs(model))
         require_matching(model, inputs)
         _require_cpu(eager := model.module(), inputs)
-        graph = private_copy(_functional(model))
+        graph = private_copy(functional(model))
         assert isinstance(graph, fx.GraphModule)
         return Program(private_copy(eager), graph, inputs)

@@ -103,13 +103,18 @@ def _concat(build: Builder, pieces: list[Value], axis: int) -> Value:
     return build.concat(pieces, axis)
 
 
+def in_onnx_order(amounts: list[int], rank: int) -> list[int]:
+    """PyTorch lists its pads in pairs, from the last axis back."""
+    amounts = [*amounts, *[0] * (2 * rank - len(amounts))]
+    return amounts[0::2][::-1] + amounts[1::2][::-1]
+
+
 @translates("pad.default")
 def _pad(
     build: Builder, x: Value, amounts: list[int], mode: str, fill: float | None = None
 ) -> Value:
     require(mode == "constant" or min(amounts) >= 0)
-    amounts = [*amounts, *[0] * (2 * x.rank - len(amounts))]  # in pairs, from the last axis back
-    pads = amounts[0::2][::-1] + amounts[1::2][::-1]
+    pads = in_onnx_order(amounts, x.rank)
     return build.pad(x, pads, _PAD_MODES[mode], build.filled(fill) if fill else None)
 
 

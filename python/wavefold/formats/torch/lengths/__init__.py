@@ -1,0 +1,1 @@
+"""What a PyTorch model does with the length of its signal."""
