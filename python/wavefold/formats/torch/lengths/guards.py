@@ -12,7 +12,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from wavefold import _core
 from wavefold.formats.torch.ir.builder import Builder
-from wavefold.formats.torch.ir.network import Network, Op, Value
+from wavefold.formats.torch.ir.network import Op, OpGraph, Value
 from wavefold.formats.torch.lengths.arithmetic import LENGTH, LengthOps
 from wavefold.formats.torch.lengths.symbolic import Guard
 
@@ -68,7 +68,7 @@ def past_short_signals(
     return [guard for guard in held if guard.holds.free_symbols], shortest
 
 
-def guarded(network: Network, clock: Value, axis: int, guards: Iterable[Guard]) -> Network:
+def guarded(network: OpGraph, clock: Value, axis: int, guards: Iterable[Guard]) -> OpGraph:
     """The network behind a Pad that adds a sample wherever a guard fails.
 
     The core streams it only at lengths at which it proves that the Pad adds nothing.
@@ -83,4 +83,4 @@ def guarded(network: Network, clock: Value, axis: int, guards: Iterable[Guard]) 
     ops = [
         replace(op, inputs=[padded if x is clock else x for x in op.inputs]) for op in network.ops
     ]
-    return Network(network.inputs, [*lengths.ops, *build.ops, *ops], network.outputs)
+    return OpGraph(network.inputs, [*lengths.ops, *build.ops, *ops], network.outputs)

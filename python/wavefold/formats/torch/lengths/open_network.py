@@ -17,7 +17,7 @@ from wavefold.formats.torch.ir.network import Op, constant
 from wavefold.formats.torch.lengths.arithmetic import LENGTH, LengthOps
 from wavefold.formats.torch.lengths.symbolic import refusal
 from wavefold.formats.torch.program import bound_arguments
-from wavefold.formats.torch.reader import Step, translate
+from wavefold.formats.torch.reader import TranslatedCall, translate
 from wavefold.support.errors import InputError
 
 _SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
@@ -102,13 +102,13 @@ class OpenNetwork:
                 & self.translation.constants.keys()
             ):
                 self._from_length.add(node)
-        for step in {id(step): step for step in self.translation.steps}.values():
+        for call in {id(call): call for call in self.translation.calls}.values():
             try:
-                self._restore_constants(step, lengths)
-                self._restore_operands(step, lengths)
+                self._restore_constants(call, lengths)
+                self._restore_operands(call, lengths)
             except UnknownFormError:
                 reason = "it reads a value that depends on the signal's whole length"
-                raise refusal(step.ops[0].layer, f"{reason}; do that outside the model") from None
+                raise refusal(call.ops[0].layer, f"{reason}; do that outside the model") from None
 
     def _is_folded_from_length(self, node: fx.Node) -> bool:
         return node in self._from_length and node in self.translation.constants
@@ -120,21 +120,21 @@ class OpenNetwork:
             and all(map(self._repeats, filter(self._is_folded_from_length, node.all_input_nodes)))
         )
 
-    def _restore_constants(self, step: Step, lengths: LengthOps) -> None:
+    def _restore_constants(self, call: TranslatedCall, lengths: LengthOps) -> None:
         """A constant as long as the signal, such as a mask of ones, becomes an Expand."""
-        for node in filter(self._is_folded_from_length, step.node.all_input_nodes):
+        for node in filter(self._is_folded_from_length, call.node.all_input_nodes):
             require(self._repeats(node))
             shape = self.shapes[node]
             first = tuple(slice(1 if _varies(size) else None) for size in shape)
-            for op in step.ops:
+            for op in call.ops:
                 for index, x in enumerate(op.inputs):
                     if x is not None and x.is_constant and x.name == node.name:
                         require(x.shape == node.meta["val"].shape)
                         operands = constant(x.name, x.array()[first]), lengths.vector(shape)
                         op.inputs[index] = lengths.add("Expand", operands, x.array())
 
-    def _restore_operands(self, step: Step, lengths: LengthOps) -> None:
-        node, last = step.node, step.ops[-1]
+    def _restore_operands(self, call: TranslatedCall, lengths: LengthOps) -> None:
+        node, last = call.node, call.ops[-1]
         given = dict(self._arguments.get(node, {}))
         if _name_of(node) == "slice":
             start, end = given.pop("start"), given.pop("end")
@@ -154,7 +154,7 @@ class OpenNetwork:
             if last.kind == "Expand":
                 last.inputs[1] = lengths.vector(self.shapes[node])
         require(node not in self._from_length or (node in self._arguments and not _varies(given)))
-        for op in step.ops:
+        for op in call.ops:
             if op.kind == "Reshape":
                 self._open_reshape(op, node if op is last else node.all_input_nodes[0], lengths)
 
