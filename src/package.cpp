@@ -1,5 +1,6 @@
 // The passes of `package`.
 #include "htp/chips.h"
+#include "lengths/print.h"
 #include "lengths/trials.h"
 #include "package/steps.h"
 #include "stream/fp16.h"
@@ -7,6 +8,21 @@
 
 namespace wavefold {
 namespace {
+
+// Of a time limit. The rest is for the caller, who compiles the pieces and checks the whole.
+constexpr double kShareForChoosing = 0.15;
+constexpr double kShareForPieces = 0.7;
+
+std::string text_of(const std::vector<PackageStep>& steps) {
+  std::string text;
+  for (const PackageStep& step : steps) {
+    for (const Piece& piece : step.pieces) text += piece.file + " ";
+    text += step.original.file + " writes";
+    for (const std::string& output : step.original.outputs) text += " " + output;
+    text += "\n";
+  }
+  return text;
+}
 
 Shapes edges_of(const Package& made, const OpenModel& model) {
   std::set<std::string> names;
@@ -44,19 +60,22 @@ Package package(const OpenGraph& model, const PackageOptions& how, const Options
   const Chip chip = find_chip(options.soc);
   announce(options, "Finding what is worth running on the NPU");
   const OpenModel open(model.graph, model.open_shapes);
+  dump(options, "derive lengths", [&] { return to_string(open.graph, open.lengths); });
   const Split found = split(open, model.samples, how.bounds, options);
   for (const Network& network : found.networks)
     require_runnable_on(chip, network, "quantize the model to QDQ and package that");
 
-  Package made{.steps = steps_for(found, model, how, options),
-               .share_on_npu = found.share_on_npu,
-               .refusals = found.refusals};
+  Package made{
+      .steps = steps_for(found, model, how, with_share_of_time(options, kShareForChoosing)),
+      .share_on_npu = found.share_on_npu,
+      .refusals = found.refusals};
   made.edges = edges_of(made, open);
   made.limits = limits_of(made, model, open.lengths);
   made.trials = trials_for(open.graph, open.lengths, longest_trial(made.steps, open.graph));
+  dump(options, "split", [&] { return text_of(made.steps); });
   if (how.laid_out) how.laid_out(made);
 
-  for (PackageStep& step : made.steps) optimize_pieces(step, how, options);
+  optimize_pieces(made.steps, how, with_share_of_time(options, kShareForPieces));
   return made;
 }
 

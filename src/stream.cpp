@@ -1,4 +1,6 @@
 // The passes of `stream`.
+#include "graph/print.h"
+#include "lengths/print.h"
 #include "lengths/trials.h"
 #include "stream/fp16.h"
 #include "stream/optimize_piece.h"
@@ -9,6 +11,8 @@ namespace wavefold {
 namespace {
 
 constexpr double kLongestStreamTrial = 2;
+// Of a time limit. The rest is for the comparison with a window, and for the last check.
+constexpr double kShareForSearch = 0.9;
 
 /// A model of fixed length runs at others too if none of its layers has that length written into
 /// it. It is then read as open, so that it is checked at more than one.
@@ -36,11 +40,13 @@ void require_fp16_range(const Network& network, const std::vector<Observation>& 
 
 std::optional<double> window_time(const Network& network, Index hops, const StreamOptions& how,
                                   const Options& options) {
-  if (network.is_recurrent() || options.compiler_use == CompilerUse::Nothing || !how.optimize)
+  if (network.is_recurrent() || options.compiler_use == CompilerUse::Nothing || !how.optimize ||
+      (options.wants_to_stop && options.wants_to_stop()))
     return std::nullopt;
   announce(options, "Estimating a window, to compare");
   const Result window =
-      how.optimize(window_piece(network, hops, false), quick_options(options), Scrutiny::None);
+      how.optimize(window_piece(network, hops, false),
+                   with_share_of_time(quick_options(options), 0.5), Scrutiny::None);
   return window.ranking ? window.ranking->after.microseconds : std::nullopt;
 }
 
@@ -49,6 +55,7 @@ std::optional<double> window_time(const Network& network, Index hops, const Stre
 Stream stream(const OpenGraph& model, const StreamOptions& how, const Options& options) {
   announce(options, "Making the stream");
   const OpenModel open(model.graph, model.open_shapes);
+  dump(options, "derive lengths", [&] { return to_string(open.graph, open.lengths); });
   Network network = network_to_stream(open, options.precision);
   if (options.precision == Precision::Float16) {
     require_runnable_on(
@@ -63,9 +70,11 @@ Stream stream(const OpenGraph& model, const StreamOptions& how, const Options& o
   result.clock = network.described_clock();
   result.piece = stream_piece(network, how.step);
   result.delay = delay_of(network, result.piece);
+  dump(options, "add state", [&] { return to_string(result.piece.graph); });
   if (how.laid_out) how.laid_out(result);
 
-  result.piece.optimized = optimize_piece(how.optimize, result.piece, options, Scrutiny::Emulator);
+  result.piece.optimized = optimize_piece(
+      how.optimize, result.piece, with_share_of_time(options, kShareForSearch), Scrutiny::Emulator);
   result.window_microseconds = window_time(network, result.piece.hops, how, options);
   return result;
 }

@@ -237,6 +237,16 @@ struct Options {
   /// in the same way, so that the two can share them.
   std::vector<StagePlan> same_weights_as;
   CompilerUse compiler_use = CompilerUse::Everything;
+  /// The compiles that the Estimator runs at once. More make the search faster, and never change
+  /// it.
+  std::int32_t jobs = 2;
+  /// The time that is left. The search ends early enough to check its best plan. Once it is zero or
+  /// less, no further check counts, and the result is the best plan that had passed by then.
+  std::function<double()> seconds_left;
+  /// Once it gives true, the search ends, and its best plan is checked as usual.
+  std::function<bool()> wants_to_stop;
+  /// For debugging: gets the name of each pass, and what that pass made, as text.
+  std::function<void(const std::string&, const std::string&)> dump;
 };
 
 /// Why a layer was left alone.
@@ -343,7 +353,8 @@ struct Result {
   /// The compile of `graph` for `chip`, at any effort. If it failed and did not merely give up, no
   /// plan was found that the chip can run.
   Estimate compile_for_chip{.skipped = true};
-  std::string refused_layer;  ///< The layer that makes that compile fail, if one was singled out.
+  std::string refused_layer;   ///< The layer that makes that compile fail, if one was singled out.
+  bool was_cut_short = false;  ///< By Options::seconds_left or Options::wants_to_stop.
 };
 
 /// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model

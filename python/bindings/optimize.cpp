@@ -2,8 +2,8 @@
 #include "graph/validate.h"
 #include "htp/chips.h"
 #include "lower/methods.h"
-#include "plan/blame.h"
-#include "plan/precision.h"
+#include "search/blame.h"
+#include "search/precision.h"
 
 namespace wavefold {
 namespace {
@@ -95,6 +95,10 @@ void bind_options(nb::module_& module) {
       .def_rw("progress", &Options::progress)
       .def_rw("leave_alone", &Options::leave_alone)
       .def_rw("repack_state", &Options::repack_state)
+      .def_rw("jobs", &Options::jobs)
+      .def_rw("seconds_left", &Options::seconds_left)
+      .def_rw("wants_to_stop", &Options::wants_to_stop)
+      .def_rw("dump", &Options::dump)
       .def_rw("same_weights_as", &Options::same_weights_as)
       .def_rw("compiler_use", &Options::compiler_use)
       .def("copy", [](const Options& options) { return options; });
@@ -193,6 +197,7 @@ void bind_result(nb::module_& module) {
       .def_ro("finalists", &Result::finalists)
       .def_ro("precision", &Result::precision)
       .def_ro("graph", &Result::graph)
+      .def_ro("was_cut_short", &Result::was_cut_short)
       .def_ro("changed", &Result::changed)
       .def_ro("chip", &Result::chip)
       .def_ro("estimator", &Result::estimator)

@@ -4,7 +4,7 @@
 #include "graph/validate.h"
 #include "htp/faults.h"
 #include "htp/work.h"
-#include "plan/forced.h"
+#include "search/forced.h"
 
 namespace wavefold {
 

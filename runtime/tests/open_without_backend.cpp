@@ -1,5 +1,5 @@
 // Opens a package with a backend that does not exist, first as by default and then with the CPU
-// allowed, and prints what it is told. tests/python/test_runtime.py gives it the files.
+// allowed, and prints what it is told. tests/python/running/test_runtime.py gives it the files.
 //
 //   open_without_backend DIR QNN_PLUGIN ABSENT_BACKEND
 #include <iostream>

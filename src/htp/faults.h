@@ -1,5 +1,5 @@
 // Legal graphs that QAIRT 2.51 gets wrong. Each fault is one row of the table in faults.cpp, with
-// a case in tests/python/test_compiler_faults.py.
+// a case in tests/python/core/test_compiler_faults.py.
 #pragma once
 
 #include "graph/builder.h"

@@ -38,7 +38,7 @@ void keep_other_nodes(const Graph& source, const std::vector<bool>& replaced, Gr
 
 }  // namespace
 
-Graph assemble(const Graph& source, const Plan& plan, Precision precision) {
+Graph assemble(const Graph& source, const RegionPlans& plan) {
   Graph graph{.opset = source.opset,
               .tensors = source.tensors,
               .inputs = source.inputs,
@@ -54,7 +54,7 @@ Graph assemble(const Graph& source, const Plan& plan, Precision precision) {
   for (const RegionPlan& region_plan : plan) {
     if (!region_plan.rewrite) continue;
     const Region& region = region_plan.staged->region;
-    Lowering lowering(graph, builder, region_plan, precision);
+    Lowering lowering(graph, builder, region_plan);
     for (const Port& entry : region.entries) lowering.enter(entry);
     for (Index step = 0; step < std::ssize(region.steps); ++step) lowering.write(step);
     for (const Port& exit : region.exits)

@@ -5,6 +5,6 @@
 
 namespace wavefold {
 
-Graph assemble(const Graph& source, const Plan& plan, Precision precision);
+Graph assemble(const Graph& source, const RegionPlans& plan);
 
 }  // namespace wavefold

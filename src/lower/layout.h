@@ -41,6 +41,7 @@ struct StagedRegion {
 
 struct RegionPlan {
   std::shared_ptr<const StagedRegion> staged;
+  Precision precision = Precision::Float16;
   bool rewrite = true;
   std::vector<Layout> layouts;  ///< For each stage. Each holds its stage's length.
   std::vector<Method> methods;  ///< For each step.
@@ -58,6 +59,6 @@ struct RegionPlan {
   bool operator==(const RegionPlan&) const = default;
 };
 
-using Plan = std::vector<RegionPlan>;
+using RegionPlans = std::vector<RegionPlan>;
 
 }  // namespace wavefold

@@ -19,14 +19,13 @@ Index tile_length(bool columns, const Signal& signal, Precision precision) {
   return columns ? kTileHeight : tile_width(signal.grid, precision);
 }
 
-Lowering::Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan,
-                   Precision precision)
+Lowering::Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan)
     : graph_(graph),
       builder_(builder),
       plan_(plan),
       region_(plan.staged->region),
-      precision_(precision) {
-  avoid_faults(builder, precision);
+      precision_(plan.precision) {
+  avoid_faults(builder, precision_);
 }
 
 void Lowering::enter(const Port& entry) {

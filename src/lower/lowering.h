@@ -9,7 +9,7 @@ namespace wavefold {
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan, Precision precision);
+  Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan);
 
   void enter(const Port& entry);
   /// An input that was neither entered nor written is taken to exist in its stage's layout, so a

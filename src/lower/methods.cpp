@@ -49,9 +49,12 @@ constexpr auto kMethods = std::to_array<MethodRow>({
 ConvSite site_of(const RegionPlan& plan, Index step) {
   const Region& region = plan.staged->region;
   const Step& conv = region.steps[step];
-  return {*conv.as<Convolve>(),        region.signals[conv.inputs[0]],
-          region.signals[conv.output], plan.layouts[plan.staged->stages.of_step[step]],
-          Precision::Float16,          has_past(conv)};
+  return {*conv.as<Convolve>(),
+          region.signals[conv.inputs[0]],
+          region.signals[conv.output],
+          plan.layouts[plan.staged->stages.of_step[step]],
+          plan.precision,
+          has_past(conv)};
 }
 
 Index reach_of(const Taps& taps) {

@@ -28,19 +28,34 @@ Shape sample_lengths(const OpenGraph& model, const Clock& clock) {
 /// Windows or a stream, by the time of one plan of each.
 void choose_pieces(const Network& network, const PackageOptions& how, const Options& options,
                    PackageStep& step) {
-  announce(options, "Choosing between windows and a stream");
   const Piece stream = stream_for(network, how.favour);
   const std::vector<Piece> windows = windows_for(network, how.favour);
   Options quick = quick_options(options);
   quick.max_plans = 1;
   if (is_slow_to_compile(windows.back())) quick.compiler_use = CompilerUse::Nothing;
+  std::size_t timed = 0;
+  bool is_late = false;
   const auto time_of = [&](const Piece& piece) {
+    announce(options, "Choosing between windows and a stream: " + std::to_string(++timed) + " of " +
+                          std::to_string(windows.size() + 1));
     const Result result = optimize_piece(how.optimize, piece, quick, Scrutiny::None);
-    const auto estimate = result.ranking ? result.ranking->after.microseconds : std::nullopt;
-    return estimate.value_or(result.modelled_after);
+    if (result.ranking && result.ranking->after.microseconds)
+      return *result.ranking->after.microseconds;
+    is_late |= result.was_cut_short;
+    return result.modelled_after;
   };
-  std::vector<double> times{time_of(stream)};
-  std::ranges::transform(windows, std::back_inserter(times), time_of);
+  const auto all_times = [&] {
+    timed = 0;
+    std::vector<double> times{time_of(stream)};
+    std::ranges::transform(windows, std::back_inserter(times), time_of);
+    return times;
+  };
+  std::vector<double> times = all_times();
+  if (is_late) {  // A piece that was not planned in time would lose unfairly.
+    quick.compiler_use = CompilerUse::Nothing;
+    quick.seconds_left = nullptr;
+    times = all_times();
+  }
   const bool streams =
       how.kind ? how.kind == StepKind::Stream : prefers_stream(stream, windows, times, how.favour);
   step.kind = streams ? StepKind::Stream : StepKind::Windows;
@@ -51,6 +66,30 @@ void choose_pieces(const Network& network, const PackageOptions& how, const Opti
 bool needs_fallback(const Network& network, StepKind kind) {
   return kind == StepKind::Lengths || network.timing.remainder || !network.inputs_follow_laws ||
          network.shortest_taken < network.timing.shortest;
+}
+
+/// `pieces_left` counts those of this step and of every later one, which share the time.
+void optimize_step(PackageStep& step, const PackageOptions& how, const Options& options,
+                   double& pieces_left) {
+  Options own = options;
+  own.leave_alone.clear();
+  if (own.effort == Effort::Normal && own.max_plans == 0) own.max_plans = kPlansForAPiece;
+  for (Piece& piece : step.pieces) {
+    const bool is_first = &piece == step.pieces.data();
+    const bool is_long = is_slow_to_compile(piece);
+    own.progress = [&](const std::string& text) { announce(options, piece.file + ", " + text); };
+    // A plain piece is no baseline for anyone, so only the first, the shortest, is compiled as it
+    // is.
+    own.compiler_use = std::max(options.compiler_use, is_long    ? CompilerUse::Nothing
+                                                      : is_first ? CompilerUse::Everything
+                                                                 : CompilerUse::PlansOnly);
+    piece.optimized =
+        optimize_piece(how.optimize, piece, with_share_of_time(own, 1 / pieces_left--),
+                       is_long && !is_first ? Scrutiny::Cpu : Scrutiny::Emulator);
+    if (step.kind != StepKind::Lengths || !is_first) continue;
+    for (const RegionReport& region : piece.optimized.regions)
+      std::ranges::copy(region.stages, std::back_inserter(own.same_weights_as));
+  }
 }
 
 }  // namespace
@@ -99,25 +138,11 @@ double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph) 
   return factor;
 }
 
-void optimize_pieces(PackageStep& step, const PackageOptions& how, const Options& options) {
-  Options own = options;
-  own.leave_alone.clear();
-  if (own.effort == Effort::Normal && own.max_plans == 0) own.max_plans = kPlansForAPiece;
-  for (Piece& piece : step.pieces) {
-    const bool is_first = &piece == step.pieces.data();
-    const bool is_long = is_slow_to_compile(piece);
-    own.progress = [&](const std::string& text) { announce(options, piece.file + ", " + text); };
-    // A plain piece is no baseline for anyone, so only the first, the shortest, is compiled as it
-    // is.
-    own.compiler_use = std::max(options.compiler_use, is_long    ? CompilerUse::Nothing
-                                                      : is_first ? CompilerUse::Everything
-                                                                 : CompilerUse::PlansOnly);
-    piece.optimized = optimize_piece(how.optimize, piece, own,
-                                     is_long && !is_first ? Scrutiny::Cpu : Scrutiny::Emulator);
-    if (step.kind != StepKind::Lengths || !is_first) continue;
-    for (const RegionReport& region : piece.optimized.regions)
-      std::ranges::copy(region.stages, std::back_inserter(own.same_weights_as));
-  }
+void optimize_pieces(std::vector<PackageStep>& steps, const PackageOptions& how,
+                     const Options& options) {
+  double pieces_left = 0;
+  for (const PackageStep& step : steps) pieces_left += static_cast<double>(step.pieces.size());
+  for (PackageStep& step : steps) optimize_step(step, how, options, pieces_left);
 }
 
 }  // namespace wavefold

@@ -12,6 +12,7 @@ std::vector<PackageStep> steps_for(const Split& split, const OpenGraph& model,
 /// As a multiple of the length that was read: enough for a few of each step's longest pieces.
 double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph);
 
-void optimize_pieces(PackageStep& step, const PackageOptions& how, const Options& options);
+void optimize_pieces(std::vector<PackageStep>& steps, const PackageOptions& how,
+                     const Options& options);
 
 }  // namespace wavefold

@@ -75,8 +75,11 @@ bool prove_laws(const OpenModel& model, Network& network) {
                            : may_be_empty      ? 0
                                                : clock.at(first.value_or(0));
   // An input that may be a vector or a signal is read as a signal, and the fallback takes a vector.
-  network.inputs_follow_laws = network.inputs.size() == 1 ||
-                               std::ranges::none_of(model.lengths.symbols, &Symbol::may_be_one);
+  const auto may_be_a_vector = [](const Symbol& own) {
+    return own.may_be_one && (!own.bound || own.bound->varies());
+  };
+  network.inputs_follow_laws =
+      network.inputs.size() == 1 || std::ranges::none_of(model.lengths.symbols, may_be_a_vector);
   for (const Terminal& input : network.inputs) {
     const Length surplus =
         model.size(input.tensor, input.time_axis) - length_at(timing.laws[input.signal], clock);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops.h"
-#include "graph/tidy.h"
+#include "respell/respell.h"
 #include "stream/batch_first.h"
 #include "timeline/find_regions.h"
 #include "timeline/windows.h"
@@ -71,7 +71,7 @@ Region whole_region(Graph& read, Precision precision) {
   std::vector<bool> is_pool;
   is_pool.reserve(read.nodes.size());
   for (const Node& node : read.nodes) is_pool.push_back(op_of(node).family == Family::Pool);
-  tidy(read, is_pool);
+  read = respell(read, is_pool).graph;
   put_batch_first(read);
   Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
   for (const Region& region : timeline.regions) {

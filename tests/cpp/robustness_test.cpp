@@ -5,8 +5,8 @@
 
 #include "graph/validate.h"
 #include "htp/cost_model.h"
-#include "plan/forced.h"
 #include "sample_graph.h"
+#include "search/forced.h"
 
 namespace wavefold {
 namespace {

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,8 +22,10 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """The tests share one cache of estimates, and leave the user's alone."""
+    base = tmp_path_factory.getbasetemp()
+    of_all_workers = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WAVEFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WAVEFOLD_CACHE_DIR", str(of_all_workers / "cache"))
         yield
 
 

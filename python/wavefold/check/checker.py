@@ -1,5 +1,6 @@
 """Runs an original and its rewrites on the same inputs, and judges them."""
 
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -82,10 +83,11 @@ class Checker:
         source: Source,
         progress: Progress = lambda _: None,
         *,
-        emulates_original: bool = True,
         has_sample: bool = False,
     ) -> None:
-        self._emulates_original, self._has_sample = emulates_original, has_sample
+        self.emulates_original, self._has_sample = True, has_sample
+        self._pool = ThreadPoolExecutor(2)
+        self._cancelled = threading.Event()
         self._source, self._progress = source, progress
         self._references: list[Reference] | None = None
         self._last_emulated: tuple[Built, Future[Emulated]] | None = None
@@ -138,7 +140,11 @@ class Checker:
             selections = [references[0].selection(references[0].outputs)]
         if emulator and all(check.verdict != "failed" for check in checks):
             self._progress(f"Checking on the {emulator.target.soc} emulator")
-            checks += self._on_emulator(references[0], result, selections[0], emulator, notes)
+            try:
+                checks += self._on_emulator(references[0], result, selections[0], emulator, notes)
+            except BaseException:  # Ctrl-C
+                self.close()
+                raise
         # One set of inputs may show what another could not.
         decided = {(c.output, c.method) for c in checks if c.verdict != "inconclusive"}
         kept = (
@@ -202,23 +208,24 @@ class Checker:
             checks += _in_real_type(reference, result, chosen)
         return chosen
 
-    def _emulate(self, reference: Reference, result: Built, emulator: Emulator) -> Future[Emulated]:
-        """Run the result and, beside it the first time, the original. Both have ended on return."""
-        original = self._source.original
-        with ThreadPoolExecutor(2) as pool:
-            try:
-                if reference.emulated is None and (self._emulates_original or result is original):
-                    reference.emulated = pool.submit(
-                        original.on_emulator, reference.feeds, emulator
-                    )
-                own = reference.emulated
-                if own is None or result is not original:
-                    own = pool.submit(result.on_emulator, reference.feeds, emulator)
-                pool.shutdown()
-            except BaseException:  # Ctrl-C
-                emulator.cancelled.set()
-                raise
-        return own
+    def close(self) -> None:
+        """End the runs on the emulator that are still going."""
+        self._cancelled.set()
+        self._pool.shutdown()
+
+    def _emulate(self, built: Built, feeds: Feeds, emulator: Emulator) -> Future[Emulated]:
+        own = replace(emulator, cancelled=self._cancelled)
+        return self._pool.submit(built.on_emulator, feeds, own)
+
+    def start_original(self, emulator: Emulator) -> None:
+        """Start the original's run on the emulator, once, and do not wait for it."""
+        references = self._references_with(()) if self.emulates_original else []
+        if references and references[0].emulated is None:
+            # Under a time limit, the result's check must not be lost for the original's sake.
+            seconds = min(emulator.time_limit, emulator.allowance.seconds_left() / 2)
+            references[0].emulated = self._emulate(
+                self._source.original, references[0].feeds, replace(emulator, time_limit=seconds)
+            )
 
     def _on_emulator(
         self,
@@ -228,11 +235,17 @@ class Checker:
         emulator: Emulator,
         notes: list[str],
     ) -> list[OutputCheck]:
-        own = self._emulate(reference, result, emulator)
+        if result is self._source.original:
+            own = reference.emulated or self._emulate(result, reference.feeds, emulator)
+            reference.emulated = own
+        else:
+            self.start_original(emulator)
+            own = self._emulate(result, reference.feeds, emulator)
         self._last_emulated = result, own
         before = None
         try:
-            before = reference.emulated.result() if reference.emulated else None
+            if reference.emulated and (self.emulates_original or own is reference.emulated):
+                before = reference.emulated.result()
         except RunError as error:
             notes.append(f"The original does not run on the emulator: {error}.")
         try:

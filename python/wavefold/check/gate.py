@@ -1,12 +1,13 @@
 """The checks that stand between a plan and the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from wavefold import _core
 from wavefold.check.blame import miscomputed_layer
 from wavefold.check.checker import Checker
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Built, Source
+from wavefold.options.allowance import Allowance
 from wavefold.qnn.emulator import Emulator
 from wavefold.records.reading import records_of
 from wavefold.records.summary import MovedAxes
@@ -15,6 +16,8 @@ from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.text import listed
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
+# With no more jobs than this, the search leaves neither a core nor memory for the emulator.
+_JOBS_OF_A_SEARCH = 2
 
 
 def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool) -> str:
@@ -60,15 +63,26 @@ class Gate:
     ) -> None:
         self.not_emulated_because = _why_not_emulated(source, options, is_wanted=emulator)
         self._source, self._progress, self._has_sample = source, options.progress, has_sample
-        is_baseline = options.compiler_use == _core.CompilerUse.everything
-        self._checker = Checker(
-            source, options.progress, emulates_original=is_baseline, has_sample=has_sample
-        )
+        self._checker = Checker(source, options.progress, has_sample=has_sample)
+        self._checker.emulates_original = options.compiler_use == _core.CompilerUse.everything
+        self._original_compile: Callable[[], _core.Estimate] | None = None
         target = _core.find_chip(options.soc).target
         limit = _EMULATOR_SECONDS.get(options.effort, 0)
-        self._emulator = None if self.not_emulated_because else Emulator(target, limit)
+        self._emulator = (
+            None if self.not_emulated_because else Emulator(target, limit, Allowance.of(options))
+        )
         self._verdicts: dict[bytes, Verification] = {}
         self._latest: dict[bytes, Built] = {}  # only one, since each holds all the weights
+
+    def close(self) -> None:
+        self._checker.close()
+
+    def note_compile(self, wait: Callable[[], _core.Estimate]) -> None:
+        """The core asks for the original's compile first. A second means that plans will follow."""
+        if self._original_compile is None:
+            self._original_compile = wait
+        elif self._emulator and self._emulator.allowance.jobs > _JOBS_OF_A_SEARCH:
+            self._checker.start_original(self._emulator)
 
     def _build(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Built:
         key = graph.structure()
@@ -79,6 +93,9 @@ class Gate:
     def _check(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Verification:
         key = graph.structure()
         if key not in self._verdicts:
+            # The emulator compiles too, so it would only give up again, and later.
+            if self._emulator and self._checker.emulates_original and self._original_compile:
+                self._checker.emulates_original = not self._original_compile().gave_up
             self._verdicts[key] = self._checker.check(self._build(graph, moved), self._emulator)
         return self._verdicts[key]
 

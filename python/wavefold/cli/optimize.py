@@ -3,7 +3,7 @@
 import argparse
 
 from wavefold.cli import arguments as shared
-from wavefold.cli.progress import show_progress
+from wavefold.cli.progress import stoppable_search
 from wavefold.options import OptimizeOptions
 from wavefold.report import Summary
 from wavefold.support.text import printable
@@ -37,7 +37,7 @@ def print_summary(summary: Summary, arguments: argparse.Namespace) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.commands.optimize import optimize
 
-    with show_progress() as progress:
-        summary = optimize(**shared.keywords(OptimizeOptions, arguments), progress=progress)
+    with stoppable_search() as controls:
+        summary = optimize(**shared.keywords(OptimizeOptions, arguments), **controls)
     print_summary(summary, arguments)
     return 0

@@ -3,7 +3,7 @@
 import argparse
 
 from wavefold.cli import arguments as shared
-from wavefold.cli.progress import show_progress
+from wavefold.cli.progress import stoppable_search
 from wavefold.options import PackageOptions
 from wavefold.support.text import printable
 
@@ -23,8 +23,8 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.commands.package import package
 
-    with show_progress() as progress:
-        summary = package(**shared.keywords(PackageOptions, arguments), progress=progress)
+    with stoppable_search() as controls:
+        summary = package(**shared.keywords(PackageOptions, arguments), **controls)
     print(summary)
     print(f"Wrote {printable(arguments.folder)}")
     return 0

@@ -4,7 +4,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from wavefold.cli.interrupt import first_interrupt
 from wavefold.options import Progress
 from wavefold.support.text import printable
 
@@ -38,3 +40,10 @@ def show_progress() -> Iterator[Progress]:
 
     with Console(stderr=True).status("") as status:
         yield lambda step: status.update(Text(printable(step)))
+
+
+@contextmanager
+def stoppable_search() -> Iterator[dict[str, Any]]:
+    """Give the keywords by which a search shows its progress and hears Ctrl-C."""
+    with show_progress() as progress, first_interrupt(progress) as wants_to_stop:
+        yield {"progress": progress, "wants_to_stop": wants_to_stop}

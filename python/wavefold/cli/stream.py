@@ -4,7 +4,7 @@ import argparse
 
 from wavefold.cli import arguments as shared
 from wavefold.cli.optimize import add_verbose, print_summary
-from wavefold.cli.progress import show_progress
+from wavefold.cli.progress import stoppable_search
 from wavefold.options import StreamOptions
 
 
@@ -24,7 +24,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.commands.stream import stream
 
-    with show_progress() as progress:
-        summary = stream(**shared.keywords(StreamOptions, arguments), progress=progress)
+    with stoppable_search() as controls:
+        summary = stream(**shared.keywords(StreamOptions, arguments), **controls)
     print_summary(summary, arguments)
     return 0

@@ -18,6 +18,7 @@ from wavefold.formats.samples import file_of
 from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
+from wavefold.planning.summarize import CUT_SHORT
 from wavefold.records.package import NpuPart
 from wavefold.records.reading import record_of, records_of
 from wavefold.records.summary import Refusal, Summary
@@ -62,6 +63,8 @@ def _warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
     """What the pieces' own summaries say of the chip."""
     if not qnn.is_installed():
         yield "Qualcomm's compiler (onnxruntime-qnn) is not installed, so nothing is compiled."
+    if any(CUT_SHORT in own.notes for own in summaries.values()):
+        yield CUT_SHORT
     unemulated = [file for file, summary in summaries.items() if summary.not_emulated_because]
     if unemulated:
         yield f"The emulator did not check {listed(unemulated)}."

@@ -3,14 +3,17 @@
 A field that `_core.Options` also has reaches the core under its name.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from wavefold import _core
+from wavefold.options.allowance import countdown, job_count
 from wavefold.options.fields import About, Options, one_of
 from wavefold.support.files import StrPath
+from wavefold.support.text import printable
 
 if TYPE_CHECKING:  # NumPy is slow to load, and `--help` needs none of it.
     from numpy.typing import ArrayLike
@@ -39,6 +42,10 @@ def make_options(*, may_quantize: bool = True, **given: Any) -> _core.Options:
     if may_quantize:
         options.precision = _core.precision_on(chip, options.precision)
     return options
+
+
+def _print_pass(name: str, text: str) -> None:
+    print(f"== {name}", *map(printable, text.splitlines()), sep="\n", file=sys.stderr)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +85,30 @@ class Searching(Planning):
             in_python="also check each plan on Qualcomm's emulator of the chip",
         ),
     ] = True
+    jobs: Annotated[
+        int | None, About("how many compiles run at once (default: by cores and memory)", "N")
+    ] = None
+    time_limit: Annotated[
+        float | None,
+        About("end after this long, with the best plan that has passed its checks", "SECONDS"),
+    ] = None
+    wants_to_stop: Annotated[
+        Callable[[], bool] | None,
+        About("once it returns true, the search ends and its best plan is checked", flags=""),
+    ] = None
+    print_passes: Annotated[
+        bool, About("for debugging: print what each pass makes, on standard error")
+    ] = False
+
+    def for_core(self, *, may_quantize: bool = True) -> _core.Options:
+        options = Planning.for_core(
+            replace(self, jobs=job_count(self.jobs)), may_quantize=may_quantize
+        )
+        if self.time_limit is not None:
+            options.seconds_left = countdown(self.time_limit)
+        if self.print_passes:
+            options.dump = _print_pass
+        return options
 
 
 @dataclass(frozen=True, kw_only=True)

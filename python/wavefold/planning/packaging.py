@@ -13,6 +13,7 @@ from wavefold.formats.onnx.package_files import Contents, Part
 from wavefold.formats.onnx.parts import part_between
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Outputs
+from wavefold.options.allowance import Allowance
 from wavefold.planning.search import optimize_source, plan
 from wavefold.qnn.contexts import compile_contexts, qairt_version
 from wavefold.qnn.estimator import Estimator
@@ -95,9 +96,14 @@ class Workshop:
         return optimized.result
 
 
-def _compile_step(files: Sequence[Path], contents: Contents, chip: _core.Chip) -> list[OutputCheck]:
+def _compile_step(
+    files: Sequence[Path], contents: Contents, options: _core.Options
+) -> list[OutputCheck]:
+    chip = _core.find_chip(options.soc)
     try:
-        contexts = compile_contexts(files, chip.target, _SECONDS_FOR_A_COMPILE)
+        contexts = compile_contexts(
+            files, chip.target, _SECONDS_FOR_A_COMPILE, Allowance.of(options)
+        )
     except RunError as error:
         failure = f"{listed(file.name for file in files)} did not compile for {chip.name}"
         if not error.gave_up:
@@ -128,13 +134,17 @@ def compile_ahead(
     }
     stages = {source.graph.structure(): source.stage for source in sources.values()}
     doubts = []
-    with Estimator(lambda graph, where: stages[graph.structure()](graph, where)) as estimator:
+    with Estimator(
+        lambda graph, where: stages[graph.structure()](graph, where), Allowance.of(options)
+    ) as estimator:
         waits = {
             file: estimator.submit(source.graph, chip.estimator, _SECONDS_FOR_A_COMPILE)
             for file, source in sources.items()
         }
         for step in (step for step in made.steps if step.pieces):
-            doubts += _compile_step([folder / piece.file for piece in step.pieces], contents, chip)
+            doubts += _compile_step(
+                [folder / piece.file for piece in step.pieces], contents, options
+            )
         for file, wait in waits.items():
             contents.parts[file].estimate_us = wait().microseconds
     return doubts

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +11,7 @@ from wavefold.check.gate import Gate
 from wavefold.devices.protocol import Device
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Built, Source
+from wavefold.options.allowance import Allowance
 from wavefold.planning.last_round import time_finalists
 from wavefold.planning.summarize import summarize
 from wavefold.qnn.estimator import Estimator
@@ -60,12 +62,15 @@ def plan(
         measure = partial(time_finalists, source, device, options.progress)
     if not qnn.is_installed():
         return _core.optimize(source.graph, options, None, accept, measure)
-    with Estimator(source.stage) as estimator:
+    with Estimator(source.stage, Allowance.of(options)) as estimator:
 
         def submit(
             graph: _core.Graph, target: _core.Target, time_limit: float
         ) -> Callable[[], _core.Estimate]:
-            return estimator.submit(source.as_compiled(graph), target, time_limit)
+            wait = estimator.submit(source.as_compiled(graph), target, time_limit)
+            if gate:
+                gate.note_compile(wait)
+            return wait
 
         return _core.optimize(source.graph, options, submit, accept, measure)
 
@@ -86,9 +91,9 @@ def optimize_source(
     if device and _core.planned_precision(source.graph, options) != _core.Precision.fp16:
         raise InputError("a device times the model as it is; quantize it first")
     _require_memory_to_check(source.graph)
-    gate = Gate(source, options, emulator=emulator, has_sample=has_sample)
-    result = plan(source, options, gate, device)
-    built, check = gate.admit(result)
+    with closing(Gate(source, options, emulator=emulator, has_sample=has_sample)) as gate:
+        result = plan(source, options, gate, device)
+        built, check = gate.admit(result)
     summary = summarize(
         result,
         options,

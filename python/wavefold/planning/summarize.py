@@ -9,6 +9,8 @@ from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
 from wavefold.report.expectation import SHORTEST_MICROSECONDS, expected_gain, no_basis
 
+CUT_SHORT = "The search was cut short, so a full one may find a faster plan."
+
 
 def _comparison(source: _core.Comparison | None, left_out: list[str]) -> records.Comparison | None:
     if source is None:
@@ -69,6 +71,8 @@ def summarize(
         effort = "fast"
         missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
         notes = [missing, *notes]
+    if result.was_cut_short:
+        notes = [CUT_SHORT, *notes]
     ranking = _comparison(result.ranking, left_out)
     return record_of(
         Summary,

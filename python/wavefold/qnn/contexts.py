@@ -1,9 +1,12 @@
 """Compiles models ahead, into ONNX Runtime's context models."""
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wavefold import _core
+from wavefold.options.allowance import UNLIMITED, Allowance
 from wavefold.qnn.compiler import job_for
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import RunError
@@ -17,14 +20,29 @@ def qairt_version() -> str:
     return str(qnn_version)
 
 
-def compile_contexts(models: Sequence[Path], target: _core.Target, time_limit: float) -> list[Path]:
+def compile_contexts(
+    models: Sequence[Path],
+    target: _core.Target,
+    time_limit: float,
+    allowance: Allowance = UNLIMITED,
+) -> list[Path]:
     """Write NAME_ctx.onnx and its binary beside each model, each within `time_limit`.
 
     Raises RunError. The binaries do not share their weights: the emulator cannot load one that
     does, so it could not be checked.
     """
-    with Worker() as worker:
-        return [_compile(worker, model, target, time_limit) for model in models]
+    cancelled = threading.Event()
+
+    def compile_one(model: Path) -> Path:
+        with Worker(cancelled=cancelled, allowance=Allowance(1, allowance.seconds_left)) as worker:
+            return _compile(worker, model, target, time_limit)
+
+    # A long piece can take the memory of two jobs.
+    with ThreadPoolExecutor(max(allowance.jobs // 2, 1)) as pool:
+        try:
+            return list(pool.map(compile_one, models))
+        finally:
+            cancelled.set()
 
 
 def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: float) -> Path:

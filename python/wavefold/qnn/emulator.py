@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefold import _core
+from wavefold.options.allowance import UNLIMITED, Allowance
 from wavefold.qnn.compiler import Stager, job_for
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import RunError
@@ -26,11 +27,13 @@ class Emulated:
 class Emulator:
     target: _core.Target
     time_limit: float = 900  # seconds, to compile and run one model
+    allowance: Allowance = UNLIMITED
     cancelled: threading.Event = field(default_factory=threading.Event)  # set it to end every run
 
     def run(self, stage: Stager, feeds: Mapping[str, NDArray[Any]]) -> Emulated:
         """Compute a model's outputs as `target` would. Raises RunError."""
-        with scratch_folder() as folder, Worker(cancelled=self.cancelled) as worker:
+        worker = Worker(cancelled=self.cancelled, allowance=self.allowance)
+        with scratch_folder() as folder, worker:
             staged = stage(folder)
             np.savez(folder / "inputs.npz", *(feeds[name] for name in staged.inputs))
             job = {**job_for(self.target), "task": "emulate", "inputs": staged.inputs}

@@ -1,4 +1,4 @@
-"""The compiler as the core's Estimator: a cache, and behind it a queue for two workers."""
+"""The compiler as the core's Estimator: a cache, and behind it a queue for the workers."""
 
 import queue
 import shutil
@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from wavefold import _core
+from wavefold.options.allowance import UNLIMITED, Allowance
 from wavefold.qnn.cache import Cache, key_of
 from wavefold.qnn.compiler import Compilation, Staged, compile_with
-from wavefold.qnn.worker import Worker
+from wavefold.qnn.worker import TIME_IS_OVER, Worker
 from wavefold.support.files import naming_failures, scratch_folder
 
-_WORKERS = 2
 _ROOMY_DISK_BYTES = 1 << 30
 
 
@@ -33,12 +33,17 @@ class _Job:
 class Estimator:
     """A context manager. `stage` writes a graph into a folder, as the model to compile."""
 
-    def __init__(self, stage: Callable[[_core.Graph, Path], Staged]) -> None:
-        self._stage = stage
+    def __init__(
+        self, stage: Callable[[_core.Graph, Path], Staged], allowance: Allowance = UNLIMITED
+    ) -> None:
+        self._stage, self._seconds_left = stage, allowance.seconds_left
         self._cache = Cache()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._asked: dict[str, tuple[float, Future[_core.Estimate]]] = {}
-        self._workers = [Worker(memory_of_others=self._memory_beside) for _ in range(_WORKERS)]
+        self._workers = [
+            Worker(memory_of_others=self._memory_beside, allowance=allowance)
+            for _ in range(allowance.jobs)
+        ]
         self._threads: list[threading.Thread] = []
         self._cleanup = ExitStack()
 
@@ -93,6 +98,10 @@ class Estimator:
                     shutil.rmtree(folder, ignore_errors=True)
 
     def _compile(self, worker: Worker, job: _Job, folder: Path) -> _core.Estimate:
+        if self._seconds_left() <= 0:
+            late = _core.Estimate()
+            late.failure, late.gave_up = TIME_IS_OVER, True
+            return late
         folder.mkdir()
         compilation = compile_with(
             worker,

@@ -16,14 +16,16 @@ from typing import IO, Any, Literal, Self
 
 import psutil
 
+from wavefold.options.allowance import BYTES_PER_JOB, UNLIMITED, Allowance
 from wavefold.qnn import library_folder
 from wavefold.support.memory import tells_of_exhaustion
 from wavefold.support.text import one_line
 
-# For all children together, which keeps a whole run under 8 GB.
-MEMORY_LIMIT_BYTES = 6 << 30
+# For two children together, which keeps a whole run under 8 GB. Each further job adds its share.
+MEMORY_LIMIT_BYTES = 2 * BYTES_PER_JOB
 # The compiler does not give back what a large graph took, so past this share it starts afresh.
 _RESTART_SHARE = 1 / 6
+TIME_IS_OVER = "the command's time limit was reached"
 _POLL_SECONDS = 0.1
 # A child that uses no CPU counts as hung after this many times its limit, and a minute more.
 _HUNG_FACTOR, _HUNG_SECONDS = 10, 60
@@ -103,9 +105,12 @@ class Worker:
         memory_limit: int | None = None,
         cancelled: threading.Event | None = None,
         keeps_models: bool = False,
+        allowance: Allowance = UNLIMITED,
     ) -> None:
-        self._keeps_models = keeps_models
-        self._memory_limit = memory_limit or MEMORY_LIMIT_BYTES
+        self._keeps_models, self._seconds_left = keeps_models, allowance.seconds_left
+        own_limit = memory_limit or MEMORY_LIMIT_BYTES
+        self._restart_at = _RESTART_SHARE * own_limit
+        self._memory_limit = own_limit + max(allowance.jobs - 2, 0) * BYTES_PER_JOB
         self._script = script or _SCRIPT
         self._environment = environment
         self._memory_of_others = memory_of_others
@@ -138,7 +143,7 @@ class Worker:
         outcome = self._wait(process, clock, time_limit, hung_after)
         if outcome.ending in ("refused", "crashed") and _ran_out_of_memory(outcome, folder):
             outcome = Outcome("out of memory", outcome.seconds, "the compiler ran out of memory")
-        is_bloated = not self._keeps_models and self.memory() > _RESTART_SHARE * self._memory_limit
+        is_bloated = not self._keeps_models and self.memory() > self._restart_at
         if outcome.ending != "done" or is_bloated:
             self.stop()
         return outcome
@@ -178,6 +183,8 @@ class Worker:
                 seconds = clock.seconds()
                 return _read(line, seconds) if line else _died(process.wait(), seconds)
             clock.tick()
+            if self._seconds_left() <= 0:
+                return Outcome("stopped", clock.seconds(), TIME_IS_OVER)
             if clock.waited > time_limit and self._answers.empty():
                 if (seconds := clock.seconds()) > time_limit:
                     return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")

@@ -55,6 +55,9 @@ def test_signal_during_a_compile(number, folder, tmp_path):
         wait_until(lambda: any(scratch.rglob("log.txt")))
         children = psutil.Process(command.pid).children()
         command.send_signal(number)
+        if number == signal.SIGINT:
+            next(line for line in command.stderr if "press Ctrl-C again" in line)
+            command.send_signal(number)
         assert "Traceback" not in command.communicate()[1]
     assert command.returncode in (128 + number, -signal.SIGKILL)
     assert children

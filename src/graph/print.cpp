@@ -1,0 +1,24 @@
+#include "graph/print.h"
+
+namespace wavefold {
+
+std::string to_string(const Graph& graph) {
+  const auto listed = [&](const std::vector<TensorId>& ids) {
+    std::string text;
+    for (const TensorId id : ids) {
+      if (id == kNoTensor) continue;
+      const Tensor& tensor = graph.tensors[id];
+      text += (text.empty() ? "" : ", ") + (tensor.data ? "constant" : tensor.name) +
+              (tensor.shape ? to_string(*tensor.shape) : "[?]");
+    }
+    return text;
+  };
+  std::string text = "inputs " + listed(graph.inputs) + "\n";
+  for (const Node& node : graph.nodes) {
+    if (!is_constant(graph, node))
+      text += listed(node.outputs) + " = " + node.op + "(" + listed(node.inputs) + ")\n";
+  }
+  return text + "outputs " + listed(graph.outputs) + "\n";
+}
+
+}  // namespace wavefold

@@ -1,0 +1,54 @@
+// How much a search may spend: in compiles, which repeat on any machine, and in time.
+#pragma once
+
+#include <cmath>
+
+#include "wavefold/wavefold.h"
+
+namespace wavefold {
+
+struct Budget {
+  double compile_seconds;  ///< In all, as predicted from each graph, so that the search repeats.
+  double seconds_each;     ///< The CPU time after which one compile is given up.
+  std::size_t trials;      ///< For each region.
+  std::size_t patience;    ///< A search has converged after this many plans with no real gain.
+  std::size_t finalists;   ///< For the second estimator to rank.
+  std::size_t checks;      ///< Of whole plans, while looking for one that is accepted.
+};
+
+inline Budget budget_for(Effort effort, std::int32_t max_plans) {
+  Budget budget{150, 200, 72, 72, 6, 16};
+  if (effort == Effort::Fast) budget = {6, 30, 5, 5, 0, 16};
+  if (effort == Effort::Thorough) budget = {1200, 600, 600, 150, 16, 48};
+  if (max_plans > 0) budget.trials = max_plans;
+  return budget;
+}
+
+/// When the caller wants the search to end.
+class Deadline {
+ public:
+  explicit Deadline(const Options& options) : options_(options) {}
+
+  [[nodiscard]] double seconds_left() const {
+    return options_.seconds_left ? options_.seconds_left() : HUGE_VAL;
+  }
+  [[nodiscard]] bool has_passed() const { return seconds_left() <= 0; }
+
+  /// The time that the search must leave for what follows it.
+  void keep_back(double seconds) { kept_back_ = seconds; }
+
+  /// Asked only by work that would otherwise go on.
+  bool cuts_short() {
+    has_cut_ = has_cut_ || seconds_left() <= kept_back_ ||
+               (options_.wants_to_stop && options_.wants_to_stop());
+    return has_cut_;
+  }
+  [[nodiscard]] bool has_cut() const { return has_cut_; }
+
+ private:
+  const Options& options_;
+  double kept_back_ = 0;
+  bool has_cut_ = false;
+};
+
+}  // namespace wavefold

@@ -1,0 +1,63 @@
+// Asks the Estimator about graphs, once each. With no Estimator, the cost model answers.
+#pragma once
+
+#include "search/budget.h"
+
+namespace wavefold {
+
+inline bool compiled(const Estimate& estimate) {
+  return !estimate.skipped && estimate.failure.empty();
+}
+inline bool refused(const Estimate& estimate) {
+  return !estimate.failure.empty() && !estimate.gave_up;
+}
+
+/// Lower is better. An op with no cost counts as free, so each is charged a share of the time.
+double score_of(const Estimate& estimate);
+inline bool has_time(const Estimate& estimate) { return std::isfinite(score_of(estimate)); }
+
+/// Whether more of its ops have no cost, or leave the chip, than of `other`'s.
+bool hides_more_work(const Estimate& plan, const Estimate& other);
+
+/// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
+/// with an estimate beats an original with none.
+bool beats(const Estimate& plan, const Estimate& original);
+
+/// Equal for graphs that differ only in names and weights' values.
+std::size_t fingerprint_of(const Graph& graph);
+
+class Compiles {
+ public:
+  using Pending = std::shared_future<Estimate>;
+
+  /// `given` is the caller's graph, which is prepared. Its compile starts at once.
+  Compiles(Estimator* estimator, const Options& options, std::shared_ptr<const Graph> given);
+
+  [[nodiscard]] bool has_compiler() const { return estimator_ != nullptr; }
+
+  Pending start(std::shared_ptr<const Graph> built, const Target& target);
+  Pending start(std::shared_ptr<const Graph> built) { return start(std::move(built), ranks); }
+
+  /// From the graph alone, so that what follows from it repeats on any machine.
+  [[nodiscard]] double predicted_seconds(const Graph& graph) const;
+
+  /// A graph that one estimator could not compile in time would only time out again on another.
+  Estimate given_on(const Target& target);
+  /// The same for any graph that may be the given one.
+  Estimate result_on(std::shared_ptr<const Graph> built, const Target& target);
+
+  const std::shared_ptr<const Graph> given;
+  const Precision precision;
+  const Target chip;
+  const Target ranks;  ///< The chip itself, or its stand-in.
+  const std::optional<Target> second;
+
+ private:
+  Estimator* estimator_;
+  double seconds_each_;
+  std::size_t given_fingerprint_;
+  bool skips_given_;
+  std::map<std::pair<std::string, std::size_t>, Pending> started_;
+};
+
+}  // namespace wavefold

@@ -1,0 +1,26 @@
+// The single changes to a plan that the search asks the compiler about.
+#pragma once
+
+#include "search/planner.h"
+
+namespace wavefold {
+
+struct Move {
+  std::string key;   ///< Names the change, whichever plan it is applied to.
+  std::string knob;  ///< What it changes. Moves of one knob exclude one another.
+  std::size_t region = 0;
+  double change = 0;    ///< In modelled microseconds.
+  double affected = 0;  ///< The modelled time of the part that it changes.
+  std::function<void(RegionPlan&)> apply;
+  /// Ranks the moves that could mend a plan which the cost model has badly misjudged: another
+  /// proposal, or a large convolution as it was. 0 for any other.
+  double as_rescue = 0;
+};
+
+/// `proposals` are the planner's for this region.
+std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size_t region,
+                             const std::vector<Proposal>& proposals);
+
+Move leaving_alone(std::size_t region);
+
+}  // namespace wavefold

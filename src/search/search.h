@@ -1,0 +1,30 @@
+// Improves plans, one move at a time, by the compiler's estimates.
+#pragma once
+
+#include "search/problem.h"
+
+namespace wavefold {
+
+struct Trial {
+  Plan plan;
+  Estimate estimate;
+  bool is_from_one_chunk = false;
+};
+
+struct SearchTask {
+  Plan seed;
+  Scope scope;
+  Compiles::Pending original;  ///< Of the same scope.
+  double compile_seconds = 0;
+  std::size_t trials = 0;
+  std::size_t patience = 0;
+  /// If there are any, the only moves are to leave these regions alone.
+  std::vector<std::size_t> doubtful;
+};
+
+/// Runs the tasks side by side. Each goes as it would alone, however many compiles run at once.
+/// Gives every plan that each compiled, the best first.
+std::vector<std::vector<Trial>> search(Problem& problem, const std::vector<SearchTask>& tasks,
+                                       Deadline& deadline, const Options& options);
+
+}  // namespace wavefold
