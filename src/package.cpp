@@ -19,7 +19,7 @@ std::string text_of(const std::vector<PackageStep>& steps) {
     for (const Piece& piece : step.pieces) text += piece.file + " ";
     text += step.original.file + " writes";
     for (const std::string& output : step.original.outputs) text += " " + output;
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

@@ -19,62 +19,64 @@ constexpr std::string_view kFolded =
 constexpr std::string_view kHeightOne =
     "A tile is 8 high, so at height 1 seven eighths of the work and of the memory is padding.";
 
-bool in_form(const Site& site, Form form) { return site.tiling->form() == form; }
+bool in_form(const RunningNode& site, Form form) { return site.tiling->form() == form; }
 
-bool ran(const Site& site, std::string_view kernel) {
+bool ran(const RunningNode& site, std::string_view kernel) {
   return std::ranges::any_of(site.tiling->pieces, [&](const Pieces& pieces) {
     return pieces.kernel.find(kernel) != std::string::npos;
   });
 }
 
 /// Whether the schematic shows the kernel or, with no schematic, the shapes predict it.
-bool ran_or_expected(const Site& site, std::string_view kernel, bool expected) {
+bool ran_or_expected(const RunningNode& site, std::string_view kernel, bool expected) {
   const std::vector<Pieces>& pieces = site.tiling->pieces;
   return !pieces.empty() && (pieces.front().kernel.empty() ? expected : ran(site, kernel));
 }
 
-bool in_strips(const Site& site) {
+bool in_strips(const RunningNode& site) {
   return in_form(site, Form::Strips) && site.tiling->whole[2] == 1;
 }
 
-bool transposed_at_height_one(const Site& site) {
+bool transposed_at_height_one(const RunningNode& site) {
   return in_form(site, Form::HeightOne) && site.node.is("ConvTranspose");
 }
 
-bool strided_at_height_one(const Site& site) {
+bool strided_at_height_one(const RunningNode& site) {
   return in_form(site, Form::HeightOne) && site.node.is("Conv") && site.node.stride() > 1;
 }
 
-bool unfolded_conv(const Site& site) {
+bool unfolded_conv(const RunningNode& site) {
   return in_form(site, Form::HeightOne) && site.node.is("Conv") && site.node.stride() == 1;
 }
 
-bool other_at_height_one(const Site& site) {
+bool other_at_height_one(const RunningNode& site) {
   return in_form(site, Form::HeightOne) && !site.node.is_conv();
 }
 
-bool folded_conv(const Site& site) { return in_form(site, Form::Folded) && site.node.kernel() > 1; }
+bool folded_conv(const RunningNode& site) {
+  return in_form(site, Form::Folded) && site.node.kernel() > 1;
+}
 
-bool halo_longer_than_row(const Site& site) {
+bool halo_longer_than_row(const RunningNode& site) {
   return in_form(site, Form::Folded) &&
          halo_outruns_folded_row(site.tiling->whole[2], site.node.halo());
 }
 
-bool thin_dilation(const Site& site) {
+bool thin_dilation(const RunningNode& site) {
   return site.node.dilation() > 1 && site.tiling->whole[3] <= kThinChannels &&
          ran_or_expected(site, "DilatedConv", site.node.is("Conv"));
 }
 
-bool long_kernel(const Site& site) {
+bool long_kernel(const RunningNode& site) {
   return site.node.is("Conv") && (site.node.dilation() == 1 || site.node.kernel() >= kLongKernel) &&
          ran_or_expected(site, "DilatedConv", site.node.kernel() >= kLongKernel);
 }
 
-bool few_channels(const Site& site) {
+bool few_channels(const RunningNode& site) {
   return site.node.is_conv() && site.tiling->computes && site.tiling->whole[3] <= kTileDepth / 2;
 }
 
-bool ahead_of_first_conv(const Site& site) {
+bool ahead_of_first_conv(const RunningNode& site) {
   if (!site.tiling->channel_first || !site.tiling->computes || !site.node.is_elementwise()) {
     return false;
   }
@@ -82,12 +84,12 @@ bool ahead_of_first_conv(const Site& site) {
   return reader && reader->is_conv();
 }
 
-bool lone_gelu(const Site& site) {
+bool lone_gelu(const RunningNode& site) {
   const std::optional<NodeView> producer = site.node.producer(0);
   return ran(site, "Gelu") && !(producer && producer->is("Conv"));
 }
 
-bool per_channel_operand(const Site& site) {
+bool per_channel_operand(const RunningNode& site) {
   const Shape* left = site.node.input_shape(0);
   const Shape* right = site.node.input_shape(1);
   if (left == nullptr || right == nullptr || !site.node.is_elementwise()) return false;
@@ -96,9 +98,9 @@ bool per_channel_operand(const Site& site) {
          (ran(site, "Mul.") || ran(site, "Add.") || ran(site, "Sub."));
 }
 
-bool add_as_conv(const Site& site) { return site.node.is("Add") && ran(site, "ConvLayer"); }
+bool add_as_conv(const RunningNode& site) { return site.node.is("Add") && ran(site, "ConvLayer"); }
 
-bool backward_slice(const Site& site) {
+bool backward_slice(const RunningNode& site) {
   return site.node.steps_backwards() && ran(site, "StridedSlice");
 }
 
@@ -142,10 +144,10 @@ constexpr auto kCauses = std::to_array<Cause>({
      "GELU is tens of times faster straight after a conv than anywhere else.", 0.9, lone_gelu},
     {"pow", "Pow runs as a general power",
      "Pow costs more than ten times a Mul, even for an exponent of 2.", 0.9,
-     [](const Site& site) { return ran(site, "Pow"); }},
+     [](const RunningNode& site) { return ran(site, "Pow"); }},
     {"sin", "Sin runs on the vector unit",
      "Sin is among the dearest elementwise ops, and its cost depends on the shape of its pieces.",
-     0.3, [](const Site& site) { return ran(site, "Sin"); }},
+     0.3, [](const RunningNode& site) { return ran(site, "Sin"); }},
     {"per_channel_operand", "Per-channel scales and shifts run as ops of their own",
      "Mul or Add by one value per channel costs about ten times as much as between two tensors of "
      "one shape.",

@@ -11,7 +11,7 @@ struct Cause {
   std::string_view sentence;
   /// Roughly what share of such a layer's work the cause wastes. It ranks, and is never shown.
   double waste;
-  bool (*shows_in)(const Site&);
+  bool (*shows_in)(const RunningNode&);
   bool spoils_results = false;  ///< Ranks first, however small the layer.
 };
 

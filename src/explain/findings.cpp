@@ -18,12 +18,12 @@ constexpr double kLeastWeight = 0.02;
 constexpr double kSpillWaste = 0.2;
 constexpr double kEdgeWaste = 0.4;
 
-using Sites = std::vector<const Site*>;
+using Sites = std::vector<const RunningNode*>;
 
 std::vector<std::string> layers_of(const Sites& sites) {
   std::vector<std::string> layers;
   std::set<std::string_view> seen;
-  for (const Site* site : sites) {
+  for (const RunningNode* site : sites) {
     if (seen.insert(site->layer).second) layers.push_back(site->layer);
   }
   return layers;
@@ -33,7 +33,7 @@ std::vector<std::string> layers_of(const Sites& sites) {
 std::string where(const Profile& profile, const Sites& sites) {
   std::vector<double> weights(profile.stages.size());
   double total = 0;
-  for (const Site* site : sites) {
+  for (const RunningNode* site : sites) {
     if (site->stage >= 0) weights[site->stage] += site->weight;
     total += site->weight;
   }
@@ -41,7 +41,7 @@ std::string where(const Profile& profile, const Sites& sites) {
   if (weights.size() < 2 || *heaviest <= total / 2) return "";
   const auto position = static_cast<std::int32_t>(heaviest - weights.begin());
   const StageReport& stage = profile.stages[position];
-  const bool only = std::ranges::count(sites, position, &Site::stage) == std::ssize(sites);
+  const bool only = std::ranges::count(sites, position, &RunningNode::stage) == std::ssize(sites);
   const bool by_channels =
       std::ranges::count(profile.stages, stage.channels, &StageReport::channels) == 1;
   return std::string(only ? ", in" : ", mostly in") +
@@ -61,13 +61,13 @@ std::string evidence_of(const Profile& profile, const Sites& sites) {
   Traffic traffic;
   Index count = 0;
   double cost = 0;
-  for (const Site* site : sites) {
+  for (const RunningNode* site : sites) {
     pieces.insert(pieces.end(), site->tiling->pieces.begin(), site->tiling->pieces.end());
     traffic += site->tiling->traffic;
     cost += profile.cost_share(*site);
   }
   for (const Pieces& group : pieces) count += group.count;
-  const Site& heaviest = *sites.front();
+  const RunningNode& heaviest = *sites.front();
   const Pieces& main = heaviest.tiling->pieces.front();
   const std::optional<double> fill = heaviest.tiling->computes ? tile_fill(pieces) : std::nullopt;
   const std::string tiles = fill ? ", in tiles that are " + words::percent(*fill) + " full" : "";
@@ -87,13 +87,13 @@ std::string evidence_of(const Profile& profile, const Sites& sites) {
 std::optional<Finding> layer_finding(const Profile& profile, const Cause& cause) {
   Sites sites;
   double weight = cause.spoils_results ? 2 : 0;
-  for (const Site& site : profile.sites) {
+  for (const RunningNode& site : profile.sites) {
     if (!cause.shows_in(site)) continue;
     sites.push_back(&site);
     weight += site.weight * cause.waste;
   }
   if (sites.empty()) return std::nullopt;
-  std::ranges::stable_sort(sites, std::greater<>(), &Site::weight);
+  std::ranges::stable_sort(sites, std::greater<>(), &RunningNode::weight);
   return Finding{.kind = std::string(cause.kind),
                  .title = std::string(cause.title) + where(profile, sites),
                  .layers = layers_of(sites),
@@ -104,9 +104,9 @@ std::optional<Finding> layer_finding(const Profile& profile, const Cause& cause)
 
 std::optional<Finding> spill_finding(const Profile& profile) {
   const Traffic& total = profile.tiling.total;
-  const auto spilled = [](const Site* site) { return site->tiling->traffic.spill_bytes; };
+  const auto spilled = [](const RunningNode* site) { return site->tiling->traffic.spill_bytes; };
   Sites sites;
-  for (const Site& site : profile.sites) {
+  for (const RunningNode& site : profile.sites) {
     if (spilled(&site) > total.spill_bytes / 100) sites.push_back(&site);
   }
   const Index vtcm_bytes = Index{profile.estimator.vtcm_mb} * 1024 * 1024;

@@ -23,7 +23,7 @@ Profile::Profile(const Graph& graph, const Target& estimator, std::span<const Sc
                      .microseconds = costs[index]});
     microseconds += costs[index];
   }
-  for (Site& site : sites) {
+  for (RunningNode& site : sites) {
     // Neither source will do alone: the model cannot see what the compiler did, and the schematic
     // has no times.
     const double modelled = cost_share(site);
@@ -32,7 +32,7 @@ Profile::Profile(const Graph& graph, const Target& estimator, std::span<const Sc
   find_stages();
 }
 
-double Profile::cost_share(const Site& site) const {
+double Profile::cost_share(const RunningNode& site) const {
   return share(site.microseconds, microseconds);
 }
 
@@ -44,10 +44,11 @@ double Profile::activity(const Traffic& traffic) const {
 
 void Profile::find_stages() {
   // In a rewritten graph, phases and padding hide the signal's length.
-  if (std::ranges::any_of(sites, [](const Site& site) { return site.node.is_rewritten(); })) return;
+  if (std::ranges::any_of(sites, [](const RunningNode& site) { return site.node.is_rewritten(); }))
+    return;
   std::map<Index, std::int32_t> by_length;
   std::vector<Index> most_macs;
-  for (const Site& site : sites) {
+  for (const RunningNode& site : sites) {
     const std::optional<Dims> dims = site.node.channel_last_dims();
     if (!dims || !site.node.is_conv()) continue;
     const Index length = (*dims)[1] * (*dims)[2];
@@ -59,7 +60,7 @@ void Profile::find_stages() {
       stages[found->second].channels = (*dims)[3];
     }
   }
-  for (Site& site : sites) {
+  for (RunningNode& site : sites) {
     const std::optional<Dims> dims = site.node.channel_last_dims();
     const auto found = dims ? by_length.find((*dims)[1] * (*dims)[2]) : by_length.end();
     if (found == by_length.end()) continue;
@@ -69,7 +70,7 @@ void Profile::find_stages() {
   }
 }
 
-std::string layout_in_words(const Site& site) {
+std::string layout_in_words(const RunningNode& site) {
   const NodeTiling& tiling = *site.tiling;
   if (tiling.form() == Form::None) return "";
   const Pieces& main = tiling.pieces.front();

@@ -7,7 +7,7 @@
 namespace wavefold {
 
 /// A node that runs.
-struct Site {
+struct RunningNode {
   NodeView node;
   const NodeTiling* tiling;
   std::string layer;
@@ -23,7 +23,7 @@ class Profile {
   Profile& operator=(const Profile&) = delete;
 
   [[nodiscard]] NodeView node(std::int32_t index) const { return {graph, links, index}; }
-  [[nodiscard]] double cost_share(const Site& site) const;
+  [[nodiscard]] double cost_share(const RunningNode& site) const;
   /// The mean of its shares of the ops and of the bytes written.
   [[nodiscard]] double activity(const Traffic& traffic) const;
 
@@ -31,7 +31,7 @@ class Profile {
   Target estimator;
   Links links;
   Tiling tiling;
-  std::vector<Site> sites;
+  std::vector<RunningNode> sites;
   std::vector<StageReport> stages;
   double microseconds = 0;
 
@@ -46,6 +46,6 @@ double share(T part, T whole) {
 }
 
 /// "25 strips of 8"
-std::string layout_in_words(const Site& site);
+std::string layout_in_words(const RunningNode& site);
 
 }  // namespace wavefold

@@ -28,7 +28,7 @@ std::string plan_for(const RegionReport& region, const std::optional<Dims>& dims
 
 Remedies::Remedies(const Profile& profile, const Options& options)
     : result_(optimize(profile.graph, options)) {
-  for (const Site& site : profile.sites) {
+  for (const RunningNode& site : profile.sites) {
     Outcome& outcome = outcomes_[site.layer];
     outcome.before += site.microseconds;
     outcome.is_ours = outcome.is_ours || site.node.is_rewritten();

@@ -27,8 +27,8 @@ std::vector<Pieces> merged(const std::vector<Pieces>& groups) {
 }
 
 /// A layer is several nodes when it is quantized, rewritten or a PyTorch module.
-LayerReport layer_report(const Profile& profile, const std::vector<const Site*>& sites) {
-  const Site& main = **std::ranges::max_element(sites, {}, [](const Site* site) {
+LayerReport layer_report(const Profile& profile, const std::vector<const RunningNode*>& sites) {
+  const RunningNode& main = **std::ranges::max_element(sites, {}, [](const RunningNode* site) {
     const NodeView& node = site->node;
     return std::tuple(node.is_conv(), site->tiling->computes, node.is_elementwise(), site->weight);
   });
@@ -37,7 +37,7 @@ LayerReport layer_report(const Profile& profile, const std::vector<const Site*>&
                     .form = main.tiling->form(),
                     .layout = layout_in_words(main)};
   if (const Shape* shape = main.node.output_shape()) layer.shape = *shape;
-  for (const Site* site : sites) {
+  for (const RunningNode* site : sites) {
     const NodeTiling& tiling = *site->tiling;
     layer.macs += site->node.useful_macs();
     layer.traffic += tiling.traffic;
@@ -53,9 +53,9 @@ LayerReport layer_report(const Profile& profile, const std::vector<const Site*>&
 }
 
 std::vector<LayerReport> layer_reports(const Profile& profile) {
-  std::vector<std::vector<const Site*>> groups;
+  std::vector<std::vector<const RunningNode*>> groups;
   std::unordered_map<std::string_view, std::size_t> positions;
-  for (const Site& site : profile.sites) {
+  for (const RunningNode& site : profile.sites) {
     const auto [found, added] = positions.try_emplace(site.layer, groups.size());
     if (added) groups.emplace_back();
     groups[found->second].push_back(&site);

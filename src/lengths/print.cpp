@@ -24,7 +24,7 @@ std::string to_string(const Graph& graph, const Lengths& lengths) {
     if (!sizes || std::ranges::none_of(*sizes, &Length::varies)) continue;
     text += graph.tensors[id].name;
     for (const Length& size : *sizes) text += " " + size_text(size);
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

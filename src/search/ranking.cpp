@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "htp/cost_model.h"
 #include "htp/faults.h"
 #include "search/describe.h"
 
@@ -64,10 +65,16 @@ Ranking rank_by_cost_model(const Problem& problem) {
   Ranking ranking{.respelled = rank_sites(problem)};
   for (std::size_t region = 0; region < untouched.regions.size(); ++region) {
     Alternatives& alternatives = ranking.regions.emplace_back();
+    double as_given = problem.costs_left_alone[region];
+    if (std::ranges::count(ranking.respelled, false) > 0) {  // That cost is of respelled sites.
+      const auto alone = problem.build({ranking.respelled, untouched.regions}, region);
+      as_given = std::min(
+          as_given, modelled_total(*alone, problem.compiles.ranks, problem.compiles.precision));
+    }
     Index faster = 0;
     for (const Proposal& proposal : problem.proposals[region]) {
       alternatives.push_back(proposal.plan);
-      faster += proposal.cost < kWorthRewriting * problem.costs_left_alone[region] ? 1 : 0;
+      faster += proposal.cost < kWorthRewriting * as_given ? 1 : 0;
     }
     alternatives.insert(alternatives.begin() + faster, untouched.regions[region]);
   }

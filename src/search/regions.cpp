@@ -32,7 +32,7 @@ std::string to_string(const Graph& graph, const Timeline& timeline) {
   for (const Region& region : timeline.regions) {
     text += "region of " + std::to_string(region.steps.size()) + " steps:";
     for (const std::int32_t node : region.nodes) text += " " + graph.nodes[node].layer;
-    text += "\n";
+    text += '\n';
   }
   for (const Refusal& refusal : timeline.refusals)
     text += "left alone: " + refusal.layer + ", since " + refusal.reason + "\n";

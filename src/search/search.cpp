@@ -95,8 +95,9 @@ class Search {
   /// Starts the compiles that it is likely to ask for next, and does not wait for them.
   void look_ahead(std::size_t count) {
     std::set<std::string> taken;
-    for (const Move* move = nullptr;
-         taken.size() < count && may_go_on() && (move = best_move(taken));) {
+    while (taken.size() < count && may_go_on()) {
+      const Move* move = best_move(taken);
+      if (move == nullptr) return;
       taken.insert(move->key);
       if (const auto graph = graph_of(after(*move))) problem_.compiles.start(graph);
     }

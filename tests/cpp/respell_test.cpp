@@ -17,7 +17,7 @@ Graph with_idle_layers() {
   graph.inputs = {x};
   for (Index layer = 0; layer < 3; ++layer) {
     builder.set_layer(std::to_string(layer));
-    x = builder.compute({.op = "Identity", .inputs = {x}}, shape);
+    x = builder.compute({.op = "Expand", .inputs = {x, builder.integers(shape)}}, shape);
     builder.set_layer("after " + std::to_string(layer));
     x = builder.compute({.op = "Hardmax", .inputs = {x}}, shape);
   }
@@ -28,7 +28,7 @@ Graph with_idle_layers() {
 std::vector<std::string> idle_layers_in(const Graph& graph) {
   std::vector<std::string> layers;
   for (const Node& node : graph.nodes) {
-    if (node.op == "Identity") layers.push_back(node.layer);
+    if (node.op == "Expand") layers.push_back(node.layer);
   }
   return layers;
 }

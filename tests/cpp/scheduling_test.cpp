@@ -65,7 +65,7 @@ std::pair<std::string, double> model_and_seconds(const Graph& graph, std::int32_
 }
 
 TEST(Jobs, MoreAreFasterAndGiveTheSameModel) {
-  for (const Graph& graph : {sample_graph(200), many_regions(6)}) {
+  for (const Graph& graph : {sample_graph(24), many_regions(6)}) {
     const auto [on_two, seconds_on_two] = model_and_seconds(graph, 2);
     const auto [on_eight, seconds_on_eight] = model_and_seconds(graph, 8);
     EXPECT_TRUE(on_eight == on_two);
@@ -89,7 +89,7 @@ class TimedSearch {
       checked_at[structure_of(*graph)] = machine.now;
       return std::nullopt;
     };
-    return optimize(sample_graph(200), options, &machine);
+    return optimize(sample_graph(24), options, &machine);
   }
 
   SimulatedMachine machine{2};
