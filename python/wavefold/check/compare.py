@@ -89,7 +89,7 @@ def compare_exact(
 ) -> OutputCheck:
     """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak.
 
-    Past that, `sensitivity` is asked how far the original itself moves when its convolutions round
+    Past that, `sensitivity` is asked how far the original itself moves when its long sums round
     otherwise. A difference of that order is the original's own. With `has_sample`, which says that
     the user gave the inputs, no verdict asks for them.
     """

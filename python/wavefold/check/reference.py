@@ -53,7 +53,7 @@ class Reference:
         return [self.original.in_float32(self.feeds, self.inner, seed) for seed in _JITTER_SEEDS]
 
     def _sensitivity(self, name: str) -> float:
-        """How far an output moves when the original's convolutions round otherwise."""
+        """How far an output moves when the original's long sums round otherwise."""
         return max(largest_error(self.outputs[name], run[name]) for run in self._jittered)
 
     def _is_inner(self, name: str) -> bool:

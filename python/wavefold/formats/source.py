@@ -41,7 +41,8 @@ class Built(Protocol):
     def in_float32(self, feeds: Feeds, also: Collection[str] = (), jitter: int = 0) -> Outputs:
         """With no rounding of activations, and with the tensors `also` and AHEAD_OF_TANH outputs.
 
-        A `jitter` other than 0 seeds a relative change of up to JITTER in each convolution's input.
+        A `jitter` other than 0 seeds a relative change of up to JITTER at each long sum:
+        in the input of a convolution or a norm, and in the result of a mean.
         """
 
     def in_real_type(self, feeds: Feeds) -> Outputs:

@@ -257,6 +257,19 @@ def test_a_difference_is_excused_only_by_the_originals_own_sensitivity():
     assert verify(magnifying(1e6), gathered(magnifying(1e6))).verdict == "inconclusive"
 
 
+def test_a_mean_that_is_summed_in_another_order_is_the_originals_own_rounding():
+    def centred(split, gain=1.0):
+        net = Layers()
+        x = net.op("Add", net.input(4, 600), 9000.0)
+        mean = net.op("Reshape", x, [1, 4, split, -1])
+        mean = net.op("ReduceMean", net.op("ReduceMean", mean, [3], keepdims=0), [2])
+        return net.model(net.op("Mul", net.op("Sub", x, mean), gain))
+
+    (check,) = verify(centred(1), centred(200)).checks
+    assert (check.verdict, check.error > 1e-4) == ("passed", True)
+    assert verify(centred(1), centred(1, 1.05)).verdict == "failed"
+
+
 def test_an_input_that_only_gates_a_signal_is_given_a_mask():
     net = Layers()
     x, gate, audio = net.input(8, 64), net.input(1, 64), net.input(1, 64)

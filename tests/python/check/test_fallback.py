@@ -236,7 +236,9 @@ def test_tidying_that_fails_its_check_is_reported():
         has_conv = any(node.op == "Conv" for node in graph.nodes())
         return _core.Objection("cpu", "no convs") if has_conv else None
 
-    result = _core.optimize(to_graph(loaded(wide_pool())), make_options(), None, refuse_convs)
+    net = Layers()
+    pool = net.op("AveragePool", net.input(32, 4000), kernel_shape=[3], pads=[1, 1])
+    result = _core.optimize(to_graph(loaded(net.model(pool))), make_options(), None, refuse_convs)
     assert not result.changed
     assert {each.reason for each in result.rejected} == {"no convs"}
 

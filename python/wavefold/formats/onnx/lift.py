@@ -14,6 +14,8 @@ from wavefold.formats.source import JITTER
 
 _HALF = TensorProto.FLOAT16
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
+_NORMS = ("InstanceNormalization", "GroupNormalization", "LayerNormalization")
+_MEANS = ("ReduceMean", "ReduceSum", "GlobalAveragePool")
 
 
 def _has_half(model: Model) -> bool:
@@ -183,20 +185,26 @@ def in_real_type(model: Model) -> Model:
 
 
 def with_jitter(model: Model, seed: int) -> Model:
-    """Change each input sample of each convolution at random, by up to JITTER of itself."""
+    """Change the samples at each long sum at random, by up to JITTER of themselves."""
+    facts = infer(model)
     model = model.copy()
     nodes: list[NodeProto] = []
+
+    def add_jitter(exact: str, moved: str) -> None:
+        spread: dict[str, Any] = {"low": 1 - JITTER, "high": 1 + JITTER}
+        spread["seed"] = float(seed + 8 * len(nodes))
+        factors = f"{moved} (factors)"
+        nodes.append(helper.make_node("RandomUniformLike", [exact], [factors], **spread))
+        nodes.append(helper.make_node("Mul", [exact, factors], [moved]))
+
     for node in model.proto.graph.node:
-        if is_op(node, "Conv", "ConvTranspose"):
-            factors, moved = (f"{node.output[0]} ({what})" for what in ("factors", "jittered"))
-            spread: dict[str, Any] = {
-                "low": 1 - JITTER,
-                "high": 1 + JITTER,
-                "seed": float(seed + 8 * len(nodes)),
-            }
-            nodes.append(helper.make_node("RandomUniformLike", node.input[:1], [factors], **spread))
-            nodes.append(helper.make_node("Mul", [node.input[0], factors], [moved]))
+        if is_op(node, "Conv", "ConvTranspose", *_NORMS):
+            add_jitter(node.input[0], moved := f"{node.output[0]} (jittered)")
             node.input[0] = moved
         nodes.append(node)
+        # Changes to a mean's inputs would average out, so the mean itself is changed.
+        if is_op(node, *_MEANS) and facts[node.output[0]].element == TensorProto.FLOAT:
+            mean, node.output[0] = node.output[0], f"{node.output[0]} (unjittered)"
+            add_jitter(node.output[0], mean)
     replace_all(model.proto.graph.node, nodes)
     return model

@@ -17,6 +17,8 @@ from wavefold.support.errors import RunError
 
 aten = torch.ops.aten
 
+# An instance norm arrives as a batch norm.
+_NORMS = {"native_batch_norm", "native_group_norm", "native_layer_norm"}
 _MOVING_OPS = {
     *("_unsafe_view", "cat", "clone", "concatenate", "contiguous", "expand", "flatten", "pad"),
     *(
@@ -41,15 +43,21 @@ class _Altered(TorchDispatchMode):
         self.lifted, self.rounded = lifted, rounded
         self.random = torch.Generator().manual_seed(jitter) if jitter else None
 
+    def _jittered(self, value: torch.Tensor) -> torch.Tensor:
+        factors = torch.empty(value.shape).uniform_(-JITTER, JITTER, generator=self.random)
+        return value * (1 + factors)
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.lifted and func is aten._assert_tensor_metadata.default:
             return None
         if self.lifted:
             args, kwargs = pytree.tree_map(_lift, (args, kwargs))
-        if self.random and func is aten.convolution.default:
-            factors = torch.empty(args[0].shape).uniform_(-JITTER, JITTER, generator=self.random)
-            args = (args[0] * (1 + factors), *args[1:])
+        kind = getattr(func, "_opname", "")
+        if self.random and (kind == "convolution" or kind in _NORMS):
+            args = (self._jittered(args[0]), *args[1:])
         result = func(*args, **(kwargs or {}))
+        if self.random and kind in ("mean", "sum") and result.dtype == torch.float32:
+            result = self._jittered(result)
         is_new = not func.is_view and not func._schema.is_mutable if self.rounded else False
         return pytree.tree_map(_rounded, result) if is_new else result
 
