@@ -19,8 +19,11 @@ namespace {
 
 void describe_model(const Graph& graph, const Timeline& timeline, Result& result) {
   result.refusals = timeline.refusals;
-  std::erase_if(result.refusals,
-                [](const Refusal& refusal) { return refusal.layer.starts_with(kPackedState); });
+  // The ops that pack a state are no layers of the user's.
+  for (const StatePair& pair : result.state) {
+    if (pair.slots.empty()) continue;
+    std::erase_if(result.refusals, [&](const Refusal& own) { return own.layer == pair.input; });
+  }
   // A stateful model runs step by step, and never in windows.
   if (result.state.empty()) result.windows = find_windows(graph, timeline.regions);
   result.short_inputs = inputs_within_context(graph, result.windows);

@@ -13,7 +13,7 @@ namespace {
 constexpr double kWindow = 64;
 constexpr double kLargest = 1e15;
 
-/// Such an op belongs to a part only if more of the part follows it.
+/// Such an op belongs to a chain only if more of the chain follows it.
 bool only_links(const Node& node) {
   const Family family = op_of(node).family;
   return family == Family::MatMul || family == Family::Reshape || family == Family::Transpose ||
@@ -27,7 +27,7 @@ const Shape* signal_weight(const NodeView& node) {
   return weight->size() == 4 && std::min((*weight)[2], (*weight)[3]) == 1 ? weight : nullptr;
 }
 
-struct Part {
+struct ConvChain {
   TensorId input = kNoTensor;
   Shape shape;  ///< With 1 for the length.
   std::vector<std::int32_t> nodes;
@@ -42,7 +42,7 @@ class Finder {
   explicit Finder(const Graph& graph)
       : graph_(graph),
         links_(graph),
-        part_of_(graph.tensors.size(), -1),
+        chain_of_(graph.tensors.size(), -1),
         rate_(graph.tensors.size(), 1),
         member_of_(graph.nodes.size(), -1) {}
 
@@ -51,10 +51,10 @@ class Finder {
     std::vector<Cut> cuts;
     std::int32_t largest = 0;
     Index most = -1;
-    for (std::int32_t part = 0; part < std::ssize(parts_); ++part) {
-      Cut cut = cut_of(part);
+    for (std::int32_t chain = 0; chain < std::ssize(chains_); ++chain) {
+      Cut cut = cut_of(chain);
       if (cut.outputs.empty()) continue;
-      if (std::exchange(most, std::max(most, cut.macs)) < cut.macs) largest = part;
+      if (std::exchange(most, std::max(most, cut.macs)) < cut.macs) largest = chain;
       cuts.push_back(std::move(cut));
     }
     std::ranges::stable_sort(cuts, std::greater<>(), &Cut::macs);
@@ -65,24 +65,24 @@ class Finder {
  private:
   [[nodiscard]] NodeView view(std::int32_t index) const { return {graph_, links_, index}; }
 
-  /// The one part that all of a node's signals belong to, or -1. Fixed tensors go with any part.
-  [[nodiscard]] std::int32_t shared_part(const Node& node) const {
-    std::int32_t part = -1;
+  /// The one chain that all of a node's signals belong to, or -1. Fixed tensors go with any chain.
+  [[nodiscard]] std::int32_t shared_chain(const Node& node) const {
+    std::int32_t chain = -1;
     for (const TensorId id : node.inputs) {
-      if (id == kNoTensor || (part_of_[id] < 0 && graph_.tensors[id].shape)) continue;
-      if (part_of_[id] < 0 || (part >= 0 && part != part_of_[id])) return -1;
-      part = part_of_[id];
+      if (id == kNoTensor || (chain_of_[id] < 0 && graph_.tensors[id].shape)) continue;
+      if (chain_of_[id] < 0 || (chain >= 0 && chain != chain_of_[id])) return -1;
+      chain = chain_of_[id];
     }
-    return part;
+    return chain;
   }
 
-  std::int32_t start_part(const NodeView& conv, const Shape& weight) {
+  std::int32_t start_chain(const NodeView& conv, const Shape& weight) {
     const TensorId input = conv.node().inputs[0];
     Shape shape(weight.size(), 1);
     const Index groups = std::clamp<Index>(attribute<Index>(conv.node(), "group", 1), 1, 1'000'000);
     shape[1] = conv.is("Conv") ? weight[1] * groups : weight[0];
-    parts_.push_back({.input = input, .shape = std::move(shape)});
-    return part_of_[input] = static_cast<std::int32_t>(parts_.size() - 1);
+    chains_.push_back({.input = input, .shape = std::move(shape)});
+    return chain_of_[input] = static_cast<std::int32_t>(chains_.size() - 1);
   }
 
   void visit(std::int32_t index) {
@@ -92,54 +92,54 @@ class Finder {
     const bool follows_signals =
         node.is_conv() ? weight != nullptr : op_of(node.node()).family != Family::Unknown;
     if (first == kNoTensor || !follows_signals) return;
-    std::int32_t id = shared_part(node.node());
-    if (id < 0 && weight != nullptr && part_of_[first] < 0 && !graph_.tensors[first].shape) {
-      id = start_part(node, *weight);
+    std::int32_t id = shared_chain(node.node());
+    if (id < 0 && weight != nullptr && chain_of_[first] < 0 && !graph_.tensors[first].shape) {
+      id = start_chain(node, *weight);
     }
     if (id < 0) return;
-    Part& part = parts_[id];
+    ConvChain& chain = chains_[id];
     const auto signal = std::ranges::find_if(
-        node.node().inputs, [&](TensorId input) { return input >= 0 && part_of_[input] == id; });
+        node.node().inputs, [&](TensorId input) { return input >= 0 && chain_of_[input] == id; });
     double rate = rate_[*signal];
     const auto stride = static_cast<double>(node.stride());
     if (!node.is("ConvTranspose")) rate /= stride;
     if (weight != nullptr) {
-      ++part.convs;
-      part.macs_per_sample += rate * static_cast<double>(element_count(*weight));
-      part.runs_down = part.runs_down || (weight->size() == 4 && (*weight)[2] > 1);
+      ++chain.convs;
+      chain.macs_per_sample += rate * static_cast<double>(element_count(*weight));
+      chain.runs_down = chain.runs_down || (weight->size() == 4 && (*weight)[2] > 1);
     }
     if (node.is("ConvTranspose")) rate *= stride;
-    part.lowest_rate = std::min(part.lowest_rate, rate);
-    part.nodes.push_back(index);
+    chain.lowest_rate = std::min(chain.lowest_rate, rate);
+    chain.nodes.push_back(index);
     member_of_[index] = id;
     for (const TensorId output : node.node().outputs) {
       if (output == kNoTensor) continue;
-      part_of_[output] = id;
+      chain_of_[output] = id;
       rate_[output] = rate;
     }
   }
 
-  /// How many of a tensor's readers are in a part.
-  [[nodiscard]] Index readers_in(std::int32_t part, TensorId id) const {
+  /// How many of a tensor's readers are in a chain.
+  [[nodiscard]] Index readers_in(std::int32_t chain, TensorId id) const {
     if (id == kNoTensor) return 0;
     return std::ranges::count_if(links_.readers[id],
-                                 [&](std::int32_t reader) { return member_of_[reader] == part; });
+                                 [&](std::int32_t reader) { return member_of_[reader] == chain; });
   }
 
-  [[nodiscard]] bool leaves(std::int32_t part, TensorId id) const {
+  [[nodiscard]] bool leaves(std::int32_t chain, TensorId id) const {
     if (id == kNoTensor) return false;
     // Whoever reads only a tensor's shape does not need the tensor.
     return links_.is_output[id] || std::ranges::any_of(links_.readers[id], [&](std::int32_t at) {
-             return member_of_[at] != part && !view(at).is("Shape");
+             return member_of_[at] != chain && !view(at).is("Shape");
            });
   }
 
-  [[nodiscard]] Index convs_after(std::int32_t part) const {
+  [[nodiscard]] Index convs_after(std::int32_t chain) const {
     std::vector<bool> is_reached(graph_.tensors.size());
     Index convs = 0;
     for (std::int32_t index = 0; index < std::ssize(graph_.nodes); ++index) {
       const Node& node = graph_.nodes[index];
-      const bool is_inside = member_of_[index] == part;
+      const bool is_inside = member_of_[index] == chain;
       const auto reached = [&](TensorId id) { return is_reached[id]; };
       if (!is_inside && std::ranges::none_of(reads_of(node), reached)) continue;
       convs += !is_inside && view(index).is_conv() ? 1 : 0;
@@ -151,16 +151,16 @@ class Finder {
   }
 
   Cut cut_of(std::int32_t id) {
-    const Part& part = parts_[id];
-    const double length = std::min(std::ceil(kWindow / part.lowest_rate), kLargest);
-    Cut cut{.input = graph_.tensors[part.input].name,
-            .shape = part.shape,
-            .first_layer = view(part.nodes.front()).layer(),
-            .convs = part.convs,
-            .macs = std::llround(std::fmin(part.macs_per_sample * length, kLargest))};
-    cut.shape[part.runs_down && cut.shape.size() == 4 ? 2 : cut.shape.size() - 1] =
+    const ConvChain& chain = chains_[id];
+    const double length = std::min(std::ceil(kWindow / chain.lowest_rate), kLargest);
+    Cut cut{.input = graph_.tensors[chain.input].name,
+            .shape = chain.shape,
+            .first_layer = view(chain.nodes.front()).layer(),
+            .convs = chain.convs,
+            .macs = std::llround(std::fmin(chain.macs_per_sample * length, kLargest))};
+    cut.shape[chain.runs_down && cut.shape.size() == 4 ? 2 : cut.shape.size() - 1] =
         std::llround(length);
-    for (auto index = part.nodes.rbegin(); index != part.nodes.rend(); ++index) {
+    for (auto index = chain.nodes.rbegin(); index != chain.nodes.rend(); ++index) {
       const NodeView node = view(*index);
       const auto read_inside = [&](TensorId output) { return readers_in(id, output) > 0; };
       if (only_links(node.node()) && std::ranges::none_of(node.node().outputs, read_inside)) {
@@ -178,9 +178,9 @@ class Finder {
 
   const Graph& graph_;
   Links links_;
-  std::vector<Part> parts_;
-  std::vector<std::int32_t> part_of_;    ///< By tensor.
-  std::vector<double> rate_;             ///< By tensor: its samples for one of its part's input.
+  std::vector<ConvChain> chains_;
+  std::vector<std::int32_t> chain_of_;   ///< By tensor.
+  std::vector<double> rate_;             ///< By tensor: its samples for one of its chain's input.
   std::vector<std::int32_t> member_of_;  ///< By node.
 };
 

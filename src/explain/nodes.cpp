@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "graph/builder.h"
 #include "graph/ops.h"
 #include "htp/habits.h"
 
@@ -22,10 +21,6 @@ Index product_of(const Shape& factors) {
 }
 
 }  // namespace
-
-std::string source_layer(const std::string& name) {
-  return name.substr(0, name.find(kNewNameMark, 1));
-}
 
 bool NodeView::is_elementwise() const { return op_of(node()).treats_elements_alike(); }
 

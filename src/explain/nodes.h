@@ -1,12 +1,10 @@
 // The questions that a report asks about a node of the user's graph.
 #pragma once
 
+#include "graph/builder.h"
 #include "htp/schematic.h"
 
 namespace wavefold {
-
-/// The user's layer behind a name, which may be one that wavefold wrote.
-std::string source_layer(const std::string& name);
 
 /// Whether wavefold wrote the node.
 bool is_rewritten(const Node& node);

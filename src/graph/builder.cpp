@@ -35,6 +35,10 @@ Weights zero_points_of(const Quantization& grid, const Shape& shape) {
 
 }  // namespace
 
+std::string source_layer(const std::string& name) {
+  return name.substr(0, name.find(kNewNameMark, 1));
+}
+
 std::unordered_set<std::string> marked_names(const Graph& graph) {
   std::unordered_set<std::string> names;
   const auto collect = [&](const auto& named) {

@@ -12,6 +12,9 @@ namespace wavefold {
 /// Part of every new name: `<source layer>/wf_<op>_<number>`.
 inline constexpr std::string_view kNewNameMark = "/wf_";
 
+/// The user's layer behind a name, which may be one that wavefold wrote.
+std::string source_layer(const std::string& name);
+
 /// The names in `graph` that a Builder might otherwise make again.
 std::unordered_set<std::string> marked_names(const Graph& graph);
 

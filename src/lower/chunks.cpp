@@ -17,19 +17,20 @@ bool is_conditioned(const Step& step) {
 }
 
 /// The steps ahead of the chunks, in them, and after them.
-struct Parts {
+struct SplitSteps {
   std::vector<Index> before;
   std::vector<Index> inside;
   std::vector<Index> after;
 };
 
 /// None if a path leaves the chunks and comes back.
-std::optional<Parts> split_steps(const StagedRegion& staged, Index first_stage, Index last_stage) {
+std::optional<SplitSteps> split_steps(const StagedRegion& staged, Index first_stage,
+                                      Index last_stage) {
   enum class Place : std::uint8_t { Before, Inside, After };
   const Region& region = staged.region;
   std::vector<Place> places(region.signals.size(), Place::Before);
   bool statistic_left = false;
-  Parts parts;
+  SplitSteps split;
   for (Index index = 0; index < std::ssize(region.steps); ++index) {
     const Step& step = region.steps[index];
     Place latest = statistic_left && is_conditioned(step) ? Place::After : Place::Before;
@@ -38,16 +39,16 @@ std::optional<Parts> split_steps(const StagedRegion& staged, Index first_stage, 
     if (stage >= first_stage && stage <= last_stage) {
       if (latest == Place::After || may_leave_its_domain(step)) return std::nullopt;
       places[step.output] = Place::Inside;
-      parts.inside.push_back(index);
+      split.inside.push_back(index);
     } else if (latest == Place::Before) {
-      parts.before.push_back(index);
+      split.before.push_back(index);
     } else {
       places[step.output] = Place::After;
-      parts.after.push_back(index);
+      split.after.push_back(index);
       statistic_left |= region.signals[step.output].length == 1;
     }
   }
-  return parts;
+  return split;
 }
 
 /// In hops. Chunk i computes `length` hops from start(i), and keeps those from keep_from(i) on.
@@ -176,17 +177,17 @@ bool can_chunk(const StagedRegion& staged, Index stage) {
 
 std::optional<Region> chunked(const StagedRegion& staged, Index first_stage, Index last_stage,
                               Index count) {
-  const auto parts = split_steps(staged, first_stage, last_stage);
-  if (count < 2 || !parts || parts->inside.empty()) return std::nullopt;
-  const Context context = find_context(staged.region, parts->inside, PieceEnds::OnTheHop);
+  const auto split = split_steps(staged, first_stage, last_stage);
+  if (count < 2 || !split || split->inside.empty()) return std::nullopt;
+  const Context context = find_context(staged.region, split->inside, PieceEnds::OnTheHop);
   const auto cuts =
       context.inexact_because.empty() ? place_cuts(staged.region, context, count) : std::nullopt;
   if (!cuts) return std::nullopt;
   Chunker chunker(staged.region, context, *cuts);
-  chunker.copy(parts->before);
-  for (Index chunk = 0; chunk < count; ++chunk) chunker.add_chunk(chunk, parts->inside);
-  chunker.join(parts->inside);
-  chunker.copy(parts->after);
+  chunker.copy(split->before);
+  for (Index chunk = 0; chunk < count; ++chunk) chunker.add_chunk(chunk, split->inside);
+  chunker.join(split->inside);
+  chunker.copy(split->after);
   return std::move(chunker).finish();
 }
 

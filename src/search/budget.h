@@ -11,15 +11,15 @@ struct Budget {
   double compile_seconds;  ///< In all, as predicted from each graph, so that the search repeats.
   double seconds_each;     ///< The CPU time after which one compile is given up.
   std::size_t trials;      ///< For each region.
-  std::size_t patience;    ///< A search has converged after this many plans with no real gain.
+  double patience;         ///< A search has converged after these seconds with no real gain.
   std::size_t finalists;   ///< For the second estimator to rank.
   std::size_t checks;      ///< Of whole plans, while looking for one that is accepted.
 };
 
 inline Budget budget_for(Effort effort, std::int32_t max_plans) {
-  Budget budget{150, 200, 72, 72, 6, 16};
-  if (effort == Effort::Fast) budget = {6, 30, 5, 5, 0, 16};
-  if (effort == Effort::Thorough) budget = {1200, 600, 600, 150, 16, 48};
+  Budget budget{150, 200, 72, 12, 6, 16};
+  if (effort == Effort::Fast) budget = {6, 30, 5, 6, 0, 16};
+  if (effort == Effort::Thorough) budget = {1200, 600, 600, 300, 16, 48};
   if (max_plans > 0) budget.trials = max_plans;
   return budget;
 }

@@ -10,6 +10,7 @@ namespace wavefold {
 namespace {
 
 constexpr double kMoreThanAnyMacs = 1e18;
+constexpr double kDoubtOfBorder = 3;
 
 std::string name_of(const Layout& layout) {
   return to_string({layout.rows, layout.width, layout.phases, layout.columns ? 1 : 0});
@@ -60,11 +61,14 @@ class MoveList {
       const double change = planner_.stage_cost(trial, stage) - now;
       // The cost model could not tell them apart, so nothing runs in this stage's layout.
       if (change == 0) continue;
-      add(stage_name(stage), name_of(layout), change * copies(stage), now * copies(stage),
+      // The cost model tends to underprice the change of layout between two stages.
+      const double doubt = matches_a_neighbour(stage, layout) ? kDoubtOfBorder : 1;
+      add(stage_name(stage), name_of(layout), change * copies(stage), doubt * now * copies(stage),
           [&planner = planner_, stage, layout, keeps_long_kernels](RegionPlan& plan) {
             planner.set_layout(plan, stage, layout);
             if (keeps_long_kernels) plan = with_longest_kernels_aligned(std::move(plan));
           });
+      moves.back().traits = traits_of(stage, layout);
     }
   }
 
@@ -91,13 +95,16 @@ class MoveList {
         if (difference == 0 || !planner_.can_use(trial, steps[0])) continue;
         add(knob + std::to_string(steps[0]), std::string(row.name), difference, now,
             setting(steps));
+        moves.back().traits = {knob + std::string(row.name)};
         if (method == Method::AsItWas) moves.back().as_rescue = macs_of(steps[0]) * count;
         if (difference > now / 2) continue;
         together.insert(together.end(), steps.begin(), steps.end());
         change += difference;
         affected += now;
       }
-      if (!together.empty()) add(knob, std::string(row.name), change, affected, setting(together));
+      if (together.empty()) continue;
+      add(knob, std::string(row.name), change, affected, setting(together));
+      moves.back().traits = {knob + std::string(row.name)};
     }
   }
 
@@ -116,6 +123,7 @@ class MoveList {
           2 * now, [steps](RegionPlan& plan) {
             for (const Index step : steps) plan.methods[step] = Method::Aligned;
           });
+      moves.back().traits = {"long kernels " + std::to_string(length)};
     }
   }
 
@@ -133,6 +141,25 @@ class MoveList {
  private:
   [[nodiscard]] std::string stage_name(Index stage) const {
     return "chunks " + std::to_string(plan_.staged->chunks) + " stage " + std::to_string(stage);
+  }
+
+  [[nodiscard]] bool matches_a_neighbour(Index stage, const Layout& layout) const {
+    return (stage > 0 && plan_.layouts[stage - 1] == layout) ||
+           (stage + 1 < std::ssize(plan_.layouts) && plan_.layouts[stage + 1] == layout);
+  }
+
+  /// The directions in which the layout lies from the stage's present one.
+  [[nodiscard]] std::vector<std::string> traits_of(Index stage, const Layout& layout) const {
+    const Layout& now = plan_.layouts[stage];
+    std::vector<std::string> traits;
+    const auto note = [&](const std::string& what, Index from, Index to) {
+      if (from == to) return;
+      traits.push_back(stage_name(stage) + (to > from ? " above " : " below ") +
+                       std::to_string(from) + what);
+    };
+    note(" rows", now.rows, layout.rows);
+    note(" phases", now.phases, layout.phases);
+    return traits;
   }
 
   [[nodiscard]] double macs_of(Index number) const {
@@ -165,10 +192,16 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
     list.add("proposal", std::to_string(i), proposals[i].cost - now, doubt * now,
              [&proposal = proposals[i].plan](RegionPlan& changed) { changed = proposal; });
     list.moves.back().as_rescue = kMoreThanAnyMacs / static_cast<double>(i + 1);
+    const std::string chunks = std::to_string(proposals[i].plan.staged->chunks) + " chunks";
+    if (proposals[i].plan.staged != plan.staged) {
+      const bool has_more = proposals[i].plan.staged->chunks > plan.staged->chunks;
+      list.moves.back().traits = {chunks, has_more ? "more chunks" : "fewer chunks"};
+    }
     const RegionPlan variant = with_longest_kernels_aligned(proposals[i].plan);
     if (proposals[i].plan.staged->chunks == 1 || variant == proposals[i].plan) continue;
     list.add("proposal with long kernels", std::to_string(i), proposals[i].cost - now, 2 * now,
              [variant](RegionPlan& changed) { changed = variant; });
+    list.moves.back().traits = {chunks, "long kernels"};
   }
   for (const Switch& each : kSwitches) {
     if (!each.is_less_precise) list.add_switch(std::string(each.name), each.flag, now);

@@ -15,6 +15,8 @@ struct Move {
   /// Ranks the moves that could mend a plan which the cost model has badly misjudged: another
   /// proposal, or a large convolution as it was. 0 for any other.
   double as_rescue = 0;
+  /// What it has in common with other moves. One that loses clearly speaks against those too.
+  std::vector<std::string> traits;
 };
 
 /// `proposals` are the planner's for this region.

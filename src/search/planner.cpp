@@ -34,10 +34,6 @@ Shape class_of(const StagedRegion& staged, const Step& step) {
           reader >= 0 && is_gelu(staged.region.steps[reader]) ? 1 : 0};
 }
 
-std::string source_layer(const std::string& layer) {
-  return layer.substr(0, layer.find(kNewNameMark));
-}
-
 /// In the first chunk, or outside the chunks.
 bool is_first_copy(const Region& region, const Step& step) {
   return region.signals[step.output].copy_of < 0;

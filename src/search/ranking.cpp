@@ -246,7 +246,6 @@ class Ranker {
                           .original = problem_.start(base_),
                           .compile_seconds = budget_.compile_seconds,
                           .trials = most,
-                          .patience = most,
                           .doubtful = doubtful_};
     const std::vector<Trial> trials = search(problem_, {task}, deadline_, options_).front();
     ranking_.plans_compiled += trials.size();

@@ -20,6 +20,10 @@ constexpr double kSmallestShare = 0.01;
 constexpr double kSmallestGain = 0.002;
 // A gain below this share does not renew the search's patience.
 constexpr double kRealGain = 0.01;
+// A move that makes its plan this much slower halves the promise of those like it.
+constexpr double kHalvingLoss = 0.05;
+// However long its compiles take, a search has not converged before this many brought no real gain.
+constexpr std::size_t kLeastPatience = 5;
 // Out of moves, a search starts again from this many plans that came within this share of its best.
 constexpr std::size_t kMostRestarts = 2;
 constexpr double kRestartMargin = 0.1;
@@ -128,9 +132,11 @@ class Search {
   bool may_go_on() {
     // Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.
     const std::size_t started = trials_.size() + running_.size();
+    const bool has_converged = started >= last_real_gain_ + kLeastPatience &&
+                               predicted_seconds_ >= seconds_at_real_gain_ + task_.patience;
     return predicted_seconds_ < task_.compile_seconds &&
            true_seconds_ < kOverdraft * task_.compile_seconds && started < task_.trials &&
-           started < last_real_gain_ + task_.patience && !deadline_.cuts_short();
+           !has_converged && !deadline_.cuts_short();
   }
 
   /// What the compiler gets to see of the plan. Null for one that is not worth a compile.
@@ -164,7 +170,10 @@ class Search {
     const double gain = (kOptimism * move.affected) - move.change;
     const double long_shot = kLongShot * move.affected * std::exp(-4 * move.change / move.affected);
     if (move.change > move.affected || move.affected < kSmallestShare * modelled_seed_) return 0;
-    return std::max(gain, std::min(long_shot, move.affected)) / (1 + (misses_[move.knob] / 2));
+    double halvings = 0;
+    for (const std::string& trait : move.traits) halvings += setbacks_[{move.region, trait}];
+    return std::max(gain, std::min(long_shot, move.affected)) * std::exp2(-halvings) /
+           (1 + (misses_[move.knob] / 2));
   }
 
   std::vector<Move> moves_in(std::size_t region) {
@@ -241,6 +250,14 @@ class Search {
     return !hides_more_work(plan, known) || !hides_more_work(plan, task_.original.get());
   }
 
+  void learn_from(const Move& move, double slowdown) {
+    if (!std::isfinite(slowdown)) return;
+    for (const std::string& trait : move.traits) {
+      double& setback = setbacks_[{move.region, trait}];
+      setback = slowdown < 1 ? 0 : setback + (std::log(slowdown) / kHalvingLoss);
+    }
+  }
+
   void receive() {
     Running done = std::move(running_.front());
     running_.pop_front();
@@ -259,9 +276,11 @@ class Search {
       misses_[done.move->knob] /= 2;
       tried_[done.move->key] = HUGE_VAL;
     }
+    if (done.move) learn_from(*done.move, score / done.score_before);
     if (score < score_at_real_gain_ * (1 - kRealGain)) {
       score_at_real_gain_ = score;
       last_real_gain_ = trials_.size();
+      seconds_at_real_gain_ = received_seconds_;
     }
     if (score < score_of(best_.estimate)) {
       if (best_move_ && done.score_before > score_of(best_.estimate) &&
@@ -293,12 +312,14 @@ class Search {
   std::set<std::size_t> seen_;
   std::map<std::string, double> tried_;
   std::map<std::string, double> misses_;
+  std::map<std::pair<std::size_t, std::string>, double> setbacks_;  // By region and trait.
   bool is_surprised_ = false;
   double modelled_seed_ = 0;
   double predicted_seconds_ = 0;
   double received_seconds_ = 0;
   double true_seconds_ = 0;
   double score_at_real_gain_ = HUGE_VAL;
+  double seconds_at_real_gain_ = 0;
   std::size_t last_real_gain_ = 0;
 };
 

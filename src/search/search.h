@@ -1,6 +1,8 @@
 // Improves plans, one move at a time, by the compiler's estimates.
 #pragma once
 
+#include <cmath>
+
 #include "search/problem.h"
 
 namespace wavefold {
@@ -17,7 +19,7 @@ struct SearchTask {
   Compiles::Pending original;  ///< Of the same scope.
   double compile_seconds = 0;
   std::size_t trials = 0;
-  std::size_t patience = 0;
+  double patience = HUGE_VAL;
   /// If there are any, the only moves are to leave these regions alone.
   std::vector<std::size_t> doubtful;
 };

@@ -272,7 +272,7 @@ std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& 
   for (const auto& [depth, group] : groups) {
     std::string name;
     do {
-      name = std::string(kPackedState) + std::to_string(number++);
+      name = "packed_state_" + std::to_string(number++);
     } while (std::ranges::count(graph.tensors, name, &Tensor::name) > 0);
     result.push_back(pack(graph, builder, group, depth, name));
   }

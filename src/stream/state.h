@@ -5,9 +5,6 @@
 
 namespace wavefold {
 
-/// Starts the name of each packed state, and of the ops that pack and unpack it.
-inline constexpr std::string_view kPackedState = "packed_state_";
-
 /// Pairs each output that is cut from the end of a signal with the nearest input of its shape,
 /// and each that is a whole chunk with the input that is joined ahead of it.
 std::vector<StatePair> find_state(const Graph& graph);

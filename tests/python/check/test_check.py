@@ -177,12 +177,14 @@ def test_part_is_compared_with_the_whole_it_was_cut_from():
 
 
 @pytest.mark.qualcomm
-def test_result_is_as_accurate_on_the_emulator():
+@pytest.mark.parametrize(("loudness", "twins"), [(3, [False, True]), (0.1, [False])])
+def test_result_is_as_accurate_on_the_emulator_and_ahead_of_a_saturated_tanh(loudness, twins):
     optimize_fast(vocoder())
-    verification = wavefold.verify("model.onnx", "out.onnx", on="emulator")
+    sample = {"x": loudness * np.random.default_rng(0).standard_normal((1, 32, 256), np.float32)}
+    verification = wavefold.verify("model.onnx", "out.onnx", on="emulator", sample=sample)
     emulated = [check for check in verification.checks if check.method == "emulator"]
     assert verification.passed
-    assert [check.ahead_of_tanh for check in emulated] == [False, True]
+    assert [check.ahead_of_tanh for check in emulated] == twins
     assert all(20 < check.result_snr_db < 100 for check in emulated)
 
 

@@ -137,7 +137,9 @@ def test_an_original_that_the_device_finds_fastest_is_not_tidied():
     def measure(graphs, _):
         return [_core.Measurement("", 1 if has_op("AveragePool", g) else 9) for g in graphs]
 
-    graph = to_graph(loaded(padded_pool()))
+    net = Layers()
+    pool = net.op("AveragePool", net.input(32, 4000), kernel_shape=[3], pads=[1, 1])
+    graph = to_graph(loaded(net.model(pool)))
     assert _core.optimize(graph, make_options()).respelled
     result = _core.optimize(graph, make_options(), None, None, measure)
     assert has_op("AveragePool", result.graph)

@@ -25,6 +25,13 @@ from wavefold.qnn.emulator import Emulated, Emulator
 from wavefold.records import metadata
 from wavefold.records.summary import MovedAxes, Summary
 
+# Up to this output a Tanh passes on a fifth or more of an error, and so hides none.
+_TANH_SATURATES_AT = 0.9
+
+
+def _saturates(output: Array) -> bool:
+    return output.dtype.kind != "f" or not (np.abs(output) <= _TANH_SATURATES_AT).all()
+
 
 def repeatable(model: Model) -> Model:
     """Give each random op a seed, so that two models draw the same numbers."""
@@ -113,7 +120,11 @@ class OnnxBuilt:
         outputs = emulated.outputs
         # A second output would change how the compiler fuses the Tanh, so this is a second run.
         exposed = expose_ahead_of_tanh(self.runnable[0])
-        if twins := [v.name for v in exposed.proto.graph.output if v.name not in outputs]:
+        if twins := [
+            name
+            for name in (value.name for value in exposed.proto.graph.output)
+            if name not in outputs and _saturates(outputs[name.removesuffix(AHEAD_OF_TANH)])
+        ]:
             outputs = outputs | run(with_outputs(exposed, twins)).outputs
         return replace(emulated, outputs=self.as_original(outputs))
 
