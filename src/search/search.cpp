@@ -51,6 +51,11 @@ std::string text_of(const Trial& trial, const std::optional<Move>& move) {
   return text;
 }
 
+bool share_a_layout(const RegionPlan& a, const RegionPlan& b) {
+  if (!a.rewrite || !b.rewrite) return true;
+  return std::ranges::find_first_of(a.layouts, b.layouts) != a.layouts.end();
+}
+
 /// The region to search on one chunk, if the seed rewrites one alone and that is long.
 Scope long_region(const Problem& problem, const SearchTask& task) {
   const RegionPlans& regions = task.seed.regions;
@@ -109,7 +114,8 @@ class Search {
 
   void step() {
     receive();
-    while (running_.empty() && may_go_on() && !submit_best_move() && restart()) {
+    while (running_.empty() && has_budget() && (has_converged() || !submit_best_move()) &&
+           restart()) {
     }
   }
 
@@ -129,14 +135,25 @@ class Search {
     Compiles::Pending estimate;
   };
 
-  bool may_go_on() {
-    // Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.
-    const std::size_t started = trials_.size() + running_.size();
-    const bool has_converged = started >= last_real_gain_ + kLeastPatience &&
-                               predicted_seconds_ >= seconds_at_real_gain_ + task_.patience;
+  [[nodiscard]] std::size_t started() const { return trials_.size() + running_.size(); }
+
+  [[nodiscard]] bool has_converged() const {
+    return started() >= last_real_gain_ + kLeastPatience &&
+           predicted_seconds_ >= seconds_at_real_gain_ + task_.patience;
+  }
+
+  /// Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.
+  bool has_budget() {
     return predicted_seconds_ < task_.compile_seconds &&
-           true_seconds_ < kOverdraft * task_.compile_seconds && started < task_.trials &&
-           !has_converged && !deadline_.cuts_short();
+           true_seconds_ < kOverdraft * task_.compile_seconds && started() < task_.trials &&
+           !deadline_.cuts_short();
+  }
+
+  bool may_go_on() { return !has_converged() && has_budget(); }
+
+  void renew_patience() {
+    last_real_gain_ = trials_.size();
+    seconds_at_real_gain_ = received_seconds_;
   }
 
   /// What the compiler gets to see of the plan. Null for one that is not worth a compile.
@@ -217,7 +234,8 @@ class Search {
     return false;
   }
 
-  /// Leaves a local best for the next plan in other layouts. False if there is none.
+  /// Leaves a local best for the next plan in other layouts. False if there is none. A search
+  /// that has converged has seen enough of the plans nearby, so it goes only to a distant one.
   bool restart() {
     left_behind_.push_back(best_.plan);
     if (!task_.doubtful.empty() || left_behind_.size() > kMostRestarts) return false;
@@ -225,7 +243,8 @@ class Search {
     double limit = (1 + kRestartMargin) * lowest_score_;
     for (const Trial& trial : trials_) {
       const auto is_alike = [&](const Plan& earlier) {
-        return std::ranges::equal(earlier.regions, trial.plan.regions, have_same_layouts);
+        return std::ranges::equal(earlier.regions, trial.plan.regions,
+                                  has_converged() ? share_a_layout : have_same_layouts);
       };
       if (score_of(trial.estimate) >= limit || std::ranges::any_of(left_behind_, is_alike) ||
           !could_win(trial.estimate)) {
@@ -237,6 +256,7 @@ class Search {
     if (next == nullptr) return false;
     best_ = *next;
     best_move_.reset();
+    renew_patience();
     std::ranges::fill(moves_, std::nullopt);
     return true;
   }
@@ -279,8 +299,7 @@ class Search {
     if (done.move) learn_from(*done.move, score / done.score_before);
     if (score < score_at_real_gain_ * (1 - kRealGain)) {
       score_at_real_gain_ = score;
-      last_real_gain_ = trials_.size();
-      seconds_at_real_gain_ = received_seconds_;
+      renew_patience();
     }
     if (score < score_of(best_.estimate)) {
       if (best_move_ && done.score_before > score_of(best_.estimate) &&

@@ -60,7 +60,9 @@ Graph many_regions(Index count) {
 
 std::pair<std::string, double> model_and_seconds(const Graph& graph, std::int32_t jobs) {
   SimulatedMachine machine(jobs);
-  const Result result = optimize(graph, {.soc = "SA8255", .max_plans = 40, .jobs = jobs}, &machine);
+  // A thorough search is patient enough to use all its plans.
+  const Options options{.soc = "SA8255", .effort = Effort::Thorough, .max_plans = 40, .jobs = jobs};
+  const Result result = optimize(graph, options, &machine);
   return {structure_of(*result.graph), machine.now};
 }
 
