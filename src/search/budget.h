@@ -7,6 +7,10 @@
 
 namespace wavefold {
 
+/// A plan that is predicted to compile for longer is searched on one chunk, and is checked while
+/// it compiles.
+inline constexpr double kSlowCompileSeconds = 12;
+
 struct Budget {
   double compile_seconds;  ///< In all, as predicted from each graph, so that the search repeats.
   double seconds_each;     ///< The CPU time after which one compile is given up.

@@ -26,12 +26,18 @@ std::optional<Objection> Checks::check(const Plan& plan) {
     return Objection{"compiler", "it has a pattern that the compiler is known to miscompute"};
   Compiles& compiles = problem_.compiles;
   const bool is_changed = plan.rewrites_a_region() || plan.respells_a_site();
+  const auto of_estimator = [&] {
+    return is_changed ? compiler_objection(graph, compiles.ranks, "compiler") : std::nullopt;
+  };
   if (is_changed) {
+    compiles.start(graph);
     compiles.start(graph, compiles.chip);
-    if (auto objection = compiler_objection(graph, compiles.ranks, "compiler")) return objection;
   }
-  // The caller's check runs while the chip's compile does, whose objection is the clearer one.
+  const bool is_quick = compiles.predicted_seconds(*graph) < kSlowCompileSeconds;
+  if (auto objection = is_quick ? of_estimator() : std::nullopt) return objection;
+  // The caller's check runs beside the compiles that are left, whose objection is the clearer one.
   auto objection = options_.accept ? options_.accept(graph, moved_) : std::nullopt;
+  if (auto late = of_estimator()) return late;
   const auto of_chip = compiler_objection(graph, compiles.chip, "chip");
   return of_chip ? of_chip : objection;
 }

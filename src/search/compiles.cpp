@@ -49,6 +49,11 @@ Compiles::Compiles(Estimator* estimator, const Options& options, std::shared_ptr
                              kMostOfTimeLimit * Deadline(options).seconds_left())),
       given_fingerprint_(fingerprint_of(*given)),
       skips_given_(has_compiler() && options.compiler_use == CompilerUse::PlansOnly) {
+  // An original that is unlikely to compile in time gets only a short try, since the plans wait.
+  const bool is_hopeless =
+      has_compiler() && predicted_seconds(*given) > budget_for(options.effort, 0).seconds_each;
+  if (is_hopeless)
+    seconds_for_given_ = std::min(seconds_each_, budget_for(Effort::Fast, 0).seconds_each);
   start(given);
 }
 
@@ -62,10 +67,11 @@ Compiles::Pending Compiles::start(std::shared_ptr<const Graph> built, const Targ
     const Estimate modelled{.microseconds = modelled_total(*built, ranks, precision)};
     pending = std::async(std::launch::deferred, [modelled] { return Estimate(modelled); });
   } else {
+    const double limit = fingerprint == given_fingerprint_ ? seconds_for_given_ : seconds_each_;
     // The compiler should see the graph as it will run: quantized, if it will be.
     if (precision != Precision::Float16)
       built = std::make_shared<const Graph>(with_placeholder_quantization(*built, precision));
-    pending = estimator_->estimate(std::move(built), target, seconds_each_);
+    pending = estimator_->estimate(std::move(built), target, limit);
   }
   return pending;
 }

@@ -55,6 +55,7 @@ class Compiles {
  private:
   Estimator* estimator_;
   double seconds_each_;
+  double seconds_for_given_ = seconds_each_;
   std::size_t given_fingerprint_;
   bool skips_given_;
   std::map<std::pair<std::string, std::size_t>, Pending> started_;

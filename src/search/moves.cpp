@@ -201,7 +201,6 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
     if (proposals[i].plan.staged->chunks == 1 || variant == proposals[i].plan) continue;
     list.add("proposal with long kernels", std::to_string(i), proposals[i].cost - now, 2 * now,
              [variant](RegionPlan& changed) { changed = variant; });
-    list.moves.back().traits = {chunks, "long kernels"};
   }
   for (const Switch& each : kSwitches) {
     if (!each.is_less_precise) list.add_switch(std::string(each.name), each.flag, now);

@@ -299,9 +299,9 @@ bool loses_to(const Problem& problem, const Plan& plan, const Plan& other) {
   if (!problem.compiles.has_compiler() || plan == other) return false;
   const Compiles::Pending pending = problem.start(plan);
   const Estimate rival = problem.estimate(other);
+  if (!has_time(rival)) return false;
   const Estimate& own = pending.get();
-  return has_time(rival) && compiled(own) && own.ops_off_chip >= rival.ops_off_chip &&
-         !beats(own, rival);
+  return compiled(own) && own.ops_off_chip >= rival.ops_off_chip && !beats(own, rival);
 }
 
 Ranking rank(Problem& problem, const Budget& budget, Deadline& deadline, const Options& options) {
