@@ -8,6 +8,8 @@ namespace wavefold {
 
 /// A longer kernel, or a dilated one, runs on the compiler's general convolution.
 inline constexpr Index kLongestFastKernel = 7;
+/// That convolution is many times slower again on a kernel longer than this.
+inline constexpr Index kLongestRowKernel = 16;
 
 /// A convolution along a single row.
 struct RowConv {

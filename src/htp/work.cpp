@@ -12,7 +12,6 @@ namespace wavefold {
 namespace {
 
 constexpr Index kLongestShortKernel = 3;
-constexpr Index kLongestRowKernel = 16;
 constexpr double kColumnTranspose = 5;  // As a multiple of a row's.
 constexpr Index kVector = 64;           // Of fp16 elements.
 

@@ -1,6 +1,7 @@
 #include "search/moves.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "htp/habits.h"
 #include "lower/methods.h"
@@ -19,7 +20,7 @@ std::string name_of(const Layout& layout) {
 bool has_long_kernel(const Step& step) {
   const auto* conv = step.as<Convolve>();
   return conv != nullptr && conv->taps.count > kLongestFastKernel &&
-         conv->taps.stride * conv->taps.upsample == 1;
+         conv->taps.count <= kLongestRowKernel && conv->taps.stride * conv->taps.upsample == 1;
 }
 
 /// The plan with its longest kernels on the compiler's general convolution, wherever a stage has no
@@ -62,13 +63,14 @@ class MoveList {
       // The cost model could not tell them apart, so nothing runs in this stage's layout.
       if (change == 0) continue;
       // The cost model tends to underprice the change of layout between two stages.
-      const double doubt = matches_a_neighbour(stage, layout) ? kDoubtOfBorder : 1;
+      const bool saves_a_border = matches_a_neighbour(stage, layout);
+      const double doubt = saves_a_border ? kDoubtOfBorder : 1;
       add(stage_name(stage), name_of(layout), change * copies(stage), doubt * now * copies(stage),
           [&planner = planner_, stage, layout, keeps_long_kernels](RegionPlan& plan) {
             planner.set_layout(plan, stage, layout);
             if (keeps_long_kernels) plan = with_longest_kernels_aligned(std::move(plan));
           });
-      moves.back().traits = traits_of(stage, layout);
+      if (!saves_a_border) moves.back().traits = traits_of(stage, layout);
     }
   }
 
@@ -143,9 +145,17 @@ class MoveList {
     return "chunks " + std::to_string(plan_.staged->chunks) + " stage " + std::to_string(stage);
   }
 
+  /// Whether a neighbouring stage has the same rows and phases, in a width that suits its length.
   [[nodiscard]] bool matches_a_neighbour(Index stage, const Layout& layout) const {
-    return (stage > 0 && plan_.layouts[stage - 1] == layout) ||
-           (stage + 1 < std::ssize(plan_.layouts) && plan_.layouts[stage + 1] == layout);
+    const auto matches = [&](Index other) {
+      if (other < 0 || other >= std::ssize(plan_.layouts)) return false;
+      Layout own = plan_.layouts[other];
+      const double ratio = static_cast<double>(plan_.staged->stages.all[stage].length) /
+                           static_cast<double>(plan_.staged->stages.all[other].length);
+      own.width = std::llround(ratio * static_cast<double>(own.width));
+      return own == layout;
+    };
+    return matches(stage - 1) || matches(stage + 1);
   }
 
   /// The directions in which the layout lies from the stage's present one.

@@ -22,6 +22,9 @@ constexpr double kSureGainOnBoth = 3;
 // under the first share of its old time, and compiled again in place unless under the second.
 constexpr double kLeastGainAlone = 0.97;
 constexpr double kSureGainAlone = 0.7;
+// A model that is slow to compile is slow to check too, so its search may be this much more
+// patient.
+constexpr double kMostPatience = 3;
 
 /// The site by itself, as given or respelled.
 std::shared_ptr<const Graph> site_alone(const Problem& problem, const Site& site,
@@ -158,7 +161,8 @@ class Ranker {
             .original = original,
             .compile_seconds = share * budget_.compile_seconds,
             .trials = static_cast<std::size_t>(std::ceil(trials)),
-            .patience = budget_.patience};
+            .patience = std::clamp(compiles_.predicted_seconds(*compiles_.given), budget_.patience,
+                                   kMostPatience * budget_.patience)};
   }
 
   void rank(std::size_t region, std::vector<Trial> trials, const Compiles::Pending& pending) {

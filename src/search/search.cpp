@@ -29,8 +29,6 @@ constexpr std::size_t kMostRestarts = 2;
 constexpr double kRestartMargin = 0.1;
 // A search chooses its next move while this many are undecided, on any machine.
 constexpr std::size_t kInFlight = 3;
-// A region is searched on one chunk at little cost, so with this many times the patience.
-constexpr double kPatienceOnOneChunk = 3;
 // The search also ends once the compiles have really taken this many times their budget.
 constexpr double kOverdraft = 2;
 // A plan this much slower than the cost model's price has a layer that the model misjudges.
@@ -138,9 +136,8 @@ class Search {
   [[nodiscard]] std::size_t started() const { return trials_.size() + running_.size(); }
 
   [[nodiscard]] bool has_converged() const {
-    const double patience = task_.patience * (long_region_ ? kPatienceOnOneChunk : 1);
     return started() >= last_real_gain_ + kLeastPatience &&
-           predicted_seconds_ >= seconds_at_real_gain_ + patience;
+           predicted_seconds_ >= seconds_at_real_gain_ + task_.patience;
   }
 
   /// Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.

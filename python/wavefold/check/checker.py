@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefold import _core
 from wavefold.check.compare import TOLERANCE, snr_db
 from wavefold.check.reference import Reference, Selection
 from wavefold.formats.source import AHEAD_OF_TANH, Built, Feeds, Outputs, Source
@@ -18,6 +19,8 @@ from wavefold.qnn.emulator import Emulated, Emulator
 from wavefold.records.verdicts import Method, OutputCheck, ReferenceSnr, Verdict, Verification
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import counted, listed
+
+_Compile = Callable[[], _core.Estimate]
 
 
 def _labelled(check: OutputCheck) -> OutputCheck:
@@ -213,19 +216,27 @@ class Checker:
         self._cancelled.set()
         self._pool.shutdown()
 
-    def _emulate(self, built: Built, feeds: Feeds, emulator: Emulator) -> Future[Emulated]:
-        own = replace(emulator, cancelled=self._cancelled)
-        return self._pool.submit(built.on_emulator, feeds, own)
+    def _emulate(
+        self, built: Built, feeds: Feeds, emulator: Emulator, compiled: _Compile | None = None
+    ) -> Future[Emulated]:
+        def run() -> Emulated:
+            if compiled and (estimate := compiled()).gave_up:
+                raise RunError(estimate.failure, gave_up=True)
+            return built.on_emulator(feeds, replace(emulator, cancelled=self._cancelled))
 
-    def start_original(self, emulator: Emulator) -> None:
-        """Start the original's run on the emulator, once, and do not wait for it."""
+        return self._pool.submit(run)
+
+    def start_original(self, emulator: Emulator, compiled: _Compile | None = None) -> None:
+        """Start the original's run on the emulator, once, and do not wait for it.
+
+        The run first waits for `compiled`, since the emulator must compile the model too.
+        """
         references = self._references_with(()) if self.emulates_original else []
         if references and references[0].emulated is None:
             # Under a time limit, the result's check must not be lost for the original's sake.
             seconds = min(emulator.time_limit, emulator.allowance.seconds_left() / 2)
-            references[0].emulated = self._emulate(
-                self._source.original, references[0].feeds, replace(emulator, time_limit=seconds)
-            )
+            own, original = replace(emulator, time_limit=seconds), self._source.original
+            references[0].emulated = self._emulate(original, references[0].feeds, own, compiled)
 
     def _on_emulator(
         self,

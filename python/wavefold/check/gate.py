@@ -16,8 +16,6 @@ from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.text import listed
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
-# With no more jobs than this, the search leaves neither a core nor memory for the emulator.
-_JOBS_OF_A_SEARCH = 2
 
 
 def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool) -> str:
@@ -81,8 +79,8 @@ class Gate:
         """The core asks for the original's compile first. A second means that plans will follow."""
         if self._original_compile is None:
             self._original_compile = wait
-        elif self._emulator and self._emulator.allowance.jobs > _JOBS_OF_A_SEARCH:
-            self._checker.start_original(self._emulator)
+        elif self._emulator and self._emulator.allowance.has_room_for_one_more():
+            self._checker.start_original(self._emulator, self._original_compile)
 
     def _build(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Built:
         key = graph.structure()

@@ -47,5 +47,9 @@ class Allowance:
         seconds_left: Callable[[], float] | None = options.seconds_left
         return cls(options.jobs, seconds_left or UNLIMITED.seconds_left)
 
+    def has_room_for_one_more(self) -> bool:
+        """Whether a long job fits beside the compiles. Left until last, it would leave cores idle."""
+        return self.jobs > 1 and memory.usable_bytes() >= (self.jobs + 1) * BYTES_PER_JOB
+
 
 UNLIMITED = Allowance()

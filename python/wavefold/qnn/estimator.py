@@ -57,6 +57,8 @@ class Estimator:
                 self._jobs.put(None)
             for thread in self._threads:
                 thread.join()
+            for _, answer in self._asked.values():
+                answer.cancel()  # another thread may still wait for one that never ran
         if self._threads:
             self._cache.trim()
 

@@ -27,10 +27,14 @@ from wavefold.records.summary import MovedAxes, Summary
 
 # Up to this output a Tanh passes on a fifth or more of an error, and so hides none.
 _TANH_SATURATES_AT = 0.9
+# A layer's error reaches many samples, so it cannot hide in this share of them.
+_FEW_SAMPLES = 0.01
 
 
 def _saturates(output: Array) -> bool:
-    return output.dtype.kind != "f" or not (np.abs(output) <= _TANH_SATURATES_AT).all()
+    if output.dtype.kind != "f":
+        return True
+    return bool((np.abs(output) > _TANH_SATURATES_AT).sum() > _FEW_SAMPLES * output.size)
 
 
 def repeatable(model: Model) -> Model:
