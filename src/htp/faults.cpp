@@ -202,11 +202,9 @@ bool large_folded_transpose(const Surroundings& around, const Node& node) {
 
 bool overpadded_average(const Surroundings& around, const Node& node) {
   const auto is_hit = [&](const Sliding& pool, Index axis) {
-    const Index after = pool.slides.pad_after(axis);
-    const bool grows = pool.slides.pad_before(axis) + after > pool.reach(axis);
     const bool counts_padding = attribute<Index>(node, "count_include_pad", 0) != 0;
-    return pool.slides.stride(axis) == 1 &&
-           (counts_padding ? grows : pool.kernel[axis] == 2 && after > 0);
+    return pool.slides.stride(axis) == 1 && (pool.slides.pad_after(axis) > 0 ||
+                                             (pool.slides.pad_before(axis) > 0 && !counts_padding));
   };
   return axis_where(sliding(around, node, "AveragePool"), is_hit).has_value();
 }

@@ -85,7 +85,7 @@ class Search {
   }
 
   [[nodiscard]] bool is_over() const { return running_.empty(); }
-  [[nodiscard]] double lowest_score() const { return lowest_score_; }
+  [[nodiscard]] double best_microseconds() const { return best_microseconds_; }
   [[nodiscard]] std::size_t plans_compiled() const { return trials_.size(); }
 
   /// The share of its budget that is spent.
@@ -308,6 +308,7 @@ class Search {
         if (trial.plan.regions[region] != best_.plan.regions[region]) moves_[region].reset();
       }
       best_ = trial;
+      if (score < lowest_score_) best_microseconds_ = *whole.microseconds;
       lowest_score_ = std::min(lowest_score_, score);
       is_surprised_ = *own.microseconds > kSurprise * done.modelled;
       best_move_ = done.move;
@@ -322,6 +323,7 @@ class Search {
   Trial best_;  // Since the last restart.
   std::vector<Plan> left_behind_;
   double lowest_score_ = HUGE_VAL;
+  double best_microseconds_ = HUGE_VAL;  // Of the plan with that score.
   std::optional<Move> best_move_;
   std::vector<std::optional<std::vector<Move>>> moves_;
   std::deque<Running> running_;
@@ -349,7 +351,7 @@ std::string progress_of(const std::deque<Search>& searches, const std::vector<Se
   double all = 0;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     plans += searches[i].plans_compiled();
-    best += searches[i].lowest_score();
+    best += searches[i].best_microseconds();
     done += std::min(searches[i].share_done(), 1.0) * tasks[i].compile_seconds;
     all += tasks[i].compile_seconds;
   }

@@ -61,7 +61,9 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
     if (const auto edge = input_edge(graph, links, entry, region.signals[entry.signal])) {
       inputs.emplace_back(*edge, entry.signal);
     } else if (inexact.empty()) {
-      inexact = entry.layer + " reads a signal that is not an input of the model";
+      inexact = entry.layer + (graph.tensors[entry.tensor].data
+                                   ? " depends on the position in the signal"
+                                   : " reads a signal that is not an input of the model");
     }
   }
   if (inputs.empty()) return;

@@ -18,10 +18,9 @@ from wavefold.formats.samples import file_of
 from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
-from wavefold.planning.summarize import CUT_SHORT
 from wavefold.records.package import NpuPart
 from wavefold.records.reading import record_of, records_of
-from wavefold.records.summary import Refusal, Summary
+from wavefold.records.summary import CUT_SHORT, Refusal, Summary
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.report.package_text import PackageSummary
 from wavefold.report.summary_text import hazard_warnings

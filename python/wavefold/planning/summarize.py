@@ -9,8 +9,6 @@ from wavefold.records.verdicts import Verification
 from wavefold.report import Summary
 from wavefold.report.expectation import SHORTEST_MICROSECONDS, expected_gain, no_basis
 
-CUT_SHORT = "The search was cut short, so a full one may find a faster plan."
-
 
 def _comparison(source: _core.Comparison | None, left_out: list[str]) -> records.Comparison | None:
     if source is None:
@@ -72,7 +70,7 @@ def summarize(
         missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
         notes = [missing, *notes]
     if result.was_cut_short:
-        notes = [CUT_SHORT, *notes]
+        notes = [records.CUT_SHORT, *notes]
     ranking = _comparison(result.ranking, left_out)
     return record_of(
         Summary,

@@ -28,24 +28,32 @@ def compile_contexts(
 ) -> list[Path]:
     """Write NAME_ctx.onnx and its binary beside each model, each within `time_limit`.
 
-    Raises RunError. The binaries do not share their weights: the emulator cannot load one that
-    does, so it could not be checked.
+    Raises RunError, and then leaves none of them. The binaries do not share their weights: the
+    emulator cannot load one that does, so it could not be checked.
     """
     cancelled = threading.Event()
+    written: list[Path] = []
 
     def compile_one(model: Path) -> Path:
         with Worker(cancelled=cancelled, allowance=Allowance(1, allowance.seconds_left)) as worker:
-            return _compile(worker, model, target, time_limit)
+            files = _compile(worker, model, target, time_limit)
+        written.extend(files)
+        return files[-1]
 
     # A long piece can take the memory of two jobs.
     with ThreadPoolExecutor(max(allowance.jobs // 2, 1)) as pool:
         try:
             return list(pool.map(compile_one, models))
-        finally:
+        except BaseException:
             cancelled.set()
+            pool.shutdown(cancel_futures=True)
+            for file in written:
+                file.unlink()
+            raise
 
 
-def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: float) -> Path:
+def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: float) -> list[Path]:
+    """Gives the files that it wrote, with the context model last."""
     context = model.with_name(f"{model.stem}_ctx.onnx")
     job = {"task": "context", "model": str(model.absolute()), "context": context.name}
     with scratch_folder(model.parent, context) as folder:
@@ -55,6 +63,5 @@ def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: floa
         binaries = [file for file in folder.glob("*.bin") if file.name.startswith(context.stem)]
         if not binaries:
             raise RunError(f"no part of '{model.name}' runs on the NPU")
-        for file in (*binaries, folder / context.name):
-            file.replace(model.with_name(file.name))
-    return context
+        files = (*binaries, folder / context.name)
+        return [file.replace(model.with_name(file.name)) for file in files]

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal, Self
@@ -25,7 +25,7 @@ from wavefold.support.text import one_line
 MEMORY_LIMIT_BYTES = 2 * BYTES_PER_JOB
 # The compiler does not give back what a large graph took, so past this share it starts afresh.
 _RESTART_SHARE = 1 / 6
-TIME_IS_OVER = "the command's time limit was reached"
+TIME_IS_OVER = "the time limit left no more time for it"
 _POLL_SECONDS = 0.1
 # A child that uses no CPU counts as hung after this many times its limit, and a minute more.
 _HUNG_FACTOR, _HUNG_SECONDS = 10, 60
@@ -57,6 +57,19 @@ def _with_our_libraries() -> dict[str, str]:
     """A user of ExecuTorch has another SDK's compiler on the library path."""
     folders = (library_folder(), os.environ.get("LD_LIBRARY_PATH"))
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(str(f) for f in folders if f)}
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A child inherits the mask, so a terminal's Ctrl-C cannot kill one that is still starting."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -160,14 +173,15 @@ class Worker:
     def _running(self) -> "subprocess.Popen[str]":
         if self._process is None or self._process.poll() is not None:
             self.stop()
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", str(self._script), str(os.getpid())],
-                env=self._environment or _with_our_libraries(),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-            )
+            with _interrupts_held():
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", str(self._script), str(os.getpid())],
+                    env=self._environment or _with_our_libraries(),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    text=True,
+                )
             self._answers = queue.SimpleQueue()
             streams = (self._process.stdout, self._answers)
             threading.Thread(target=_forward_lines, args=streams, daemon=True).start()

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from wavefold.records.verdicts import Verification
 from wavefold.support.text import to_json
 
+CUT_SHORT = "The search was cut short, so a full one may find a faster plan."
+
 
 @dataclass(frozen=True)
 class Estimate:

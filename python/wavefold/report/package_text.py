@@ -45,7 +45,8 @@ def _lines(summary: package.PackageSummary) -> Iterator[str]:
     for refusal in summary.refusals:
         yield f"Left on the CPU, from {listed([refusal.layer])} on: {refusal.reason}."
     yield from summary.notes
-    compiled = f", compiled for {summary.soc} with QAIRT {summary.qairt_version}"
+    partly = "" if all(part.is_compiled for part in summary.parts) else "partly "
+    compiled = f", {partly}compiled for {summary.soc} with QAIRT {summary.qairt_version}"
     size = f"{summary.size_bytes / 1e6:,.1f} MB"
     yield f"Size on disk: {size}{compiled if summary.qairt_version else ''}."
     yield "Next: `wavefold run DIR --sample FILE.npz -o out.wav`. No time above was measured."

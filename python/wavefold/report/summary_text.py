@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from wavefold.records.summary import Comparison, Estimate, Summary, Window
+from wavefold.records.summary import CUT_SHORT, Comparison, Estimate, Summary, Window
 from wavefold.support.text import counted, listed, wrapped
 
 _MOST_SHOWN = 3
@@ -42,6 +42,8 @@ def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
 def _why_unchanged(summary: Summary) -> str:
     if any(each.is_chosen for each in summary.finalists):
         return "The model is unchanged, since no plan was faster on the device."
+    if CUT_SHORT in summary.notes and summary.regions:
+        return "The model is unchanged, since no faster plan had passed its checks in time."
     if summary.rejected:
         return "The model is unchanged, since every faster plan was dropped."
     if not summary.regions and summary.refusals:

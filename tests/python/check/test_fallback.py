@@ -223,7 +223,8 @@ def test_a_mask_that_differs_never_passes():
 
 def wide_pool():
     net = Layers()
-    return net.model(net.op("AveragePool", net.input(256, 400), kernel_shape=[101], pads=[50, 50]))
+    window = {"kernel_shape": [101], "strides": [2], "pads": [50, 50]}
+    return net.model(net.op("AveragePool", net.input(256, 400), **window))
 
 
 def test_tidying_that_the_cost_model_calls_slower_is_not_written():

@@ -64,6 +64,7 @@ def test_with_no_time_at_all_the_model_is_unchanged_and_has_not_passed(cli):
     ran = cli("optimize", saved(vocoder()), "-o", "out.onnx", "--time-limit", 1e-9, "--json", "r")
     report = json.loads(Path("r").read_text())
     assert (ran.code, report["changed"], report["check"]["verdict"]) == (0, False, "inconclusive")
+    assert "no faster plan had passed its checks in time" in ran.out
     assert CUT_SHORT in ran.out
 
 

@@ -3,12 +3,13 @@
 import re
 from itertools import islice
 
+import onnx
 import pytest
 from onnxruntime.quantization import QuantType
 
 from families import FAMILIES
 from layers import Layers, emulated_snr, forced_plans, loaded
-from onnx_samples import quantized
+from onnx_samples import optimize_fast, quantized
 from wavefold import _core
 from wavefold.formats.onnx import to_graph
 from wavefold.options import make_options
@@ -150,6 +151,16 @@ def test_each_fault_is_detected_and_its_near_miss_is_not(kind, folder):
 def test_the_detector_draws_the_line_where_the_emulator_does(kind, folder):
     wrong, right = showing(kind, True), showing(kind, False)
     assert emulated_snr(wrong, wrong) < 20 < 60 < emulated_snr(right, right)
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize("counts_padding", [0, 1])
+def test_a_padded_average_of_stride_one_comes_out_right_with_no_emulator(counts_padding, folder):
+    net = Layers()
+    window = {"kernel_shape": [3], "pads": [1, 1], "count_include_pad": counts_padding}
+    model = net.model(net.op("AveragePool", net.input(8, 64), **window))
+    optimize_fast(model)
+    assert emulated_snr(model, model) < 20 < 60 < emulated_snr(model, onnx.load("out.onnx"))
 
 
 SPOILING = set(SHOWING) - {"fused_gelu", "row_within_its_halo", "large_folded_transpose"}

@@ -1,5 +1,8 @@
 """A job's limit is on its CPU time."""
 
+import signal
+import subprocess
+
 import pytest
 
 from wavefold.qnn import child, worker
@@ -38,6 +41,17 @@ def test_a_hung_child_is_stopped_and_not_held_against_the_job(run, monkeypatch):
     monkeypatch.setattr(worker, "_HUNG_FACTOR", 2)
     monkeypatch.setattr(worker, "_HUNG_SECONDS", 0)
     assert run("sleep", 600).ending == "stopped"
+
+
+def test_a_ctrl_c_does_not_kill_a_child_that_is_still_starting(run, monkeypatch, folder):
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *arguments, **keywords):
+            super().__init__(*arguments, **keywords)
+            self.send_signal(signal.SIGINT)
+
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    with worker.Worker(folder / "tasks.py") as own:
+        assert own.run({"task": "sleep", "seconds": 0}, folder, 60).ending == "done"
 
 
 def test_a_broken_installation_is_no_refusal(run):

@@ -488,8 +488,11 @@ def test_contexts_run_on_the_emulator_or_give_way_to_the_plain_file():
     del voice
     assert psutil.Process().children() == others
 
+    for file in Path("voice").glob("*_ctx*"):
+        file.unlink()
     with pytest.raises(RunError, match=r"'short\.onnx': the compiler refused it"):
-        compile_contexts(models, _core.find_chip("SM8650").target, 120)
+        compile_contexts(models[::-1], _core.find_chip("SM8650").target, 120)
+    assert not list(Path("voice").glob("*_ctx*"))
 
 
 def write_stream(**changes):
