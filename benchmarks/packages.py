@@ -74,6 +74,22 @@ VOICES = {
 }
 
 
+class TimedSession:
+    """Runs a model on the CPU, and keeps the time of its last call."""
+
+    def __init__(self, path: Path) -> None:
+        self._session, self.milliseconds = open_on_cpu(path), 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    def run(self, names: list[str] | None, feeds: Feeds) -> Any:
+        start = time.perf_counter()
+        outputs = self._session.run(names, feeds)
+        self.milliseconds = (time.perf_counter() - start) * 1e3
+        return outputs
+
+
 def measure(name: str, folder: Path) -> dict[str, Any]:
     voice, target, minutes = VOICES[name], folder / name, None
     file = voice.file(folder)
@@ -81,7 +97,14 @@ def measure(name: str, folder: Path) -> dict[str, Any]:
         start = time.monotonic()
         print(wavefold.package(file, target, samples=[voice.feeds(n) for n in voice.samples]))
         minutes = (time.monotonic() - start) / 60
-    package, original = wavefold.Package(target), open_on_cpu(file)
+    cpu_parts: dict[str, TimedSession] = {}
+
+    def open_session(path: Path, part: dict[str, Any]) -> Any:
+        if part["device"] != "cpu":
+            return open_on_cpu(path)
+        return cpu_parts.setdefault(part["file"], TimedSession(path))
+
+    package, original = wavefold.Package(target, open_session=open_session), open_on_cpu(file)
     times = {part["file"]: (part["estimate_us"] or 0) / 1e3 for part in package.manifest["parts"]}
     runs = []
     for count in voice.tried:
@@ -97,6 +120,10 @@ def measure(name: str, folder: Path) -> dict[str, Any]:
                 "snr_db": snr_db(wanted, found),
                 "ms_a_second": sum(times[f] * n for f, n in report.calls.items()) / seconds,
                 "first_ms": sum(times[f] * n for f, n in report.calls_to_first_output.items()),
+                "first_cpu_ms": sum(
+                    part.milliseconds * report.calls_to_first_output[f]
+                    for f, part in cpu_parts.items()
+                ),
             }
         )
         print(name, count, runs[-1], flush=True)
@@ -119,7 +146,8 @@ def main() -> None:
     columns = {
         "sentence, s": ("seconds", 1),
         "NPU ms a second": ("ms_a_second", 2),
-        "ms to the first sound": ("first_ms", 2),
+        "first sound: NPU ms": ("first_ms", 2),
+        "plus CPU ms": ("first_cpu_ms", 0),
         "least SNR, dB": ("snr_db", 0),
         "MB": ("megabytes", 0),
         "minutes to make": ("minutes", 1),
@@ -128,11 +156,19 @@ def main() -> None:
         [
             name,
             f["kind"],
-            *(number(f[key], digits) if f[key] else "" for key, digits in columns.values()),
+            *(number(f[key], digits) if f.get(key) else "" for key, digits in columns.values()),
         ]
         for name, f in ((name, figures[name]) for name in VOICES if name in figures)
     )
     fill(ROOT / "docs" / "package.md", {"voices": table(["voice", "runs in", *columns], rows)})
+    piper = figures["piper_medium"]
+    header = ["whole voice", "NPU ms, estimated", "CPU ms, measured"]
+    row = [
+        f"Piper medium, first sound of a {piper['seconds']:.0f} s sentence",
+        number(piper["first_ms"], 1),
+        number(piper["first_cpu_ms"]),
+    ]
+    fill(ROOT / "README.md", {"voice": table(header, [row])})
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def fill(page: Path, tables: Mapping[str, str]) -> None:
-    """Replace the table that follows each `<!-- table: NAME -->` line."""
+    """Replace the table that follows each one's `<!-- table: NAME -->` line."""
     text = re.sub(
-        r"(<!-- table: (\w+) -->\n)(\|.*\n)*",
+        rf"(<!-- table: ({'|'.join(tables)}) -->\n)(\|.*\n)*",
         lambda found: found[1] + tables[found[2]],
         page.read_text(encoding="utf-8"),
     )

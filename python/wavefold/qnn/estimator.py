@@ -50,7 +50,7 @@ class Estimator:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_exception: object) -> None:
         with self._cleanup:
             for worker in self._workers:
                 worker.cancelled.set()

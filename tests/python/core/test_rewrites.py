@@ -309,4 +309,4 @@ def test_hop_and_context_follow_from_the_taps():
 
 def test_a_constant_that_varies_along_time_makes_windows_inexact():
     model = between_convs(FAMILIES["positions"])
-    assert "not an input" in planned(model).windows[0].inexact_because
+    assert "depends on the position" in planned(model).windows[0].inexact_because
