@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "htp/chips.h"
 
 namespace wavefold {
 
@@ -16,6 +17,12 @@ constexpr bool row_is_within_halo(Index width, Index halo, Index tile) {
 }
 
 constexpr bool is_slow_to_transpose_folded(Index elements) { return elements > Index{1} << 20; }
+
+/// Whether this many chunks should be joined channel-last and transposed once. On SA8255, a join of
+/// 12 to 36 chunks of 128 channels along the innermost axis is estimated 2% to 12% slower in all.
+constexpr bool is_slow_to_join_channels_first(Index chunks, Index channels) {
+  return chunks >= 12 && channels >= kTileDepth;
+}
 
 /// Whether a tensor may start inside a tile.
 inline bool is_unaligned(Offsets offsets) { return offsets.reset(0).any(); }

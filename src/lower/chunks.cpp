@@ -62,8 +62,8 @@ struct Cuts {
   [[nodiscard]] Index keep_from(Index chunk) const { return chunk == 0 ? 0 : start(chunk) + left; }
 };
 
-std::optional<Cuts> place_cuts(const Region& region, const Context& context, Index count) {
-  Cuts cuts{.count = count};
+std::optional<Cuts> place_cuts(const Region& region, const Context& context, Index most) {
+  Cuts cuts;
   Index right = 0;
   Index shortest = std::numeric_limits<Index>::max();
   Index slowest = std::numeric_limits<Index>::max();
@@ -76,16 +76,21 @@ std::optional<Cuts> place_cuts(const Region& region, const Context& context, Ind
     cuts.left = std::max(cuts.left, ceil_div(wrong_left, rate));
     right = std::max(right, ceil_div(wrong_right, rate));
   }
-  // A chunk of whole tiles has no padding to zero, so it is rounded up where that adds little.
   const Index overlap = cuts.left + right;
-  const Index least = ceil_div(cuts.total + ((count - 1) * overlap), count);
+  if (cuts.total <= overlap) return std::nullopt;
+  const Index least = overlap + ceil_div(cuts.total - overlap, most);
+  // A chunk of whole tiles has no padding to zero, so it is rounded up where that adds little work.
+  // Fewer chunks may then cover the signal.
   Index tiles =
       8 * kTileHeight * tile_width(2) / std::gcd(slowest, 8 * kTileHeight * tile_width(2));
-  while (tiles > 1 && round_up(least, tiles) > least + (least / 24)) tiles /= 2;
-  cuts.length = round_up(least, tiles);
+  for (;; tiles /= 2) {
+    cuts.length = round_up(least, tiles);
+    cuts.count = std::max<Index>(ceil_div(cuts.total - overlap, cuts.length - overlap), 2);
+    if (8 * cuts.length <= 9 * least && 24 * cuts.count * cuts.length <= 25 * most * least) break;
+  }
   const bool every_chunk_counts =
-      cuts.total - cuts.length >= count - 1 && cuts.length > 2 * overlap + 1;
-  const Index last_piece = shortest - cuts.start(count - 1);
+      cuts.total - cuts.length >= cuts.count - 1 && cuts.length > 2 * overlap + 1;
+  const Index last_piece = shortest - cuts.start(cuts.count - 1);
   if (!every_chunk_counts || last_piece < std::max(overlap + 2, context.shortest_piece))
     return std::nullopt;
   return cuts;
@@ -175,20 +180,20 @@ bool can_chunk(const StagedRegion& staged, Index stage) {
   });
 }
 
-std::optional<Region> chunked(const StagedRegion& staged, Index first_stage, Index last_stage,
-                              Index count) {
+std::shared_ptr<const StagedRegion> chunked(const StagedRegion& staged, Index first_stage,
+                                            Index last_stage, Index most) {
   const auto split = split_steps(staged, first_stage, last_stage);
-  if (count < 2 || !split || split->inside.empty()) return std::nullopt;
+  if (most < 2 || !split || split->inside.empty()) return nullptr;
   const Context context = find_context(staged.region, split->inside, PieceEnds::OnTheHop);
   const auto cuts =
-      context.inexact_because.empty() ? place_cuts(staged.region, context, count) : std::nullopt;
-  if (!cuts) return std::nullopt;
+      context.inexact_because.empty() ? place_cuts(staged.region, context, most) : std::nullopt;
+  if (!cuts) return nullptr;
   Chunker chunker(staged.region, context, *cuts);
   chunker.copy(split->before);
-  for (Index chunk = 0; chunk < count; ++chunk) chunker.add_chunk(chunk, split->inside);
+  for (Index chunk = 0; chunk < cuts->count; ++chunk) chunker.add_chunk(chunk, split->inside);
   chunker.join(split->inside);
   chunker.copy(split->after);
-  return std::move(chunker).finish();
+  return std::make_shared<const StagedRegion>(std::move(chunker).finish(), cuts->count);
 }
 
 }  // namespace wavefold

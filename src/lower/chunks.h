@@ -8,9 +8,9 @@ namespace wavefold {
 /// Whether chunks may cross every step of the stage.
 bool can_chunk(const StagedRegion& staged, Index stage);
 
-/// Chunks the stages from `first_stage` to `last_stage`. None where that would not be exact, or the
-/// overlap would be longer than what a chunk keeps.
-std::optional<Region> chunked(const StagedRegion& staged, Index first_stage, Index last_stage,
-                              Index count);
+/// Cuts the stages from `first_stage` to `last_stage` into at most `most` chunks. Null where that
+/// would not be exact, or the overlap would be longer than what a chunk keeps.
+std::shared_ptr<const StagedRegion> chunked(const StagedRegion& staged, Index first_stage,
+                                            Index last_stage, Index most);
 
 }  // namespace wavefold

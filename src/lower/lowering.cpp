@@ -65,6 +65,11 @@ Folded Lowering::settled(SignalId id) {
   return in_layout(id, plan_.layouts[plan_.staged->stages.of_signal[id]]);
 }
 
+TensorId Lowering::as_joined(SignalId id) {
+  const Step& join = region_.steps[plan_.staged->uses.readers[id].front()];
+  return flat(id, moves_channels_last(join)).tensor;
+}
+
 const Lowering::Value& Lowering::value_of(SignalId id) {
   if (!values_.contains(id)) {
     const Signal& signal = region_.signals[id];
@@ -126,6 +131,10 @@ bool Lowering::moves_channels_last(const Step& step) const {
     id = region_.steps[reader].output;
   }
   if (!uses.readers[id].empty()) return true;
+  const bool joins_chunks = id != step.output || step.as<JoinTime>() != nullptr;
+  if (joins_chunks &&
+      is_slow_to_join_channels_first(plan_.staged->chunks, region_.signals[id].channels))
+    return true;
   return std::ranges::find(region_.exits, id, &Port::signal)->channels_last;
 }
 

@@ -19,6 +19,8 @@ class Lowering {
   TensorId leave(const Port& exit);
   /// The signal in its stage's layout.
   Folded settled(SignalId id);
+  /// What a chunk keeps, in the form that the join of the chunks reads.
+  TensorId as_joined(SignalId id);
 
  private:
   using Value = std::variant<Flat, Folded>;

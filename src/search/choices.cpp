@@ -171,9 +171,7 @@ std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& reg
       ++last;
     }
     if (!tried.emplace(first, last, count).second) continue;
-    if (auto pieces = chunked(whole, first, last, count)) {
-      choices.push_back(std::make_shared<StagedRegion>(std::move(*pieces), count));
-    }
+    if (auto pieces = chunked(whole, first, last, count)) choices.push_back(std::move(pieces));
   }
   return choices;
 }

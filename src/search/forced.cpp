@@ -54,8 +54,7 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
     const Index first = dice.below(stages);
     const Index last = first + dice.below(stages - first);
     const Index count = 2 + dice.below(3);
-    if (auto pieces = chunked(*plan.staged, first, last, count))
-      plan.staged = std::make_shared<StagedRegion>(std::move(*pieces), count);
+    if (auto pieces = chunked(*plan.staged, first, last, count)) plan.staged = std::move(pieces);
   }
   for (Index stage = 0; stage < std::ssize(plan.staged->stages.all); ++stage) {
     if (!plausible) {

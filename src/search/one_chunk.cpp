@@ -31,7 +31,7 @@ Graph one_chunk_of(const Graph& source, const RegionPlan& plan) {
     lowering.write(index);
     if (std::ranges::none_of(plan.staged->uses.readers[output],
                              [&](Index reader) { return inside[reader]; }))
-      graph.outputs.push_back(builder.transpose(lowering.settled(output).tensor, kChannelsLast));
+      graph.outputs.push_back(lowering.as_joined(output));
   }
   const Links links(graph);
   for (TensorId id = 0; id < std::ssize(links.readers); ++id) {

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -31,8 +32,8 @@ _TANH_SATURATES_AT = 0.9
 _FEW_SAMPLES = 0.01
 
 
-def _saturates(output: Array) -> bool:
-    if output.dtype.kind != "f":
+def _saturates(output: Array | None) -> bool:
+    if output is None or output.dtype.kind != "f":
         return True
     return bool((np.abs(output) > _TANH_SATURATES_AT).sum() > _FEW_SAMPLES * output.size)
 
@@ -116,21 +117,27 @@ class OnnxBuilt:
     def in_real_type(self, feeds: Feeds) -> Outputs:
         return self._on_cpu(in_real_type(expose_ahead_of_tanh(self.runnable[0])), feeds)
 
+    def _ahead_of_saturated_tanh(self, feeds: Feeds) -> Model | None:
+        """The model that gives what each such Tanh reads, if it has any."""
+        exposed = expose_ahead_of_tanh(self.runnable[0])
+        names = [v.name for v in exposed.proto.graph.output if v.name.endswith(AHEAD_OF_TANH)]
+        outputs = self.in_float32(feeds) if names else {}
+        twins = [
+            name for name in names if _saturates(outputs.get(name.removesuffix(AHEAD_OF_TANH)))
+        ]
+        return with_outputs(exposed, twins) if twins else None
+
     def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
         def run(model: Model) -> Emulated:
             return emulator.run(partial(stage_model, model), _fitted(model, self.own_feeds(feeds)))
 
-        emulated = run(self.runnable[0])
-        outputs = emulated.outputs
-        # A second output would change how the compiler fuses the Tanh, so this is a second run.
-        exposed = expose_ahead_of_tanh(self.runnable[0])
-        if twins := [
-            name
-            for name in (value.name for value in exposed.proto.graph.output)
-            if name not in outputs and _saturates(outputs[name.removesuffix(AHEAD_OF_TANH)])
-        ]:
-            outputs = outputs | run(with_outputs(exposed, twins)).outputs
-        return replace(emulated, outputs=self.as_original(outputs))
+        with ThreadPoolExecutor(min(emulator.allowance.jobs, 2)) as pool:
+            runs = [pool.submit(run, self.runnable[0])]
+            # A second output would change how the compiler fuses the Tanh, so this is a second run.
+            if ahead := self._ahead_of_saturated_tanh(feeds):
+                runs.append(pool.submit(run, ahead))
+        outputs = {name: y for each in runs for name, y in each.result().outputs.items()}
+        return replace(runs[0].result(), outputs=self.as_original(outputs))
 
     def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
         model = (self.as_saved or self.model).copy()
