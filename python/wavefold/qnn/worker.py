@@ -18,13 +18,16 @@ import psutil
 
 from wavefold.options.allowance import BYTES_PER_JOB, UNLIMITED, Allowance
 from wavefold.qnn import library_folder
-from wavefold.support.memory import tells_of_exhaustion
+from wavefold.support.memory import tells_of_exhaustion, usable_bytes
 from wavefold.support.text import one_line
 
 # For two children together, which keeps a whole run under 8 GB. Each further job adds its share.
 MEMORY_LIMIT_BYTES = 2 * BYTES_PER_JOB
 # The compiler does not give back what a large graph took, so past this share it starts afresh.
 _RESTART_SHARE = 1 / 6
+# Compiles and emulations have limits of their own, which together can exceed the machine.
+_SHARE_FOR_ALL_CHILDREN = 0.75
+_BUSY: set["Worker"] = set()
 TIME_IS_OVER = "the time limit left no more time for it"
 _POLL_SECONDS = 0.1
 # A child that uses no CPU counts as hung after this many times its limit, and a minute more.
@@ -124,6 +127,7 @@ class Worker:
         own_limit = memory_limit or MEMORY_LIMIT_BYTES
         self._restart_at = _RESTART_SHARE * own_limit
         self._memory_limit = own_limit + max(allowance.jobs - 2, 0) * BYTES_PER_JOB
+        self._limit_for_all = _SHARE_FOR_ALL_CHILDREN * usable_bytes()
         self._script = script or _SCRIPT
         self._environment = environment
         self._memory_of_others = memory_of_others
@@ -153,7 +157,11 @@ class Worker:
         assert process.stdin is not None
         with suppress(OSError):  # a dead child shows as the end of its answers
             print(json.dumps(request), file=process.stdin, flush=True)
-        outcome = self._wait(process, clock, time_limit, hung_after)
+        _BUSY.add(self)
+        try:
+            outcome = self._wait(process, clock, time_limit, hung_after)
+        finally:
+            _BUSY.discard(self)
         if outcome.ending in ("refused", "crashed") and _ran_out_of_memory(outcome, folder):
             outcome = Outcome("out of memory", outcome.seconds, "the compiler ran out of memory")
         is_bloated = not self._keeps_models and self.memory() > self._restart_at
@@ -187,6 +195,14 @@ class Worker:
             threading.Thread(target=_forward_lines, args=streams, daemon=True).start()
         return self._process
 
+    def _takes_too_much(self, own: int) -> bool:
+        """Whether this child is the largest of a group that is past its memory limit."""
+        in_pool = self._memory_of_others(self)
+        if own >= in_pool and own + in_pool > self._memory_limit:
+            return True
+        busy = [other.memory() for other in tuple(_BUSY) if other is not self]
+        return bool(busy) and own >= max(busy) and own + sum(busy) > self._limit_for_all
+
     def _wait(
         self, process: "subprocess.Popen[str]", clock: _Clock, time_limit: float, hung_after: float
     ) -> Outcome:
@@ -204,8 +220,7 @@ class Worker:
                     return Outcome("out of time", seconds, f"no result in {time_limit:.3g} s")
                 if clock.waited > hung_after:
                     return Outcome("stopped", seconds, f"it stalled for {hung_after:.0f} s")
-            own, others = self.memory(), self._memory_of_others(self)
-            if own >= others and own + others > self._memory_limit:
+            if self._takes_too_much(own := self.memory()):
                 failure = f"the compiler was stopped at {own / 2**30:.1f} GB of memory"
                 return Outcome("out of memory", clock.seconds(), failure)
         return Outcome("stopped", clock.seconds(), "the compile was cancelled")

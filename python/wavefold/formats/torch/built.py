@@ -87,7 +87,7 @@ class TorchBuilt:
         soc = emulator.target.soc
         with lowering.TORCH_LOCK:
             program, names = self.program, self._names.output_names()
-        with scratch_folder() as folder, lowering.start_worker(emulator.cancelled) as worker:
+        with scratch_folder() as folder, lowering.start_worker(emulator) as worker:
             if soc not in self._lowered:
                 self._lowered[soc] = lowering.lower(
                     worker, program, soc, folder, emulator.time_limit
@@ -138,7 +138,7 @@ class PteBuilt:
     def on_emulator(self, feeds: Inputs, emulator: Emulator) -> Emulated:
         with lowering.TORCH_LOCK:
             names = self._output_names()
-        with scratch_folder() as folder, lowering.start_worker(emulator.cancelled) as worker:
+        with scratch_folder() as folder, lowering.start_worker(emulator) as worker:
             found = lowering.emulate(worker, self._path, feeds, folder, emulator.time_limit)
         return _named(found, names)
 

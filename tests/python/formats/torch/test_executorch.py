@@ -17,9 +17,12 @@ from wavefold.formats.torch.executorch.as_built import as_built
 from wavefold.formats.torch.program import capture
 from wavefold.formats.torch.source import TorchSource
 from wavefold.options import make_options
+from wavefold.options.allowance import Allowance
 from wavefold.planning.search import optimize_source, plan
 from wavefold.qnn.compiler import compile_model
+from wavefold.qnn.emulator import Emulator
 from wavefold.qnn.estimator import Estimator
+from wavefold.support.errors import RunError
 
 pytestmark = pytest.mark.qualcomm
 
@@ -30,6 +33,13 @@ SOC = "SM8650"
 def worker():
     with lowering.start_worker(script=Path(__file__).with_name("executorch_child.py")) as started:
         yield started
+
+
+def test_the_commands_time_limit_ends_a_lowering(folder):
+    emulator = Emulator(_core.find_chip(SOC).target, allowance=Allowance(seconds_left=lambda: 0))
+    program = torch.export.export(nn.Conv1d(2, 2, 3).eval(), (torch.randn(1, 2, 9),))
+    with lowering.start_worker(emulator) as child, pytest.raises(RunError, match="time limit"):
+        lowering.lower(child, program, SOC, folder)
 
 
 def lower_and_run(worker, program, x, folder, **job):

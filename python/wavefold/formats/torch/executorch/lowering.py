@@ -14,6 +14,8 @@ from torch.utils import _pytree as pytree
 
 from wavefold.formats.torch.executorch import sdk
 from wavefold.formats.torch.program import Inputs, quietly
+from wavefold.options.allowance import UNLIMITED, Allowance
+from wavefold.qnn.emulator import Emulator
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import RunError
 from wavefold.support.extras import require
@@ -49,14 +51,17 @@ class Run:
     cpu_ops: list[str]
 
 
-def start_worker(cancelled: threading.Event | None = None, script: Path | None = None) -> Worker:
+def start_worker(emulator: Emulator | None = None, script: Path | None = None) -> Worker:
     """Return a worker for `lower` and `emulate`. Its first job waits for ExecuTorch's import."""
     require("executorch")
+    allowance = emulator.allowance if emulator else UNLIMITED
     return Worker(
         script or Path(__file__).with_name("child.py"),
         {**os.environ, **sdk.exports()},
         memory_limit=int(_SHARE_OF_MEMORY * usable_bytes()),
-        cancelled=cancelled,
+        cancelled=emulator.cancelled if emulator else None,
+        # More jobs would raise the memory limit, which is already most of the machine.
+        allowance=Allowance(seconds_left=allowance.seconds_left),
     )
 
 
