@@ -5,10 +5,11 @@ import pytest
 from onnx import numpy_helper
 
 from families import FAMILIES
-from layers import Layers, assert_exact, count_ops, forced_plans, loaded
+from layers import Layers, assert_exact, count_ops, forced_plans, loaded, run
 from wavefold import _core
-from wavefold.formats.onnx import to_graph
+from wavefold.formats.onnx import to_graph, to_model
 from wavefold.formats.onnx.nodes import attribute
+from wavefold.formats.onnx.write import to_proto
 from wavefold.networks import long_stage
 from wavefold.options import make_options
 
@@ -283,6 +284,21 @@ def test_a_stage_that_outgrows_vtcm_is_chunked_and_the_chunks_share_its_weights(
     assert len(convs) >= 4 * 19
     chunks = max(stage.chunks for stage in result.regions[0].stages)
     assert len({node.inputs[1] for node in convs}) <= len(convs) / chunks + 1
+
+
+def test_many_chunks_are_joined_channel_last_and_stay_exact():
+    net = Layers()
+    x = net.input(32, 400_003)
+    for _ in range(4):
+        x = net.op("Add", x, net.conv(net.op("Relu", x)))
+    model = net.model(x)
+    result = planned(model)
+    chunks = result.regions[0].stages[0].chunks
+    written = to_proto(to_model(result.graph, loaded(model)))
+    [join] = (node for node in written.graph.node if len(node.input) == chunks)
+    assert chunks >= 12
+    assert join.output[0] != written.graph.output[0].name
+    np.testing.assert_allclose(run(written)[0], run(model)[0], atol=1e-4)
 
 
 def test_a_model_that_will_be_quantized_keeps_its_per_channel_gains_out_of_the_weights():
