@@ -118,8 +118,14 @@ class Search {
   }
 
   std::vector<Trial> trials() && {
-    std::ranges::stable_sort(trials_, {},
-                             [](const Trial& trial) { return score_of(trial.estimate); });
+    // A slight gain on one chunk says nothing of the whole. The plan that was tried first then
+    // leads, since the cost model promised most of it.
+    const auto is_tied = [&](const Trial& trial) {
+      return score_of(trial.estimate) < (1 + kRealGain) * lowest_score_;
+    };
+    std::ranges::stable_sort(trials_, {}, [&](const Trial& trial) {
+      return long_region_ && is_tied(trial) ? 0 : score_of(trial.estimate);
+    });
     return std::move(trials_);
   }
 

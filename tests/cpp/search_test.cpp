@@ -59,6 +59,43 @@ TEST(Search, TheFastestPlanWins) {
   EXPECT_EQ(result.ranking->after.microseconds, 100);
 }
 
+/// A chain so long that it is searched on one chunk.
+Graph long_chain() {
+  const Shape signal{1, 384, 28'000};
+  const Shape kernel{384, 384, 7};
+  Graph graph{.opset = 20};
+  Builder builder(graph);
+  TensorId x = builder.placeholder(ElementType::Float32, signal, std::nullopt);
+  graph.inputs = {x};
+  for (const float weight : {0.25F, 0.5F, 0.75F}) {
+    const TensorId weights = builder.constant(
+        float_weights(std::vector(element_count(kernel), weight), kernel), ElementType::Float32);
+    x = builder.compute(
+        {.op = "Conv", .inputs = {x, weights}, .attributes = {{"pads", Shape{3, 3}}}}, signal);
+  }
+  graph.outputs = {x};
+  return graph;
+}
+
+TEST(Search, ASlightGainOnOneChunkDoesNotDisplaceAnEarlierPlan) {
+  ScriptedEstimator estimator([](Index number, const Target&) {
+    return Estimate{.microseconds = number == 0 ? 1e12 : 1e8 - (1e4 * static_cast<double>(number))};
+  });
+  std::vector<std::pair<double, std::string>> trials;
+  Options options{.soc = "SA8255", .max_plans = 8};
+  options.dump = [&](const std::string& pass, const std::string& text) {
+    if (pass == "trial") trials.emplace_back(std::stod(text.substr(text.find(": ") + 2)), text);
+  };
+  const Result result = optimize(long_chain(), options, &estimator);
+  const auto lowest = std::ranges::min_element(trials);
+  const auto earliest = std::ranges::find_if(
+      trials, [&](const auto& trial) { return trial.first < 1.01 * lowest->first; });
+  ASSERT_NE(earliest, lowest);
+  const std::string chosen = result.regions[0].plan[0] + "\n";
+  EXPECT_THAT(earliest->second, testing::HasSubstr(chosen));
+  EXPECT_THAT(lowest->second, testing::Not(testing::HasSubstr(chosen)));
+}
+
 TEST(Search, AGraphThatIsNoBaselineIsNeverCompiled) {
   const auto answer = [](Index number, const Target&) {
     EXPECT_NE(number, 0);
