@@ -11,6 +11,8 @@ namespace {
 
 // Under a time limit, one compile must leave time for a plan's checks.
 constexpr double kMostOfTimeLimit = 0.4;
+// A plan with more nodes gets more time in proportion. One of 9,800 nodes takes up to 180 s.
+constexpr double kNodesWithinLimit = 3000;
 
 }  // namespace
 
@@ -45,8 +47,8 @@ Compiles::Compiles(Estimator* estimator, const Options& options, std::shared_ptr
       second(options.effort == Effort::Fast ? std::nullopt
                                             : second_estimator_for(find_chip(options.soc))),
       estimator_(options.compiler_use == CompilerUse::Nothing ? nullptr : estimator),
-      seconds_each_(std::min(budget_for(options.effort, 0).seconds_each,
-                             kMostOfTimeLimit * Deadline(options).seconds_left())),
+      most_seconds_(kMostOfTimeLimit * Deadline(options).seconds_left()),
+      seconds_each_(std::min(budget_for(options.effort, 0).seconds_each, most_seconds_)),
       given_fingerprint_(fingerprint_of(*given)),
       skips_given_(has_compiler() && options.compiler_use == CompilerUse::PlansOnly) {
   // An original that is unlikely to compile in time gets only a short try, since the plans wait.
@@ -67,7 +69,10 @@ Compiles::Pending Compiles::start(std::shared_ptr<const Graph> built, const Targ
     const Estimate modelled{.microseconds = modelled_total(*built, ranks, precision)};
     pending = std::async(std::launch::deferred, [modelled] { return Estimate(modelled); });
   } else {
-    const double limit = fingerprint == given_fingerprint_ ? seconds_for_given_ : seconds_each_;
+    const double size = std::max(static_cast<double>(built->nodes.size()) / kNodesWithinLimit, 1.0);
+    const double limit = fingerprint == given_fingerprint_
+                             ? seconds_for_given_
+                             : std::min(size * seconds_each_, most_seconds_);
     // The compiler should see the graph as it will run: quantized, if it will be.
     if (precision != Precision::Float16)
       built = std::make_shared<const Graph>(with_placeholder_quantization(*built, precision));

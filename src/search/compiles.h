@@ -54,6 +54,7 @@ class Compiles {
 
  private:
   Estimator* estimator_;
+  double most_seconds_;
   double seconds_each_;
   double seconds_for_given_ = seconds_each_;
   std::size_t given_fingerprint_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sample_graph.h"
+#include "search/compiles.h"
 
 namespace wavefold {
 namespace {
@@ -97,6 +98,39 @@ class TimedSearch {
   SimulatedMachine machine{2};
   std::map<std::string, double> checked_at;
 };
+
+class LimitRecorder : public Estimator {
+ public:
+  std::future<Estimate> estimate(std::shared_ptr<const Graph> /*graph*/, const Target& /*target*/,
+                                 double limit) override {
+    latest = limit;
+    return std::async(std::launch::deferred, [] { return Estimate(); });
+  }
+
+  double latest = 0;
+};
+
+double limit_for_plan_of(Index nodes, const Options& options) {
+  const Shape shape{1, 8, 64};
+  Graph plan{.opset = 20};
+  Builder builder(plan);
+  TensorId x = builder.placeholder(ElementType::Float32, shape, std::nullopt);
+  plan.inputs = {x};
+  for (Index i = 0; i < nodes; ++i) x = builder.compute({.op = "Tanh", .inputs = {x}}, shape);
+  plan.outputs = {x};
+  LimitRecorder recorder;
+  Compiles compiles(&recorder, options, std::make_shared<const Graph>(many_regions(1)));
+  compiles.start(std::make_shared<const Graph>(std::move(plan)));
+  return recorder.latest;
+}
+
+TEST(TimeLimit, APlanOfManyNodesGetsLongerToCompileWithinIt) {
+  Options options;
+  EXPECT_DOUBLE_EQ(limit_for_plan_of(10, options), 200);
+  EXPECT_DOUBLE_EQ(limit_for_plan_of(9000, options), 600);
+  options.seconds_left = [] { return 1000.0; };
+  EXPECT_DOUBLE_EQ(limit_for_plan_of(9000, options), 400);
+}
 
 TEST(TimeLimit, GivesAPlanThatPassedInTime) {
   for (const double limit : {12, 16, 24}) {

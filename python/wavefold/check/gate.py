@@ -1,6 +1,7 @@
 """The checks that stand between a plan and the disk."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from wavefold import _core
 from wavefold.check.blame import miscomputed_layer
@@ -16,6 +17,8 @@ from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.text import listed
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
+# A run compiles first, and ExecuTorch's passes alone take minutes on thousands of nodes.
+_SECONDS_PER_NODE = 0.1
 
 
 def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool) -> str:
@@ -94,7 +97,10 @@ class Gate:
             # The emulator compiles too, so it would only give up again, and later.
             if self._emulator and self._checker.emulates_original and self._original_compile:
                 self._checker.emulates_original = not self._original_compile().gave_up
-            self._verdicts[key] = self._checker.check(self._build(graph, moved), self._emulator)
+            if emulator := self._emulator:
+                seconds = emulator.time_limit + _SECONDS_PER_NODE * len(graph.nodes())
+                emulator = replace(emulator, time_limit=seconds)
+            self._verdicts[key] = self._checker.check(self._build(graph, moved), emulator)
         return self._verdicts[key]
 
     def objection_to(

@@ -27,8 +27,6 @@ TIME_LIMIT_SECONDS = 1800
 TORCH_LOCK = threading.RLock()
 # The child holds PyTorch and several copies of the model beside the compiler.
 _SHARE_OF_MEMORY = 0.6
-# ExecuTorch's passes take this long for each node, before Qualcomm's compiler starts.
-_SECONDS_PER_NODE = 0.1
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,8 @@ def lower(
     folder: Path,
     time_limit: float = TIME_LIMIT_SECONDS,
 ) -> Lowered:
-    """Lower a program in fp16. `time_limit` is for the compiler. Raises RunError."""
+    """Lower a program in fp16. Raises RunError."""
     save(program, folder / "model.pt2")
-    time_limit += _SECONDS_PER_NODE * len(program.graph.nodes)
     answer = _run(worker, {"task": "lower", "soc": soc}, folder, time_limit)
     return Lowered((folder / "model.pte").read_bytes(), answer["delegates"], answer["cpu_ops"])
 
