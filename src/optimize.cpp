@@ -1,16 +1,18 @@
 // The passes of `optimize`.
+#include <algorithm>
 #include <chrono>
 
 #include "edges/edges.h"
 #include "graph/passes.h"
-#include "graph/patterns.h"
 #include "graph/print.h"
 #include "graph/validate.h"
+#include "respell/range.h"
 #include "search/describe.h"
 #include "search/finalists.h"
 #include "search/regions.h"
 #include "search/report.h"
 #include "search/settle.h"
+#include "search/sites.h"
 #include "stream/state.h"
 #include "timeline/windows.h"
 
@@ -46,7 +48,7 @@ std::string text_of(const Problem& problem, const Plan& plan) {
   std::string text;
   for (std::size_t site = 0; site < plan.respelled.size(); ++site) {
     const Site& own = problem.sites[site];
-    text += own.original.layer + ": " + (plan.respelled[site] ? own.what : "as given") + "\n";
+    text += own.layer + ": " + (plan.respelled[site] ? own.what : "as given") + "\n";
   }
   for (const std::string& line : describe(plan.regions)) text += line + "\n";
   return text;
@@ -63,7 +65,13 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   graph = adapt_edges(std::move(graph), options, compiles.precision, result);
   dump(options, "adapt edges", [&] { return to_string(graph); });
 
-  const Respelled respelled = respell(graph, nodes_matching(graph, options.leave_alone));
+  Deadline deadline(options);
+  const bool runs_in_fp16 = compiles.precision == Precision::Float16;
+  const Ranges ranges = options.ranges && runs_in_fp16 ? options.ranges() : Ranges();
+  const Choose by_rank = [&](const Graph& around, std::vector<Spellings>& places) {
+    rank_spellings(around, places, compiles, deadline, options);
+  };
+  const Respelled respelled = respell(graph, options, compiles.precision, by_rank, ranges);
   dump(options, "respell", [&] { return to_string(respelled.graph); });
 
   const Timeline timeline = regions_for(respelled.graph, options, compiles.precision);
@@ -72,7 +80,6 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
 
   announce(options, "Planning");
   Problem problem(graph, respelled, timeline.regions, compiles, options);
-  Deadline deadline(options);
   Checks checks(problem, result.moved_axes, deadline, options);
   if (std::isfinite(deadline.seconds_left()) && options.effort != Effort::Fast)
     secure_a_first_plan(problem, checks, deadline, options);
@@ -89,6 +96,7 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   dump(options, "settle", [&] { return text_of(problem, plan); });
 
   report(problem, ranking, plan, options, result);
+  std::ranges::move(range_hazards(*problem.build(plan.only_sites()), ranges), std::back_inserter(result.hazards));
   dump(options, "lower", [&] { return to_string(*result.graph); });
   return result;
 }

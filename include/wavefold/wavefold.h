@@ -121,6 +121,7 @@ struct Estimate {
   double compile_seconds = 0;
   bool gave_up = false;  ///< The failure is a limit of time or memory, and no refusal.
   bool skipped = false;  ///< No compile was asked for, so nothing is known.
+  std::vector<std::string> nodes_off_chip;  ///< Their names, as far as they are known.
 };
 
 /// Qualcomm's compiler, or anything else that can rank graphs.
@@ -218,6 +219,14 @@ struct StagePlan {
   std::vector<ConvPlan> convs;
 };
 
+/// The smallest and the largest magnitude in a tensor, on the caller's samples.
+struct Range {
+  float least = 0;
+  float peak = 0;
+};
+/// By the tensors' names.
+using Ranges = std::map<std::string, Range, std::less<>>;
+
 struct Options {
   std::string soc = "SM8650";
   Effort effort = Effort::Normal;
@@ -247,6 +256,8 @@ struct Options {
   std::function<bool()> wants_to_stop;
   /// For debugging: gets the name of each pass, and what that pass made, as text.
   std::function<void(const std::string&, const std::string&)> dump;
+  /// If set, tensors that leave fp16's range are scaled back into it, or else become a Hazard.
+  std::function<Ranges()> ranges;
 };
 
 /// Why a layer was left alone.
@@ -283,7 +294,7 @@ struct Comparison {
   Estimate after;
 };
 
-/// A single op that was removed or written otherwise, whether or not it lies in a region.
+/// An op or a pattern that was removed or written otherwise, whether or not it lies in a region.
 struct Respelling {
   std::string layer;
   std::string what;

@@ -52,6 +52,7 @@ void bind_estimates(nb::module_& module) {
       .def_rw("microseconds", &Estimate::microseconds)
       .def_rw("ops_without_cost", &Estimate::ops_without_cost)
       .def_rw("ops_off_chip", &Estimate::ops_off_chip)
+      .def_rw("nodes_off_chip", &Estimate::nodes_off_chip)
       .def_rw("dram_bytes", &Estimate::dram_bytes)
       .def_rw("compile_seconds", &Estimate::compile_seconds)
       .def_rw("gave_up", &Estimate::gave_up)
@@ -83,6 +84,8 @@ void bind_options(nb::module_& module) {
   nb::class_<Objection>(module, "Objection")
       .def(nb::init<std::string, std::string, bool>(), "check"_a, "reason"_a,
            "original_too"_a = false);
+
+  nb::class_<Range>(module, "Range").def(nb::init<float, float>(), "least"_a, "peak"_a);
 
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
@@ -246,7 +249,9 @@ void bind_optimize(nb::module_& module) {
   module.def(
       "optimize",
       [](const Graph& graph, Options options, std::optional<Submit> submit,
-         const std::optional<Accept>& accept, const std::optional<Measure>& measure) {
+         const std::optional<Accept>& accept, const std::optional<Measure>& measure,
+         const std::optional<decltype(Options::ranges)>& ranges) {
+        options.ranges = ranges.value_or(nullptr);
         options.measure = measure.value_or(nullptr);
         options.accept = accept.value_or(nullptr);
         if (!submit) return optimize(graph, options);
@@ -254,10 +259,10 @@ void bind_optimize(nb::module_& module) {
         return optimize(graph, options, &estimator);
       },
       "graph"_a, "options"_a, "submit"_a = nb::none(), "accept"_a = nb::none(),
-      "measure"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
+      "measure"_a = nb::none(), "ranges"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
       "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None. `measure(graphs, "
-      "moved_axes)` returns a Measurement for each.");
+      "moved_axes)` returns a Measurement for each. `ranges()` returns a Range for each tensor, by name.");
 }
 
 }  // namespace wavefold

@@ -4,6 +4,7 @@
 #include "graph/validate.h"
 #include "htp/faults.h"
 #include "htp/work.h"
+#include "respell/table.h"
 #include "search/forced.h"
 
 namespace wavefold {
@@ -15,9 +16,17 @@ void bind_testing(nb::module_& module) {
   nb::class_<Forced>(module, "Forced")
       .def_ro("graph", &Forced::graph)
       .def_ro("plan", &Forced::plan)
-      .def_ro("refusals", &Forced::refusals);
+      .def_ro("refusals", &Forced::refusals)
+      .def_ro("respelled", &Forced::respelled);
   module.def("force_random_plan", &force_random_plan, "graph"_a, "seed"_a, "plausible"_a,
              "precision"_a);
+  module.def("respelling_rows", [] {
+    std::vector<std::pair<std::string_view, std::string_view>> rows;
+    for (const auto round : {rows_for_stored_types(), rows_for_ops(), rows_for_chains()}) {
+      for (const Row& row : round) rows.emplace_back(row.ops, row.what);
+    }
+    return rows;
+  });
   module.def("fault_kinds", [] {
     std::vector<std::string_view> kinds;
     for (const Fault& fault : all_faults()) kinds.push_back(fault.kind);

@@ -82,7 +82,7 @@ def optimize(given: OptimizeOptions) -> "fx.GraphModule":
     from wavefold.planning.search import optimize_source
 
     source = TorchSource(program, to_quantize=options.precision.name != "fp16")
-    return _module_of(optimize_source(source, options, emulator=given.emulator))
+    return _module_of(optimize_source(source, options, emulator=given.emulator, keeps_range=True))
 
 
 @takes(StreamOptions)

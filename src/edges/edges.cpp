@@ -16,7 +16,7 @@ Graph adapt_edges(Graph graph, const Options& options, Precision precision, Resu
   std::set<std::string> kept{std::string(kMaskInput)};
   for (const StatePair& pair : result.state) kept.insert({pair.input, pair.output});
   // A respelling can bring an input or an output into a region.
-  const Graph respelled = respell(graph, nodes_matching(graph, options.leave_alone)).graph;
+  const Graph respelled = respell(graph, options, precision).graph;
   const Timeline timeline =
       find_regions(respelled, precision, nodes_matching(respelled, options.leave_alone));
   result.moved_axes = move_channels_last(graph, timeline.regions, kept);

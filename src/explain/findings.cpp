@@ -190,7 +190,7 @@ std::vector<Finding> cliff_findings(const Profile& profile) {
     const Node& node = profile.graph.nodes[index];
     if (passed_on(profile.graph, node) != kNoTensor)
       idle.layers.push_back(profile.node(index).layer());
-    if (as_padded_average(profile.graph, node) &&
+    if (is_padded_average(profile.graph, node) &&
         attribute<Index>(node, "count_include_pad", 0) == 0)
       averages.layers.push_back(profile.node(index).layer());
   }

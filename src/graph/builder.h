@@ -92,10 +92,19 @@ class Builder {
   TensorId reduce(const std::string& op, TensorId x, const Shape& axes,
                   const std::optional<Quantization>& grid);
 
- private:
-  std::string new_name(std::string_view kind);
+ protected:
   TensorId tensor(std::string_view kind, ElementType type, Shape shape);
   TensorId emit(Node node, ElementType type, Shape shape);
+  /// Notes where the outputs of a node that is already in the graph start in their tiles.
+  void follow(const Node& node) { offsets_.follow(graph_, node); }
+  /// What is written from now on reads nothing that was written before.
+  void start_afresh() {
+    written_.clear();
+    node_of_.clear();
+  }
+
+ private:
+  std::string new_name(std::string_view kind);
   TensorId stored_constant(const Weights& weights);
 
   Graph& graph_;

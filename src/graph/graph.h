@@ -13,6 +13,11 @@ inline const Shape kChannelsFirst = {0, 3, 1, 2};
 
 using Index = std::int64_t;
 
+/// Before this opset, Slice, Pad, Clip and Resize have other forms than those that wavefold writes.
+inline constexpr Index kOldestOpset = 11;
+
+inline constexpr float kLargestFp16 = 65504;
+
 constexpr Index floor_div(Index a, Index b) { return (a / b) - (a % b < 0 ? 1 : 0); }
 constexpr Index ceil_div(Index a, Index b) { return -floor_div(-a, b); }
 constexpr Index floor_mod(Index a, Index b) { return a - (floor_div(a, b) * b); }

@@ -1,154 +1,147 @@
 #include "respell/respell.h"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 
-#include "graph/idioms.h"
-#include "graph/quantization.h"
-#include "respell/rows.h"
+#include "graph/patterns.h"
+#include "htp/faults.h"
+#include "respell/idle.h"
+#include "respell/range.h"
+#include "respell/table.h"
 
 namespace wavefold {
 namespace {
 
-struct Row {
-  std::string_view op;
-  std::string_view what;
-  Rewrite write;
+void add_spellings(Speller& speller, const Row& row, const Group& group, Spellings& spellings) {
+  for (Index variant = 0; variant < row.variants; ++variant) {
+    Site site{.what = std::string(row.what), .merit = row.merit, .joins_regions = row.joins_regions};
+    speller.begin(group, variant);
+    try {
+      if (row.write(speller) && speller.finish(site)) spellings.push_back(std::move(site));
+    } catch (const std::logic_error&) {
+      return;  // Nothing has checked that the shapes of a caller's own Graph agree.
+    }
+  }
+}
+
+std::vector<Spellings> places_for(Speller& speller, std::span<const Row> rows) {
+  std::vector<Spellings> places;
+  for (std::int32_t index = 0; index < std::ssize(speller.source.nodes); ++index) {
+    const Node& node = speller.source.nodes[index];
+    Spellings spellings;
+    for (const Row& row : rows) {
+      if (row.takes(node.op) && speller.may_change(node) && speller.is_read(node))
+        add_spellings(speller, row, {index}, spellings);
+    }
+    places.push_back(std::move(spellings));
+  }
+  for (const Row& row : rows) {
+    if (row.find_groups == nullptr) continue;
+    for (const Group& group : row.find_groups(speller))
+      add_spellings(speller, row, group, places.emplace_back());
+  }
+  std::erase_if(places, [](const Spellings& spellings) { return spellings.empty(); });
+  return places;
+}
+
+/// Each round reads the graph that the one before has left.
+class Rounds {
+ public:
+  Rounds(const Graph& given, const std::vector<std::string>& leave_alone, Precision precision)
+      : given_(given), precision_(precision), result_{given} {
+    const std::vector<bool> matches = nodes_matching(given, leave_alone);
+    for (std::size_t node = 0; node < matches.size(); ++node) {
+      if (matches[node]) left_alone_.insert(given.nodes[node].layer);
+    }
+    adopt(idle_nodes(given, matches));
+  }
+
+  void run(const std::function<std::vector<Spellings>(Speller&)>& find, const Choose& choose) {
+    Graph scratch = result_.graph;
+    Speller speller(scratch, result_.graph, left_alone_, precision_);
+    std::vector<Spellings> places = find(speller);
+    if (places.empty()) return;
+    result_.graph.tensors = std::move(scratch.tensors);
+    choose(result_.graph, places);
+    std::vector<Site> sites;
+    for (Spellings& spellings : places) {
+      if (spellings[0].is_better || spellings[0].joins_regions)
+        sites.push_back(std::move(spellings[0]));
+    }
+    adopt_harmless(sites);
+  }
+
+  void run(std::span<const Row> rows, const Choose& choose) {
+    run([&](Speller& speller) { return places_for(speller, rows); }, choose);
+  }
+
+  Respelled result() && { return std::move(result_); }
+
+ private:
+  [[nodiscard]] Graph graph_with(const std::vector<Site>& sites, bool only_better) const {
+    std::vector<bool> chosen;
+    chosen.reserve(sites.size());
+    for (const Site& site : sites) chosen.push_back(site.is_better || !only_better);
+    Graph empty = result_.graph;
+    empty.nodes.clear();
+    return with_sites(given_, sites, chosen, std::move(empty));
+  }
+
+  void adopt(const std::vector<Site>& sites) {
+    if (sites.empty()) return;
+    result_.sites.insert(result_.sites.end(), sites.begin(), sites.end());
+    result_.graph = graph_with(result_.sites, false);
+  }
+
+  /// A replacement can lead the compiler into a fault at a neighbour, by where it starts in a tile.
+  void adopt_harmless(std::span<Site> sites) {
+    const auto faults_with = [&](std::span<const Site> more) {
+      std::vector<Site> all = result_.sites;
+      all.insert(all.end(), more.begin(), more.end());
+      const Graph graph = graph_with(all, true);
+      std::set<std::pair<const Fault*, std::string>> faults;
+      for (const auto& [fault, node] : find_miscomputed(graph, precision_))
+        faults.emplace(fault, graph.nodes[node].name);
+      return faults;
+    };
+    if (sites.empty() || std::ranges::includes(faults_with({}), faults_with(sites))) {
+      adopt({sites.begin(), sites.end()});
+    } else if (sites.size() > 1) {
+      adopt_harmless(sites.first(sites.size() / 2));
+      adopt_harmless(sites.subspan(sites.size() / 2));
+    } else if (sites[0].joins_regions) {
+      sites[0].is_better = false;
+      adopt({sites[0]});
+    }
+  }
+
+  const Graph& given_;
+  Precision precision_;
+  Respelled result_;
+  std::set<std::string> left_alone_;
 };
-
-constexpr auto kRows = std::to_array<Row>({
-    {"AveragePool", "written as a convolution", write_average_as_convolution},
-    {"QLinearConv", "written as a Conv between Q and DQ", write_qlinear_conv_as_qdq},
-});
-
-/// For each node: whether it is an Expand whose readers would all broadcast its input by
-/// themselves.
-std::vector<bool> needless_expands(const Graph& graph, const Links& links) {
-  const auto is_expanded = [&](TensorId id) {
-    return links.producer[id] >= 0 && is_op(graph.nodes[links.producer[id]], "Expand");
-  };
-  const auto broadcasts = [&](std::int32_t index) {
-    const Node& reader = graph.nodes[index];
-    const auto is_it = [&](std::string_view op) { return is_op(reader, op); };
-    return std::ranges::any_of(std::array{"Add", "Sub", "Mul", "Div"}, is_it) &&
-           std::ranges::any_of(reads_of(reader), [&](TensorId id) {
-             const auto& shape = graph.tensors[id].shape;
-             return !is_expanded(id) && shape && shape == graph.tensors[reader.outputs[0]].shape;
-           });
-  };
-  std::vector<bool> needless;
-  needless.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    needless.push_back(is_op(node, "Expand") && node.outputs.size() == 1 &&
-                       node.outputs[0] != kNoTensor &&
-                       std::ranges::all_of(links.readers[node.outputs[0]], broadcasts));
-  }
-  return needless;
-}
-
-/// Appends the nodes of the first row that takes `node`.
-bool rewrite(const Node& node, Graph& graph, Site& site) {
-  const Index first = std::ssize(graph.nodes);
-  for (const Row& row : kRows) {
-    if (!is_op(node, row.op)) continue;
-    // A builder of its own, since the output of the last node that it writes is about to change.
-    Builder builder(graph, marked_names(graph));
-    builder.set_layer(node.layer);
-    if (!row.write(builder, node)) continue;
-    graph.nodes.back().outputs = node.outputs;
-    site.what = row.what;
-    site.replacement.assign(graph.nodes.begin() + first, graph.nodes.end());
-    return true;
-  }
-  return false;
-}
-
-std::vector<TensorId> unchanged_ids(const Graph& graph) {
-  std::vector<TensorId> ids(graph.tensors.size());
-  std::iota(ids.begin(), ids.end(), 0);
-  return ids;
-}
-
-Node reading_through(Node node, const std::vector<TensorId>& replacement) {
-  for (TensorId& id : node.inputs) id = id == kNoTensor ? id : replacement[id];
-  return node;
-}
 
 }  // namespace
 
-Respelled respell(const Graph& graph, const std::vector<bool>& left_alone) {
-  const Links links(graph);
-  // Outputs, and tensors that a subgraph reads, are found by name, so they cannot be replaced.
-  std::vector<bool> is_named = links.is_output;
-  for (const Node& node : graph.nodes) {
-    for (const TensorId id : node.captures) is_named[id] = true;
-  }
-  std::vector<TensorId> replacement = unchanged_ids(graph);
-  const std::vector<bool> is_needless = needless_expands(graph, links);
-  Respelled result{graph};
-  result.graph.nodes.clear();
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    Site site{graph.nodes[index]};
-    Node node = reading_through(site.original, replacement);
-    const bool may_change =
-        !left_alone[index] && input_at(node, 0) != kNoTensor && !is_constant(graph, node);
-    const TensorId same = is_needless[index] ? input_at(node, 0) : passed_on(graph, node);
-    if (may_change && same != kNoTensor && !is_named[node.outputs[0]]) {
-      replacement[node.outputs[0]] = site.passes_on = same;
-      site.what = "removed, since it does nothing";
-    } else if (!may_change || !rewrite(node, result.graph, site)) {
-      result.graph.nodes.push_back(std::move(node));
-      continue;
-    }
-    result.sites.push_back(std::move(site));
-  }
-  annotate_quantization(result.graph);
-  return result;
+void choose_by_merit(const Graph& /*graph*/, std::vector<Spellings>& places) {
+  for (Spellings& spellings : places) spellings[0].is_better = spellings[0].merit >= Merit::Sure;
 }
 
-void revert_sites(const Graph& given, const Respelled& source, const std::vector<bool>& chosen,
-                  Graph& built) {
-  if (std::ranges::count(chosen, false) == 0) return;
-  const Links before(given);
-  const Links links(built);
-  const auto exists = [&](TensorId id) {
-    return links.producer[id] >= 0 || before.producer[id] < 0;
-  };
-  std::vector<TensorId> replacement = unchanged_ids(built);
-  std::vector<bool> is_back(built.tensors.size());
-  std::vector<Node> reverted;
-  for (std::size_t index = 0; index < chosen.size(); ++index) {
-    const Site& site = source.sites[index];
-    const TensorId output = site.original.outputs[0];
-    const bool is_removed = site.passes_on != kNoTensor;
-    const auto is_there = [&](TensorId id) {
-      id = replacement[id];
-      return exists(id) || is_back[id] || built.tensors[id].data;
-    };
-    const std::int32_t writer = links.producer[output];
-    const bool stands =
-        is_removed || (writer >= 0 && built.nodes[writer].name == site.replacement.back().name);
-    if (!chosen[index] && stands && std::ranges::all_of(reads_of(site.original), is_there)) {
-      reverted.push_back(reading_through(site.original, replacement));
-      is_back[output] = true;
-    } else if (is_removed) {
-      replacement[output] = site.passes_on;
-    }
-  }
-  std::erase_if(built.nodes, [&](const Node& node) {
-    return node.outputs.size() == 1 && node.outputs[0] != kNoTensor && is_back[node.outputs[0]];
-  });
-  for (Node& node : built.nodes) {
-    const auto own =
-        std::ranges::find_if(node.outputs, [](TensorId id) { return id != kNoTensor; });
-    if (node.origin >= 0 && own != node.outputs.end() && before.producer[*own] >= 0)
-      node.inputs = reading_through(given.nodes[before.producer[*own]], replacement).inputs;
-  }
-  std::ranges::move(reverted, std::back_inserter(built.nodes));
-  sort_nodes(built);
-  remove_dead_nodes(built);
-  annotate_quantization(built);
+Respelled respell(const Graph& graph, const Options& options, Precision precision,
+                  const Choose& choose, const Ranges& ranges) {
+  Rounds rounds(graph, options.leave_alone, precision);
+  rounds.run(rows_for_stored_types(), choose);
+  if (graph.opset < kOldestOpset) return std::move(rounds).result();
+  if (!ranges.empty())
+    rounds.run([&](Speller& speller) { return rescalings(speller, ranges); }, choose_by_merit);
+  rounds.run(rows_for_ops(), choose);
+  rounds.run(rows_for_chains(), choose);
+  return std::move(rounds).result();
+}
+
+Graph respelled_for_any_length(const Graph& graph, Precision precision) {
+  Rounds rounds(graph, {}, precision);
+  rounds.run(rows_for_stored_types(), choose_by_merit);
+  return std::move(rounds).result().graph;
 }
 
 }  // namespace wavefold

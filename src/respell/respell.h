@@ -1,29 +1,26 @@
-// Exact rewrites of single ops, in or out of regions. A plan chooses each one by itself.
+// Exact rewrites of an op or a pattern, in or out of regions. A plan chooses each one by itself.
 #pragma once
 
-#include "graph/graph.h"
+#include "respell/site.h"
 
 namespace wavefold {
 
-/// One node that can be written otherwise, or removed.
-struct Site {
-  Node original;
-  std::string what;                ///< What becomes of it, in words.
-  TensorId passes_on = kNoTensor;  ///< Set if it is removed: what its readers read instead.
-  std::vector<Node> replacement;   ///< Else the nodes that stand for it.
-};
+/// The sites that give the same outputs, of which at most one is used.
+using Spellings = std::vector<Site>;
 
-struct Respelled {
-  Graph graph;  ///< With every site respelled.
-  std::vector<Site> sites;
-};
+/// For each place, puts the spelling to use first, and sets its `is_better`. The graph has the
+/// tensors of all of them, and the nodes that they would replace.
+using Choose = std::function<void(const Graph&, std::vector<Spellings>&)>;
 
-/// `graph` is prepared, and so is the result. The nodes of `left_alone` are kept.
-Respelled respell(const Graph& graph, const std::vector<bool>& left_alone);
+/// Takes the first spelling, if it is sure to gain.
+void choose_by_merit(const Graph& graph, std::vector<Spellings>& places);
 
-/// Puts back the original node of each site that is not `chosen`. `built` was made from
-/// `source.graph`, and `given` is what `respell` got. A site in a rewritten region stays as it is.
-void revert_sites(const Graph& given, const Respelled& source, const std::vector<bool>& chosen,
-                  Graph& built);
+/// `graph` is prepared, and so is the result. A site that neither is better nor joins regions is
+/// left out.
+Respelled respell(const Graph& graph, const Options& options, Precision precision,
+                  const Choose& choose = choose_by_merit, const Ranges& ranges = {});
+
+/// Only the rewrites whose result is the same network at any length of its inputs.
+Graph respelled_for_any_length(const Graph& graph, Precision precision);
 
 }  // namespace wavefold

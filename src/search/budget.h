@@ -17,13 +17,14 @@ struct Budget {
   std::size_t trials;      ///< For each region.
   double patience;         ///< A search has converged after these seconds with no real gain.
   std::size_t finalists;   ///< For the second estimator to rank.
+  std::size_t spellings;   ///< Of one site.
   std::size_t checks;      ///< Of whole plans, while looking for one that is accepted.
 };
 
 inline Budget budget_for(Effort effort, std::int32_t max_plans) {
-  Budget budget{150, 200, 72, 12, 6, 16};
-  if (effort == Effort::Fast) budget = {6, 30, 5, 6, 0, 16};
-  if (effort == Effort::Thorough) budget = {1200, 600, 600, 300, 16, 48};
+  Budget budget{150, 200, 72, 12, 6, 6, 16};
+  if (effort == Effort::Fast) budget = {6, 30, 5, 6, 0, 2, 16};
+  if (effort == Effort::Thorough) budget = {1200, 600, 600, 300, 16, 16, 48};
   if (max_plans > 0) budget.trials = max_plans;
   return budget;
 }

@@ -31,7 +31,7 @@ bool hides_more_work(const Estimate& plan, const Estimate& other) {
 
 bool beats(const Estimate& plan, const Estimate& original) {
   if (!has_time(plan)) return false;
-  if (!has_time(original)) return true;
+  if (!has_time(original) || plan.ops_off_chip < original.ops_off_chip) return true;
   return *plan.microseconds < *original.microseconds && !hides_more_work(plan, original);
 }
 

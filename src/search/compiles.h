@@ -20,7 +20,7 @@ inline bool has_time(const Estimate& estimate) { return std::isfinite(score_of(e
 bool hides_more_work(const Estimate& plan, const Estimate& other);
 
 /// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
-/// with an estimate beats an original with none.
+/// with an estimate beats an original with none, or with more ops on the CPU.
 bool beats(const Estimate& plan, const Estimate& original);
 
 /// Equal for graphs that differ only in names and weights' values.

@@ -82,17 +82,27 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
 
 Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision) {
   prepare(graph);
-  graph = respell(graph, std::vector<bool>(graph.nodes.size())).graph;
+  Dice dice(seed);
+  std::vector<Respelling> respelled;
+  const Choose at_random = [&](const Graph& /*around*/, std::vector<Spellings>& places) {
+    for (Spellings& spellings : places) {
+      if (spellings.size() > 1) spellings = {dice.one_of(spellings)};
+      spellings[0].is_better = spellings[0].merit != Merit::Unknown || dice.below(4) > 0;
+    }
+  };
+  Respelled forms = respell(graph, {}, precision, at_random);
+  for (const Site& site : forms.sites) respelled.push_back({site.layer, site.what});
+  graph = std::move(forms.graph);
   Timeline timeline = find_regions(graph, precision);
   if (precision == Precision::Float16)
     project_vectors(timeline.regions, graph, std::vector<bool>(graph.nodes.size()));
-  Dice dice(seed);
   RegionPlans plan;
   for (const Region& region : timeline.regions)
     plan.push_back(random_plan(region, plausible, precision, dice));
   return {.graph = assemble(graph, plan),
           .plan = describe(plan),
-          .refusals = std::move(timeline.refusals)};
+          .refusals = std::move(timeline.refusals),
+          .respelled = std::move(respelled)};
 }
 
 }  // namespace wavefold

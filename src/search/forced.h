@@ -9,6 +9,7 @@ struct Forced {
   Graph graph;
   std::vector<std::string> plan;
   std::vector<Refusal> refusals;
+  std::vector<Respelling> respelled;
 };
 
 /// With `plausible`, only layouts that the planner would consider. Otherwise any that is legal.

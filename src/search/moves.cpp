@@ -64,8 +64,11 @@ class MoveList {
       if (change == 0) continue;
       // The cost model tends to underprice the change of layout between two stages.
       const bool saves_a_border = matches_a_neighbour(stage, layout);
-      const double doubt = saves_a_border ? kDoubtOfBorder : 1;
-      add(stage_name(stage), name_of(layout), change * copies(stage), doubt * now * copies(stage),
+      double affected = (saves_a_border ? kDoubtOfBorder : 1) * now * copies(stage);
+      // It underprices a turn from rows to columns and back most of all.
+      if (saves_a_border && plan_.layouts[stage].columns && !layout.columns)
+        affected = std::max(affected, kDoubtOfBorder * planner_.region_cost(plan_));
+      add(stage_name(stage), name_of(layout), change * copies(stage), affected,
           [&planner = planner_, stage, layout, keeps_long_kernels](RegionPlan& plan) {
             planner.set_layout(plan, stage, layout);
             if (keeps_long_kernels) plan = with_longest_kernels_aligned(std::move(plan));

@@ -72,14 +72,11 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
     if (known == plan) return built;
   }
   const bool is_untouched = !plan.rewrites_a_region() && !plan.respells_a_site();
-  Graph built = is_untouched               ? adapted_
-                : plan.rewrites_a_region() ? assemble(graph, plan.regions)
-                                           : graph;
-  built.tensors.insert(
-      built.tensors.end(),
-      graph.tensors.begin() + std::min(std::ssize(built.tensors), std::ssize(graph.tensors)),
-      graph.tensors.end());
-  if (!is_untouched) revert_sites(adapted_, respelled_, plan.respelled, built);
+  Graph built = is_untouched ? adapted_
+                             : with_only(adapted_, respelled_, plan.respelled,
+                                         plan.rewrites_a_region() ? assemble(graph, plan.regions) : graph);
+  if (is_untouched)
+    built.tensors.insert(built.tensors.end(), graph.tensors.begin() + std::ssize(built.tensors), graph.tensors.end());
   if (!has_where_) replace_where(built);
   if (latest_.size() == kKept) latest_.pop_front();
   return latest_.emplace_back(plan, std::make_shared<const Graph>(std::move(built))).second;
@@ -87,9 +84,18 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
 
 std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const {
   if (!scope) return whole(plan);
-  const std::shared_ptr<const Graph> held = whole(plan);
-  const Graph& built = *held;
   const Region& region = plan.regions[*scope].staged->region;
+  // A region that ends inside a site's replacement has no other form to be cut out of.
+  Plan around = plan;
+  for (std::size_t site = 0; site < sites.size(); ++site) {
+    const auto ends_inside = [&](const Node& node) {
+      return std::ranges::count(region.exits, node.outputs[0], &Port::tensor) > 0 &&
+             std::ranges::count(sites[site].outputs, node.outputs[0]) == 0;
+    };
+    if (std::ranges::any_of(sites[site].replacement, ends_inside)) around.respelled[site] = true;
+  }
+  const std::shared_ptr<const Graph> held = whole(around);
+  const Graph& built = *held;
   // A node is known by what it writes, since one that stands for a site has no origin.
   std::vector<bool> is_elsewhere(built.tensors.size());
   for (const Node& node : graph.nodes) {

@@ -26,46 +26,10 @@ constexpr double kSureGainAlone = 0.7;
 // patient.
 constexpr double kMostPatience = 3;
 
-/// The site by itself, as given or respelled.
-std::shared_ptr<const Graph> site_alone(const Problem& problem, const Site& site,
-                                        bool is_respelled) {
-  Graph graph{.opset = problem.graph.opset, .tensors = problem.graph.tensors};
-  graph.nodes = is_respelled ? site.replacement : std::vector{site.original};
-  return std::make_shared<const Graph>(
-      cut_out(graph, std::vector(graph.nodes.size(), true), site.original.outputs));
-}
-
-/// A node that does nothing goes. Any other is respelled if that is faster, brings it onto the
-/// chip, or avoids a known fault.
-std::vector<bool> rank_sites(const Problem& problem) {
-  Compiles& compiles = problem.compiles;
-  const auto start = [&](const Site& site, bool is_respelled) {
-    return compiles.start(site_alone(problem, site, is_respelled));
-  };
-  for (const Site& site : problem.sites) {
-    for (const bool is_respelled : {false, true}) {
-      if (!site.replacement.empty()) start(site, is_respelled);
-    }
-  }
-  std::vector<bool> chosen;
-  for (const Site& site : problem.sites) {
-    chosen.push_back(true);
-    if (site.replacement.empty()) continue;
-    const Estimate given = start(site, false).get();
-    const Estimate other = start(site, true).get();
-    // The cost model knows nothing of ops that the provider leaves to the CPU.
-    const bool is_unpriced = !compiles.has_compiler() && is_op(site.original, "QLinearConv");
-    chosen.back() =
-        is_unpriced || !has_time(given) || beats(other, given) ||
-        (compiled(other) && other.ops_off_chip < given.ops_off_chip) ||
-        !find_miscomputed(*site_alone(problem, site, false), compiles.precision).empty();
-  }
-  return chosen;
-}
-
 Ranking rank_by_cost_model(const Problem& problem) {
   const Plan untouched = problem.untouched();
-  Ranking ranking{.respelled = rank_sites(problem)};
+  Ranking ranking;
+  for (const Site& site : problem.sites) ranking.respelled.push_back(site.is_better);
   for (std::size_t region = 0; region < untouched.regions.size(); ++region) {
     Alternatives& alternatives = ranking.regions.emplace_back();
     double as_given = problem.costs_left_alone[region];
@@ -272,7 +236,9 @@ class Ranker {
 /// Parts that each gain by themselves may still lose together.
 void drop_what_loses_together(const Problem& problem, Ranking& ranking) {
   const Plan best = ranking.best();
-  const Plan untouched = problem.untouched();
+  Plan untouched = problem.untouched();
+  for (std::size_t site = 0; site < problem.sites.size(); ++site)
+    untouched.respelled[site] = problem.sites[site].merit == Merit::Needed;
   if (loses_to(problem, best, best.only_sites())) {
     for (std::size_t region = 0; region < ranking.regions.size(); ++region)
       ranking.leave_alone_first(region);

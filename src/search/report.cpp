@@ -7,6 +7,7 @@
 #include "htp/faults.h"
 #include "search/blame.h"
 #include "search/describe.h"
+#include "search/off_chip.h"
 
 namespace wavefold {
 namespace {
@@ -37,6 +38,9 @@ void report_estimates(const Problem& problem, const Options& options, Result& re
   result.unconfirmed_because = has_choice ? why_unconfirmed(*result.ranking) : "";
   if (options.progress) options.progress("Compiling for " + compiles.chip.soc);
   result.compile_for_chip = compiles.result_on(result.graph, compiles.chip);
+  const std::vector<Refusal> on_cpu = why_off_chip(*result.graph, result.compile_for_chip.nodes_off_chip);
+  std::erase_if(result.refusals, [&](const Refusal& own) { return std::ranges::count(on_cpu, own.layer, &Refusal::layer) > 0; });
+  result.refusals.insert(result.refusals.begin(), on_cpu.begin(), on_cpu.end());
   if (refused(result.compile_for_chip)) {
     if (options.progress) options.progress("Looking for the layer that the compiler refuses");
     result.refused_layer = layer_at_fault(*result.graph, [&](std::shared_ptr<const Graph> part) {
@@ -73,11 +77,11 @@ void report_reach(const Problem& problem, const Ranking& ranking, Result& result
 void report_changes(const Problem& problem, const Plan& plan, Result& result) {
   const Links links(*result.graph);
   for (const Site& site : problem.sites) {
-    const std::int32_t writer = links.producer[site.original.outputs[0]];
-    if (writer < 0 || result.graph->nodes[writer].name != site.original.name ||
-        result.graph->nodes[writer].op != site.original.op) {
-      result.respelled.push_back({site.original.layer, site.what});
-    }
+    const std::int32_t writer = links.producer[site.outputs[0]];
+    const auto is_writer = [&](const Node& node) {
+      return node.name == result.graph->nodes[writer].name && node.op == result.graph->nodes[writer].op;
+    };
+    if (writer < 0 || std::ranges::none_of(site.originals, is_writer)) result.respelled.push_back({site.layer, site.what});
   }
   for (const StatePair& pair : result.state) {
     if (!pair.slots.empty()) result.respelled.push_back({pair.input, "holds the state"});

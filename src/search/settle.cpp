@@ -81,7 +81,7 @@ class Settler {
     ranking_.respelled[site] = false;
     ranking_.rejected.push_back({objection->check,
                                  objection->reason,
-                                 problem_.sites[site].original.layer,
+                                 problem_.sites[site].layer,
                                  {problem_.sites[site].what}});
     return true;
   }

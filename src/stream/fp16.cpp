@@ -8,7 +8,6 @@ namespace wavefold {
 
 std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
                                      const std::vector<Observation>& samples) {
-  constexpr float kLargestFp16 = 65504;
   std::set<std::string> layers;
   for (const Step& step : region.steps) {
     if (!region.signals[step.output].grid) layers.insert(step.layer);

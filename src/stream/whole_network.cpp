@@ -67,11 +67,7 @@ bool leaves_at(const Graph& read, const Links& links, const Region& region, Tens
 /// The one region of a model that can stream. `read` becomes the graph that it was read from.
 Region whole_region(Graph& read, Precision precision) {
   remove_dead_nodes(read);
-  // Tidying would write a pool's padding for this one length.
-  std::vector<bool> is_pool;
-  is_pool.reserve(read.nodes.size());
-  for (const Node& node : read.nodes) is_pool.push_back(op_of(node).family == Family::Pool);
-  read = respell(read, is_pool).graph;
+  read = respelled_for_any_length(read, precision);
   put_batch_first(read);
   Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
   for (const Region& region : timeline.regions) {

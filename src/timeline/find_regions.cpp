@@ -10,8 +10,6 @@
 namespace wavefold {
 namespace {
 
-constexpr Index kOldestOpset = 11;
-
 /// Which inputs carry the output's signal, and along which axes.
 enum class Flow : std::uint8_t { Slides, FirstInput, EveryInput, Reshapes, Transposes };
 
@@ -207,12 +205,6 @@ Refused read_node(Tracer& tracer, const Node& node, Recurrence recurrence) {
 }
 
 }  // namespace
-
-std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
-                                      std::string_view name, const Shape& fallback) {
-  if (input_at(node, position) != kNoTensor) return integers_of(graph, node.inputs[position]);
-  return attribute<Shape>(node, name, fallback);
-}
 
 std::optional<float> scalar_of(const Tracer& tracer, TensorId id) {
   const auto weights = weights_of(tracer.graph, tracer.links, id);

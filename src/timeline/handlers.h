@@ -5,6 +5,7 @@
 // that broadcasts, of the output.
 #pragma once
 
+#include "graph/operands.h"
 #include "timeline/tracer.h"
 
 namespace wavefold {
@@ -32,16 +33,6 @@ Refused read_where(Tracer& tracer, const Node& node, Axes axes);
 Refused read_quantize(Tracer& tracer, const Node& node);
 
 // read_movement.cpp
-/// The indices that a Slice or Split keeps along one axis.
-struct Run {
-  Index first = 0;
-  Index count = 0;
-  Index step = 1;
-
-  [[nodiscard]] std::vector<Index> indices() const;
-};
-/// For each axis of a Slice's input. None if its bounds are computed at run time.
-std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node);
 Refused read_reshape(Tracer& tracer, const Node& node, Axes axes);
 Refused read_transpose(Tracer& tracer, const Node& node, Axes axes);
 Refused read_slice(Tracer& tracer, const Node& node, Axes axes);
@@ -67,20 +58,7 @@ Refused read_reduce(Tracer& tracer, const Node& node, Axes axes);
 /// Reshape, InstanceNormalization, Reshape, as PyTorch exports a group norm.
 bool read_reshaped_group_norm(Tracer& tracer, const Node& reshape, Axes axes);
 
-/// An operand that older opsets give as an attribute. None if it is computed at run time.
-std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
-                                      std::string_view name, const Shape& fallback);
-
 /// The value of a constant with one element.
 std::optional<float> scalar_of(const Tracer& tracer, TensorId id);
-
-/// Counts a negative axis from the end.
-constexpr Index positive_axis(Index axis, Index rank) { return axis < 0 ? axis + rank : axis; }
-
-/// `shape` with one size changed.
-inline Shape with_size(Shape shape, Index axis, Index size) {
-  shape[axis] = size;
-  return shape;
-}
 
 }  // namespace wavefold

@@ -93,7 +93,6 @@ Refused read_elementwise(Tracer& tracer, const Node& node, Axes axes) {
 }
 
 Refused read_where(Tracer& tracer, const Node& node, Axes axes) {
-  constexpr float kLargestFp16 = 65504;
   const Shape& output = tracer.shape(node.outputs[0]);
   const Tensor& condition = tracer.graph.tensors[node.inputs[0]];
   if (node.inputs.size() != 3 || reads_of(node).size() != 3 || !fits(output, axes) ||

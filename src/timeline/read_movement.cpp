@@ -1,22 +1,11 @@
 // Ops that only move values.
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "timeline/handlers.h"
 
 namespace wavefold {
 namespace {
-
-Run sliced_run(Index size, Index begin, Index end, Index step) {
-  step = std::clamp(step, -size, size);
-  const Index lowest = step > 0 ? 0 : -1;
-  const Index highest = step > 0 ? size : size - 1;
-  begin = std::clamp(positive_axis(begin, size), Index{0}, highest);
-  end = std::clamp(positive_axis(end, size), lowest, highest);
-  return {.first = begin,
-          .count = ceil_div(step > 0 ? end - begin : begin - end, std::abs(step)),
-          .step = step};
-}
 
 SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
   Signal kept = tracer.signal(x);
@@ -36,28 +25,12 @@ SignalId keep(Tracer& tracer, SignalId x, bool along_time, Run run) {
 }
 
 /// The padding before and after the time axis. None if it is not constant or pads another axis.
-std::optional<std::pair<Index, Index>> time_padding(const Tracer& tracer, const Node& node,
-                                                    Axes axes) {
-  const Index rank = std::ssize(tracer.shape(node.inputs[0]));
-  Shape every(rank);
-  std::iota(every.begin(), every.end(), 0);
-  const auto pads = integers_of(tracer.graph, input_at(node, 1));
-  const auto padded = integers_operand(tracer.graph, node, 3, "", every);
-  if (!pads || !padded || pads->size() != 2 * padded->size()) return std::nullopt;
-  constexpr Index kLargest = Index{1} << 32;
-  std::pair<Index, Index> padding;
-  for (std::size_t i = 0; i < padded->size(); ++i) {
-    const std::pair here((*pads)[i], (*pads)[i + padded->size()]);
-    if (std::min(here.first, here.second) < -kLargest ||
-        std::max(here.first, here.second) > kLargest)
-      return std::nullopt;
-    if (positive_axis((*padded)[i], rank) == axes.time) {
-      padding = here;
-    } else if (here.first != 0 || here.second != 0) {
-      return std::nullopt;
-    }
-  }
-  return padding;
+std::optional<Padding> time_padding(const Tracer& tracer, const Node& node, Axes axes) {
+  auto padding = padding_of(tracer.graph, node);
+  if (!padding) return std::nullopt;
+  const Padding of_time = std::exchange((*padding)[axes.time], {});
+  const bool pads_no_other = std::ranges::count(*padding, Padding()) == std::ssize(*padding);
+  return pads_no_other ? std::optional(of_time) : std::nullopt;
 }
 
 /// A Concat along time of one signal and constant zeros, which is how some models pad.
@@ -80,34 +53,6 @@ bool read_zero_padding(Tracer& tracer, const Node& concat, Axes axes) {
 }
 
 }  // namespace
-
-std::vector<Index> Run::indices() const {
-  std::vector<Index> kept(count);
-  for (Index i = 0; i < count; ++i) kept[i] = first + (i * step);
-  return kept;
-}
-
-std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node) {
-  const Shape& input = *graph.tensors[node.inputs[0]].shape;
-  const auto begins = integers_of(graph, input_at(node, 1));
-  const auto ends = integers_of(graph, input_at(node, 2));
-  if (!begins || !ends || begins->size() != ends->size()) return std::nullopt;
-  Shape leading(begins->size());
-  std::iota(leading.begin(), leading.end(), 0);
-  const auto axes = integers_operand(graph, node, 3, "", leading);
-  const auto steps = integers_operand(graph, node, 4, "", Shape(begins->size(), 1));
-  if (!axes || !steps || axes->size() != begins->size() || steps->size() != begins->size()) {
-    return std::nullopt;
-  }
-  std::vector<Run> runs;
-  for (const Index size : input) runs.push_back({.count = size});
-  for (std::size_t i = 0; i < axes->size(); ++i) {
-    const Index axis = positive_axis((*axes)[i], std::ssize(input));
-    if (axis < 0 || axis >= std::ssize(input) || (*steps)[i] == 0) return std::nullopt;
-    runs[axis] = sliced_run(input[axis], (*begins)[i], (*ends)[i], (*steps)[i]);
-  }
-  return runs;
-}
 
 Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
   if (read_reshaped_group_norm(tracer, node, axes)) return kAccepted;

@@ -2,84 +2,21 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/slide.h"
 #include "timeline/handlers.h"
 
 namespace wavefold {
 namespace {
-
-constexpr Index kLargestStep = Index{1} << 14;
-constexpr Index kLargestPadding = Index{1} << 24;
-
-/// One spatial axis of a convolution or a pooling.
-struct Slide {
-  Index kernel = 1;
-  Index stride = 1;
-  Index dilation = 1;
-  Index pad_before = 0;
-  Index pad_after = 0;
-  std::optional<Index> slack = 0;
-
-  [[nodiscard]] Index extent() const { return ((kernel - 1) * dilation) + 1; }
-};
-
-std::optional<Index> along(const Node& node, std::string_view name, Index count, Index position,
-                           Index fallback, Index highest) {
-  const auto values = attribute<Shape>(node, name, Shape(count, fallback));
-  if (std::ssize(values) != count || values[position] < fallback || values[position] > highest) {
-    return std::nullopt;
-  }
-  return values[position];
-}
-
-/// Resolves auto_pad and output_shape, and checks the output's size.
-std::optional<Slide> slide_along(const Tracer& tracer, const Node& node, const Shape& kernel,
-                                 Index axis) {
-  const Index spatial = std::ssize(kernel);
-  const Index at = axis - 2;
-  const auto stride = along(node, "strides", spatial, at, 1, kLargestStep);
-  const auto dilation = along(node, "dilations", spatial, at, 1, kLargestStep);
-  const auto before = along(node, "pads", 2 * spatial, at, 0, kLargestPadding);
-  const auto after = along(node, "pads", 2 * spatial, at + spatial, 0, kLargestPadding);
-  const auto extra = along(node, "output_padding", spatial, at, 0, kLargestStep);
-  if (!stride || !dilation || !before || !after || !extra) return std::nullopt;
-  if (kernel[at] < 1 || kernel[at] > kLargestStep) return std::nullopt;
-  Slide slide{kernel[at], *stride, *dilation, *before, *after};
-
-  const Index input = tracer.shape(node.inputs[0])[axis];
-  const Index output = tracer.shape(node.outputs[0])[axis];
-  const bool transposed = node.op == "ConvTranspose";
-  const Index total = transposed ? ((input - 1) * *stride) + slide.extent() + *extra - output
-                                 : ((output - 1) * *stride) + slide.extent() - input;
-  const auto mode = attribute<std::string>(node, "auto_pad", "NOTSET");
-  // ONNX Runtime leaves the dilation out when it pads a pool, and ONNX's definition does not.
-  if (mode.starts_with("SAME") && node.op.ends_with("Pool") && *dilation > 1) return std::nullopt;
-  if (mode.starts_with("SAME") || node.attributes.contains("output_shape")) {
-    // Runtimes disagree on where a stride that outruns the kernel starts.
-    if (total < (transposed ? 0 : -1)) return std::nullopt;
-    const Index padding = std::max<Index>(total, 0);
-    slide.pad_before = mode == "SAME_UPPER" ? padding / 2 : padding - (padding / 2);
-    slide.pad_after = padding - slide.pad_before;
-  } else if (mode == "VALID") {
-    slide.pad_before = slide.pad_after = 0;
-  }
-  const Index unread = slide.pad_before + slide.pad_after - total;
-  const Index least = attribute<Index>(node, "ceil_mode", 0) != 0 ? 1 - *stride : 0;
-  if (transposed ? unread != 0 : unread < least || unread >= *stride) return std::nullopt;
-  const bool pads_by_length = mode.starts_with("SAME") || least < 0;
-  slide.slack = unread;
-  if (pads_by_length && !transposed && *stride > 1) slide.slack.reset();
-  return slide;
-}
 
 /// The slide along time. None unless the other spatial axis, if any, is left as it is.
 std::optional<Slide> slide_of(const Tracer& tracer, const Node& node, const Shape& kernel,
                               Axes axes) {
   if (kernel.size() + 2 != tracer.shape(node.inputs[0]).size()) return std::nullopt;
   if (kernel.size() == 2) {
-    const auto across = slide_along(tracer, node, kernel, axes.time == 2 ? 3 : 2);
+    const auto across = slide_along(tracer.graph, node, kernel, axes.time == 2 ? 3 : 2);
     if (!across || across->kernel != 1 || across->pad_before != 0) return std::nullopt;
   }
-  return slide_along(tracer, node, kernel, axes.time);
+  return slide_along(tracer.graph, node, kernel, axes.time);
 }
 
 Taps forward_taps(const Slide& slide) {

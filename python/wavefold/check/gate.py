@@ -56,6 +56,16 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
     return Verification.of([unknown, *check.checks], list(check.notes))
 
 
+def _with_range_hazards(check: Verification, result: _core.Result) -> Verification:
+    """The CPU computes in float32, so its check cannot see a value that fp16 has no room for."""
+    doubts = [
+        OutputCheck("", "compiler", "inconclusive", f"at {listed([each.layer])}, it {each.what}")
+        for each in result.hazards
+        if each.kind == "fp16_range"
+    ]
+    return Verification.of([*doubts[:1], *check.checks], list(check.notes)) if doubts else check
+
+
 class Gate:
     """Builds and checks each graph that the core would hand back."""
 
@@ -130,7 +140,7 @@ class Gate:
                 f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
             )
         if not check.passed_on_emulator:  # which shows that it compiles
-            check = _with_compile_for_chip(check, result)
+            check = _with_range_hazards(_with_compile_for_chip(check, result), result)
         if check.failures:
             raise self._miscomputed(result, check.failures)
         return self._build(result.graph, result.moved_axes), check

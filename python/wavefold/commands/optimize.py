@@ -26,7 +26,12 @@ def optimize(given: OptimizeOptions) -> Summary:
     upstream = file.upstream() if given.rest else None
     destinations.require_free_of(source.files)
     optimized = optimize_source(
-        source, options, emulator=given.emulator, device=device, has_sample=given.sample is not None
+        source,
+        options,
+        emulator=given.emulator,
+        device=device,
+        has_sample=given.sample is not None,
+        keeps_range=True,
     )
     destinations.write(source, optimized, source.original, upstream)
     return optimized.summary

@@ -77,6 +77,9 @@ class Source(Protocol):
     def input_sets(self) -> Iterable[Iterable[Feeds]]:
         """The inputs to check on. Within a set, each is for a model that the one before upsets."""
 
+    def ranges(self) -> dict[str, _core.Range]:
+        """Of the float tensors of `graph`, on the first inputs. Empty if they do not run."""
+
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> Built:
         """Give `original` itself if `graph` changes nothing in it. May raise RunError."""
 

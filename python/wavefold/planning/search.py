@@ -54,14 +54,20 @@ def plan(
     options: _core.Options,
     gate: Gate | None = None,
     device: Device | None = None,
+    *,
+    keeps_range: bool = False,
 ) -> _core.Result:
-    """Run the core's search: with Qualcomm's compiler and its cache, if that is installed."""
+    """Run the core's search: with Qualcomm's compiler and its cache, if that is installed.
+
+    With `keeps_range`, tensors that leave fp16's range on the source's inputs are rescaled.
+    """
+    ranges = source.ranges if keeps_range else None
     accept, measure = gate.objection_to if gate else None, None
     if device is not None:
         assert isinstance(source, OnnxSource)
         measure = partial(time_finalists, source, device, options.progress)
     if not qnn.is_installed():
-        return _core.optimize(source.graph, options, None, accept, measure)
+        return _core.optimize(source.graph, options, None, accept, measure, ranges)
     with Estimator(source.stage, Allowance.of(options)) as estimator:
 
         def submit(
@@ -72,7 +78,7 @@ def plan(
                 gate.note_compile(wait)
             return wait
 
-        return _core.optimize(source.graph, options, submit, accept, measure)
+        return _core.optimize(source.graph, options, submit, accept, measure, ranges)
 
 
 def optimize_source(
@@ -82,6 +88,7 @@ def optimize_source(
     emulator: bool = True,
     device: Device | None = None,
     has_sample: bool = False,
+    keeps_range: bool = False,
 ) -> Optimized:
     """Plan, rewrite and check. With `has_sample`, the source's inputs come from the user's own.
 
@@ -92,7 +99,7 @@ def optimize_source(
         raise InputError("a device times the model as it is; quantize it first")
     _require_memory_to_check(source.graph)
     with closing(Gate(source, options, emulator=emulator, has_sample=has_sample)) as gate:
-        result = plan(source, options, gate, device)
+        result = plan(source, options, gate, device, keeps_range=keeps_range)
         built, check = gate.admit(result)
     summary = summarize(
         result,

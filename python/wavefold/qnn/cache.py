@@ -15,7 +15,7 @@ from wavefold import _core
 from wavefold.qnn.child import HTP_OPTIONS
 
 MAX_ENTRIES = 10_000
-_FORMAT = 2  # raise it when the meaning of a field changes
+_FORMAT = 3  # raise it when the meaning of a field changes
 _FIELDS = (
     *("failure", "microseconds", "ops_without_cost"),
     *("ops_off_chip", "dram_bytes", "compile_seconds"),
@@ -43,7 +43,9 @@ class Cache:
         root = os.environ.get("WAVEFOLD_CACHE_DIR") or platformdirs.user_cache_dir("wavefold")
         self._folder = Path(root) / "estimates"
 
-    def get(self, key: str, time_limit: float) -> _core.Estimate | None:
+    def get(
+        self, key: str, time_limit: float, graph: _core.Graph | None = None
+    ) -> _core.Estimate | None:
         path = self._folder / key
         try:
             checksum, _, body = path.read_text(encoding="ascii").partition("\n")
@@ -59,13 +61,29 @@ class Cache:
         estimate = _core.Estimate()
         for name in _FIELDS:
             setattr(estimate, name, entry[name])
+        if graph and (places := entry["places_off_chip"]):
+            nodes = graph.nodes()
+            estimate.nodes_off_chip = [nodes[place].name for place in places]
         estimate.gave_up = entry["ran_out_at"] is not None
         return estimate
 
-    def put(self, key: str, estimate: _core.Estimate, ran_out_at: float | None = None) -> None:
+    def put(
+        self,
+        key: str,
+        estimate: _core.Estimate,
+        ran_out_at: float | None = None,
+        graph: _core.Graph | None = None,
+    ) -> None:
         """Store an estimate. One that `ran_out_at` a limit of CPU time answers no longer limit."""
         entry = {name: getattr(estimate, name) for name in _FIELDS}
-        body = json.dumps({**entry, "ran_out_at": ran_out_at})
+        # Graphs that share a key may differ in their names.
+        names = set(estimate.nodes_off_chip)
+        places = [
+            i
+            for i, node in enumerate(graph.nodes() if graph and names else ())
+            if node.name in names
+        ]
+        body = json.dumps({**entry, "places_off_chip": places, "ran_out_at": ran_out_at})
         draft = self._folder / f"{uuid.uuid4().hex}.part"
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)

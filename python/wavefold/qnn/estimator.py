@@ -67,7 +67,7 @@ class Estimator:
     ) -> Callable[[], _core.Estimate]:
         """Start a compile, and give the function that waits for it."""
         key = key_of(graph, target)
-        if (cached := self._cache.get(key, time_limit)) is not None:
+        if (cached := self._cache.get(key, time_limit, graph)) is not None:
             return lambda: cached
         if key not in self._asked or self._asked[key][0] < time_limit:
             job = _Job(key, graph, target, time_limit)
@@ -113,9 +113,10 @@ class Estimator:
             job.time_limit,
             schematic=False,
         )
+        compilation.estimate.nodes_off_chip = [op.layer for op in compilation.off_chip]
         if _would_repeat(compilation, folder):
             ran_out_at = job.time_limit if compilation.ending == "out of time" else None
-            self._cache.put(job.key, compilation.estimate, ran_out_at)
+            self._cache.put(job.key, compilation.estimate, ran_out_at, job.graph)
         return compilation.estimate
 
 

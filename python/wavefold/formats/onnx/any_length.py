@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from onnx import helper, version_converter
+from onnx import helper
 
 from wavefold import _core
 from wavefold.formats.onnx.built import OnnxBuilt
@@ -18,6 +18,7 @@ from wavefold.formats.onnx.isolated import Child
 from wavefold.formats.onnx.model import NUMPY_TYPES, Array, Model
 from wavefold.formats.onnx.nodes import OpenShapes, fixed_shape, open_shape
 from wavefold.formats.onnx.observe import Observed, observe, tensors_to_observe
+from wavefold.formats.onnx.opset import in_known_opset
 from wavefold.formats.onnx.prepare import pinned, prepare
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.onnx.to_core import to_graph
@@ -26,22 +27,7 @@ from wavefold.formats.source import Trial
 from wavefold.options import Sample, Shapes
 from wavefold.records import metadata
 from wavefold.support.errors import InputError, RunError
-from wavefold.support.text import listed, one_line
-
-_OLDEST_OPSET = 11
-
-
-def _in_known_opset(model: Model) -> Model:
-    if model.opset >= _OLDEST_OPSET:
-        return model
-    try:
-        proto = version_converter.convert_version(model.proto, _OLDEST_OPSET)
-    except (RuntimeError, version_converter.ConvertError) as error:
-        raise InputError(
-            f"the model has opset {model.opset}, and ONNX cannot convert it to {_OLDEST_OPSET} "
-            f"({one_line(error)}); export it again with a newer opset"
-        ) from None
-    return replace(model, proto=proto)
+from wavefold.support.text import listed
 
 
 def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
@@ -87,7 +73,7 @@ class OnnxAnyLength:
     def __init__(
         self, model: Model, samples: Sequence[Sample] = (), declared: OpenShapes | None = None
     ) -> None:
-        self.model, self.files = _in_known_opset(model), model.files
+        self.model, self.files = in_known_opset(model), model.files
         self.original = OnnxBuilt(model, model)
         self.has_sample = bool(samples)
         signature = {

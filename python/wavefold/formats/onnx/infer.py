@@ -105,7 +105,7 @@ class _Inference:
         except InputError:
             if node.output[0] not in self._traced:
                 raise
-            # It ran, so ONNX is stricter here than the runtime, as it is on the rank of an STFT.
+            # It ran, so ONNX is stricter here than the runtime.
             element = self.facts[node.input[0]].element
             facts = [Fact(helper.make_tensor_value_info("", element, None))] * len(node.output)
         for name, fact in zip(node.output, facts, strict=False):
@@ -174,7 +174,7 @@ class _Inference:
         return Model(proto)
 
     def _infer(self, node: NodeProto, operands: dict[str, Fact], layer: str) -> list[Fact]:
-        proto = self._around(node, operands).proto
+        proto = self._around(node, _as_onnx_defines(node, operands)).proto
         is_qdq = any(is_quantization(node, op) for op in ("QuantizeLinear", "DequantizeLinear"))
         if is_qdq and not is_standard(node):
             proto.graph.node[0].domain = ""
@@ -237,6 +237,15 @@ class _Inference:
         except RunError:
             return facts
         return [_known(outputs[name]) for name in node.output]
+
+
+def _as_onnx_defines(node: NodeProto, operands: dict[str, Fact]) -> dict[str, Fact]:
+    """ONNX Runtime's STFT also takes a real signal without its last axis of 1."""
+    signal = operands[node.input[0]] if is_op(node, "STFT") else Fact()
+    if signal.shape is None or len(signal.shape) != 2:
+        return operands
+    raised = helper.make_tensor_value_info("", signal.element, [*signal.shape, 1])
+    return operands | {node.input[0]: Fact(raised)}
 
 
 def _has_disputed_length(node: NodeProto) -> bool:

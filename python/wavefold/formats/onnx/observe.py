@@ -17,6 +17,7 @@ from wavefold.formats.onnx.nodes import is_op
 class Observed:
     shapes: dict[str, list[int]]
     peaks: dict[str, float]
+    leasts: dict[str, float]  # the smallest magnitudes
 
 
 def _is_tensor(node: NodeProto, fact: Fact) -> bool:
@@ -50,11 +51,14 @@ def observe(
     for name in peaks:
         graph.node.append(helper.make_node("Abs", [name], [f"{name} (size)"]))
         graph.node.append(helper.make_node("ReduceMax", [f"{name} (size)"], [f"{name} (peak)"]))
+        graph.node.append(helper.make_node("ReduceMin", [f"{name} (size)"], [f"{name} (least)"]))
     del graph.output[:]
     graph.output.extend(ValueInfoProto(name=f"{name} (shape)") for name in tensors)
-    graph.output.extend(ValueInfoProto(name=f"{name} (peak)") for name in peaks)
+    for kind in ("peak", "least"):
+        graph.output.extend(ValueInfoProto(name=f"{name} ({kind})") for name in peaks)
     found = run_on_cpu(model, feeds)
     return Observed(
         {name: found[f"{name} (shape)"].tolist() for name in tensors},
         {name: float(np.max(found[f"{name} (peak)"], initial=0)) for name in peaks},
+        {name: float(np.max(found[f"{name} (least)"], initial=0)) for name in peaks},
     )

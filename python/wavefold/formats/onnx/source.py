@@ -1,14 +1,19 @@
 """An ONNX model as a Source."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from wavefold import _core, qnn
 from wavefold.formats.onnx.built import OnnxBuilt
 from wavefold.formats.onnx.from_core import to_model
+from wavefold.formats.onnx.infer import Fact, infer
 from wavefold.formats.onnx.inputs import Feeds, feeds_to_try, signature_of
 from wavefold.formats.onnx.model import Model
+from wavefold.formats.onnx.observe import observe, tensors_to_observe
+from wavefold.formats.onnx.opset import in_known_opset
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.formats.onnx.to_core import to_graph
 from wavefold.formats.samples import read_sample
@@ -17,6 +22,7 @@ from wavefold.qnn.compiler import Staged
 from wavefold.records import metadata
 from wavefold.records.reading import records_of
 from wavefold.records.summary import MovedAxes, StatePair
+from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import listed
 
 
@@ -27,13 +33,19 @@ class OnnxSource:
         self, model: Model, sample: Sample | None = None, as_saved: Model | None = None
     ) -> None:
         self.model = model
+        with suppress(InputError):  # The core then says why it leaves each layer alone.
+            self.model = in_known_opset(model)
         self.files = model.files
         self.original = OnnxBuilt(model, model, as_saved=as_saved)
         self._sample = read_sample(sample, signature_of(model), model.values)
 
     @cached_property
+    def _facts(self) -> dict[str, Fact]:
+        return infer(self.model)
+
+    @cached_property
     def graph(self) -> _core.Graph:
-        return to_graph(self.model)
+        return to_graph(self.model, self._facts)
 
     @property
     def check_notes(self) -> list[str]:
@@ -43,6 +55,17 @@ class OnnxSource:
 
     def input_sets(self) -> list[Iterator[Feeds]]:
         return [feeds_to_try(self.original.runnable[0], self._sample)]
+
+    def ranges(self) -> dict[str, _core.Range]:
+        model = OnnxBuilt(self.model, self.model).runnable[0]
+        tensors = tensors_to_observe(model, self._facts)
+        floats = [name for name, is_float in tensors.items() if is_float]
+        for feeds in self.input_sets()[0] if floats else ():
+            with suppress(RunError):
+                seen = observe(model, feeds, (), floats)
+                if not any(map(math.isnan, seen.peaks.values())):
+                    return {x: _core.Range(seen.leasts[x], seen.peaks[x]) for x in floats}
+        return {}
 
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> OnnxBuilt:
         nodes = graph.nodes()

@@ -105,9 +105,15 @@ def _reduce(name: str, out: Sink, op: Op) -> fx.Node:
     return out.call(name, op.input(), axes, bool(op.attributes.get("keepdims", 1)))
 
 
+def _gather(out: Sink, op: Op) -> fx.Node:
+    indices = out.weight(op.input(1), (-1,))
+    picked = out.call("index_select.default", op.input(), op.attributes["axis"], indices)
+    return out.call("reshape.default", picked, list(op.output.shape))
+
+
 def _max_pool(out: Sink, op: Op) -> fx.Node:
     given = op.attributes
-    window = given["kernel_shape"], given["strides"], [0, 0], given["dilations"]
+    window = given["kernel_shape"], given["strides"], [0, 0], given.get("dilations", [1, 1])
     return out.call("max_pool2d.default", op.input(), *window)
 
 
@@ -176,6 +182,7 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     PLAIN_CONCAT: partial(_concat, "concatenate.default"),
     "Elu": lambda out, op: out.call("elu.default", op.input(), op.attributes.get("alpha", 1.0)),
     "Expand": lambda out, op: out.call("expand.default", op.input(), list(op.output.shape)),
+    "Gather": _gather,
     "Gelu": lambda out, op: out.call("gelu.default", op.input(), **op.attributes),
     "Gemm": _gemm,
     "GroupNormalization": _group_norm,
@@ -188,6 +195,7 @@ EMITTERS: dict[str, Callable[[Sink, Op], fx.Node]] = {
     "MaxPool": _max_pool,
     "Pad": _pad,
     "PRelu": _prelu,
+    "ReduceMax": partial(_reduce, "amax.default"),
     "ReduceMean": partial(_reduce, "mean.dim"),
     "ReduceSum": partial(_reduce, "sum.dim_IntList"),
     "Resize": _resize,

@@ -19,6 +19,7 @@ from wavefold.formats.samples import read_sample
 from wavefold.formats.torch.built import TorchBuilt
 from wavefold.formats.torch.executorch import as_built, sdk
 from wavefold.formats.torch.ir.network import from_core, to_core
+from wavefold.formats.torch.observe import magnitudes
 from wavefold.formats.torch.program import Inputs, Program, first_line
 from wavefold.formats.torch.reader import Translation, translate, value_like
 from wavefold.formats.torch.running import run, with_noise
@@ -98,6 +99,19 @@ class TorchSource:
         if self._sample:
             return [[examples]]
         return [[noise, examples]] if _is_constant(examples) else [[examples], [noise]]
+
+    def ranges(self) -> dict[str, _core.Range]:
+        translation = self._translation
+        try:
+            seen = magnitudes(translation, self.input_sets()[0][0])
+        except (RuntimeError, IndexError, AssertionError):  # The check reports it.
+            return {}
+        for call in translation.calls:  # A call's earlier ops come close to its result.
+            if (last := call.ops[-1].outputs[0]) in seen:
+                seen |= dict.fromkeys((op.outputs[0] for op in call.ops), seen[last])
+        values = dict.fromkeys(translation.network.values())
+        named = zip(values, self.graph.tensors(), strict=True)
+        return {tensor.name: _core.Range(*seen[x]) for x, tensor in named if x in seen}
 
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> TorchBuilt:
         network, inputs = from_core(graph), self._program.inputs

@@ -83,6 +83,23 @@ def _conv(build: Builder, op: Op) -> Value | None:
     return build.add("Conv", x, *op.inputs[1:], shape=op.output.shape, **attributes)
 
 
+def _transposed_conv(build: Builder, op: Op) -> Value | None:
+    """The same goes for a transposed conv, whose padding crops."""
+    pads = op.attributes.get("pads", [])
+    before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    if before == after:
+        return None
+    both, kept = list(map(min, before, after)), op.output.shape[2:]
+    sizes = [n + b + a - 2 * p for n, b, a, p in zip(kept, before, after, both, strict=True)]
+    attributes = {**op.attributes, "pads": both * 2}
+    y = build.add(op.kind, *op.inputs, shape=(*op.output.shape[:2], *sizes), **attributes)
+    for axis, size in enumerate(kept):
+        if sizes[axis] > size:
+            start = before[axis] - both[axis]
+            y = build.slice(y, axis + 2, range(start, start + size))
+    return y
+
+
 def as_2d(build: Builder, op: Op) -> Value:
     """Write a 1-D conv, pool or Resize as a 2-D one of height 1."""
 
@@ -147,6 +164,7 @@ _RULES: dict[str, Rule] = {
     "Slice": _slice,
     "Pad": _pad,
     "Conv": _conv,
+    "ConvTranspose": _transposed_conv,
     "Resize": _resize,
     "Softplus": _softplus,
     "InstanceNormalization": _instance_norm,

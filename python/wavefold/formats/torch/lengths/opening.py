@@ -8,9 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
-import torch
-from torch import fx
-from torch.utils import _pytree as pytree
 from torch.utils._sympy.functions import FloorDiv
 
 from wavefold import _core
@@ -25,7 +22,8 @@ from wavefold.formats.torch.lengths.symbolic import (
     fixes_its_shapes,
     refusal,
 )
-from wavefold.formats.torch.program import Inputs, Program, cloned
+from wavefold.formats.torch.observe import magnitudes
+from wavefold.formats.torch.program import Inputs, Program
 from wavefold.formats.torch.reader import Translation
 from wavefold.support.errors import InputError
 from wavefold.support.text import UniqueNames
@@ -68,20 +66,7 @@ def _name_values(translation: Translation, inputs: Sequence[str], outputs: Seque
 
 
 def _observed(translation: Translation, sample: Inputs) -> list[_core.Observation]:
-    peaks: dict[str, float] = {}
-    names = {node.name: value.name for node, value in translation.values.items()}
-
-    class Observer(fx.Interpreter):
-        def run_node(self, n: fx.Node) -> Any:
-            y = super().run_node(n)
-            if n.name in names and torch.is_tensor(y) and y.is_floating_point() and y.numel():
-                peaks[names[n.name]] = float(y.abs().max())
-            return y
-
-    with torch.no_grad():
-        Observer(translation.source).run(
-            *pytree.tree_leaves(cloned(sample)), enable_io_processing=False
-        )
+    peaks = {value.name: peak for value, (_, peak) in magnitudes(translation, sample).items()}
     return [_core.Observation({}, peaks)]
 
 

@@ -1,3 +1,7 @@
+// Ops whose weights are stored as integers.
+#include <algorithm>
+
+#include "graph/ops.h"
 #include "respell/rows.h"
 
 namespace wavefold {
@@ -25,11 +29,12 @@ std::optional<Quantization> grid_at(const Graph& graph, const Node& node, std::s
 }  // namespace
 
 /// Its weights and scales must be constants that fit.
-bool write_qlinear_conv_as_qdq(Builder& builder, const Node& node) {
+bool write_qlinear_conv_as_qdq(Speller& speller) {
+  const Node& node = speller.node();
   constexpr std::size_t kWeights = 3;
   constexpr std::size_t kOutputScale = 6;
   constexpr std::size_t kBias = 8;
-  const Graph& graph = builder.graph();
+  const Graph& graph = speller.graph();
   const auto input = grid_at(graph, node, 1);
   const auto kernel = grid_at(graph, node, kWeights + 1);
   const auto output = grid_at(graph, node, kOutputScale);
@@ -58,14 +63,41 @@ bool write_qlinear_conv_as_qdq(Builder& builder, const Node& node) {
 
   constexpr ElementType kReal = ElementType::Float32;
   Node conv{.op = "Conv",
-            .inputs = {builder.convert("DequantizeLinear", node.inputs[0], *input, kReal),
-                       builder.constant(*weights, kReal)},
+            .inputs = {speller.convert("DequantizeLinear", node.inputs[0], *input, kReal),
+                       speller.constant(*weights, kReal)},
             .attributes = node.attributes};
-  if (bias) conv.inputs.push_back(builder.constant(*bias, kReal));
-  builder.convert("QuantizeLinear",
-                  builder.compute(std::move(conv), builder.shape(node.outputs[0])), *output,
-                  output->stored);
-  return true;
+  if (bias) conv.inputs.push_back(speller.constant(*bias, kReal));
+  const TensorId sum = speller.compute(std::move(conv), speller.output_shape());
+  return speller.give(speller.convert("QuantizeLinear", sum, *output, output->stored));
+}
+
+/// The provider takes quantized weights only together with a quantized input and output.
+bool write_with_float_weights(Speller& speller) {
+  const Node& node = speller.node();
+  const auto is_rounded = [&](TensorId id) {
+    return speller.quantization(id) && !weights_of(speller.source, speller.links, id);
+  };
+  const auto is_signal = [&](TensorId id) {
+    return !weights_of(speller.source, speller.links, id);
+  };
+  const std::vector<TensorId> reads = reads_of(node);
+  if (is_quantize(node) || is_dequantize(node) || std::ranges::any_of(reads, is_rounded) ||
+      std::ranges::none_of(reads, is_signal) || speller.precision != Precision::Float16 ||
+      op_of(node).family == Family::Recurrent ||
+      (op_of(node).family == Family::Unknown && node.op != "Gemm" && node.op != "Gather")) {
+    return false;
+  }
+  Node plain{.op = node.op, .inputs = node.inputs, .attributes = node.attributes};
+  for (TensorId& id : plain.inputs) {
+    if (id == kNoTensor || !speller.quantization(id)) continue;
+    const Weights stored = weights_of(speller.source, speller.links, id).value();
+    speller.cover(speller.source.nodes[speller.links.producer[id]]);
+    const auto data = [stored] { return to_bytes(to_floats(stored)); };
+    id = speller.constant({.shape = stored.shape, .data = data, .key = "real" + stored.key},
+                          ElementType::Float32);
+  }
+  if (plain.inputs == node.inputs) return false;
+  return speller.give_all(std::move(plain));
 }
 
 }  // namespace wavefold

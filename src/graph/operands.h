@@ -1,0 +1,40 @@
+// Reads the constant operands of ops that cut, pad and reduce, in whichever opset's spelling.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace wavefold {
+
+/// Counts a negative axis from the end.
+constexpr Index positive_axis(Index axis, Index rank) { return axis < 0 ? axis + rank : axis; }
+
+/// `shape` with one size changed.
+inline Shape with_size(Shape shape, Index axis, Index size) {
+  shape[axis] = size;
+  return shape;
+}
+
+/// An operand that older opsets give as an attribute. None if it is computed at run time.
+std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
+                                      std::string_view name, const Shape& fallback);
+
+/// The indices that a Slice or Split keeps along one axis.
+struct Run {
+  Index first = 0;
+  Index count = 0;
+  Index step = 1;
+
+  [[nodiscard]] std::vector<Index> indices() const;
+};
+/// For each axis of a Slice's input. None if its bounds are computed at run time.
+std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node);
+
+/// Before and after one axis. A negative amount crops.
+using Padding = std::pair<Index, Index>;
+/// For each axis of a Pad's input. None if its amounts are computed at run time.
+std::optional<std::vector<Padding>> padding_of(const Graph& graph, const Node& node);
+
+/// 0 to `count` - 1.
+Shape first_integers(Index count);
+
+}  // namespace wavefold

@@ -1,0 +1,45 @@
+// A place in a graph that can be written otherwise, and how such places make up a graph.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace wavefold {
+
+/// Why a site is respelled when there is no compiler to ask.
+enum class Merit : std::uint8_t {
+  Unknown,   ///< It is not.
+  Modelled,  ///< If the cost model prices it lower.
+  Sure,      ///< Always, since the provider refuses the original, or it is known to be slow.
+  Needed,    ///< Always, and whatever a compiler says of its time: the original comes out wrong.
+};
+
+/// A few nodes, and one other way to compute what they give.
+struct Site {
+  std::string layer;
+  std::string what;  ///< What becomes of it, in words.
+  Merit merit = Merit::Unknown;
+  /// A region can take the replacement in, so it may be worth having although it loses by itself.
+  bool joins_regions = false;
+  bool is_better = true;  ///< By itself.
+  std::vector<Node> originals;
+  std::vector<TensorId> outputs;   ///< Both the originals and the replacement write these.
+  std::vector<Node> replacement;   ///< Empty if the node is removed.
+  TensorId passes_on = kNoTensor;  ///< If it is removed: what its readers read instead.
+};
+
+struct Respelled {
+  Graph graph;  ///< With every site respelled.
+  /// A site may cover nodes of the replacement of one before it.
+  std::vector<Site> sites;
+};
+
+/// `given` with the `chosen` sites respelled. `rewritten` has the tensors of all of them, and
+/// nodes that stand for yet others, which take precedence.
+Graph with_sites(const Graph& given, const std::vector<Site>& sites,
+                 const std::vector<bool>& chosen, Graph rewritten);
+
+/// Puts back the originals of each site that is not `chosen`. `built` was assembled from
+/// `source.graph`. A site that a rewritten region has taken in stays as it is.
+Graph with_only(const Graph& given, const Respelled& source, std::vector<bool> chosen, Graph built);
+
+}  // namespace wavefold
