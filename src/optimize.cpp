@@ -96,7 +96,8 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   dump(options, "settle", [&] { return text_of(problem, plan); });
 
   report(problem, ranking, plan, options, result);
-  std::ranges::move(range_hazards(*problem.build(plan.only_sites()), ranges), std::back_inserter(result.hazards));
+  std::ranges::move(range_hazards(*problem.build(plan.only_sites()), ranges),
+                    std::back_inserter(result.hazards));
   dump(options, "lower", [&] { return to_string(*result.graph); });
   return result;
 }

@@ -262,7 +262,8 @@ void bind_optimize(nb::module_& module) {
       "measure"_a = nb::none(), "ranges"_a = nb::none(), nb::call_guard<nb::gil_scoped_release>(),
       "`submit(graph, target, time_limit)` starts a compile and returns a function that waits for "
       "its Estimate. `accept(graph, moved_axes)` returns an Objection, or None. `measure(graphs, "
-      "moved_axes)` returns a Measurement for each. `ranges()` returns a Range for each tensor, by name.");
+      "moved_axes)` returns a Measurement for each. `ranges()` returns a Range for each tensor, by "
+      "name.");
 }
 
 }  // namespace wavefold

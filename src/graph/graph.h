@@ -16,6 +16,8 @@ using Index = std::int64_t;
 /// Before this opset, Slice, Pad, Clip and Resize have other forms than those that wavefold writes.
 inline constexpr Index kOldestOpset = 11;
 
+/// The provider leaves an op with a tensor of more axes to the CPU.
+inline constexpr Index kHighestRank = 5;
 inline constexpr float kLargestFp16 = 65504;
 
 constexpr Index floor_div(Index a, Index b) { return (a / b) - (a % b < 0 ? 1 : 0); }

@@ -24,11 +24,14 @@ TensorId arranged(Speller& speller, TensorId x, const std::string& letters,
   return speller.reshape(std::ranges::is_sorted(order) ? x : speller.transpose(x, order), merged);
 }
 
-bool has(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
+bool has(const std::string& letters, char letter) {
+  return letters.find(letter) != std::string::npos;
+}
 
 bool are_distinct_letters(const std::string& letters) {
   return std::ranges::all_of(letters, [&](char letter) {
-    return std::isalpha(static_cast<unsigned char>(letter)) != 0 && std::ranges::count(letters, letter) == 1;
+    return std::isalpha(static_cast<unsigned char>(letter)) != 0 &&
+           std::ranges::count(letters, letter) == 1;
   });
 }
 
@@ -44,14 +47,17 @@ bool write_einsum_as_matmul(Speller& speller) {
       !speller.is_plain_float(speller.input(0)) || !speller.is_plain_float(speller.input(1))) {
     return false;
   }
-  const std::array operands{equation.substr(0, comma), equation.substr(comma + 1, arrow - comma - 1)};
+  const std::array operands{equation.substr(0, comma),
+                            equation.substr(comma + 1, arrow - comma - 1)};
   const std::string result = equation.substr(arrow + 2);
   Sizes sizes;
   for (std::size_t side = 0; side < 2; ++side) {
     const Shape shape = speller.shape(speller.input(side));
-    if (!are_distinct_letters(operands.at(side)) || shape.size() != operands.at(side).size()) return false;
+    if (!are_distinct_letters(operands.at(side)) || shape.size() != operands.at(side).size())
+      return false;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (sizes.try_emplace(operands.at(side)[axis], shape[axis]).first->second != shape[axis]) return false;
+      if (sizes.try_emplace(operands.at(side)[axis], shape[axis]).first->second != shape[axis])
+        return false;
     }
   }
   std::string batch;
@@ -64,13 +70,17 @@ bool write_einsum_as_matmul(Speller& speller) {
     if (!has(operands[0], letter)) columns += letter;
   }
   const std::string made = batch + rows + columns;
-  if (!std::ranges::is_permutation(batch + summed + columns, operands[1]) || !std::ranges::is_permutation(made, result))
+  if (!std::ranges::is_permutation(batch + summed + columns, operands[1]) ||
+      !std::ranges::is_permutation(made, result))
     return false;
-  const TensorId left = arranged(speller, speller.input(0), operands[0], {batch, rows, summed}, sizes);
-  const TensorId right = arranged(speller, speller.input(1), operands[1], {batch, summed, columns}, sizes);
+  const TensorId left =
+      arranged(speller, speller.input(0), operands[0], {batch, rows, summed}, sizes);
+  const TensorId right =
+      arranged(speller, speller.input(1), operands[1], {batch, summed, columns}, sizes);
   Shape apart;
   for (const char letter : made) apart.push_back(sizes.at(letter));
-  return speller.give(arranged(speller, speller.reshape(speller.matmul(left, right), apart), made, {result}, sizes));
+  return speller.give(arranged(speller, speller.reshape(speller.matmul(left, right), apart), made,
+                               {result}, sizes));
 }
 
 }  // namespace wavefold

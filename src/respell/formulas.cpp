@@ -42,7 +42,8 @@ std::optional<Term> formula_of(const Node& node, Term x) {
     return alpha == 1 ? x.of("Elu") : (x * (1 / alpha)).of("Elu") * alpha;
   }
   const double threshold = attribute(node, "lambd", 0.5F);
-  if (node.op != "Shrink" || attribute(node, "bias", 0.0F) != threshold || threshold < 0) return std::nullopt;
+  if (node.op != "Shrink" || attribute(node, "bias", 0.0F) != threshold || threshold < 0)
+    return std::nullopt;
   return (x + -threshold).of("Relu") - (-threshold - x).of("Relu");
 }
 
@@ -51,10 +52,12 @@ std::optional<Shape> reduced_axes(const Speller& speller) {
   const TensorId x = speller.input();
   auto axes = integers_operand(speller.source, speller.node(), 1, "axes", {});
   if (!axes || !axes->empty()) {
-    for (Index& axis : axes ? std::span(*axes) : std::span<Index>()) axis = speller.axis_of(x, axis);
+    for (Index& axis : axes ? std::span(*axes) : std::span<Index>())
+      axis = speller.axis_of(x, axis);
     return axes;
   }
-  if (attribute<Index>(speller.node(), "noop_with_empty_axes", 0) != 0 || speller.rank(x) == 0) return std::nullopt;
+  if (attribute<Index>(speller.node(), "noop_with_empty_axes", 0) != 0 || speller.rank(x) == 0)
+    return std::nullopt;
   return first_integers(speller.rank(x));
 }
 
@@ -67,7 +70,9 @@ Term product_along(Term x, Index axis) {
   Speller& speller = *x.speller;
   const Index size = speller.size(x.id, axis);
   if (size == 1) return x;
-  const auto part = [&](Index begin, Index end) { return Term{&speller, speller.slice(x.id, axis, begin, end)}; };
+  const auto part = [&](Index begin, Index end) {
+    return Term{&speller, speller.slice(x.id, axis, begin, end)};
+  };
   const Term pairs = product_along(part(0, size / 2) * part(size / 2, size / 2 * 2), axis);
   return size % 2 == 0 ? pairs : pairs * part(size - 1, size);
 }
@@ -110,7 +115,8 @@ bool write_power_with_float_exponent(Speller& speller) {
   const TensorId x = speller.input();
   if (!exponents || !is_float(speller.type(x))) return false;
   if (*exponents == Shape{2}) return speller.give(speller.apply("Mul", {x, x}));
-  const TensorId real = speller.floats({exponents->begin(), exponents->end()}, speller.shape(speller.input(1)), x);
+  const TensorId real =
+      speller.floats({exponents->begin(), exponents->end()}, speller.shape(speller.input(1)), x);
   return speller.give(speller.apply("Pow", {x, real}));
 }
 
@@ -118,12 +124,15 @@ bool write_gemm_with_plain_factors(Speller& speller) {
   const Node& node = speller.node();
   const double alpha = attribute(node, "alpha", 1.0F);
   const double beta = attribute(node, "beta", 1.0F);
-  if ((alpha == 1 && beta == 1) || !speller.is_plain_float(speller.input()) || speller.input(1) == kNoTensor) return false;
+  if ((alpha == 1 && beta == 1) || !speller.is_plain_float(speller.input()) ||
+      speller.input(1) == kNoTensor)
+    return false;
   const auto operand = [&](std::size_t position, std::string_view flag) {
     const TensorId id = speller.input(position);
     return attribute<Index>(node, flag, 0) == 0 ? id : speller.transpose(id, {1, 0});
   };
-  const Term product = Term{&speller, speller.matmul(operand(0, "transA"), operand(1, "transB"))} * alpha;
+  const Term product =
+      Term{&speller, speller.matmul(operand(0, "transA"), operand(1, "transB"))} * alpha;
   if (speller.input(2) == kNoTensor || beta == 0) return speller.give(product.id);
   return speller.give((product + (Term{&speller, speller.input(2)} * beta)).id);
 }
@@ -136,7 +145,9 @@ bool write_layer_norm_on_one_axis(Speller& speller) {
   const Index axis = speller.axis_of(x, attribute<Index>(node, "axis", -1));
   const Index size = element_count({shape.begin() + axis, shape.end()});
   if (axis + 1 == speller.rank(x) || node.outputs.size() != 1) return false;
-  Node flat{.op = node.op, .inputs = {speller.reshape(x, {element_count(shape) / size, size})}, .attributes = node.attributes};
+  Node flat{.op = node.op,
+            .inputs = {speller.reshape(x, {element_count(shape) / size, size})},
+            .attributes = node.attributes};
   flat.attributes["axis"] = Index{-1};
   for (const TensorId id : {speller.input(1), speller.input(2)}) {
     if (id == kNoTensor) continue;
@@ -160,7 +171,8 @@ bool write_triangle_as_where(Speller& speller) {
     const Index above = (i % shape[1]) - (i / shape[1]);
     keep.push_back((is_upper ? above >= diagonal->at(0) : above <= diagonal->at(0)) ? 1 : 0);
   }
-  const TensorId mask = speller.constant(make_weights(ElementType::Bool, std::move(keep), shape), ElementType::Bool);
+  const TensorId mask =
+      speller.constant(make_weights(ElementType::Bool, std::move(keep), shape), ElementType::Bool);
   return speller.give(speller.where(mask, x, speller.zero_like(x)));
 }
 
@@ -194,11 +206,13 @@ bool write_plain_pad(Speller& speller) {
     const auto [before, after] = (*padding)[axis];
     const Index size = speller.size(x, axis);
     // Runtimes differ on whether the crop or the padding comes first, and on wrapping twice.
-    if (mode != "constant" && ((crops((*padding)[axis]) && grows((*padding)[axis])) || std::max(before, after) > size))
+    if (mode != "constant" &&
+        ((crops((*padding)[axis]) && grows((*padding)[axis])) || std::max(before, after) > size))
       return false;
     x = speller.extend(x, axis, {std::min<Index>(before, 0), std::min<Index>(after, 0)});
     if (mode != "wrap") {
-      x = speller.pad(x, axis, std::max<Index>(before, 0), std::max<Index>(after, 0), mode, speller.input(2));
+      x = speller.pad(x, axis, std::max<Index>(before, 0), std::max<Index>(after, 0), mode,
+                      speller.input(2));
       continue;
     }
     std::vector<TensorId> parts{x};

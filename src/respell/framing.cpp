@@ -24,15 +24,17 @@ struct Lattice {
 /// None unless each index lies on an axis of this `size`.
 std::optional<Lattice> lattice_of(std::span<const Index> indices, Index columns, Index size) {
   const auto is_inside = [&](Index index) { return index >= 0 && index < size; };
-  if (indices.empty() || std::ssize(indices) % columns != 0 || !std::ranges::all_of(indices, is_inside))
+  if (indices.empty() || std::ssize(indices) % columns != 0 ||
+      !std::ranges::all_of(indices, is_inside))
     return std::nullopt;
   const Index rows = std::ssize(indices) / columns;
-  const Lattice lattice{indices[0],
-                        {rows, columns},
-                        {rows > 1 ? indices[columns] - indices[0] : 1,
-                         columns > 1 ? indices[1] - indices[0] : 1}};
+  const Lattice lattice{
+      indices[0],
+      {rows, columns},
+      {rows > 1 ? indices[columns] - indices[0] : 1, columns > 1 ? indices[1] - indices[0] : 1}};
   for (Index i = 0; i < std::ssize(indices); ++i) {
-    if (indices[i] != lattice.first + (i / columns * lattice.steps[0]) + (i % columns * lattice.steps[1]))
+    if (indices[i] !=
+        lattice.first + (i / columns * lattice.steps[0]) + (i % columns * lattice.steps[1]))
       return std::nullopt;
   }
   return std::ranges::min(lattice.steps) >= 1 ? std::optional(lattice) : std::nullopt;
@@ -44,7 +46,8 @@ std::optional<Lattice> gathered_lattice(const Speller& speller, const Node& gath
       speller.axis_of(gather.inputs[0], attribute<Index>(gather, "axis", 0)) != axis) {
     return std::nullopt;
   }
-  return lattice_of(*indices, speller.size(gather.inputs[1], 1), speller.size(gather.inputs[0], axis));
+  return lattice_of(*indices, speller.size(gather.inputs[1], 1),
+                    speller.size(gather.inputs[0], axis));
 }
 
 /// [channels x taps, channels or 1, kernel...]: row `c * taps + t` picks tap `t` of channel `c`.
@@ -87,7 +90,8 @@ TensorId overlap_add(Speller& speller, TensorId frames, Index channels, std::vec
 
 /// Flat indices that run through one frame after the other.
 std::optional<Lattice> frames_in(std::span<const Index> indices, Index size) {
-  const auto last_of_frame = std::ranges::adjacent_find(indices, [](Index a, Index b) { return b != a + 1; });
+  const auto last_of_frame =
+      std::ranges::adjacent_find(indices, [](Index a, Index b) { return b != a + 1; });
   if (last_of_frame == indices.begin() || last_of_frame == indices.end()) return std::nullopt;
   return lattice_of(indices, last_of_frame - indices.begin() + 1, size);
 }
@@ -134,14 +138,18 @@ bool write_gathered_frames(Speller& speller) {
   const auto lattice = gathered_lattice(speller, speller.node(), axis);
   if (!lattice || !speller.is_plain_float(x) || std::ranges::min(lattice->counts) < 2) return false;
   const Shape shape = speller.shape(x);
-  if (element_count({shape.begin() + axis + 1, shape.end()}) != 1) return false;
+  if (element_count({shape.begin() + axis + 1, shape.end()}) != 1 ||
+      std::ssize(shape) >= kHighestRank)
+    return false;
   const std::size_t taps = speller.variant() == 0 ? 1 : 0;
   std::vector slides{lattice->slide(taps)};
-  if (slides[0].dilation > slides[0].stride && slides[0].kernel > lattice->counts.at(1 - taps)) return false;
+  if (slides[0].dilation > slides[0].stride && slides[0].kernel > lattice->counts.at(1 - taps))
+    return false;
   const TensorId weights = tap_pickers(speller, x, 1, true, slides, true);
   if (weights == kNoTensor) return false;
   const TensorId rows = speller.reshape(x, {element_count(shape) / shape[axis], 1, shape[axis]});
-  const TensorId y = speller.convolve(rows, weights, kNoTensor, slides, {lattice->counts.at(1 - taps)});
+  const TensorId y =
+      speller.convolve(rows, weights, kNoTensor, slides, {lattice->counts.at(1 - taps)});
   return speller.give(taps == 1 ? speller.transpose(y, {0, 2, 1}) : y);
 }
 
@@ -149,7 +157,8 @@ bool write_gathered_frames(Speller& speller) {
 /// whether the convolution is grouped.
 bool write_unfold(Speller& speller) {
   const Node* order = speller.cover(speller.input(), {"Transpose"});
-  if (order == nullptr || attribute<Shape>(*order, "perm", {}) != Shape{0, 1, 2, 4, 3, 5}) return false;
+  if (order == nullptr || attribute<Shape>(*order, "perm", {}) != Shape{0, 1, 2, 4, 3, 5})
+    return false;
   const Node* across = speller.cover(order->inputs[0], {"Gather"});
   const Node* down = across == nullptr ? nullptr : speller.cover(across->inputs[0], {"Gather"});
   if (down == nullptr || !speller.is_plain_float(down->inputs[0])) return false;
@@ -158,9 +167,11 @@ bool write_unfold(Speller& speller) {
   const auto columns = gathered_lattice(speller, *across, 4);
   if (!rows || !columns) return false;
   std::vector slides{rows->slide(0), columns->slide(0)};
-  const TensorId weights = tap_pickers(speller, x, speller.size(x, 1), speller.variant() == 0, slides, true);
+  const TensorId weights =
+      tap_pickers(speller, x, speller.size(x, 1), speller.variant() == 0, slides, true);
   return weights != kNoTensor &&
-         speller.give(speller.convolve(x, weights, kNoTensor, slides, {rows->counts[1], columns->counts[1]}));
+         speller.give(speller.convolve(x, weights, kNoTensor, slides,
+                                       {rows->counts[1], columns->counts[1]}));
 }
 
 bool write_col2im(Speller& speller) {
@@ -175,7 +186,8 @@ bool write_col2im(Speller& speller) {
   Shape frames{output[0], output[1] * element_count(*block)};
   Shape sizes;
   for (Index axis = 0; axis < std::ssize(*block); ++axis) {
-    const Slide slide{(*block)[axis], stated.stride(axis), stated.dilation(axis), stated.pad_before(axis)};
+    const Slide slide{(*block)[axis], stated.stride(axis), stated.dilation(axis),
+                      stated.pad_before(axis)};
     const Index padded = output[axis + 2] + slide.pad_before + stated.pad_after(axis);
     // Without its axis of size 1, it is a 1-D convolution that a region can take.
     if (padded == 1 && (axis == 0 ? block->size() == 2 : !slides.empty())) continue;
@@ -183,7 +195,8 @@ bool write_col2im(Speller& speller) {
     frames.push_back(((padded - slide.extent()) / slide.stride) + 1);
     sizes.push_back(output[axis + 2]);
   }
-  const TensorId y = overlap_add(speller, speller.reshape(speller.input(), frames), output[1], slides, sizes);
+  const TensorId y =
+      overlap_add(speller, speller.reshape(speller.input(), frames), output[1], slides, sizes);
   return y != kNoTensor && speller.give(y);
 }
 
@@ -192,14 +205,16 @@ bool write_scattered_frames(Speller& speller) {
   const Node& node = speller.node();
   const TensorId data = speller.input();
   if (attribute<std::string>(node, "reduction", "") != "add" || !speller.is_plain_float(data) ||
-      speller.input(1) == kNoTensor || speller.input(2) == kNoTensor || speller.rank(speller.input(1)) == 0) {
+      speller.input(1) == kNoTensor || speller.input(2) == kNoTensor ||
+      speller.rank(speller.input(1)) == 0) {
     return false;
   }
   const bool by_element = node.op == "ScatterElements";
   const Index axis = by_element ? speller.axis_of(data, attribute<Index>(node, "axis", 0))
                                 : speller.shape(speller.input(1)).back() - 1;
   if (axis < 0) return false;
-  const auto indices = by_element ? common_indices(speller, axis) : common_last_indices(speller, axis);
+  const auto indices =
+      by_element ? common_indices(speller, axis) : common_last_indices(speller, axis);
   const Shape shape = speller.output_shape();
   const auto lattice = indices ? frames_in(*indices, shape[axis]) : std::nullopt;
   if (!lattice || lattice->first != 0) return false;
@@ -209,10 +224,13 @@ bool write_scattered_frames(Speller& speller) {
   const TensorId updates = speller.ahead_of_reshapes(speller.input(2));
   TensorId y = behind == 1
                    ? speller.transpose(speller.reshape(updates, {ahead, frames, taps}), {0, 2, 1})
-                   : speller.transpose(speller.reshape(updates, {ahead, frames, taps, behind}), {0, 3, 2, 1});
-  y = overlap_add(speller, speller.reshape(y, {ahead * behind, taps, frames}), 1, {lattice->slide(1)}, {shape[axis]});
+                   : speller.transpose(speller.reshape(updates, {ahead, frames, taps, behind}),
+                                       {0, 3, 2, 1});
+  y = overlap_add(speller, speller.reshape(y, {ahead * behind, taps, frames}), 1,
+                  {lattice->slide(1)}, {shape[axis]});
   if (y == kNoTensor) return false;
-  if (behind > 1) y = speller.transpose(speller.reshape(y, {ahead, behind, shape[axis]}), {0, 2, 1});
+  if (behind > 1)
+    y = speller.transpose(speller.reshape(y, {ahead, behind, shape[axis]}), {0, 2, 1});
   const auto start = speller.floats_of(data);
   if (start && std::ranges::count(*start, 0.0F) == std::ssize(*start)) return speller.give(y);
   return speller.give(speller.apply("Add", {speller.reshape(y, shape), data}));

@@ -30,8 +30,9 @@ TensorId gated_by(Speller& speller, TensorId gate) {
 bool write_gelu(Speller& speller) {
   constexpr Index kOpsetWithGelu = 20;
   const bool halves_product = speller.variant() == 0;
-  const Node* product = halves_product ? speller.cover(beside_number(speller, &speller.node(), 0.5), {"Mul"})
-                                       : &speller.node();
+  const Node* product = halves_product
+                            ? speller.cover(beside_number(speller, &speller.node(), 0.5), {"Mul"})
+                            : &speller.node();
   if (product == nullptr || product->op != "Mul" || product->inputs.size() != 2) return false;
   std::vector<TensorId> factors = product->inputs;
   if (!halves_product) {
@@ -46,7 +47,8 @@ bool write_gelu(Speller& speller) {
       continue;
     }
     const std::string domain = speller.opset() < kOpsetWithGelu ? "com.microsoft" : "";
-    return speller.give(speller.compute({.op = "Gelu", .domain = domain, .inputs = {x}}, speller.shape(x)));
+    return speller.give(
+        speller.compute({.op = "Gelu", .domain = domain, .inputs = {x}}, speller.shape(x)));
   }
   return false;
 }

@@ -7,6 +7,7 @@ namespace wavefold {
 namespace {
 
 constexpr std::size_t kMostSlices = 8;
+constexpr Index kUsualRank = 4;
 constexpr int kMostScattersInARow = 64;
 
 /// The indices from `begin` up to `end` along one axis, and all of every other.
@@ -37,7 +38,8 @@ std::optional<Stretch> overwritten_by(const Speller& speller, const Node& scatte
   }
   if (stretch.begin < 0 || stretch.end <= stretch.begin || stretch.end > data[stretch.axis])
     return std::nullopt;
-  const Shape box = with_size({data.begin(), data.begin() + depth}, stretch.axis, stretch.end - stretch.begin);
+  const Shape box =
+      with_size({data.begin(), data.begin() + depth}, stretch.axis, stretch.end - stretch.begin);
   if (count != element_count(box)) return std::nullopt;
   for (Index place = 0; place < count; ++place) {
     Index rest = place;
@@ -49,6 +51,24 @@ std::optional<Stretch> overwritten_by(const Speller& speller, const Node& scatte
   return stretch;
 }
 
+/// The compiler is hundreds of times slower to cut and join at rank 5, so the axes on each side of
+/// `axis` are merged until there are 4.
+std::pair<Shape, Index> within_rank_4(Shape shape, Index axis) {
+  while (std::ssize(shape) > kUsualRank) {
+    const Index first = axis > 1 ? 0 : axis + 1;
+    shape[first] *= shape[first + 1];
+    shape.erase(shape.begin() + first + 1);
+    if (first < axis) --axis;
+  }
+  return {shape, axis};
+}
+
+/// `x` holds the elements of `shape`.
+TensorId cut(Speller& speller, TensorId x, const Shape& shape, Stretch stretch) {
+  const auto [view, axis] = within_rank_4(shape, stretch.axis);
+  return speller.slice(speller.reshape(x, view), axis, stretch.begin, stretch.end);
+}
+
 /// Appends the pieces of a stretch, each read from where a ScatterND got it.
 void read_stretch(Speller& speller, TensorId x, Stretch wanted, std::vector<TensorId>& pieces,
                   int depth = 0) {
@@ -57,7 +77,7 @@ void read_stretch(Speller& speller, TensorId x, Stretch wanted, std::vector<Tens
   const Node* scatter = depth < kMostScattersInARow ? speller.writer_of(x, {"ScatterND"}) : nullptr;
   const auto written = scatter == nullptr ? std::nullopt : overwritten_by(speller, *scatter);
   if (!written || written->axis != axis) {
-    pieces.push_back(speller.slice(x, axis, begin, end));
+    pieces.push_back(cut(speller, x, speller.shape(x), wanted));
     return;
   }
   speller.cover(*scatter);
@@ -65,9 +85,9 @@ void read_stretch(Speller& speller, TensorId x, Stretch wanted, std::vector<Tens
   read_stretch(speller, old, {axis, begin, std::min(end, written->begin)}, pieces, depth + 1);
   if (begin < written->end && end > written->begin) {
     const Shape shape = with_size(speller.shape(x), axis, written->end - written->begin);
-    const TensorId update = speller.reshape(speller.ahead_of_reshapes(scatter->inputs[2]), shape);
-    pieces.push_back(speller.slice(update, axis, std::max(begin, written->begin) - written->begin,
-                                   std::min(end, written->end) - written->begin));
+    const Stretch inside{axis, std::max(begin, written->begin) - written->begin,
+                         std::min(end, written->end) - written->begin};
+    pieces.push_back(cut(speller, speller.ahead_of_reshapes(scatter->inputs[2]), shape, inside));
   }
   read_stretch(speller, old, {axis, std::max(begin, written->end), end}, pieces, depth + 1);
 }
@@ -75,7 +95,8 @@ void read_stretch(Speller& speller, TensorId x, Stretch wanted, std::vector<Tens
 bool give_stretches(Speller& speller, TensorId x, const std::vector<Stretch>& stretches) {
   std::vector<TensorId> pieces;
   for (const Stretch& stretch : stretches) read_stretch(speller, x, stretch, pieces);
-  return speller.give(speller.concat(pieces, stretches.at(0).axis));
+  return speller.give(
+      speller.concat(pieces, within_rank_4(speller.shape(x), stretches.at(0).axis).second));
 }
 
 /// Counted from the start. None if they are computed at run time, or out of range.
@@ -119,7 +140,8 @@ std::optional<Choice> choice_behind(Speller& speller, TensorId one_hot, Index ro
   if (!listed || std::ssize(*listed) != rows || speller.rank(writer->inputs[side]) == 0 ||
       speller.shape(writer->inputs[side]).back() != rows ||
       element_count(speller.shape(ids)) * rows != element_count(speller.shape(one_hot)) ||
-      std::abs(listed->front()) > kMostWrittenWeights || *listed != Run{listed->front(), rows}.indices()) {
+      std::abs(listed->front()) > kMostWrittenWeights ||
+      *listed != Run{listed->front(), rows}.indices()) {
     return std::nullopt;
   }
   return Choice{ids, listed->front(), false};
@@ -130,7 +152,9 @@ std::optional<Choice> choice_behind(Speller& speller, TensorId one_hot, Index ro
 bool write_gather_as_slices(Speller& speller) {
   const Index axis = gathered_axis(speller);
   const auto indices = gathered_indices(speller, axis);
-  if (!indices || !speller.is_plain_float(speller.input())) return false;
+  if (!indices || !speller.is_plain_float(speller.input()) ||
+      std::ssize(speller.output_shape()) > kHighestRank)
+    return false;
   std::vector<Stretch> runs;
   for (const Index index : *indices) {
     if (runs.empty() || runs.back().end != index) runs.push_back({axis, index, index});
@@ -149,10 +173,13 @@ bool write_slice_of_scatter(Speller& speller) {
   const Node* scatter = speller.writer_of(speller.input(), {"ScatterND"});
   const auto written = scatter == nullptr ? std::nullopt : overwritten_by(speller, *scatter);
   const auto runs = sliced_runs(speller.source, speller.node());
-  if (!written || !runs || std::ranges::count(*runs, 1, &Run::step) != std::ssize(*runs)) return false;
+  if (!written || !runs || std::ranges::count(*runs, 1, &Run::step) != std::ssize(*runs))
+    return false;
   const Run run = (*runs)[written->axis];
-  return speller.output_shape() == with_size(speller.shape(speller.input()), written->axis, run.count) &&
-         give_stretches(speller, speller.input(), {{written->axis, run.first, run.first + run.count}});
+  return speller.output_shape() ==
+             with_size(speller.shape(speller.input()), written->axis, run.count) &&
+         give_stretches(speller, speller.input(),
+                        {{written->axis, run.first, run.first + run.count}});
 }
 
 /// The table gets a row of zeros at each end, for the ids that match no row.
@@ -160,11 +187,13 @@ bool write_one_hot_as_gather(Speller& speller) {
   if (speller.writer_of(speller.input(), {"Cast", "OneHot"}) == nullptr) return false;
   const auto table = speller.floats_of(speller.input(1));
   constexpr Index kOpsetWithIntegerClip = 12;
-  if (!table || speller.opset() < kOpsetWithIntegerClip || speller.rank(speller.input(1)) != 2) return false;
+  if (!table || speller.opset() < kOpsetWithIntegerClip || speller.rank(speller.input(1)) != 2)
+    return false;
   const Index rows = speller.size(speller.input(1), 0);
   const Index width = speller.size(speller.input(1), 1);
   const auto choice = choice_behind(speller, speller.input(), rows);
-  if (!choice || (speller.type(choice->ids) != ElementType::Int32 && speller.type(choice->ids) != ElementType::Int64))
+  if (!choice || (speller.type(choice->ids) != ElementType::Int32 &&
+                  speller.type(choice->ids) != ElementType::Int64))
     return false;
   std::vector<float> padded(width);
   for (int copy = choice->counts_from_end ? 2 : 1; copy > 0; --copy)
@@ -172,20 +201,22 @@ bool write_one_hot_as_gather(Speller& speller) {
   padded.resize(padded.size() + width);
   const Index count = std::ssize(padded) / width;
   Shape shape = speller.output_shape();
-  TensorId ids = speller.reshape(speller.ahead_of_reshapes(choice->ids), {shape.begin(), shape.end() - 1});
+  TensorId ids =
+      speller.reshape(speller.ahead_of_reshapes(choice->ids), {shape.begin(), shape.end() - 1});
   const TensorId lowest = speller.integer(choice->first - 1, ids);
   ids = speller.apply("Clip", {ids, lowest, speller.integer(choice->first + count - 2, ids)});
   return speller.give(speller.compute(
       {.op = "Gather",
-       .inputs = {speller.floats(std::move(padded), {count, width}, speller.input(1)), speller.apply("Sub", {ids, lowest})}},
+       .inputs = {speller.floats(std::move(padded), {count, width}, speller.input(1)),
+                  speller.apply("Sub", {ids, lowest})}},
       std::move(shape)));
 }
 
 /// Axes of size 1 go, and axes that stay neighbours become one.
 bool write_transpose_in_fewer_axes(Speller& speller) {
-  constexpr Index kUsualRank = 4;
   const bool ends_in_reshape = speller.node().op != "Transpose";
-  const Node* transpose = ends_in_reshape ? speller.cover(speller.input(), {"Transpose"}) : &speller.node();
+  const Node* transpose =
+      ends_in_reshape ? speller.cover(speller.input(), {"Transpose"}) : &speller.node();
   if (transpose == nullptr) return false;
   const TensorId x = transpose->inputs[0];
   const Shape shape = speller.shape(x);
@@ -214,7 +245,8 @@ bool write_transpose_in_fewer_axes(Speller& speller) {
   }
   if (std::ssize(merged) == speller.rank(x)) return false;
   const TensorId source = speller.ahead_of_reshapes(x);
-  return speller.give(merged.size() < 2 ? source : speller.transpose(speller.reshape(source, sizes), merged));
+  return speller.give(
+      merged.size() < 2 ? source : speller.transpose(speller.reshape(source, sizes), merged));
 }
 
 }  // namespace wavefold

@@ -46,8 +46,9 @@ bool write_average(Speller& speller) {
   for (const Slide& slide : *slides) taps *= slide.kernel;
   TensorId y = window_sums(speller, x, *slides, 1 / static_cast<float>(taps));
   for (Index axis = 2; axis < speller.rank(x); ++axis) {
-    const auto factors = edge_factors((*slides)[axis - 2], speller.size(x, axis), speller.size(y, axis),
-                                      attribute<Index>(node, "count_include_pad", 0) != 0);
+    const auto factors =
+        edge_factors((*slides)[axis - 2], speller.size(x, axis), speller.size(y, axis),
+                     attribute<Index>(node, "count_include_pad", 0) != 0);
     if (!factors) return false;
     if (std::ranges::count(*factors, 1.0F) == std::ssize(*factors)) continue;
     const Shape along = with_size(Shape(speller.rank(x), 1), axis, std::ssize(*factors));

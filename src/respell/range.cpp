@@ -29,16 +29,35 @@ bool is_any_of(const Node& node, std::initializer_list<std::string_view> ops) {
 }
 
 bool needs_small_values(const Node& node, TensorId operand) {
-  return is_any_of(node, {"Log", "Sqrt", "Reciprocal", "Pow"}) || (node.op == "Div" && input_at(node, 1) == operand);
+  return is_any_of(node, {"Log", "Sqrt", "Reciprocal", "Pow"}) ||
+         (node.op == "Div" && input_at(node, 1) == operand);
 }
 
 /// Whether the first operand times a positive factor gives the result times that factor.
 bool is_linear(const Node& node) {
   const Op& op = op_of(node);
   return op.has(kRectifies) || op.family == Family::Reshape || op.family == Family::Pool ||
-         is_any_of(node, {"Abs", "Neg", "PRelu", "Transpose", "Slice", "Gather", "Expand", "Tile", "Resize",
-                          "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "CumSum",
-                          "GlobalAveragePool", "GlobalMaxPool", "STFT", "DFT", "Col2Im"});
+         is_any_of(node, {"Abs",
+                          "Neg",
+                          "PRelu",
+                          "Transpose",
+                          "Slice",
+                          "Gather",
+                          "Expand",
+                          "Tile",
+                          "Resize",
+                          "ReduceSum",
+                          "ReduceMean",
+                          "ReduceMax",
+                          "ReduceMin",
+                          "ReduceL1",
+                          "ReduceL2",
+                          "CumSum",
+                          "GlobalAveragePool",
+                          "GlobalMaxPool",
+                          "STFT",
+                          "DFT",
+                          "Col2Im"});
 }
 
 /// The operands that must share one scale with the result. Empty for any other op.
@@ -59,7 +78,8 @@ Range range_of(const Graph& graph, const Ranges& ranges, TensorId id) {
     return found == ranges.end() || !std::isfinite(found->second.peak) ? Range() : found->second;
   }
   Range range;
-  for (const float value : to_floats({.data = tensor.data})) range.peak = std::max(range.peak, std::abs(value));
+  for (const float value : to_floats({.data = tensor.data}))
+    range.peak = std::max(range.peak, std::abs(value));
   return range;
 }
 
@@ -98,7 +118,8 @@ class Rescaler {
     const std::optional<double> reached = spread(scaled, exponent, exponents);
     const TensorId y = node.outputs[0];
     // A Relu or a Max may keep only the small values, which a lower scale would lose.
-    if (!reached || (*reached < 0 && std::log2(peak(y)) + *reached < kWorthRaising)) return std::nullopt;
+    if (!reached || (*reached < 0 && std::log2(peak(y)) + *reached < kWorthRaising))
+      return std::nullopt;
     for (std::size_t i = 0; i < exponents.size(); ++i) {
       if (!exponents[i] || node.inputs[i] == kNoTensor) continue;
       const auto operand = at(node.inputs[i], *exponents[i], depth);
@@ -109,12 +130,15 @@ class Rescaler {
     speller_.set_layer(node.layer);
     TensorId result = speller_.apply_like(scaled, scaled.inputs, speller_.shape(y));
     if (node.op == "Log")
-      result = speller_.apply("Sub", {result, speller_.number(*exponents[0] * std::numbers::ln2, y)});
+      result =
+          speller_.apply("Sub", {result, speller_.number(*exponents[0] * std::numbers::ln2, y)});
     return times(result, exponent - *reached);
   }
 
  private:
-  [[nodiscard]] double peak(TensorId id) const { return range_of(speller_.source, ranges_, id).peak; }
+  [[nodiscard]] double peak(TensorId id) const {
+    return range_of(speller_.source, ranges_, id).peak;
+  }
 
   /// The exponent that brings a tensor into the range: 0 if it is there.
   [[nodiscard]] int own_exponent(TensorId id) const {
@@ -124,9 +148,11 @@ class Rescaler {
     const float least = range_of(speller_.source, ranges_, id).least;
     const bool loses_small_values =
         least > 0 && std::log2(least) < kFaintLeast && size <= kWorthRaising &&
-        std::ranges::any_of(speller_.links.readers[id], [&](std::int32_t reader) {
-          return needs_small_values(speller_.source.nodes[reader], id);
-        });
+        std::ranges::any_of(
+            speller_.links.readers[id],
+            [&](std::int32_t reader) {
+              return needs_small_values(speller_.source.nodes[reader], id);
+            });
     return size <= kFaintPeak || loses_small_values ? -size : 0;
   }
 
@@ -138,7 +164,8 @@ class Rescaler {
   }
 
   /// Picks the operands' exponents, so that the result's is near `wanted`, and gives the result's.
-  std::optional<double> spread(Node& node, int wanted, std::vector<std::optional<int>>& exponents) const {
+  std::optional<double> spread(Node& node, int wanted,
+                               std::vector<std::optional<int>>& exponents) const {
     const TensorId x = node.inputs[0];
     const TensorId y = node.outputs[0];
     if (const auto terms = operands_of_sum(node); !terms.empty()) {
@@ -152,25 +179,30 @@ class Rescaler {
     }
     if (const auto degree = degree_of(node)) {
       if (node.op == "ReduceL2")  // It is computed from squares.
-        wanted = std::min(wanted, (kLoweredPeak / 2) - static_cast<int>(std::ceil(std::log2(peak(y)))));
+        wanted =
+            std::min(wanted, (kLoweredPeak / 2) - static_cast<int>(std::ceil(std::log2(peak(y)))));
       exponents[0] = safe_exponent(x, static_cast<int>(std::floor(wanted / *degree)));
       if (node.op == "Mul") exponents[1] = exponents[0];
       return *degree * *exponents[0];
     }
-    if (is_any_of(node, {"Log", "LayerNormalization", "InstanceNormalization", "LpNormalization"})) {
+    if (is_any_of(node,
+                  {"Log", "LayerNormalization", "InstanceNormalization", "LpNormalization"})) {
       exponents[0] = own_exponent(x);
       if (node.op != "Log" && node.op != "LpNormalization")
-        node.attributes["epsilon"] = std::ldexp(attribute(node, "epsilon", 1e-5F), 2 * *exponents[0]);
+        node.attributes["epsilon"] =
+            std::ldexp(attribute(node, "epsilon", 1e-5F), 2 * *exponents[0]);
       return 0;
     }
-    if (!is_any_of(node, {"Mul", "Div", "Conv", "ConvTranspose", "MatMul", "Gemm"}) || input_at(node, 1) == kNoTensor)
+    if (!is_any_of(node, {"Mul", "Div", "Conv", "ConvTranspose", "MatMul", "Gemm"}) ||
+        input_at(node, 1) == kNoTensor)
       return std::nullopt;
     std::array own{own_exponent(x), own_exponent(node.inputs[1])};
     const int sign = node.op == "Div" ? -1 : 1;
     const int rest = wanted - own[0] - (sign * own[1]);
     // What must go ahead of the product goes to the operand with the most room for it.
     if (rest * wanted > 0) {
-      const bool first_is_larger = std::ldexp(peak(x), own[0]) > std::ldexp(peak(node.inputs[1]), own[1]);
+      const bool first_is_larger =
+          std::ldexp(peak(x), own[0]) > std::ldexp(peak(node.inputs[1]), own[1]);
       own.at(sign < 0 || first_is_larger == (rest < 0) ? 0 : 1) += rest;
     }
     const int reached = own[0] + (sign * own[1]);
@@ -182,12 +214,14 @@ class Rescaler {
   /// The power of its first operand that the node's result is proportional to.
   [[nodiscard]] std::optional<double> degree_of(const Node& node) const {
     if (is_linear(node)) return 1;
-    if (node.op == "ReduceSumSquare" || (node.op == "Mul" && input_at(node, 1) == node.inputs[0])) return 2;
+    if (node.op == "ReduceSumSquare" || (node.op == "Mul" && input_at(node, 1) == node.inputs[0]))
+      return 2;
     if (node.op == "Sqrt") return 0.5;
     if (node.op == "Reciprocal") return -1;
     const auto power = node.op == "Pow" ? speller_.floats_of(input_at(node, 1)) : std::nullopt;
     constexpr float kSmallestPower = 1.0F / 16;
-    if (power && power->size() == 1 && std::abs(power->front()) >= kSmallestPower) return power->front();
+    if (power && power->size() == 1 && std::abs(power->front()) >= kSmallestPower)
+      return power->front();
     return std::nullopt;
   }
 
@@ -197,12 +231,16 @@ class Rescaler {
       for (float& value : *values) value = std::ldexp(value, exponent);
       return speller_.floats(std::move(*values), speller_.shape(id), id);
     }
-    if (const auto found = written_.find({id, exponent}); found != written_.end()) return found->second;
+    if (const auto found = written_.find({id, exponent}); found != written_.end())
+      return found->second;
     // A tensor that is only just within the range would leave it on another input.
     const double size = std::log2(peak(id));
-    const bool is_tight = peak(id) > 0 && (exponent < 0 ? size > kLoweredPeak : size <= kWorthRaising);
+    const bool is_tight =
+        peak(id) > 0 && (exponent < 0 ? size > kLoweredPeak : size <= kWorthRaising);
     const std::int32_t writer = speller_.links.producer[id];
-    auto result = is_tight && writer >= 0 ? through(speller_.source.nodes[writer], exponent, depth + 1) : std::nullopt;
+    auto result = is_tight && writer >= 0
+                      ? through(speller_.source.nodes[writer], exponent, depth + 1)
+                      : std::nullopt;
     if (!result && own_exponent(id) == 0) result = times(id, exponent);
     return written_[{id, exponent}] = result;
   }
@@ -232,8 +270,10 @@ std::vector<Spellings> rescalings(Speller& speller, const Ranges& ranges) {
     if (!speller.may_change(node) || !rescaler.ends_excursion(node)) continue;
     speller.begin({index}, 0);
     const auto result = rescaler.through(node, 0);
-    Site site{.what = "its inputs are scaled by a power of two, to stay within fp16's range", .merit = Merit::Needed};
-    if (result && speller.give(*result) && speller.finish(site)) places.push_back({std::move(site)});
+    Site site{.what = "its inputs are scaled by a power of two, to stay within fp16's range",
+              .merit = Merit::Needed};
+    if (result && speller.give(*result) && speller.finish(site))
+      places.push_back({std::move(site)});
   }
   return places;
 }
@@ -249,7 +289,8 @@ std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges) {
   const auto report = [&](const Node& node, TensorId id) {
     std::ostringstream what;
     what.precision(2);
-    what << "holds values in fp16, from 6e-05 to 65,504, and this layer's have a peak of " << peak(id)
+    what << "holds values in fp16, from 6e-05 to 65,504, and this layer's have a peak of "
+         << peak(id)
          << " on the sample; scale them in the model, or cut it there with --inputs or --outputs";
     hazards.push_back({node.layer, "fp16_range", what.str()});
   };
@@ -258,7 +299,8 @@ std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges) {
     const auto is_lost = [&](TensorId id) {
       return needs_small_values(node, id) && peak(id) > 0 && std::log2(peak(id)) < kLostPeak;
     };
-    if (const auto lost = std::ranges::find_if(tensors, is_lost); lost != tensors.end()) report(node, *lost);
+    if (const auto lost = std::ranges::find_if(tensors, is_lost); lost != tensors.end())
+      report(node, *lost);
     if (is_constant(graph, node) || std::ranges::any_of(tensors, was_large)) continue;
     tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
     const auto large = std::ranges::find_if(tensors, is_large);

@@ -19,7 +19,9 @@ constexpr std::size_t kBias = 3;
 constexpr std::size_t kLengths = 4;
 constexpr std::size_t kFirstState = 5;
 
-std::string direction_of(const Node& node) { return attribute<std::string>(node, "direction", "forward"); }
+std::string direction_of(const Node& node) {
+  return attribute<std::string>(node, "direction", "forward");
+}
 Index directions_of(const Node& node) { return direction_of(node) == "bidirectional" ? 2 : 1; }
 
 bool has_default_activations(const Node& node) {
@@ -31,9 +33,10 @@ bool has_default_activations(const Node& node) {
 }
 
 bool can_unroll(const Speller& speller, const Node& node) {
-  if ((node.op != "GRU" && node.op != "RNN") || !speller.may_change(node) || !has_default_activations(node) ||
-      node.attributes.contains("clip") || attribute<Index>(node, "layout", 0) != 0 ||
-      !speller.is_plain_float(node.inputs[0]) || speller.rank(node.inputs[0]) != 3) {
+  if ((node.op != "GRU" && node.op != "RNN") || !speller.may_change(node) ||
+      !has_default_activations(node) || node.attributes.contains("clip") ||
+      attribute<Index>(node, "layout", 0) != 0 || !speller.is_plain_float(node.inputs[0]) ||
+      speller.rank(node.inputs[0]) != 3) {
     return false;
   }
   const Shape x = speller.shape(node.inputs[0]);
@@ -42,13 +45,15 @@ bool can_unroll(const Speller& speller, const Node& node) {
   const Index rows = size * (node.op == "GRU" ? 3 : 1);
   const auto is_stored = [&](std::size_t position, const Shape& shape) {
     const TensorId id = input_at(node, position);
-    return speller.is_plain_float(id) && speller.is_plain_constant(id) && speller.shape(id) == shape;
+    return speller.is_plain_float(id) && speller.is_plain_constant(id) &&
+           speller.shape(id) == shape;
   };
   const Index ways = directions_of(node);
   return x[0] <= kMostUnrolledSteps && is_stored(kInputWeights, {ways, rows, x[2]}) &&
          is_stored(kStateWeights, {ways, rows, size}) &&
          (input_at(node, kBias) == kNoTensor || is_stored(kBias, {ways, 2 * rows})) &&
-         (input_at(node, kLengths) == kNoTensor || integers_of(speller.source, node.inputs[kLengths]) == Shape(x[1], x[0]));
+         (input_at(node, kLengths) == kNoTensor ||
+          integers_of(speller.source, node.inputs[kLengths]) == Shape(x[1], x[0]));
 }
 
 /// One direction of one layer, and its place in the shared cell.
@@ -61,6 +66,12 @@ struct Lane {
   Index first_feature;
 };
 
+struct Gate {
+  Index number;
+  float sign = 1;
+};
+using Gates = std::vector<Gate>;
+
 class Cell {
  public:
   explicit Cell(Speller& speller) : speller_(speller), like_(speller.input()) {
@@ -68,7 +79,8 @@ class Cell {
       const Node& node = speller.source.nodes[index];
       const auto size = attribute<Index>(node, "hidden_size", 0);
       for (Index direction = 0; direction < directions_of(node); ++direction) {
-        lanes_.push_back({&node, direction, direction == 1 || direction_of(node) == "reverse", size, width_, features_});
+        lanes_.push_back({&node, direction, direction == 1 || direction_of(node) == "reverse", size,
+                          width_, features_});
         width_ += size;
         features_ += speller.size(node.inputs[0], 2);
       }
@@ -82,9 +94,11 @@ class Cell {
     for (const Lane& lane : lanes_) {
       inputs.push_back(in_its_order(lane, lane.node->inputs[0]));
       const TensorId first = input_at(*lane.node, kFirstState);
-      states.push_back(first == kNoTensor
-                           ? speller_.floats(std::vector(batch() * lane.size, 0.0F), {batch(), lane.size}, like_)
-                           : speller_.reshape(speller_.slice(first, 0, lane.direction, lane.direction + 1), {batch(), lane.size}));
+      states.push_back(
+          first == kNoTensor
+              ? speller_.floats(std::vector(batch() * lane.size, 0.0F), {batch(), lane.size}, like_)
+              : speller_.reshape(speller_.slice(first, 0, lane.direction, lane.direction + 1),
+                                 {batch(), lane.size}));
     }
     const TensorId x = speller_.reshape(speller_.concat(inputs, 2), {steps() * batch(), features_});
     const auto step = speller_.node().op == "GRU" ? gated_step(x) : plain_step(x);
@@ -101,12 +115,16 @@ class Cell {
   [[nodiscard]] Index steps() const { return speller_.size(like_, 0); }
   [[nodiscard]] Index batch() const { return speller_.size(like_, 1); }
 
-  TensorId in_its_order(const Lane& lane, TensorId x) { return lane.is_reversed ? speller_.reversed(x, 0) : x; }
+  TensorId in_its_order(const Lane& lane, TensorId x) {
+    return lane.is_reversed ? speller_.reversed(x, 0) : x;
+  }
   TensorId at(TensorId x, Index t) { return speller_.slice(x, 0, t * batch(), (t + 1) * batch()); }
-  TensorId apply(const std::string& op, const std::vector<TensorId>& operands) { return speller_.apply(op, operands); }
+  TensorId apply(const std::string& op, const std::vector<TensorId>& operands) {
+    return speller_.apply(op, operands);
+  }
 
   /// The lanes' weights for these gates, down the diagonal of each gate's block of columns.
-  TensorId matrix(std::size_t position, const Shape& gates) {
+  TensorId matrix(std::size_t position, const Gates& gates) {
     const Shape shape{position == kInputWeights ? features_ : width_, std::ssize(gates) * width_};
     std::vector<float> all(element_count(shape));
     for (const Lane& lane : lanes_) {
@@ -114,59 +132,81 @@ class Cell {
       const std::vector<float> own = speller_.values(id);
       const Index depth = speller_.size(id, 2);
       const Index first_row = position == kInputWeights ? lane.first_feature : lane.first_state;
-      for (Index i = 0; i < std::ssize(gates) * lane.size; ++i) {
-        const Index from = (lane.direction * speller_.size(id, 1)) + (gates[i / lane.size] * lane.size) + (i % lane.size);
-        const Index column = (i / lane.size * width_) + lane.first_state + (i % lane.size);
-        for (Index row = 0; row < depth; ++row) all[((first_row + row) * shape[1]) + column] = own[(from * depth) + row];
-      }
+      for_each_unit(lane, gates, [&](Index unit, Index column, float sign) {
+        const Index from = ((lane.direction * speller_.size(id, 1)) + unit) * depth;
+        for (Index row = 0; row < depth; ++row)
+          all[((first_row + row) * shape[1]) + column] = sign * own[from + row];
+      });
     }
     return speller_.floats(std::move(all), shape, like_);
   }
 
   /// The sum of the given halves of the bias: 0 is the input's, and 1 the state's.
-  TensorId bias(const Shape& gates, const Shape& halves) {
-    std::vector<float> all(gates.size() * width_);
+  TensorId bias(const Gates& gates, const Shape& halves) {
+    const Shape shape{std::ssize(gates) * width_};
+    std::vector<float> all(shape[0]);
     for (const Lane& lane : lanes_) {
       const TensorId id = input_at(*lane.node, kBias);
       if (id == kNoTensor) continue;
       const std::vector<float> own = speller_.values(id);
-      const Index rows = speller_.size(id, 1) / 2;
-      for (Index i = 0; i < std::ssize(gates) * lane.size; ++i) {
-        for (const Index half : halves) {
-          all[(i / lane.size * width_) + lane.first_state + (i % lane.size)] +=
-              own[(((2 * lane.direction) + half) * rows) + (gates[i / lane.size] * lane.size) + (i % lane.size)];
-        }
-      }
+      for_each_unit(lane, gates, [&](Index unit, Index column, float sign) {
+        for (const Index half : halves)
+          all[column] +=
+              sign * own[(((2 * lane.direction) + half) * speller_.size(id, 1) / 2) + unit];
+      });
     }
-    const Shape shape{std::ssize(all)};
     return speller_.floats(std::move(all), shape, like_);
   }
 
+  /// Gives each unit's row in the layer's weights, its column in the cell's, and its gate's sign.
+  void for_each_unit(const Lane& lane, const Gates& gates,
+                     const std::function<void(Index, Index, float)>& visit) const {
+    for (Index place = 0; place < std::ssize(gates); ++place) {
+      const Gate& gate = gates[place];
+      for (Index unit = 0; unit < lane.size; ++unit)
+        visit((gate.number * lane.size) + unit, (place * width_) + lane.first_state + unit,
+              gate.sign);
+    }
+  }
+
   TensorId linear(TensorId x, TensorId weights, TensorId offsets) {
-    return speller_.compute({.op = "Gemm", .inputs = {x, weights, offsets}}, {speller_.size(x, 0), speller_.size(weights, 1)});
+    return speller_.compute({.op = "Gemm", .inputs = {x, weights, offsets}},
+                            {speller_.size(x, 0), speller_.size(weights, 1)});
+  }
+
+  /// What the input adds to the gates at every step, negated. A step subtracts it, since the
+  /// compiler would merge an Add with the MatMul and the activation around it, which costs 16 dB.
+  TensorId negated_share(TensorId x, Gates gates, const Shape& halves) {
+    for (Gate& gate : gates) gate.sign = -gate.sign;
+    return linear(x, matrix(kInputWeights, gates), bias(gates, halves));
   }
 
   Step plain_step(TensorId x) {
-    const TensorId projected = linear(x, matrix(kInputWeights, {0}), bias({0}, {0, 1}));
-    return [this, projected, weights = matrix(kStateWeights, {0})](TensorId state, Index t) {
-      return apply("Tanh", {apply("Add", {speller_.matmul(state, weights), at(projected, t)})});
+    const Gates only{{0}};
+    return [this, share = negated_share(x, only, {0, 1}), weights = matrix(kStateWeights, only)](
+               TensorId state, Index t) {
+      return apply("Tanh", {apply("Sub", {speller_.matmul(state, weights), at(share, t)})});
     };
   }
 
-  /// ONNX's gates are the update, the reset and the candidate, in that order.
+  /// ONNX's gates are the update, the reset and the candidate, in that order. The update is
+  /// negated to give the share of the state that changes, which fp16 holds best when it is small.
   Step gated_step(TensorId x) {
     const bool resets_late = attribute<Index>(speller_.node(), "linear_before_reset", 0) != 0;
-    const TensorId for_gates = linear(x, matrix(kInputWeights, {0, 1}), bias({0, 1}, {0, 1}));
-    const TensorId for_candidate = linear(x, matrix(kInputWeights, {2}), bias({2}, {0}));
-    return [this, resets_late, for_gates, for_candidate, gate_weights = matrix(kStateWeights, {0, 1}),
-            weights = matrix(kStateWeights, {2}), offsets = bias({2}, {1})](TensorId state, Index t) {
-      const TensorId gates = apply("Sigmoid", {apply("Add", {speller_.matmul(state, gate_weights), at(for_gates, t)})});
+    const Gates first{{0, -1}, {1}};
+    const Gates last{{2}};
+    return [this, resets_late, first_share = negated_share(x, first, {0, 1}),
+            last_share = negated_share(x, last, {0}), first_weights = matrix(kStateWeights, first),
+            weights = matrix(kStateWeights, last),
+            offsets = bias(last, {1})](TensorId state, Index t) {
+      const TensorId gates = apply(
+          "Sigmoid", {apply("Sub", {speller_.matmul(state, first_weights), at(first_share, t)})});
       const TensorId reset = speller_.slice(gates, 1, width_, 2 * width_);
       const TensorId kept = resets_late ? apply("Mul", {reset, linear(state, weights, offsets)})
                                         : linear(apply("Mul", {reset, state}), weights, offsets);
-      const TensorId candidate = apply("Tanh", {apply("Add", {at(for_candidate, t), kept})});
-      const TensorId update = speller_.slice(gates, 1, 0, width_);
-      return apply("Add", {candidate, apply("Mul", {update, apply("Sub", {state, candidate})})});
+      const TensorId candidate = apply("Tanh", {apply("Sub", {kept, at(last_share, t)})});
+      const TensorId change = speller_.slice(gates, 1, 0, width_);
+      return apply("Add", {state, apply("Mul", {change, apply("Sub", {candidate, state})})});
     };
   }
 
@@ -177,10 +217,12 @@ class Cell {
       std::vector<TensorId> lasts;
       for (; lane != lanes_.end() && lane->node == &node; ++lane) {
         const Index end = lane->first_state + lane->size;
-        sequences.push_back(in_its_order(*lane, speller_.slice(sequence, 2, lane->first_state, end)));
+        sequences.push_back(
+            in_its_order(*lane, speller_.slice(sequence, 2, lane->first_state, end)));
         lasts.push_back(speller_.slice(last, 1, lane->first_state, end));
       }
-      const std::array values{speller_.concat(sequences, batch() == 1 ? 2 : 1), speller_.concat(lasts, 0)};
+      const std::array values{speller_.concat(sequences, batch() == 1 ? 2 : 1),
+                              speller_.concat(lasts, 0)};
       for (std::size_t i = 0; i < node.outputs.size(); ++i) {
         if (speller_.is_read_outside(node.outputs[i])) speller_.give(node.outputs[i], values.at(i));
       }
@@ -209,8 +251,9 @@ std::vector<Group> find_cells(const Speller& speller, std::string_view op) {
     if (node.op != op || !can_unroll(speller, node)) continue;
     const TensorId x = node.inputs[0];
     const Index width = directions_of(node) * attribute<Index>(node, "hidden_size", 0);
-    auto& [group, filled] = open[{depth, speller.size(x, 0), speller.size(x, 1), static_cast<Index>(speller.type(x)),
-                                  attribute<Index>(node, "linear_before_reset", 0)}];
+    auto& [group, filled] =
+        open[{depth, speller.size(x, 0), speller.size(x, 1), static_cast<Index>(speller.type(x)),
+              attribute<Index>(node, "linear_before_reset", 0)}];
     if (filled == 0 || filled + width > kWidestSharedCell) {
       group = groups.size();
       filled = 0;
@@ -228,7 +271,8 @@ bool write_without_default_activations(Speller& speller) {
   const Node& node = speller.node();
   if (!node.attributes.contains("activations") || !has_default_activations(node)) return false;
   Node plain{.op = node.op, .inputs = node.inputs, .attributes = node.attributes};
-  std::erase_if(plain.attributes, [](const auto& held) { return held.first.starts_with("activation"); });
+  std::erase_if(plain.attributes,
+                [](const auto& held) { return held.first.starts_with("activation"); });
   return speller.give_all(std::move(plain));
 }
 

@@ -10,7 +10,8 @@ namespace {
 /// The input sample behind an output sample, as ONNX defines it, computed in the type T.
 template <typename T>
 std::optional<Index> nearest(const Node& node, Index sample, Index from, Index to, T scale) {
-  const auto placement = attribute<std::string>(node, "coordinate_transformation_mode", "half_pixel");
+  const auto placement =
+      attribute<std::string>(node, "coordinate_transformation_mode", "half_pixel");
   const auto rounding = attribute<std::string>(node, "nearest_mode", "round_prefer_floor");
   const auto at = static_cast<T>(sample);
   T x = 0;
@@ -37,7 +38,8 @@ std::optional<Shape> picked_samples(const Node& node, Index from, Index to, doub
   Shape picked;
   for (Index sample = 0; sample < to; ++sample) {
     const auto index = nearest(node, sample, from, to, scale);
-    if (!index || index != nearest(node, sample, from, to, static_cast<float>(scale))) return std::nullopt;
+    if (!index || index != nearest(node, sample, from, to, static_cast<float>(scale)))
+      return std::nullopt;
     picked.push_back(*index);
   }
   return picked;
@@ -49,7 +51,8 @@ std::optional<Index> lead_over_repeats(const Shape& picked, Index from) {
   if (factor < 2 || factor * from != std::ssize(picked)) return std::nullopt;
   const Index lead = factor - std::ranges::count(picked, 0);
   for (Index sample = 0; sample < std::ssize(picked); ++sample) {
-    if (picked[sample] != std::clamp<Index>(floor_div(sample + lead, factor), 0, from - 1)) return std::nullopt;
+    if (picked[sample] != std::clamp<Index>(floor_div(sample + lead, factor), 0, from - 1))
+      return std::nullopt;
   }
   return lead;
 }
@@ -79,8 +82,10 @@ bool write_nearest_resize(Speller& speller) {
   TensorId x = speller.input();
   const Shape output = speller.output_shape();
   const auto scales = speller.floats_of(speller.input(2)).value_or(std::vector<float>());
-  const bool has_scales = speller.input(2) != kNoTensor && element_count(speller.shape(speller.input(2))) > 0;
-  if (attribute<std::string>(node, "mode", "nearest") != "nearest" || node.attributes.contains("axes") ||
+  const bool has_scales =
+      speller.input(2) != kNoTensor && element_count(speller.shape(speller.input(2))) > 0;
+  if (attribute<std::string>(node, "mode", "nearest") != "nearest" ||
+      node.attributes.contains("axes") ||
       attribute<std::string>(node, "keep_aspect_ratio_policy", "stretch") != "stretch" ||
       std::ssize(output) != speller.rank(x) || (has_scales && scales.size() != output.size())) {
     return false;
@@ -89,7 +94,8 @@ bool write_nearest_resize(Speller& speller) {
   for (Index axis = 0; axis < speller.rank(x); ++axis) {
     const Index from = speller.size(x, axis);
     const Index to = output[axis];
-    const double scale = has_scales ? scales[axis] : static_cast<double>(to) / static_cast<double>(from);
+    const double scale =
+        has_scales ? scales[axis] : static_cast<double>(to) / static_cast<double>(from);
     if (scale == 1) continue;
     const auto picked = scale > 0 ? picked_samples(node, from, to, scale) : std::nullopt;
     if (!picked) return false;

@@ -13,7 +13,8 @@ namespace {
 
 void add_spellings(Speller& speller, const Row& row, const Group& group, Spellings& spellings) {
   for (Index variant = 0; variant < row.variants; ++variant) {
-    Site site{.what = std::string(row.what), .merit = row.merit, .joins_regions = row.joins_regions};
+    Site site{
+        .what = std::string(row.what), .merit = row.merit, .joins_regions = row.joins_regions};
     speller.begin(group, variant);
     try {
       if (row.write(speller) && speller.finish(site)) spellings.push_back(std::move(site));

@@ -109,7 +109,8 @@ Graph with_only(const Graph& given, const Respelled& source, std::vector<bool> c
     return std::ranges::any_of(node.outputs, is_rewritten);
   };
   for (std::size_t site = 0; site < chosen.size(); ++site)
-    chosen[site] = chosen[site] || std::ranges::any_of(source.sites[site].replacement, writes_rewritten);
+    chosen[site] =
+        chosen[site] || std::ranges::any_of(source.sites[site].replacement, writes_rewritten);
   std::vector<Node> lowered;
   std::ranges::copy_if(built.nodes, std::back_inserter(lowered), writes_rewritten);
   built.nodes = std::move(lowered);

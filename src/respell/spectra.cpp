@@ -57,7 +57,9 @@ std::optional<ShortTime> short_time_of(Speller& speller, const Node& stft) {
   if (element_count(row) != element_count(speller.shape(x))) return std::nullopt;
   return ShortTime{speller.reshape(speller.ahead_of_reshapes(x), row),
                    {.kernel = std::ssize(*window), .stride = step->at(0)},
-                   *window, output[1], output[2]};
+                   *window,
+                   output[1],
+                   output[2]};
 }
 
 /// [batch, bins x parts, frames], with the given parts of each bin side by side.
@@ -67,7 +69,8 @@ TensorId spectrum(Speller& speller, const ShortTime& stft, const Shape& parts) {
   std::vector<float> filters;
   for (Index bin = 0; bin < stft.bins; ++bin) {
     for (const Index part : parts) {
-      for (Index i = 0; i < length; ++i) filters.push_back(stft.window[i] * basis.at(i, 0, bin, part));
+      for (Index i = 0; i < length; ++i)
+        filters.push_back(stft.window[i] * basis.at(i, 0, bin, part));
     }
   }
   const Shape shape{stft.bins * std::ssize(parts), 1, length};
@@ -129,13 +132,13 @@ bool write_dft(Speller& speller) {
     return false;
   }
   const Index samples = std::min(speller.size(x, axis), length->at(0));
-  const Shape matrix{samples * parts, 2 * output[axis]};
-  if (element_count(matrix) > kMostWrittenWeights) return false;
+  const Shape filter{2 * output[axis], samples * parts, 1, 1};
+  if (element_count(filter) > kMostWrittenWeights) return false;
   const Basis basis(length->at(0), is_inverse);
   std::vector<float> factors;
-  for (Index row = 0; row < matrix[0]; ++row) {
-    for (Index column = 0; column < matrix[1]; ++column)
-      factors.push_back(basis.at(row / parts, row % parts, column / 2, column % 2));
+  for (Index row = 0; row < filter[0]; ++row) {
+    for (Index column = 0; column < filter[1]; ++column)
+      factors.push_back(basis.at(column / parts, column % parts, row / 2, row % 2));
   }
   TensorId y = speller.slice(x, axis, 0, samples);
   const Index ahead = element_count({output.begin(), output.begin() + axis});
@@ -143,9 +146,14 @@ bool write_dft(Speller& speller) {
   const auto swapped = [&](TensorId value, const Shape& shape) {
     return between == 1 ? value : speller.transpose(speller.reshape(value, shape), {0, 2, 1, 3});
   };
-  y = speller.reshape(swapped(y, {ahead, samples, between, parts}), {ahead * between, matrix[0]});
-  y = speller.matmul(y, speller.floats(std::move(factors), matrix, x));
-  return speller.give(swapped(y, {ahead, between, output[axis], 2}));
+  y = speller.reshape(swapped(y, {ahead, samples, between, parts}),
+                      {1, 1, ahead * between, filter[1]});
+  // The compiler refuses some MatMuls that follow a Reshape, and no such convolution.
+  y = speller.convolve(speller.transpose(y, kChannelsFirst),
+                       speller.floats(std::move(factors), filter, x), kNoTensor, {{}, {}},
+                       {1, ahead * between});
+  return speller.give(
+      swapped(speller.transpose(y, kChannelsLast), {ahead, between, output[axis], 2}));
 }
 
 }  // namespace wavefold

@@ -75,7 +75,8 @@ bool Speller::may_change(const Node& candidate) const {
   return candidate.domain.empty() && candidate.captures.empty() &&
          input_at(candidate, 0) != kNoTensor && !is_constant(source, candidate) &&
          is_filled(candidate.inputs[0]) && std::ranges::all_of(candidate.inputs, is_fixed) &&
-         std::ranges::all_of(candidate.outputs, is_filled) && !left_alone_.contains(candidate.layer);
+         std::ranges::all_of(candidate.outputs, is_filled) &&
+         !left_alone_.contains(candidate.layer);
 }
 
 bool Speller::is_read(const Node& candidate) const {
@@ -168,7 +169,8 @@ bool Speller::is_read_outside(TensorId id) const {
 void Speller::give(TensorId original, TensorId value) {
   value = reshape(value, shape(original));
   // The tensor is about to take the original's name, so a node of this site must write it.
-  while (std::cmp_less(value, first_tensor_) || scratch_.tensors[value].data || given_.contains(value))
+  while (std::cmp_less(value, first_tensor_) || scratch_.tensors[value].data ||
+         given_.contains(value))
     value = emit({.op = "Identity", .inputs = {value}}, type(value), shape(value));
   given_[value] = original;
 }
@@ -235,8 +237,8 @@ TensorId Speller::extend(TensorId x, Index axis, Padding amounts) {
   const auto [before, after] = amounts;
   x = slice(x, axis, std::max<Index>(-before, 0), size(x, axis) + std::min<Index>(after, 0));
   const Padding added{std::max<Index>(before, 0), std::max<Index>(after, 0)};
-  const bool may_stay_stale = rank(x) >= 3 && rank(x) <= 4 && axis + 1 == rank(x) &&
-                              is_unaligned(offsets().along(x, axis));
+  const bool may_stay_stale =
+      rank(x) >= 3 && rank(x) <= 4 && axis + 1 == rank(x) && is_unaligned(offsets().along(x, axis));
   return may_stay_stale ? padded_twice(*this, x, axis, added.first, added.second, kNoTensor)
                         : pad(x, axis, added.first, added.second);
 }
@@ -258,7 +260,8 @@ TensorId Speller::convolve(TensorId x, TensorId weights, TensorId bias,
     const Padding inside{std::clamp<Index>(slide.pad_before, 0, slide.extent() - 1),
                          std::clamp<Index>(after, 0, slide.extent() - 1)};
     const bool skips_end = after < 0 && after > -slide.stride;
-    x = extend(x, axis + 2, {slide.pad_before - inside.first, skips_end ? 0 : after - inside.second});
+    x = extend(x, axis + 2,
+               {slide.pad_before - inside.first, skips_end ? 0 : after - inside.second});
     std::tie(slide.pad_before, slide.pad_after) = inside;
     result.push_back(sizes[axis]);
   }

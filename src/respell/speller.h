@@ -45,7 +45,9 @@ class Speller : public Builder {
   [[nodiscard]] const Group& group() const { return group_; }
   /// The last node of the group, which for most rows is the only one.
   [[nodiscard]] const Node& node() const { return source.nodes[group_.back()]; }
-  [[nodiscard]] TensorId input(std::size_t position = 0) const { return input_at(node(), position); }
+  [[nodiscard]] TensorId input(std::size_t position = 0) const {
+    return input_at(node(), position);
+  }
   [[nodiscard]] Shape output_shape() const { return shape(node().outputs.at(0)); }
   [[nodiscard]] Index rank(TensorId id) const { return std::ssize(shape(id)); }
   /// An attribute that names an axis of `x`, counted from the start. Throws if there is none such.
@@ -58,10 +60,13 @@ class Speller : public Builder {
   [[nodiscard]] bool is_number(TensorId id, double value) const;
 
   /// The node of the source that writes `id`, if a site may cover it and it is one of `ops`.
-  [[nodiscard]] const Node* writer_of(TensorId id, std::initializer_list<std::string_view> ops) const;
+  [[nodiscard]] const Node* writer_of(TensorId id,
+                                      std::initializer_list<std::string_view> ops) const;
   /// The same, and the site now covers it.
   const Node* cover(TensorId id, std::initializer_list<std::string_view> ops);
-  void cover(const Node& covered) { covered_.insert(static_cast<std::int32_t>(&covered - source.nodes.data())); }
+  void cover(const Node& covered) {
+    covered_.insert(static_cast<std::int32_t>(&covered - source.nodes.data()));
+  }
   /// The tensor ahead of any changes of shape alone, which the site now covers.
   TensorId ahead_of_reshapes(TensorId id);
   /// Whether an output or a node outside the group reads the tensor.
@@ -96,7 +101,8 @@ class Speller : public Builder {
   TensorId convolve(TensorId x, TensorId weights, TensorId bias, const std::vector<Slide>& slides,
                     const Shape& sizes);
   TensorId convolve_transposed(TensorId x, TensorId weights, TensorId bias,
-                               const std::vector<Slide>& slides, const Shape& sizes, Index groups = 1);
+                               const std::vector<Slide>& slides, const Shape& sizes,
+                               Index groups = 1);
 
  private:
   Graph& scratch_;

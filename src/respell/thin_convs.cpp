@@ -26,16 +26,22 @@ bool is_thin_conv(const Speller& speller, const Node& node) {
       !is_plane(speller, node.inputs[0]) || !is_plane(speller, node.outputs.at(0))) {
     return false;
   }
-  const auto is_stored = [&](TensorId id) { return speller.is_plain_float(id) && speller.is_plain_constant(id); };
-  const auto [fewer, more] = std::minmax({speller.size(node.inputs[0], 1), speller.size(node.outputs[0], 1)});
+  const auto is_stored = [&](TensorId id) {
+    return speller.is_plain_float(id) && speller.is_plain_constant(id);
+  };
+  const auto [fewer, more] =
+      std::minmax({speller.size(node.inputs[0], 1), speller.size(node.outputs[0], 1)});
   return fewer <= kThin && more <= kWidestBesideThin && is_stored(input_at(node, 1)) &&
-         (input_at(node, 2) == kNoTensor || is_stored(node.inputs[2])) && slides_of(speller.source, node);
+         (input_at(node, 2) == kNoTensor || is_stored(node.inputs[2])) &&
+         slides_of(speller.source, node);
 }
 
-/// The plane behind changes of shape that end where they began, as converters from TensorFlow write.
+/// The plane behind changes of shape that end where they began, as converters from TensorFlow
+/// write.
 TensorId plane_behind(const Speller& speller, TensorId id) {
   TensorId plane = id;
-  while (const Node* writer = speller.writer_of(id, {"Reshape", "Squeeze", "Unsqueeze", "Identity"})) {
+  while (const Node* writer =
+             speller.writer_of(id, {"Reshape", "Squeeze", "Unsqueeze", "Identity"})) {
     id = writer->inputs[0];
     if (speller.shape(id) == speller.shape(plane) && speller.is_plain_float(id)) plane = id;
   }
@@ -70,12 +76,15 @@ std::vector<TensorId> planes_of(const Speller& speller, const Node& node) {
 
 /// Whether it treats every bin alike, and makes no infinity of what lies beyond the last bin.
 bool follows_a_chain(const Speller& speller, const Node& node) {
-  if (!speller.may_change(node) || node.outputs.size() != 1 || !is_plane(speller, node.outputs[0])) return false;
+  if (!speller.may_change(node) || node.outputs.size() != 1 || !is_plane(speller, node.outputs[0]))
+    return false;
   const TensorId y = node.outputs[0];
   const Op& op = op_of(node);
   if (op.family == Family::Concat) {
     // Its channels come out in another order, which only a convolution's weights can follow.
-    const auto convolves = [&](std::int32_t reader) { return is_thin_conv(speller, speller.source.nodes[reader]); };
+    const auto convolves = [&](std::int32_t reader) {
+      return is_thin_conv(speller, speller.source.nodes[reader]);
+    };
     return floor_mod(attribute<Index>(node, "axis", 0), 4) == 1 && !speller.links.is_output[y] &&
            std::ranges::all_of(speller.links.readers[y], convolves) &&
            std::ranges::all_of(node.inputs, [&](TensorId id) { return is_plane(speller, id); });
@@ -85,9 +94,11 @@ bool follows_a_chain(const Speller& speller, const Node& node) {
     if (!speller.is_plain_float(id) || !speller.is_plain_constant(id)) return false;
     const Index count = element_count(speller.shape(id));
     const Index channel_axis = op.family == Family::BatchNorm ? 0 : speller.rank(id) - 3;
-    return count == 1 || (count == speller.size(y, 1) && channel_axis >= 0 && speller.size(id, channel_axis) == count);
+    return count == 1 || (count == speller.size(y, 1) && channel_axis >= 0 &&
+                          speller.size(id, channel_axis) == count);
   };
-  const bool has_poles = op.has(kHasPoles) || (node.op == "Div" && is_plane(speller, input_at(node, 1)));
+  const bool has_poles =
+      op.has(kHasPoles) || (node.op == "Div" && is_plane(speller, input_at(node, 1)));
   return (op.family == Family::Elementwise || op.family == Family::BatchNorm) && !has_poles &&
          std::ranges::all_of(reads_of(node), suits);
 }
@@ -98,22 +109,24 @@ struct Folded {
   Index bins;
   /// For each of its channels, `phase * channels + channel` of the plane.
   Shape order;
-  bool ends_in_zeros;
 };
 
 class ChainWriter {
  public:
-  ChainWriter(Speller& speller, Index axis, Index phases) : speller_(speller), axis_(axis), phases_(phases) {}
+  ChainWriter(Speller& speller, Index axis, Index phases)
+      : speller_(speller), axis_(axis), phases_(phases) {}
 
   bool write() {
     for (const std::int32_t index : speller_.group()) {
       const Node& node = speller_.source.nodes[index];
       const TensorId y = node.outputs[0];
-      if (!suits(y) || !std::ranges::all_of(planes_of(speller_, node), [&](TensorId x) { return suits(x); }))
+      if (!suits(y) ||
+          !std::ranges::all_of(planes_of(speller_, node), [&](TensorId x) { return suits(x); }))
         return false;
       speller_.set_layer(node.layer);
       const Family family = op_of(node).family;
-      Folded result{kNoTensor, speller_.size(y, axis_), first_integers(phases_ * speller_.size(y, 1)), false};
+      Folded result{kNoTensor, speller_.size(y, axis_),
+                    first_integers(phases_ * speller_.size(y, 1))};
       if (family == Family::Concat) {
         join(node, result);
       } else {
@@ -125,14 +138,16 @@ class ChainWriter {
     for (const std::int32_t index : speller_.group()) {
       const Node& node = speller_.source.nodes[index];
       speller_.set_layer(node.layer);
-      if (speller_.is_read_outside(node.outputs[0])) speller_.give(node.outputs[0], leave(node.outputs[0]));
+      if (speller_.is_read_outside(node.outputs[0]))
+        speller_.give(node.outputs[0], leave(node.outputs[0]));
     }
     return true;
   }
 
  private:
   [[nodiscard]] bool suits(TensorId plane) const {
-    return phases_ * speller_.size(plane, 1) <= kDeepestFolded && 2 * phases_ <= speller_.size(plane, axis_);
+    return phases_ * speller_.size(plane, 1) <= kDeepestFolded &&
+           2 * phases_ <= speller_.size(plane, axis_);
   }
   [[nodiscard]] Index other_axis() const { return 5 - axis_; }
   [[nodiscard]] Shape folded_shape(TensorId plane) const {
@@ -149,8 +164,9 @@ class ChainWriter {
     const Shape to = folded_shape(plane);
     const Index bins = speller_.size(plane, axis_);
     TensorId x = speller_.extend(operand, axis_, {0, (to[3] * phases_) - bins});
-    x = speller_.reshape(speller_.transpose(x, {0, other_axis(), axis_, 1}), {to[0], to[2], to[3], to[1]});
-    return {speller_.transpose(x, kChannelsFirst), bins, first_integers(to[1]), true};
+    x = speller_.reshape(speller_.transpose(x, {0, other_axis(), axis_, 1}),
+                         {to[0], to[2], to[3], to[1]});
+    return {speller_.transpose(x, kChannelsFirst), bins, first_integers(to[1])};
   }
 
   TensorId leave(TensorId plane) {
@@ -161,24 +177,27 @@ class ChainWriter {
     return speller_.slice(x, axis_, 0, speller_.size(plane, axis_));
   }
 
-  /// With zeros beyond the last bin, as a convolution's padding expects.
+  /// With zeros beyond the last bin, as a convolution's padding expects. The Pad on the way in is
+  /// not enough, since the compiler can leave stale samples there.
   TensorId cleaned(const Folded& x) {
     const Index columns = speller_.size(x.tensor, 3);
     const Index depth = std::ssize(x.order);
-    if (x.ends_in_zeros || columns * phases_ == x.bins) return x.tensor;
+    if (columns * phases_ == x.bins) return x.tensor;
     std::vector<std::uint8_t> keep;
     for (const Index place : x.order) {
       for (Index column = 0; column < columns; ++column)
         keep.push_back((column * phases_) + (place * phases_ / depth) < x.bins ? 1 : 0);
     }
     const Weights mask = make_weights(ElementType::Bool, std::move(keep), {1, depth, 1, columns});
-    return speller_.where(speller_.constant(mask, ElementType::Bool), x.tensor, speller_.zero_like(x.tensor));
+    return speller_.where(speller_.constant(mask, ElementType::Bool), x.tensor,
+                          speller_.zero_like(x.tensor));
   }
 
   TensorId for_each_phase(TensorId constant, const Shape& shape) {
     const std::vector<float> values = speller_.values(constant);
     std::vector<float> all;
-    for (Index phase = 0; phase < phases_; ++phase) all.insert(all.end(), values.begin(), values.end());
+    for (Index phase = 0; phase < phases_; ++phase)
+      all.insert(all.end(), values.begin(), values.end());
     return speller_.floats(std::move(all), shape, constant);
   }
 
@@ -210,7 +229,8 @@ class ChainWriter {
     for (const TensorId id : node.inputs) {
       const Folded part = enter(id);
       const Index own = speller_.size(id, 1);
-      for (const Index place : part.order) result.order.push_back((place / own * channels) + first + (place % own));
+      for (const Index place : part.order)
+        result.order.push_back((place / own * channels) + first + (place % own));
       parts.push_back(part.tensor);
       first += own;
     }
@@ -231,7 +251,9 @@ class ChainWriter {
     const Folded x = enter(input);
     const Slide along = slides[axis_ - 2];
     Slide across = slides[other_axis() - 2];
-    const auto bin_of = [&](Index phase, Index tap) { return (phase * along.stride) - along.pad_before + (tap * along.dilation); };
+    const auto bin_of = [&](Index phase, Index tap) {
+      return (phase * along.stride) - along.pad_before + (tap * along.dilation);
+    };
     const Index first = floor_div(bin_of(0, 0), phases_);
     const Index width = floor_div(bin_of(phases_ - 1, along.kernel - 1), phases_) - first + 1;
     // The provider takes no dilation on a ConvTranspose.
@@ -244,11 +266,13 @@ class ChainWriter {
     const Index reached = speller_.size(is_transposed ? node.outputs[0] : input, 1);
     const Shape shape{phases_ * strided, phases_ * reached, height, width};
     if (element_count(shape) > kMostWrittenWeights || reached % filter.at(1) != 0 ||
-        strided % (reached / filter[1]) != 0 || strided != speller_.size(is_transposed ? input : node.outputs[0], 1)) {
+        strided % (reached / filter[1]) != 0 ||
+        strided != speller_.size(is_transposed ? input : node.outputs[0], 1)) {
       return kNoTensor;
     }
     Shape channel_of(x.order.size());
-    for (Index channel = 0; channel < std::ssize(x.order); ++channel) channel_of[x.order[channel]] = channel;
+    for (Index channel = 0; channel < std::ssize(x.order); ++channel)
+      channel_of[x.order[channel]] = channel;
     const std::vector<float> values = speller_.values(node.inputs[1]);
     const Index per_group = strided / (reached / filter[1]);
     const Index taps = filter.at(2) * filter.at(3);
@@ -264,14 +288,16 @@ class ChainWriter {
         Index& of_input = is_transposed ? row : depth;
         of_input = channel_of[of_input];
         const Index down = tap.at(other_axis() - 2) * gap;
-        weights[(((((row * shape[1]) + depth) * height) + down) * width) + floor_div(bin, phases_) - first] = values[i];
+        weights[(((((row * shape[1]) + depth) * height) + down) * width) + floor_div(bin, phases_) -
+                first] = values[i];
       }
     }
     across.kernel = height;
     across.dilation /= gap;
     slides = {across, {.kernel = width, .stride = along.stride, .pad_before = -first}};
     const TensorId kernel = speller_.floats(std::move(weights), shape, input);
-    const TensorId bias = input_at(node, 2) == kNoTensor ? kNoTensor : for_each_phase(node.inputs[2], {output[1]});
+    const TensorId bias =
+        input_at(node, 2) == kNoTensor ? kNoTensor : for_each_phase(node.inputs[2], {output[1]});
     const Shape sizes{output[2], output[3]};
     return is_transposed ? speller_.convolve_transposed(cleaned(x), kernel, bias, slides, sizes)
                          : speller_.convolve(cleaned(x), kernel, bias, slides, sizes);
@@ -295,7 +321,8 @@ std::vector<Group> find_thin_chains(const Speller& speller) {
   for (Index index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = nodes[index];
     is_member[index] = is_thin_conv(speller, node) ||
-                       (follows_a_chain(speller, node) && std::ranges::any_of(planes_of(speller, node), is_from_chain));
+                       (follows_a_chain(speller, node) &&
+                        std::ranges::any_of(planes_of(speller, node), is_from_chain));
     if (!is_member[index]) continue;
     chains.join(index, std::ssize(nodes) + node.outputs[0]);
     for (const TensorId id : planes_of(speller, node)) chains.join(index, std::ssize(nodes) + id);

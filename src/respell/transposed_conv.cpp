@@ -16,7 +16,8 @@ Weights with_kernel(const Weights& weights, const Shape& kernel, const Shape& el
   const auto pattern = [=](Index) {
     Shape row;
     for (Index channel = 0; channel < depth; ++channel) {
-      for (const Index element : elements) row.push_back(element == kZero ? kZero : (channel * taps) + element);
+      for (const Index element : elements)
+        row.push_back(element == kZero ? kZero : (channel * taps) + element);
     }
     return row;
   };
@@ -58,12 +59,12 @@ bool write_transposed_as_plain(Speller& speller) {
   const Shape kernel{conv->slides[0].kernel, conv->slides[1].kernel};
   Shape backwards = first_integers(element_count(kernel));
   std::ranges::reverse(backwards);
-  const Weights turned =
-      with_kernel(swap_channels(conv->weights, conv->groups, element_count(kernel)), kernel, backwards);
+  const Weights turned = with_kernel(
+      swap_channels(conv->weights, conv->groups, element_count(kernel)), kernel, backwards);
   for (Slide& slide : conv->slides) slide.pad_before = slide.extent() - 1 - slide.pad_before;
   const TensorId x = speller.input();
-  return speller.give(speller.convolve(x, speller.constant(turned, speller.type(x)), speller.input(2),
-                                       conv->slides, conv->sizes));
+  return speller.give(speller.convolve(x, speller.constant(turned, speller.type(x)),
+                                       speller.input(2), conv->slides, conv->sizes));
 }
 
 bool write_transposed_without_dilation(Speller& speller) {
@@ -76,14 +77,17 @@ bool write_transposed_without_dilation(Speller& speller) {
     return false;
   Shape elements(element_count(kernel), kZero);
   for (Index tap = 0; tap < down.kernel * across.kernel; ++tap)
-    elements[(tap / across.kernel * down.dilation * kernel[1]) + (tap % across.kernel * across.dilation)] = tap;
+    elements[(tap / across.kernel * down.dilation * kernel[1]) +
+             (tap % across.kernel * across.dilation)] = tap;
   for (Slide& slide : conv->slides) {
     slide.kernel = slide.extent();
     slide.dilation = 1;
   }
   const TensorId x = speller.input();
-  const TensorId spread = speller.constant(with_kernel(conv->weights, kernel, elements), speller.type(x));
-  return speller.give(speller.convolve_transposed(x, spread, speller.input(2), conv->slides, conv->sizes, conv->groups));
+  const TensorId spread =
+      speller.constant(with_kernel(conv->weights, kernel, elements), speller.type(x));
+  return speller.give(speller.convolve_transposed(x, spread, speller.input(2), conv->slides,
+                                                  conv->sizes, conv->groups));
 }
 
 }  // namespace wavefold

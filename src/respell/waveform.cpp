@@ -14,9 +14,9 @@ bool is_waveform(const Speller& speller, TensorId id) {
 /// A change of shape between a waveform and a signal of one channel.
 bool adds_or_drops_channel(const Speller& speller, const Node& node) {
   if (op_of(node).family != Family::Reshape) return false;
-  const auto [flat, deep] = std::minmax({node.inputs[0], node.outputs.at(0)}, [&](TensorId a, TensorId b) {
-    return speller.rank(a) < speller.rank(b);
-  });
+  const auto [flat, deep] =
+      std::minmax({node.inputs[0], node.outputs.at(0)},
+                  [&](TensorId a, TensorId b) { return speller.rank(a) < speller.rank(b); });
   return is_waveform(speller, flat) && speller.rank(deep) > 2 && speller.size(flat, 1) > 1 &&
          speller.size(deep, 0) == speller.size(flat, 0) &&
          std::ranges::count(speller.shape(deep), speller.size(flat, 1)) > 0;
@@ -48,27 +48,31 @@ bool works_along_time(const Speller& speller, const Node& node) {
       (!is_waveform(speller, node.inputs[0]) && op_of(node).family != Family::Elementwise)) {
     return false;
   }
-  const bool keeps_batch = speller.rank(node.inputs[0]) == 2 && speller.size(node.inputs[0], 0) == speller.size(y, 0);
+  const bool keeps_batch =
+      speller.rank(node.inputs[0]) == 2 && speller.size(node.inputs[0], 0) == speller.size(y, 0);
   const auto is_plain = [&](TensorId id) { return speller.is_plain_float(id); };
   switch (op_of(node).family) {
     case Family::Elementwise:
       return std::ranges::all_of(reads_of(node), is_plain) && node.op != "PRelu";
     case Family::Concat:
-      return std::ranges::all_of(node.inputs, is_plain) && keeps_batch && attribute<Index>(node, "axis", 0) % 2 != 0;
+      return std::ranges::all_of(node.inputs, is_plain) && keeps_batch &&
+             attribute<Index>(node, "axis", 0) % 2 != 0;
     case Family::Slice: {
       const auto runs = sliced_runs(speller.source, node);
       return runs && keeps_batch && std::ranges::count(*runs, 1, &Run::step) == 2;
     }
     case Family::Pad: {
       const auto padding = padding_of(speller.source, node);
-      return padding && (*padding)[0] == Padding() && std::min((*padding)[1].first, (*padding)[1].second) >= 0;
+      return padding && (*padding)[0] == Padding() &&
+             std::min((*padding)[1].first, (*padding)[1].second) >= 0;
     }
     default:
       return false;
   }
 }
 
-TensorId with_channel(Speller& speller, const Node& node, const std::function<TensorId(TensorId)>& lifted) {
+TensorId with_channel(Speller& speller, const Node& node,
+                      const std::function<TensorId(TensorId)>& lifted) {
   const Family family = op_of(node).family;
   const Shape flat = speller.shape(node.outputs[0]);
   const TensorId x = lifted(node.inputs[0]);
@@ -82,7 +86,8 @@ TensorId with_channel(Speller& speller, const Node& node, const std::function<Te
   }
   if (family == Family::Pad) {
     const auto [before, after] = padding_of(speller.source, node).value()[1];
-    return speller.pad(x, 2, before, after, attribute<std::string>(node, "mode", "constant"), input_at(node, 2));
+    return speller.pad(x, 2, before, after, attribute<std::string>(node, "mode", "constant"),
+                       input_at(node, 2));
   }
   std::vector<TensorId> operands;
   std::ranges::transform(node.inputs, std::back_inserter(operands), lifted);

@@ -1,11 +1,12 @@
-// Says why a layer stays on the CPU, and what its owner can do.
+// Says why a layer cannot run on the NPU, and what its owner can do.
 #pragma once
 
 #include "wavefold/wavefold.h"
 
 namespace wavefold {
 
-/// For those of the named nodes that are in the graph.
-std::vector<Refusal> why_off_chip(const Graph& graph, const std::vector<std::string>& nodes);
+bool uses_float64(const Graph& graph, const Node& node);
+
+std::string why_off_chip(const Graph& graph, const Node& node);
 
 }  // namespace wavefold

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "htp/cost_model.h"
 #include "htp/faults.h"
@@ -28,6 +29,36 @@ bool has_time_to_compare(const Problem& problem, const Options& options) {
           compiles.predicted_seconds(*compiles.given) < kLongestCompileSeconds);
 }
 
+std::string refused_layer_of(const Problem& problem, const Graph& graph, const Options& options) {
+  const auto wide = std::ranges::find_if(
+      graph.nodes, [&](const Node& node) { return uses_float64(graph, node); });
+  if (wide != graph.nodes.end()) return wide->layer;
+  if (options.progress) options.progress("Looking for the layer that the compiler refuses");
+  return layer_at_fault(graph, [&](std::shared_ptr<const Graph> part) {
+    const Estimate estimate = problem.compiles.start(std::move(part), problem.compiles.chip).get();
+    return estimate.gave_up ? std::nullopt : std::optional(refused(estimate));
+  });
+}
+
+/// The layers that stay on the CPU, or that the compiler refuses, come first among the refusals.
+void report_off_chip(const Problem& problem, const Options& options, Result& result) {
+  const Graph& graph = *result.graph;
+  if (refused(result.compile_for_chip))
+    result.refused_layer = refused_layer_of(problem, graph, options);
+  const std::vector<std::string>& names = result.compile_for_chip.nodes_off_chip;
+  const std::set<std::string> on_cpu(names.begin(), names.end());
+  std::vector<Refusal> first;
+  std::set<std::string> listed;
+  for (const Node& node : graph.nodes) {
+    const bool is_refused = node.layer == result.refused_layer && node.origin >= 0;
+    if ((is_refused || on_cpu.contains(node.name)) && listed.insert(node.layer).second)
+      first.push_back({node.layer, (is_refused ? "" : "it runs on the CPU, since ") +
+                                       why_off_chip(graph, node)});
+  }
+  std::erase_if(result.refusals, [&](const Refusal& own) { return listed.contains(own.layer); });
+  result.refusals.insert(result.refusals.begin(), first.begin(), first.end());
+}
+
 void report_estimates(const Problem& problem, const Options& options, Result& result) {
   Compiles& compiles = problem.compiles;
   const auto comparison_on = [&](const Target& target) {
@@ -38,16 +69,7 @@ void report_estimates(const Problem& problem, const Options& options, Result& re
   result.unconfirmed_because = has_choice ? why_unconfirmed(*result.ranking) : "";
   if (options.progress) options.progress("Compiling for " + compiles.chip.soc);
   result.compile_for_chip = compiles.result_on(result.graph, compiles.chip);
-  const std::vector<Refusal> on_cpu = why_off_chip(*result.graph, result.compile_for_chip.nodes_off_chip);
-  std::erase_if(result.refusals, [&](const Refusal& own) { return std::ranges::count(on_cpu, own.layer, &Refusal::layer) > 0; });
-  result.refusals.insert(result.refusals.begin(), on_cpu.begin(), on_cpu.end());
-  if (refused(result.compile_for_chip)) {
-    if (options.progress) options.progress("Looking for the layer that the compiler refuses");
-    result.refused_layer = layer_at_fault(*result.graph, [&](std::shared_ptr<const Graph> part) {
-      const Estimate estimate = compiles.start(std::move(part), compiles.chip).get();
-      return estimate.gave_up ? std::nullopt : std::optional(refused(estimate));
-    });
-  }
+  report_off_chip(problem, options, result);
   if (result.was_cut_short || !has_time_to_compare(problem, options)) return;
   result.on_chip = comparison_on(compiles.chip);
   if (compiles.second) result.second_opinion = comparison_on(*compiles.second);
@@ -76,13 +98,20 @@ void report_reach(const Problem& problem, const Ranking& ranking, Result& result
 
 void report_changes(const Problem& problem, const Plan& plan, Result& result) {
   const Links links(*result.graph);
+  std::set<std::string> changed;
   for (const Site& site : problem.sites) {
     const std::int32_t writer = links.producer[site.outputs[0]];
     const auto is_writer = [&](const Node& node) {
-      return node.name == result.graph->nodes[writer].name && node.op == result.graph->nodes[writer].op;
+      return node.name == result.graph->nodes[writer].name &&
+             node.op == result.graph->nodes[writer].op;
     };
-    if (writer < 0 || std::ranges::none_of(site.originals, is_writer)) result.respelled.push_back({site.layer, site.what});
+    if (writer >= 0 && std::ranges::any_of(site.originals, is_writer)) continue;
+    for (const Node& node : site.originals) {
+      if (!is_dequantize(node) && changed.emplace(node.layer).second)
+        result.respelled.push_back({node.layer, site.what});
+    }
   }
+  std::erase_if(result.refusals, [&](const Refusal& own) { return changed.contains(own.layer); });
   for (const StatePair& pair : result.state) {
     if (!pair.slots.empty()) result.respelled.push_back({pair.input, "holds the state"});
   }

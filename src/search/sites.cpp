@@ -19,10 +19,12 @@ constexpr double kLeastModelledGainOfSite = 0.7;
 /// Cuts sites out of a graph. Each part has only its own tensors, since there may be thousands.
 class Cutter {
  public:
-  Cutter(const Graph& graph, bool chip_has_where) : graph_(graph), links_(graph), has_where_(chip_has_where) {}
+  Cutter(const Graph& graph, bool chip_has_where)
+      : graph_(graph), links_(graph), has_where_(chip_has_where) {}
 
   /// A quantized op is compiled as one with the DequantizeLinear and QuantizeLinear around it.
-  [[nodiscard]] std::shared_ptr<const Graph> alone(const std::vector<Node>& nodes, std::vector<TensorId> outputs) const {
+  [[nodiscard]] std::shared_ptr<const Graph> alone(const std::vector<Node>& nodes,
+                                                   std::vector<TensorId> outputs) const {
     Graph part{.opset = graph_.opset, .nodes = nodes};
     std::set<TensorId> written;
     for (const Node& node : nodes) written.insert(node.outputs.begin(), node.outputs.end());
@@ -33,11 +35,13 @@ class Cutter {
           part.nodes.insert(part.nodes.begin(), graph_.nodes[writer]);
       }
     }
-    std::erase_if(outputs, [&](TensorId id) { return links_.readers[id].empty() && !links_.is_output[id]; });
+    std::erase_if(outputs,
+                  [&](TensorId id) { return links_.readers[id].empty() && !links_.is_output[id]; });
     for (TensorId& id : outputs) {
       if (links_.readers[id].size() != 1) continue;
       const Node& reader = graph_.nodes[links_.readers[id][0]];
-      if (is_quantize(reader) && reader.inputs[0] == id) id = part.nodes.emplace_back(reader).outputs.at(0);
+      if (is_quantize(reader) && reader.inputs[0] == id)
+        id = part.nodes.emplace_back(reader).outputs.at(0);
     }
     std::map<TensorId, TensorId> own_ids{{kNoTensor, kNoTensor}};
     const auto renumber = [&](std::vector<TensorId>& ids) {
@@ -71,16 +75,20 @@ struct Contender {
 };
 
 bool gains(const Estimate& respelled, const Estimate& given) {
-  return beats(respelled, given) && (respelled.ops_off_chip < given.ops_off_chip || score_of(respelled) < kLeastGainOfSite * score_of(given));
+  return beats(respelled, given) && (respelled.ops_off_chip < given.ops_off_chip ||
+                                     score_of(respelled) < kLeastGainOfSite * score_of(given));
 }
 
 /// The likeliest to gain first.
-std::vector<Contender> contenders_of(Spellings& spellings, const Cutter& cutter, const Compiles& compiles, std::size_t most) {
+std::vector<Contender> contenders_of(Spellings& spellings, const Cutter& cutter,
+                                     const Compiles& compiles, std::size_t most) {
   std::vector<Contender> contenders;
   for (Site& site : spellings) {
     auto given = cutter.alone(site.originals, site.outputs);
     auto respelled = cutter.alone(site.replacement, site.outputs);
-    const auto cost = [&](const Graph& part) { return modelled_total(part, compiles.ranks, compiles.precision) + 1; };
+    const auto cost = [&](const Graph& part) {
+      return modelled_total(part, compiles.ranks, compiles.precision) + 1;
+    };
     const double share = site.merit == Merit::Modelled ? cost(*respelled) / cost(*given) : 1;
     contenders.push_back({std::move(site), std::move(given), std::move(respelled), share});
   }
@@ -96,17 +104,20 @@ Site best_by_compiler(std::vector<Contender>& contenders, Compiles& compiles) {
     const Estimate estimate = compiles.start(own.respelled).get();
     const Estimate given = compiles.start(own.given).get();
     // Spellings of one place may cover more nodes or fewer, so each is held to its own original.
-    const double share = has_time(given) ? score_of(estimate) / score_of(given) : score_of(estimate);
+    const double share =
+        has_time(given) ? score_of(estimate) / score_of(given) : score_of(estimate);
     return std::tuple(!has_time(estimate), estimate.ops_off_chip - given.ops_off_chip, share);
   });
-  best->site.is_better = gains(compiles.start(best->respelled).get(), compiles.start(best->given).get()) ||
-                         !find_miscomputed(*best->given, compiles.precision).empty();
+  best->site.is_better =
+      gains(compiles.start(best->respelled).get(), compiles.start(best->given).get()) ||
+      !find_miscomputed(*best->given, compiles.precision).empty();
   return std::move(best->site);
 }
 
 Site best_by_merit(std::vector<Contender>& contenders, const Compiles& compiles) {
   Contender& best = contenders.front();
-  best.site.is_better = best.site.merit == Merit::Sure || best.modelled_share < kLeastModelledGainOfSite ||
+  best.site.is_better = best.site.merit == Merit::Sure ||
+                        best.modelled_share < kLeastModelledGainOfSite ||
                         !find_miscomputed(*best.given, compiles.precision).empty();
   return std::move(best.site);
 }
@@ -119,19 +130,24 @@ void rank_spellings(const Graph& graph, std::vector<Spellings>& places, Compiles
   const std::size_t most = budget_for(options.effort, 0).spellings;
   std::vector<std::vector<Contender>> all;
   all.reserve(places.size());
-  for (Spellings& spellings : places) all.push_back(contenders_of(spellings, cutter, compiles, most));
+  for (Spellings& spellings : places)
+    all.push_back(contenders_of(spellings, cutter, compiles, most));
   // Only a few compiles are ahead of the one that is awaited, so that a time limit can stop them.
   const auto ahead = static_cast<std::size_t>(options.jobs);
   for (std::size_t place = 0; place < all.size(); ++place) {
     const bool asks_compiler = compiles.has_compiler() && !deadline.cuts_short();
-    for (std::size_t next = place; asks_compiler && next < std::min(place + ahead + 1, all.size()); ++next) {
+    for (std::size_t next = place; asks_compiler && next < std::min(place + ahead + 1, all.size());
+         ++next) {
       for (const Contender& own : all[next]) {
         compiles.start(own.given);
         compiles.start(own.respelled);
       }
     }
-    if (asks_compiler) announce(options, "Respelling: " + std::to_string(place + 1) + " of " + std::to_string(all.size()));
-    places[place] = {asks_compiler ? best_by_compiler(all[place], compiles) : best_by_merit(all[place], compiles)};
+    if (asks_compiler)
+      announce(options,
+               "Respelling: " + std::to_string(place + 1) + " of " + std::to_string(all.size()));
+    places[place] = {asks_compiler ? best_by_compiler(all[place], compiles)
+                                   : best_by_merit(all[place], compiles)};
   }
 }
 

@@ -266,6 +266,7 @@ class Checker:
             unrun = reference.unrun("emulator", verdict, f"the result does not run: {error}")
             return [replace(unrun, did_not_run=True)]
 
-        on_chip = before.outputs if before else None
+        # What the original computed on the CPU, in float32, is no yardstick for the chip's fp16.
+        on_chip = before.outputs if before and len(before.cpu_ops) <= len(after.cpu_ops) else None
         checks = reference.compare("emulator", after.outputs, chosen, on_chip)
         return [*_off_chip(reference, before, after, notes), *checks]

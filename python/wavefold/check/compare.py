@@ -19,6 +19,8 @@ _LOOSEST_TOLERANCE = 0.05
 _SPOILED_SAMPLE = 0.2
 _ROOM_BELOW_ROUNDING_DB = 10.0
 _GOOD_ENOUGH_ALONE_DB = 25.0
+# A result this good needs no yardstick, as when it has mended an overflow of the original.
+_MENDED_DB = 40.0
 _HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
 _SAME_SIGNAL_DB = 100.0
 # Below this on a real input, a float model is of no use on the chip, whatever the cause.
@@ -136,6 +138,8 @@ def compare_snr(
     ):
         return check
     if before < LOWEST_MEANINGFUL_SNR_DB:
+        if after >= _MENDED_DB:
+            return check
         detail += _asking("; the original is too poor to judge by", has_sample)
         return replace(check, verdict="inconclusive", detail=detail)
     # Two equally good roundings of a short signal differ by chance: allow three deviations.

@@ -47,9 +47,10 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
     # A model that is yet to be quantized was compiled with placeholders, and not as it will be.
     if not compiled.gave_up and result.precision == _core.Precision.fp16:
         at = f" at {listed([result.refused_layer])}" if result.refused_layer else ""
+        why = [each.reason for each in result.refusals if each.layer == result.refused_layer]
         raise MismatchError(
             f"the model does not compile for {soc}{at}, and no plan mends that, so nothing was "
-            f"written: {compiled.failure}"
+            f"written: {'; '.join([compiled.failure.rstrip('.'), *why[:1]])}"
         )
     detail = f"it is not known to compile for {soc}: {compiled.failure}"
     unknown = OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)

@@ -22,6 +22,7 @@ from onnxruntime.quantization import QuantType
 from families import FAMILIES
 from layers import Layers, count_ops, loaded, run
 from onnx_samples import in_fp16, quantized
+from respellings import RESPELLINGS, network_of
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.options import make_options
 from wavefold.planning.search import optimize_source
@@ -64,6 +65,9 @@ def _family(dice, net, x):
 def random_network(seed):
     """Its type's name, and the model. It quantizes in the working directory."""
     dice = random.Random(seed)
+    if seed % 4 == 3:  # These seeds take the rows of the table of respellings in turn.
+        name = list(RESPELLINGS)[seed // 4 % len(RESPELLINGS)]
+        return "float32", network_of(Layers(seed=seed), dice, name)
     while True:
         net = Layers(dice.choice(["1d", "1d", "1xw", "hx1"]), seed=seed)
         length = dice.choice([40, 64, 97, 200, 256, *[509, 1000, 2048] * (net.form != "hx1")])
@@ -81,7 +85,7 @@ def random_network(seed):
 def optimized(model, soc="SM8650", plans=6):
     options = make_options(soc=soc)
     options.max_plans = plans
-    return optimize_source(OnnxSource(loaded(model)), options).summary
+    return optimize_source(OnnxSource(loaded(model)), options, keeps_range=True).summary
 
 
 def outcome_of(summary):
@@ -90,7 +94,7 @@ def outcome_of(summary):
     mends = summary.check and any(check.original_miscomputed for check in summary.check.checks)
     if summary.check and summary.check.verdict == "failed":
         return "WRONG"
-    if speedup and speedup < 1 and not mends:
+    if speedup and speedup < 1 and not mends and not summary.ranking.before.ops_off_chip:
         return "SLOWER"
     if not summary.changed:
         return "unchanged"

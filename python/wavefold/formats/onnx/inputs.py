@@ -76,6 +76,13 @@ class _Generator:
                 if table := self._facts[node.input[0]].shape:
                     rows = min(table[attribute(node, "axis", 0)], limits.max)
                     return self._random.integers(max(rows, 1), size=shape)
+            elif is_op(node, "Equal"):  # an id, against a list of all ids
+                ids = self._facts[node.input[1 - position]].value
+                if ids is not None and ids.size > 1:
+                    return self._random.choice(ids.ravel(), size=shape)
+            elif is_op(node, "OneHot") and position == 0:
+                if (depth := self._facts[node.input[1]].value) is not None:
+                    return self._random.integers(max(int(depth.item()), 1), size=shape)
             elif is_op(node, *_COMPARISONS) and len(shape) <= 1:  # a length, against positions
                 positions = self._facts[node.input[1 - position]].value
                 if positions is not None and positions.size > 1:
