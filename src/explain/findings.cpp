@@ -9,6 +9,7 @@
 #include "graph/idioms.h"
 #include "graph/quantization.h"
 #include "htp/faults.h"
+#include "htp/habits.h"
 
 namespace wavefold {
 namespace {
@@ -186,15 +187,23 @@ std::vector<Finding> cliff_findings(const Profile& profile) {
           "counts its padding.",
       .remedy = "In a float32 model, writes it as a convolution and a factor for each sample.",
       .weight = 0.9};
+  Finding maxima{
+      .kind = "long_max_pool",
+      .title = "A max pool over a whole row of more than 256 samples",
+      .cause = "The compiler estimates such a pool at up to thousands of times a ReduceMax.",
+      .remedy = "Writes it as a ReduceMax.",
+      .weight = 0.95};
   for (std::int32_t index = 0; index < std::ssize(profile.graph.nodes); ++index) {
     const Node& node = profile.graph.nodes[index];
+    if (long_max_pool_microseconds(profile.graph, node) > 0)
+      maxima.layers.push_back(profile.node(index).layer());
     if (passed_on(profile.graph, node) != kNoTensor)
       idle.layers.push_back(profile.node(index).layer());
     if (is_padded_average(profile.graph, node) &&
         attribute<Index>(node, "count_include_pad", 0) == 0)
       averages.layers.push_back(profile.node(index).layer());
   }
-  std::vector findings{idle, averages};
+  std::vector findings{idle, averages, maxima};
   std::erase_if(findings, [](const Finding& finding) { return finding.layers.empty(); });
   for (Finding& finding : findings)
     finding.evidence =

@@ -43,6 +43,8 @@ Remedies::Remedies(const Profile& profile, const Options& options)
   for (const RegionReport& region : result_.regions) {
     for (const std::string& layer : region.layers) outcomes_[source_layer(layer)].region = &region;
   }
+  for (const Respelling& own : result_.respelled)
+    outcomes_[source_layer(own.layer)].respelling = &own;
   for (const Refusal& refusal : result_.refusals) {
     outcomes_[source_layer(refusal.layer)].refusal = &refusal;
   }
@@ -50,6 +52,7 @@ Remedies::Remedies(const Profile& profile, const Options& options)
 
 std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
   Outcome sum;
+  const Respelling* respelling = nullptr;
   Index rewritten = 0;
   bool in_region = false;
   bool all_are_ours = true;
@@ -58,6 +61,7 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     if (found == outcomes_.end()) continue;
     const Outcome& outcome = found->second;
     if (sum.refusal == nullptr) sum.refusal = outcome.refusal;
+    if (respelling == nullptr) respelling = outcome.respelling;
     all_are_ours = all_are_ours && outcome.is_ours;
     in_region = in_region || outcome.region != nullptr;
     if (outcome.region == nullptr || !outcome.region->rewritten) continue;
@@ -67,6 +71,8 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
     ++rewritten;
   }
   if (sum.region == nullptr) {
+    if (respelling != nullptr)
+      return "Respells '" + respelling->layer + "': " + respelling->what + ".";
     if (all_are_ours && outcomes_.contains(layers.front()))
       return "Wrote these layers itself. On the original model, a higher --effort may do better.";
     if (sum.refusal != nullptr) return "Cannot rewrite this: " + sum.refusal->reason + ".";

@@ -23,6 +23,7 @@ class Remedies {
     std::optional<Dims> dims;
     const RegionReport* region = nullptr;
     const Refusal* refusal = nullptr;
+    const Respelling* respelling = nullptr;
   };
 
   Result result_;

@@ -4,6 +4,7 @@
 
 #include "graph/quantization.h"
 #include "htp/cost_table.h"
+#include "htp/habits.h"
 
 namespace wavefold {
 
@@ -19,7 +20,7 @@ std::vector<double> modelled_costs(const Graph& graph, const Target& estimator,
   std::vector<double> costs;
   costs.reserve(graph.nodes.size());
   for (const NodeWork& work : count_work(graph, estimator, precision)) {
-    double cost = 0;
+    double cost = long_max_pool_microseconds(graph, graph.nodes[costs.size()]);
     for (const Prices& row : kPrices) {
       cost += work.amounts.at(static_cast<std::size_t>(row.kind)) *
               (row.*column).at(static_cast<std::size_t>(work.precision));

@@ -48,6 +48,23 @@ bool folds_by_itself(const Graph& graph, const Node& node) {
   return conv && folds_by_itself(*conv);
 }
 
+double long_max_pool_microseconds(const Graph& graph, const Node& node) {
+  // Seen on SA8255, from 257 to 508 samples and from 8 to 512 channels.
+  constexpr Index kLongestFastPool = 256;
+  constexpr Index kChannelsAtOnce = 256;
+  constexpr double kPerSample = 89;
+  if ((!is_op(node, "GlobalMaxPool") && !is_op(node, "MaxPool")) || input_at(node, 0) == kNoTensor)
+    return 0;
+  const Shape input = graph.tensors[node.inputs[0]].shape.value_or(Shape());
+  if (input.size() < 3 || element_count(input) != input[0] * input[1] * input.back()) return 0;
+  const Index length = input.back();
+  const bool is_whole =
+      node.op != "MaxPool" || element_count(attribute<Shape>(node, "kernel_shape", {})) == length;
+  if (!is_whole || (fills_tile_rows(length) ? length / kTileHeight : length) <= kLongestFastPool)
+    return 0;
+  return kPerSample * static_cast<double>(input[0] * length * ceil_div(input[1], kChannelsAtOnce));
+}
+
 bool fuses_activation(const RowConv& conv) {
   constexpr Index kLongestUncut = 1024;
   return !folds_by_itself(conv) && (fills_tile_rows(conv.length) || conv.length <= kLongestUncut);

@@ -34,6 +34,10 @@ std::optional<RowConv> as_row_conv(const Graph& graph, const Node& node);
 /// Whether the node is a convolution that the compiler folds.
 bool folds_by_itself(const Graph& graph, const Node& node);
 
+/// The compiler's estimate for a max pool over a whole row that is too long for its fast kernel.
+/// 0 for any other node.
+double long_max_pool_microseconds(const Graph& graph, const Node& node);
+
 /// Whether the compiler merges an activation into the convolution ahead of it. It does so unless
 /// it has folded the convolution, or cut a long one into whole tiles and a remainder.
 bool fuses_activation(const RowConv& conv);

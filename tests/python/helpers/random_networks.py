@@ -65,8 +65,8 @@ def _family(dice, net, x):
 def random_network(seed):
     """Its type's name, and the model. It quantizes in the working directory."""
     dice = random.Random(seed)
-    if seed % 4 == 3:  # These seeds take the rows of the table of respellings in turn.
-        name = list(RESPELLINGS)[seed // 4 % len(RESPELLINGS)]
+    if seed % 8 == 7:  # These seeds take the rows of the table of respellings in turn.
+        name = list(RESPELLINGS)[seed // 8 % len(RESPELLINGS)]
         return "float32", network_of(Layers(seed=seed), dice, name)
     while True:
         net = Layers(dice.choice(["1d", "1d", "1xw", "hx1"]), seed=seed)
