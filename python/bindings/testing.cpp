@@ -19,7 +19,7 @@ void bind_testing(nb::module_& module) {
       .def_ro("refusals", &Forced::refusals)
       .def_ro("respelled", &Forced::respelled);
   module.def("force_random_plan", &force_random_plan, "graph"_a, "seed"_a, "plausible"_a,
-             "precision"_a);
+             "precision"_a, "tries_every_row"_a = false);
   module.def("respelling_rows", [] {
     std::vector<std::pair<std::string_view, std::string_view>> rows;
     for (const auto round : {rows_for_stored_types(), rows_for_ops(), rows_for_chains()}) {

@@ -83,11 +83,14 @@ Range range_of(const Graph& graph, const Ranges& ranges, TensorId id) {
   return range;
 }
 
-/// A huge constant that is no bound stands for infinity, as in a mask, and may well become one.
-bool has_huge_constant(const Graph& graph, const Node& node) {
-  return node.op != "Clip" && std::ranges::any_of(reads_of(node), [&](TensorId id) {
-           return graph.tensors[id].data && range_of(graph, {}, id).peak > kLargestFp16;
-         });
+/// A hugely negative constant stands for infinity, as in a mask, and may well become one.
+bool has_mask_constant(const Graph& graph, const Node& node) {
+  const auto is_huge = [&](TensorId id) {
+    const Tensor& tensor = graph.tensors[id];
+    return tensor.data && tensor.type == ElementType::Float32 &&
+           std::ranges::any_of(to_floats({.data = tensor.data}), [](float value) { return value < -kLargestFp16; });
+  };
+  return is_any_of(node, {"Where", "Add", "Sub", "Mul", "Pad", "Concat", "Expand"}) && std::ranges::any_of(reads_of(node), is_huge);
 }
 
 /// A tensor "at exponent e" holds the source's values times 2^e.
@@ -110,7 +113,7 @@ class Rescaler {
   /// The node's output at this exponent. None if a factor cannot move through the node.
   std::optional<TensorId> through(const Node& node, int exponent, int depth = 0) {
     if (depth > kDeepest || node.outputs.size() != 1 || !speller_.may_change(node) ||
-        has_huge_constant(speller_.source, node)) {
+        has_mask_constant(speller_.source, node)) {
       return std::nullopt;
     }
     Node scaled = node;
@@ -304,7 +307,7 @@ std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges) {
     if (is_constant(graph, node) || std::ranges::any_of(tensors, was_large)) continue;
     tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
     const auto large = std::ranges::find_if(tensors, is_large);
-    if (large != tensors.end() && !has_huge_constant(graph, node)) report(node, *large);
+    if (large != tensors.end() && !has_mask_constant(graph, node)) report(node, *large);
   }
   return hazards;
 }

@@ -80,17 +80,17 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
 
 }  // namespace
 
-Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision) {
+Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision, bool tries_every_row) {
   prepare(graph);
   Dice dice(seed);
   std::vector<Respelling> respelled;
   const Choose at_random = [&](const Graph& /*around*/, std::vector<Spellings>& places) {
     for (Spellings& spellings : places) {
       if (spellings.size() > 1) spellings = {dice.one_of(spellings)};
-      spellings[0].is_better = spellings[0].merit != Merit::Unknown || dice.below(4) > 0;
+      spellings[0].is_better = true;
     }
   };
-  Respelled forms = respell(graph, {}, precision, at_random);
+  Respelled forms = respell(graph, {}, precision, tries_every_row ? at_random : choose_by_merit);
   for (const Site& site : forms.sites) respelled.push_back({site.layer, site.what});
   graph = std::move(forms.graph);
   Timeline timeline = find_regions(graph, precision);

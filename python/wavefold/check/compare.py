@@ -138,8 +138,6 @@ def compare_snr(
     ):
         return check
     if before < LOWEST_MEANINGFUL_SNR_DB:
-        if after >= _MENDED_DB:
-            return check
         detail += _asking("; the original is too poor to judge by", has_sample)
         return replace(check, verdict="inconclusive", detail=detail)
     # Two equally good roundings of a short signal differ by chance: allow three deviations.
@@ -181,7 +179,12 @@ def compare_emulated(
         own_error = _ROOM_OVER_SENSITIVITY * largest_error(reference, rounded())
         return snr < attainable(LOWEST_MEANINGFUL_SNR_DB) or error > max(_SPOILED_SAMPLE, own_error)
 
-    if original is not None and not is_miscomputed(original):
+    is_mended = (
+        original is not None
+        and snr_db(reference, original) < LOWEST_MEANINGFUL_SNR_DB
+        and snr_db(reference, result) >= _MENDED_DB
+    )
+    if original is not None and not is_mended and not is_miscomputed(original):
         check = compare_snr(output, "emulator", reference, original, result, has_sample=has_sample)
         if check.verdict != "failed" and is_miscomputed(result):
             return replace(check, verdict="failed", detail=f"{check.detail}, with wrong samples")

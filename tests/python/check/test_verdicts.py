@@ -92,7 +92,7 @@ def test_an_overflow_on_a_real_sample_names_its_layer(cli, few_plans):
     few_plans(1)
     net = Layers()
     x = net.conv(net.input(8, 64))
-    saved(net.model(net.conv(net.op("Sqrt", net.op("Mul", x, x)))))
+    saved(net.model(net.conv(net.op("Sqrt", net.op("Softplus", net.op("Mul", x, x))))))
     np.savez("loud.npz", input0=3000 * net.random.normal(size=(1, 8, 64)))
     ran = cli("optimize", "model.onnx", "-o", "out.onnx", "--sample", "loud.npz")
     assert (ran.code, Path("out.onnx").exists()) == (1, False)

@@ -29,7 +29,9 @@ def test_a_row_fires_and_is_exact(name, seeds=range(10)):
     for seed in seeds:
         model = network_of(Layers(seed=seed), random.Random(seed), name)
         expected = run(model)
-        for index, (result, forced) in enumerate(forced_plans(model, range(seed, seed + 4))):
+        for index, (result, forced) in enumerate(
+            forced_plans(model, range(seed, seed + 4), tries_every_row=True)
+        ):
             onnx.checker.check_model(result, full_check=True)
             fired |= {seed for each in forced.respelled if each.what == what_of(name)}
             for actual, wanted in zip(run(result, as_written=index % 2), expected, strict=True):

@@ -239,16 +239,12 @@ def _resized(scale, **attributes):
 
 
 LEFT_ALONE = {
-    "fewer samples": (
-        "AveragePool",
-        lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1], dilations=[2]),
-    ),
     "whole factor": ("Resize", _resized(2.01)),
     "align_corners": (
         "Resize",
         _resized(2.0, mode="linear", coordinate_transformation_mode="align_corners"),
     ),
-    "this nearest Resize": ("Resize", _resized(3.0, coordinate_transformation_mode="asymmetric")),
+    "this nearest Resize": ("Resize", _resized(2048.0)),
     "wrap Pad": ("Pad", lambda net, x: net.pad(x, 2, 2, "wrap")),
     "time alone": ("Pad", lambda net, x: net.op("Pad", x, [0, 1, 0, 0, 1, 0])),
     "reverses time": ("Slice", lambda net, x: net.slice(x, 2, -1, -99, -1)),

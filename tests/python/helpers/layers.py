@@ -163,12 +163,14 @@ def loaded(model):
     return prepare(Model(onnx.ModelProto.FromString(model.SerializeToString())))
 
 
-def forced_plans(model, seeds, plausible=False):
+def forced_plans(model, seeds, plausible=False, tries_every_row=False):
     """For each seed: the model in a random legal plan, and what the core says of that plan."""
     source = loaded(model)
     graph = to_graph(source)
     for seed in seeds:
-        forced = _core.force_random_plan(graph, seed, plausible, _core.Precision.fp16)
+        forced = _core.force_random_plan(
+            graph, seed, plausible, _core.Precision.fp16, tries_every_row
+        )
         yield to_proto(to_model(forced.graph, source)), forced
 
 

@@ -2,7 +2,6 @@
 
 import random
 
-import numpy as np
 import pytest
 
 import wavefold
@@ -55,8 +54,13 @@ def test_a_layer_that_stays_on_the_cpu_is_named_also_from_the_cache():
 def test_a_float64_tail_is_named_with_a_remedy():
     net = Layers()
     x = net.op("Softmax", net.op("Cast", net.conv(net.input(8, 50)), to=11))
+    assert (
+        "no float64; export the layer in float32" in optimize_fast(net.model(x)).refusals[0].reason
+    )
+    # The provider takes some of these ops, and the compiler then refuses the whole model.
+    x = net.op("ReduceSum", net.op("Mul", x, net.op("Cast", net.gains(50), to=11)), [2], keepdims=0)
     with pytest.raises(MismatchError, match=r"'Cast1'.*no float64; export the layer in float32"):
-        optimize_fast(net.model(net.op("Exp", net.op("ReduceSum", x, np.array([2])))))
+        optimize_fast(net.model(net.op("Exp", x)))
 
 
 def test_explain_blames_a_long_max_pool():
@@ -67,4 +71,4 @@ def test_explain_blames_a_long_max_pool():
         "long_max_pool",
         ["GlobalMaxPool2"],
     )
-    assert max(report.layers, key=lambda layer: layer.cost_share).op == "GlobalMaxPool"
+    assert max(report.layers, key=lambda layer: layer.modelled_cost_share).op == "GlobalMaxPool"

@@ -53,7 +53,9 @@ def test_a_respelled_module_is_exact(what):
     translation, fired = translate(program.graph), False
     for seed in range(3):
         graph = to_core(translation.network)
-        forced = _core.force_random_plan(graph, seed, False, _core.Precision.fp16)
+        forced = _core.force_random_plan(
+            graph, seed, False, _core.Precision.fp16, tries_every_row=True
+        )
         fired |= any(what in each.what for each in forced.respelled)
         result = write(translation, from_core(forced.graph), program.inputs).module()
         assert_same(result(x), model(x).detach())

@@ -14,7 +14,7 @@ from wavefold.formats.torch.ir.network import Value, constant
 UNARY = {
     kind: f"{kind.lower()}.default"
     for kind in (
-        *("Abs", "Ceil", "Cos", "Exp", "Floor", "HardSwish", "Log", "Neg", "Reciprocal"),
+        *("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "HardSwish", "Log", "Neg", "Reciprocal"),
         *("Relu", "Round", "Sigmoid", "Sign", "Sin", "Sqrt", "Tanh"),
     )
 }
