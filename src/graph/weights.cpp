@@ -238,6 +238,27 @@ Weights swap_channels(const Weights& source, Index groups, Index taps) {
                             .pattern = pattern});
 }
 
+Weights with_kernel(const Weights& weights, const Shape& kernel, const Shape& elements) {
+  const Index taps = element_count({weights.shape.begin() + 2, weights.shape.end()});
+  const Index depth = weights.shape[1];
+  Shape shape{weights.shape[0], depth};
+  shape.insert(shape.end(), kernel.begin(), kernel.end());
+  const auto pattern = [=](Index) {
+    Shape row;
+    for (Index channel = 0; channel < depth; ++channel) {
+      for (const Index element : elements)
+        row.push_back(element == kZero ? kZero : (channel * taps) + element);
+    }
+    return row;
+  };
+  return rearrange(weights, {.shape = shape,
+                             .key = key_of(elements),
+                             .start = [=](Index row) { return row * depth * taps; },
+                             .channel = std::identity(),
+                             .rows_per_pattern = shape[0],
+                             .pattern = pattern});
+}
+
 Weights repeat_rows(const Weights& source, Index times) {
   if (times == 1) return source;
   const Index rows = source.shape[0];

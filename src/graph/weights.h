@@ -74,6 +74,9 @@ Weights select_rows(const Weights& source, const std::vector<Index>& rows);
 /// or back.
 Weights swap_channels(const Weights& source, Index groups, Index taps);
 
+/// `weights` with another kernel, in which each element is the given one of the old, or kZero.
+Weights with_kernel(const Weights& weights, const Shape& kernel, const Shape& elements);
+
 /// The whole of `source`, `times` over along axis 0.
 Weights repeat_rows(const Weights& source, Index times);
 

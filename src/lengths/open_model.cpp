@@ -139,6 +139,11 @@ bool OpenModel::varies(TensorId id) const {
   return id < std::ssize(is_from_length) && (is_from_length[id] || !lengths.open_axes(id).empty());
 }
 
+std::optional<Index> OpenModel::time_axis(TensorId id) const {
+  const Shape open = id < std::ssize(lengths.facts) ? lengths.open_axes(id) : Shape();
+  return open.size() == 1 ? std::optional(open[0]) : std::nullopt;
+}
+
 Length OpenModel::size(TensorId id, Index axis) const {
   const auto& sizes = lengths.facts[id].sizes;
   return sizes && axis < std::ssize(*sizes) ? (*sizes)[axis] : Length::unknown();

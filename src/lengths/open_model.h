@@ -10,6 +10,8 @@ struct OpenModel {
 
   /// Whether its shape or its values depend on a length.
   [[nodiscard]] bool varies(TensorId id) const;
+  /// Its one open axis, if it has just one.
+  [[nodiscard]] std::optional<Index> time_axis(TensorId id) const;
   /// The size of one axis. Unknown for a tensor whose rank is.
   [[nodiscard]] Length size(TensorId id, Index axis) const;
 

@@ -304,6 +304,10 @@ Lowering::Value Lowering::lower(const ReduceTime& reduce, Site site) {
   return Flat{statistic};
 }
 
+Lowering::Value Lowering::lower(const PerFrame& /*frame*/, Site site) {
+  throw std::logic_error(site.step.layer + " has no layout");
+}
+
 Lowering::Value Lowering::lower(const Recur& /*recur*/, Site site) {
   throw std::logic_error("the recurrent layer " + site.step.layer + " has no layout");
 }

@@ -58,6 +58,7 @@ class Lowering {
   Value lower(const NormalizeTime& norm, Site site);
   Value lower(const ReduceTime& reduce, Site site);
   static Value lower(const Recur& recur, Site site);
+  static Value lower(const PerFrame& frame, Site site);
 
   const Graph& graph_;
   Builder& builder_;

@@ -25,7 +25,8 @@ double work_of(const Network& network, const Spans& spans, double macs_per_weigh
     const auto* conv = step.as<Convolve>();
     if (conv == nullptr) continue;
     const auto outputs =
-        static_cast<double>(ceil_div(spans[step.output].size(), conv->taps.upsample));
+        static_cast<double>(ceil_div(spans[step.output].size(), conv->taps.upsample) *
+                            network.region.signals[step.output].bins);
     work += static_cast<double>(element_count(conv->weights.shape)) * (outputs + macs_per_weight);
   }
   return work;
@@ -33,7 +34,8 @@ double work_of(const Network& network, const Spans& spans, double macs_per_weigh
 
 /// The first power of two at which context and weights add at most `overhead` to the kept work.
 Index hops_with(const Network& network, double overhead) {
-  const Index fastest = std::ranges::max(network.timing.per_hop);
+  const Index bins = std::ranges::max(network.region.signals, {}, &Signal::bins).bins;
+  const Index fastest = std::ranges::max(network.timing.per_hop) * bins;
   Index hops = 1;
   while (2 * hops * fastest <= kMostSamples) {
     const double kept = work_of(network, stream_spans(network, hops), 0);

@@ -7,7 +7,7 @@
 #include "graph/ops.h"
 #include "graph/patterns.h"
 #include "stream/fp16.h"
-#include "timeline/find_regions.h"
+#include "timeline/planes.h"
 #include "timeline/windows.h"
 
 namespace wavefold {
@@ -293,7 +293,10 @@ class Splitter {
 
   /// False if it moved nodes to the CPU, so that the regions must be found again.
   bool find_networks(Split& found) {
-    std::vector<Region> regions = find_regions(graph_, precision_, on_cpu_).regions;
+    std::vector<Region> regions =
+        find_regions_with_planes(graph_, std::bind_front(&OpenModel::time_axis, &model_),
+                                 precision_, on_cpu_)
+            .regions;
     if (chooses_ && move_light_work(regions)) return false;
     const Marks beside = may_lie_beside();
     bool is_settled = true;
@@ -424,7 +427,7 @@ Split split(const OpenModel& model, const std::vector<Observation>& samples, con
   std::vector<Refusal>& refusals = found.refusals;
   if (refusals.empty()) refusals = find_regions(model.graph, options.precision).refusals;
   throw InputError(
-      "no stretch of 1-D convolutions in the model is worth running on the NPU" +
+      "no stretch of convolutions along time in the model is worth running on the NPU" +
       (refusals.empty() ? "" : " ('" + refusals[0].layer + "': " + refusals[0].reason + ")") +
       "; `wavefold explain` says what ends each, and --inputs and --outputs overrule the choice");
 }

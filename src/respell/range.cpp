@@ -88,9 +88,11 @@ bool has_mask_constant(const Graph& graph, const Node& node) {
   const auto is_huge = [&](TensorId id) {
     const Tensor& tensor = graph.tensors[id];
     return tensor.data && tensor.type == ElementType::Float32 &&
-           std::ranges::any_of(to_floats({.data = tensor.data}), [](float value) { return value < -kLargestFp16; });
+           std::ranges::any_of(to_floats({.data = tensor.data}),
+                               [](float value) { return value < -kLargestFp16; });
   };
-  return is_any_of(node, {"Where", "Add", "Sub", "Mul", "Pad", "Concat", "Expand"}) && std::ranges::any_of(reads_of(node), is_huge);
+  return is_any_of(node, {"Where", "Add", "Sub", "Mul", "Pad", "Concat", "Expand"}) &&
+         std::ranges::any_of(reads_of(node), is_huge);
 }
 
 /// A tensor "at exponent e" holds the source's values times 2^e.

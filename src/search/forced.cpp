@@ -80,7 +80,8 @@ RegionPlan random_plan(const Region& region, bool plausible, Precision precision
 
 }  // namespace
 
-Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision, bool tries_every_row) {
+Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision,
+                         bool tries_every_row) {
   prepare(graph);
   Dice dice(seed);
   std::vector<Respelling> respelled;

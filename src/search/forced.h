@@ -14,6 +14,7 @@ struct Forced {
 
 /// With `plausible`, only layouts that the planner would consider. Otherwise any that is legal.
 /// With `tries_every_row`, each site is respelled, and not only those that are sure to gain.
-Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision, bool tries_every_row = false);
+Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision,
+                         bool tries_every_row = false);
 
 }  // namespace wavefold

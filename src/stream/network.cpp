@@ -42,7 +42,7 @@ void add_terminals(const OpenModel& model, const Graph& read, Extent extent, Net
     const auto at = [&](TensorId id) {
       const Signal& signal = network.region.signals[port.signal];
       const Index axis = edge_at(*network.source, id, port, signal).time_axis;
-      return Terminal{port.signal, id, axis, port.channels_last};
+      return Terminal{port.signal, id, axis, port.channels_last, port.bins_last};
     };
     const Terminal inner = at(port.tensor);
     if (!edge) return inner;

@@ -12,6 +12,7 @@ struct Terminal {
   TensorId tensor = kNoTensor;
   Index time_axis = 0;
   bool channels_last = false;
+  bool bins_last = false;
 };
 
 struct Network {

@@ -17,7 +17,13 @@ constexpr Index kTime = 3;
 
 enum class Kind : std::uint8_t { Stream, MaskedWindow, InnerWindow, Whole };
 
-/// A signal as [N, C, 1, T].
+/// The order in which a terminal with bins has the axes of [N, C, bins, T], or the way back.
+Shape order_of(const Terminal& terminal, bool is_back) {
+  if (terminal.channels_last) return is_back ? kChannelsLast : kChannelsFirst;
+  return {0, 1, 3, 2};
+}
+
+/// A signal as [N, C, bins, T].
 struct Value {
   TensorId tensor = kNoTensor;
   Span span;
@@ -88,10 +94,17 @@ class PieceWriter {
     TensorId x = is_stored ? builder_.convert("DequantizeLinear", input.tensor, *signal.grid, type)
                            : builder_.cast(input.tensor, type);
     if (signal.grid && !is_stored) x = builder_.quantize(x, *signal.grid);
-    x = builder_.reshape(x, input.channels_last
-                                ? Shape{signal.batch, 1, span.size(), signal.channels}
-                                : Shape{signal.batch, signal.channels, 1, span.size()});
-    x = with_channels(builder_, {x, input.channels_last}, false).tensor;
+    if (signal.bins > 1 && input.bins_last) {
+      const Shape own = input.channels_last
+                            ? Shape{signal.batch, span.size(), signal.channels, signal.bins}
+                            : Shape{signal.batch, signal.channels, span.size(), signal.bins};
+      x = builder_.transpose(builder_.reshape(x, own), order_of(input, true));
+    } else {
+      x = builder_.reshape(x, input.channels_last
+                                  ? Shape{signal.batch, 1, span.size(), signal.channels}
+                                  : Shape{signal.batch, signal.channels, signal.bins, span.size()});
+      x = with_channels(builder_, {x, input.channels_last}, false).tensor;
+    }
     values_[input.signal] = {x, span, !is_stored, Index{2} * input.signal};
   }
 
@@ -107,9 +120,11 @@ class PieceWriter {
     piece_.outputs.push_back(described(output));
     const std::string& name = piece_.outputs.back().name;
     builder_.set_layer(name);
-    const Flat flat =
-        with_channels(builder_, {values_[output.signal].tensor}, output.channels_last);
-    const TensorId y = builder_.reshape(flat.tensor, shape_at(output));
+    const TensorId held = values_[output.signal].tensor;
+    const TensorId turned = region_.signals[output.signal].bins > 1 && output.bins_last
+                                ? builder_.transpose(held, order_of(output, false))
+                                : with_channels(builder_, {held}, output.channels_last).tensor;
+    const TensorId y = builder_.reshape(turned, shape_at(output));
     const ElementType type = builder_.type(output.tensor);
     const auto grid = builder_.quantization(y);
     graph_.tensors[output.tensor].name += " (whole)";
@@ -309,7 +324,15 @@ class PieceWriter {
                              .attributes = {{"kernel_shape", Shape{1, taps.count}},
                                             {"dilations", Shape{1, taps.step}},
                                             {"strides", Shape{1, taps.stride}}}},
-                            {output.batch, output.channels, 1, y.span.size()}, output.grid);
+                            {output.batch, output.channels, output.bins, y.span.size()},
+                            output.grid);
+  }
+
+  TensorId spell(const PerFrame& frame, const Step& step, Value& y) {
+    std::vector<TensorId> inputs;
+    inputs.reserve(step.inputs.size());
+    for (const SignalId id : step.inputs) inputs.push_back(view(values_[id], y.span));
+    return frame.write(builder_, inputs);
   }
 
   TensorId spell(const NormalizeTime& norm, const Step& step, Value& y) {

@@ -67,28 +67,37 @@ Span conv_input(const Taps& taps, Span outputs) {
 
 TensorId spell_conv(Builder& builder, Convolve conv, TensorId x, Span outputs,
                     const std::optional<Quantization>& grid) {
-  const bool is_transposed = conv.taps.upsample > 1;
+  const bool is_transposed = conv.across ? conv.across->is_transposed : conv.taps.upsample > 1;
   if ((conv.taps.step < 0) != is_transposed) conv = reversed(std::move(conv));
   const Taps& taps = conv.taps;
-  Weights weights = is_transposed ? transposed_weights(conv) : conv.weights;
-  weights.shape = {weights.shape[0], weights.shape[1], 1, taps.count};
+  const AcrossBins plane = conv.across.value_or(AcrossBins{.channels = conv.weights.shape[0]});
+  const Slide& across = plane.slide;
+  Weights weights = is_transposed && !conv.across ? transposed_weights(conv) : conv.weights;
+  weights.shape = {weights.shape[0], weights.shape[1], across.kernel, taps.count};
   const ElementType type = builder.type(x);
   Node node{.op = is_transposed ? "ConvTranspose" : "Conv",
             .inputs = {x, builder.constant(weights, type)},
-            .attributes = {{"kernel_shape", Shape{1, taps.count}},
-                           {"dilations", Shape{1, std::abs(taps.step)}},
-                           {"strides", Shape{1, taps.stride * taps.upsample}},
+            .attributes = {{"kernel_shape", Shape{across.kernel, taps.count}},
+                           {"dilations", Shape{across.dilation, std::abs(taps.step)}},
+                           {"strides", Shape{across.stride, taps.stride * taps.upsample}},
                            {"group", conv.groups}}};
   if (conv.bias) node.inputs.push_back(builder.constant(*conv.bias, type));
   if (is_transposed) {
     const Span input = conv_input(taps, outputs);
     const Index before = outputs.begin + taps.last() - (input.begin * taps.upsample);
     const Index after = ((input.end - 1) * taps.upsample) - taps.first() + 1 - outputs.end;
-    node.attributes["pads"] = Shape{0, before, 0, std::max<Index>(after, 0)};
-    if (after < 0) node.attributes["output_padding"] = Shape{0, -after};
+    const Index above = ((builder.size(x, 2) - 1) * across.stride) + across.extent() -
+                        across.pad_before - plane.bins;
+    node.attributes["pads"] =
+        Shape{across.pad_before, before, std::max<Index>(above, 0), std::max<Index>(after, 0)};
+    if (std::min(above, after) < 0)
+      node.attributes["output_padding"] =
+          Shape{std::max<Index>(-above, 0), std::max<Index>(-after, 0)};
+  } else if (across.pad_before + across.pad_after > 0) {
+    node.attributes["pads"] = Shape{across.pad_before, 0, across.pad_after, 0};
   }
   return builder.compute(std::move(node),
-                         {builder.size(x, 0), conv.weights.shape[0], 1, outputs.size()}, grid);
+                         {builder.size(x, 0), plane.channels, plane.bins, outputs.size()}, grid);
 }
 
 TensorId interleaved(Builder& builder, TensorId x, Index times) {

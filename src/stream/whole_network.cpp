@@ -5,7 +5,7 @@
 #include "graph/ops.h"
 #include "respell/respell.h"
 #include "stream/batch_first.h"
-#include "timeline/find_regions.h"
+#include "timeline/planes.h"
 #include "timeline/windows.h"
 
 namespace wavefold {
@@ -65,11 +65,12 @@ bool leaves_at(const Graph& read, const Links& links, const Region& region, Tens
 }
 
 /// The one region of a model that can stream. `read` becomes the graph that it was read from.
-Region whole_region(Graph& read, Precision precision) {
+Region whole_region(const OpenModel& model, Graph& read, Precision precision) {
   remove_dead_nodes(read);
   read = respelled_for_any_length(read, precision);
   put_batch_first(read);
-  Timeline timeline = find_regions(read, precision, {}, Recurrence::InRegions);
+  Timeline timeline = find_regions_with_planes(read, std::bind_front(&OpenModel::time_axis, &model),
+                                               precision, {}, Recurrence::InRegions);
   for (const Region& region : timeline.regions) {
     for (const Step& step : region.steps) {
       if (step.as<NormalizeTime>() != nullptr)
@@ -137,7 +138,7 @@ void require_steady_side_inputs(const OpenModel& model, const Network& network) 
 
 Network network_to_stream(const OpenModel& model, Precision precision) {
   Graph read = model.graph;
-  const Region region = whole_region(read, precision);
+  const Region region = whole_region(model, read, precision);
   const auto by_length = first_by_length(model, 1);
   auto found = network_of(model, read, region, std::vector(model.graph.nodes.size(), true),
                           by_length ? Extent::WholeModelInHops : Extent::WholeModel);

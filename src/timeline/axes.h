@@ -5,10 +5,11 @@
 
 namespace wavefold {
 
-/// Axis 0 is the batch. Every other axis has size 1.
+/// Axis 0 is the batch. Every axis that is not named here has size 1.
 struct Axes {
   Index channel = 1;
   Index time = 2;
+  Index bins = -1;  ///< Only beside a 2-D convolution: the axis of frequency.
 
   [[nodiscard]] bool channels_last() const { return channel > time; }
 };

@@ -19,14 +19,6 @@ std::optional<Slide> slide_of(const Tracer& tracer, const Node& node, const Shap
   return slide_along(tracer.graph, node, kernel, axes.time);
 }
 
-Taps forward_taps(const Slide& slide) {
-  return {.count = slide.kernel,
-          .stride = slide.stride,
-          .step = slide.dilation,
-          .offset = -slide.pad_before,
-          .slack = slide.slack};
-}
-
 Refused refuse_weights(const std::optional<Weights>& weights, Index output_axis) {
   if (!weights) return "its weights are computed at run time";
   const auto& grid = weights->quantization;
@@ -64,15 +56,10 @@ std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const N
   const auto slide = slide_of(tracer, node, Shape(filter.begin() + 2, filter.end()), axes);
   if (!slide) return "its kernel, stride or padding is not that of a plain 1-D convolution";
 
-  Convolve conv{.taps = forward_taps(*slide), .groups = groups, .weights = std::move(*weights)};
+  Convolve conv{
+      .taps = taps_along(*slide, transposed), .groups = groups, .weights = std::move(*weights)};
   conv.weights.shape = {filter[0], filter[1], slide->kernel};
-  if (transposed) {
-    conv.weights = swap_channels(conv.weights, groups, slide->kernel);
-    conv.taps = {.count = slide->kernel,
-                 .upsample = slide->stride,
-                 .step = -slide->dilation,
-                 .offset = slide->pad_before};
-  }
+  if (transposed) conv.weights = swap_channels(conv.weights, groups, slide->kernel);
   if (input_at(node, 2) != kNoTensor) {
     conv.bias = weights_of(tracer.graph, tracer.links, node.inputs[2]);
     if (!conv.bias) return "its bias is computed at run time";
@@ -114,7 +101,7 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index length = tracer.shape(node.outputs[0])[axes->time];
   if (tracer.shape(node.outputs[0]) != with_size(input, axes->time, length)) return kShapesDisagree;
-  Taps taps = forward_taps(*slide);
+  Taps taps = taps_along(*slide, false);
   const Index overhang = ((length - 1) * taps.stride) + taps.last() + 1 - input[axes->time];
   const bool pads = slide->pad_before > 0 || overhang > 0;
 

@@ -6,6 +6,19 @@
 
 namespace wavefold {
 
+Taps taps_along(const Slide& slide, bool is_transposed) {
+  if (is_transposed)
+    return {.count = slide.kernel,
+            .upsample = slide.stride,
+            .step = -slide.dilation,
+            .offset = slide.pad_before};
+  return {.count = slide.kernel,
+          .stride = slide.stride,
+          .step = slide.dilation,
+          .offset = -slide.pad_before,
+          .slack = slide.slack};
+}
+
 Span samples_read(const Taps& taps, Span outputs) {
   return {ceil_div((taps.stride * outputs.begin) + taps.first(), taps.upsample),
           floor_div((taps.stride * (outputs.end - 1)) + taps.last(), taps.upsample) + 1};
@@ -65,6 +78,7 @@ std::vector<TensorId> side_inputs(const Step& step) {
 }
 
 bool may_leave_its_domain(const Step& step) {
+  if (const auto* frame = step.as<PerFrame>()) return frame->has_poles;
   const auto* map = step.as<Elementwise>();
   if (map == nullptr) return false;
   return op_named(map->op).has(kHasPoles) ||

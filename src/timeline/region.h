@@ -1,6 +1,7 @@
 // A region: signals along time and the steps between them, whatever the source's orientation.
 #pragma once
 
+#include "graph/slide.h"
 #include "graph/weights.h"
 #include "htp/habits.h"
 #include "wavefold/pieces.h"
@@ -20,6 +21,7 @@ struct Signal {
   bool is_transposed = false;        ///< The source has a Transpose straight after it.
   /// Of a stateful model's state: the signal whose last samples it holds. It is never folded.
   SignalId state_of = -1;
+  Index bins = 1;
 };
 
 /// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.
@@ -37,8 +39,18 @@ struct Taps {
   [[nodiscard]] Index last() const { return offset + std::max<Index>(0, step * (count - 1)); }
 };
 
+Taps taps_along(const Slide& slide, bool is_transposed);
+
 /// The input samples that the outputs read.
 Span samples_read(const Taps& taps, Span outputs);
+
+/// What a 2-D convolution does besides sliding along time.
+struct AcrossBins {
+  Slide slide;
+  bool is_transposed = false;
+  Index channels = 1;  ///< Of its output.
+  Index bins = 1;
+};
 
 /// Conv, ConvTranspose, MatMul, AveragePool and linear Resize.
 struct Convolve {
@@ -47,6 +59,8 @@ struct Convolve {
   Weights weights;  ///< [output channels, input channels of a group, taps]
   std::optional<Weights> bias;
   bool repeats_edges = false;  ///< Outside the signal lie its first and last samples, not zeros.
+  /// If set, the weights are as ONNX holds them, with the taps along time last.
+  std::optional<AcrossBins> across;
 };
 
 /// Stands for the step's next input signal.
@@ -136,9 +150,18 @@ struct Recur {
   std::vector<TensorId> parameters;  ///< ONNX's W, R and, if there is one, B.
 };
 
-using Operation =
-    std::variant<Convolve, Elementwise, Requantize, Affine, SelectChannels, JoinChannels, Retime,
-                 JoinTime, Upsample, MaxPool, AcrossChannels, NormalizeTime, ReduceTime, Recur>;
+class Builder;
+
+/// Beside a 2-D convolution: any op that treats each time step by itself.
+struct PerFrame {
+  /// Its inputs and its output are [batch, channels, bins, time], for any length of time.
+  std::function<TensorId(Builder&, const std::vector<TensorId>&)> write;
+  bool has_poles = false;
+};
+
+using Operation = std::variant<Convolve, Elementwise, Requantize, Affine, SelectChannels,
+                               JoinChannels, Retime, JoinTime, Upsample, MaxPool, AcrossChannels,
+                               NormalizeTime, ReduceTime, Recur, PerFrame>;
 
 struct Step {
   Operation operation;
@@ -158,6 +181,7 @@ struct Port {
   TensorId tensor = kNoTensor;
   bool channels_last = false;
   std::string layer;
+  bool bins_last = false;
 };
 
 struct Region {

@@ -47,11 +47,13 @@ SignalId Tracer::read(TensorId id, Axes axes, const Shape& broadcast_shape) {
                                .channels = broadcast_shape[axes.channel],
                                .length = length,
                                .type = tensor.type,
-                               .grid = tensor.quantization});
+                               .grid = tensor.quantization,
+                               .bins = axes.bins < 0 ? 1 : broadcast_shape[axes.bins]});
   traced_.entries.push_back({.signal = entry->second,
                              .tensor = id,
                              .channels_last = axes.channels_last(),
-                             .layer = graph.nodes[node_].layer});
+                             .layer = graph.nodes[node_].layer,
+                             .bins_last = axes.bins > axes.time});
   return entry->second;
 }
 
@@ -95,7 +97,8 @@ Signal Tracer::computed_signal(TensorId id, Axes axes) const {
           .channels = shape(id)[axes.channel],
           .length = shape(id)[axes.time],
           .type = graph.tensors[id].type,
-          .grid = rounding_after(id)};
+          .grid = rounding_after(id),
+          .bins = axes.bins < 0 ? 1 : shape(id)[axes.bins]};
 }
 
 void Tracer::write(TensorId id, SignalId signal, Axes axes) {
@@ -145,7 +148,8 @@ std::optional<Port> Tracer::exit_at(TensorId id) const {
   return Port{.signal = readings_[id]->signal,
               .tensor = id,
               .channels_last = readings_[id]->axes.channels_last(),
-              .layer = graph.nodes[links.producer[id]].layer};
+              .layer = graph.nodes[links.producer[id]].layer,
+              .bins_last = readings_[id]->axes.bins > readings_[id]->axes.time};
 }
 
 std::vector<Region> Tracer::regions() && {

@@ -105,7 +105,8 @@ bool keeps_order(const Graph& graph, const Node& node) {
 
 Edge edge_at(const Graph& graph, TensorId id, const Port& port, const Signal& signal) {
   const Shape& shape = *graph.tensors[id].shape;
-  Index later_axes = port.channels_last && signal.channels > 1 ? 1 : 0;
+  Index later_axes = (port.channels_last && signal.channels > 1 ? 1 : 0) +
+                     (port.bins_last && signal.bins > 1 ? 1 : 0);
   Index axis = std::ssize(shape) - 1;
   for (; axis > 0; --axis) {
     if (shape[axis] > 1 && later_axes-- == 0) break;

@@ -96,7 +96,7 @@ def test_an_overflow_on_a_real_sample_names_its_layer(cli, few_plans):
     np.savez("loud.npz", input0=3000 * net.random.normal(size=(1, 8, 64)))
     ran = cli("optimize", "model.onnx", "-o", "out.onnx", "--sample", "loud.npz")
     assert (ran.code, Path("out.onnx").exists()) == (1, False)
-    assert "The first layer that is wrong is 'Mul1'" in ran.err
+    assert "The cause is 'Mul1': the compiler holds values in fp16" in ran.err
     assert "--sample" not in ran.err
 
 

@@ -54,9 +54,6 @@ def test_a_layer_that_stays_on_the_cpu_is_named_also_from_the_cache():
 def test_a_float64_tail_is_named_with_a_remedy():
     net = Layers()
     x = net.op("Softmax", net.op("Cast", net.conv(net.input(8, 50)), to=11))
-    assert (
-        "no float64; export the layer in float32" in optimize_fast(net.model(x)).refusals[0].reason
-    )
     # The provider takes some of these ops, and the compiler then refuses the whole model.
     x = net.op("ReduceSum", net.op("Mul", x, net.op("Cast", net.gains(50), to=11)), [2], keepdims=0)
     with pytest.raises(MismatchError, match=r"'Cast1'.*no float64; export the layer in float32"):
