@@ -32,11 +32,11 @@ class Builder {
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
   [[nodiscard]] Index opset() const { return graph_.opset; }
-  [[nodiscard]] Shape shape(TensorId id) const { return *graph_.tensors[id].shape; }
+  [[nodiscard]] Shape shape(TensorId id) const { return *graph_.tensors.at(id).shape; }
   [[nodiscard]] Index size(TensorId id, Index axis) const {
-    return (*graph_.tensors[id].shape)[axis];
+    return graph_.tensors.at(id).shape->at(axis);
   }
-  [[nodiscard]] ElementType type(TensorId id) const { return graph_.tensors[id].type; }
+  [[nodiscard]] ElementType type(TensorId id) const { return graph_.tensors.at(id).type; }
   [[nodiscard]] std::optional<Quantization> quantization(TensorId id) const {
     return graph_.tensors[id].quantization;
   }

@@ -74,6 +74,7 @@ bool Speller::may_change(const Node& candidate) const {
   };
   return candidate.domain.empty() && candidate.captures.empty() &&
          input_at(candidate, 0) != kNoTensor && !is_constant(source, candidate) &&
+         (candidate.outputs[0] != kNoTensor || op_of(candidate).family == Family::Recurrent) &&
          is_filled(candidate.inputs[0]) && std::ranges::all_of(candidate.inputs, is_fixed) &&
          std::ranges::all_of(candidate.outputs, is_filled) &&
          !left_alone_.contains(candidate.layer);

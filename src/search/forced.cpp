@@ -92,6 +92,7 @@ Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precis
     }
   };
   Respelled forms = respell(graph, {}, precision, tries_every_row ? at_random : choose_by_merit);
+  respelled.reserve(forms.sites.size());
   for (const Site& site : forms.sites) respelled.push_back({site.layer, site.what});
   graph = std::move(forms.graph);
   Timeline timeline = find_regions(graph, precision);

@@ -5,6 +5,7 @@
 
 #include "graph/validate.h"
 #include "htp/cost_model.h"
+#include "respell/table.h"
 #include "sample_graph.h"
 #include "search/forced.h"
 
@@ -29,11 +30,16 @@ void damage(Graph& graph, std::mt19937& engine) {
                                         "DequantizeLinear",
                                         "BatchNormalization",
                                         "LayerNormalization"};
+  const auto of_the_table = [&] {
+    const std::string_view listed = rows_for_ops()[below(rows_for_ops().size())].ops;
+    return std::string(listed.substr(0, listed.find(' ')));
+  };
   Node& node = graph.nodes[below(graph.nodes.size())];
   Tensor& tensor = graph.tensors[below(graph.tensors.size())];
   const auto any_id = [&] { return static_cast<TensorId>(below(graph.tensors.size() + 1) - 1); };
   const std::vector<std::function<void()>> harms = {
       [&] { node.op = ops[below(ops.size())]; },
+      [&] { node.op = of_the_table(); },
       [&] { node.op = graph.nodes[below(graph.nodes.size())].op; },
       [&] { node.inputs.resize(below(4), any_id()); },
       [&] { node.inputs.insert(node.inputs.begin() + below(node.inputs.size() + 1), any_id()); },
@@ -75,7 +81,8 @@ TEST(Robustness, ADamagedGraphIsRefusedOrRewrittenWhole) {
     } catch (const InputError&) {
       continue;
     }
-    EXPECT_NO_THROW(validate(force_random_plan(graph, seed, false, Precision::Float16).graph));
+    EXPECT_NO_THROW(
+        validate(force_random_plan(graph, seed, false, Precision::Float16, true).graph));
     if (seed % 50 == 0) {
       EXPECT_NO_THROW(optimize(graph, {.channels_last = seed % 100 == 0}));
     }
