@@ -67,11 +67,12 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
 
   Deadline deadline(options);
   const bool runs_in_fp16 = compiles.precision == Precision::Float16;
-  const Ranges ranges = options.ranges && runs_in_fp16 ? options.ranges() : Ranges();
+  Ranges ranges = options.ranges && runs_in_fp16 ? options.ranges() : Ranges();
   const Choose by_rank = [&](const Graph& around, std::vector<Spellings>& places) {
     rank_spellings(around, places, compiles, deadline, options);
   };
-  const Respelled respelled = respell(graph, options, compiles.precision, by_rank, ranges);
+  const Respelled respelled =
+      respell(graph, options, compiles.precision, by_rank, std::move(ranges));
   dump(options, "respell", [&] { return to_string(respelled.graph); });
 
   const Timeline timeline = regions_for(respelled.graph, options, compiles.precision);
@@ -96,7 +97,7 @@ Result optimize(Graph graph, const Options& options, Estimator* estimator) {
   dump(options, "settle", [&] { return text_of(problem, plan); });
 
   report(problem, ranking, plan, options, result);
-  std::ranges::move(range_hazards(*problem.build(plan.only_sites()), ranges),
+  std::ranges::move(range_hazards(*problem.build(plan.only_sites()), respelled.ranges),
                     std::back_inserter(result.hazards));
   dump(options, "lower", [&] { return to_string(*result.graph); });
   return result;

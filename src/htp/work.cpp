@@ -245,7 +245,8 @@ class Counter {
     work_[Work::DilatedElements] += largest("dilations") > 1 ? input.tiled() : 0;
     work_[Work::ConvOutputs] += output.tiled();
     count_weights(node.inputs[1]);
-    const Index groups = std::max<Index>(attribute<Index>(node, "group", 1), 1);
+    const Index groups =
+        std::clamp<Index>(attribute<Index>(node, "group", 1), 1, std::max<Index>(input.depth, 1));
     const bool is_depthwise = groups > 1 && filter[1] == 1;
     const Index longest = std::ranges::max(Shape(filter.begin() + 2, filter.end()));
     if (groups > 1 && !is_depthwise) {

@@ -10,8 +10,8 @@
 namespace wavefold {
 namespace {
 
-// All of these are powers of two. A tensor that is too large is scaled to a peak of 2^12, which
-// leaves room for louder input. One that is too small is scaled no further than to a peak of 1.
+// All of these are powers of two. A tensor that is too large is scaled to a peak of 2^12, and one
+// that is too small to a peak of 1, which leaves room for louder input.
 constexpr int kLoweredPeak = 12;
 // Below this peak most of a tensor is subnormal.
 constexpr int kFaintPeak = -12;
@@ -19,8 +19,9 @@ constexpr int kFaintPeak = -12;
 constexpr int kFaintLeast = -20;
 // A tensor with a peak above this has too little to gain.
 constexpr int kWorthRaising = -4;
-// A tensor that is still this faint is a hazard.
+// A tensor that is still this faint is a hazard, and so is a value that rounds to zero.
 constexpr int kLostPeak = -18;
+constexpr int kLostValue = -24;
 constexpr int kLargestFactor = 14;
 constexpr int kDeepest = 64;
 
@@ -83,22 +84,39 @@ Range range_of(const Graph& graph, const Ranges& ranges, TensorId id) {
   return range;
 }
 
-/// A hugely negative constant stands for infinity, as in a mask, and may well become one.
+/// Such a constant stands for infinity, as in a mask, and may well become one.
 bool has_mask_constant(const Graph& graph, const Node& node) {
+  constexpr float kLargestTerm = 1e8;
   const auto is_huge = [&](TensorId id) {
     const Tensor& tensor = graph.tensors[id];
     return tensor.data && tensor.type == ElementType::Float32 &&
-           std::ranges::any_of(to_floats({.data = tensor.data}),
-                               [](float value) { return value < -kLargestFp16; });
+           std::ranges::any_of(to_floats({.data = tensor.data}), [](float value) {
+             return value < -kLargestFp16 || value > kLargestTerm;
+           });
   };
   return is_any_of(node, {"Where", "Add", "Sub", "Mul", "Pad", "Concat", "Expand"}) &&
          std::ranges::any_of(reads_of(node), is_huge);
 }
 
+/// Whether the loudest input is within a factor of 16 of full scale, as float audio or as 16-bit
+/// samples. Otherwise a tensor may be faint only because the sample is, and raising it would make
+/// an ordinary input overflow.
+bool is_near_full_scale(const Graph& graph, const Ranges& ranges) {
+  constexpr float kHeadroom = 16;
+  constexpr float kFullScaleOf16Bits = 32768;
+  float loudest = 0;
+  for (const TensorId id : graph.inputs)
+    loudest = std::max(loudest, range_of(graph, ranges, id).peak);
+  return (loudest < 1 && kHeadroom * loudest >= 1) || kHeadroom * loudest >= kFullScaleOf16Bits;
+}
+
 /// A tensor "at exponent e" holds the source's values times 2^e.
 class Rescaler {
  public:
-  Rescaler(Speller& speller, const Ranges& ranges) : speller_(speller), ranges_(ranges) {}
+  Rescaler(Speller& speller, Ranges& ranges)
+      : speller_(speller),
+        ranges_(ranges),
+        may_raise_(is_near_full_scale(speller.source, ranges)) {}
 
   /// Whether tensors come back into the range at this node.
   [[nodiscard]] bool ends_excursion(const Node& node) const {
@@ -137,10 +155,24 @@ class Rescaler {
     if (node.op == "Log")
       result =
           speller_.apply("Sub", {result, speller_.number(*exponents[0] * std::numbers::ln2, y)});
-    return times(result, exponent - *reached);
+    result = times(result, exponent - *reached);
+    if (exponent != 0) note_range(node, result, exponent);
+    return result;
   }
 
  private:
+  /// On silence, a sum or a maximum falls to its constant, which the sample may not show.
+  void note_range(const Node& node, TensorId scaled, int exponent) {
+    Range range = range_of(speller_.source, ranges_, node.outputs[0]);
+    for (const TensorId id : reads_of(node)) {
+      const bool is_floor =
+          is_any_of(node, {"Add", "Clip", "Max"}) && speller_.is_plain_constant(id) && peak(id) > 0;
+      if (is_floor) range.least = std::min(range.least, static_cast<float>(peak(id)));
+    }
+    ranges_[speller_.graph().tensors[scaled].name] = {std::ldexp(range.least, exponent),
+                                                      std::ldexp(range.peak, exponent)};
+  }
+
   [[nodiscard]] double peak(TensorId id) const {
     return range_of(speller_.source, ranges_, id).peak;
   }
@@ -150,6 +182,7 @@ class Rescaler {
     if (id == kNoTensor || speller_.is_plain_constant(id) || peak(id) == 0) return 0;
     const auto size = static_cast<int>(std::ceil(std::log2(peak(id))));
     if (peak(id) > kLargestFp16) return kLoweredPeak - size;
+    if (!may_raise_) return 0;
     const float least = range_of(speller_.source, ranges_, id).least;
     const bool loses_small_values =
         least > 0 && std::log2(least) < kFaintLeast && size <= kWorthRaising &&
@@ -238,6 +271,11 @@ class Rescaler {
     }
     if (const auto found = written_.find({id, exponent}); found != written_.end())
       return found->second;
+    // A tensor out of the range is computed once, and any other exponent is derived from that.
+    if (const int own = own_exponent(id); own != 0 && own != exponent) {
+      const auto once = at(id, own, depth);
+      return once ? std::optional(times(*once, exponent - own)) : std::nullopt;
+    }
     // A tensor that is only just within the range would leave it on another input.
     const double size = std::log2(peak(id));
     const bool is_tight =
@@ -261,26 +299,30 @@ class Rescaler {
   }
 
   Speller& speller_;
-  const Ranges& ranges_;
+  Ranges& ranges_;
+  bool may_raise_;
   std::map<std::pair<TensorId, int>, std::optional<TensorId>> written_;
 };
 
 }  // namespace
 
-std::vector<Spellings> rescalings(Speller& speller, const Ranges& ranges) {
-  std::vector<Spellings> places;
+std::vector<Spellings> rescalings(Speller& speller, Ranges& ranges) {
+  Rescaler rescaler(speller, ranges);
+  Group ends;
   for (std::int32_t index = 0; index < std::ssize(speller.source.nodes); ++index) {
     const Node& node = speller.source.nodes[index];
-    Rescaler rescaler(speller, ranges);
-    if (!speller.may_change(node) || !rescaler.ends_excursion(node)) continue;
-    speller.begin({index}, 0);
-    const auto result = rescaler.through(node, 0);
-    Site site{.what = "its inputs are scaled by a power of two, to stay within fp16's range",
-              .merit = Merit::Needed};
-    if (result && speller.give(*result) && speller.finish(site))
-      places.push_back({std::move(site)});
+    if (speller.may_change(node) && rescaler.ends_excursion(node)) ends.push_back(index);
   }
-  return places;
+  if (ends.empty()) return {};
+  speller.begin(ends, 0);
+  for (const std::int32_t index : ends) {
+    const Node& node = speller.source.nodes[index];
+    if (const auto result = rescaler.through(node, 0)) speller.give(node.outputs[0], *result);
+  }
+  Site site{.what = "scaled by a power of two, to stay within fp16's range",
+            .merit = Merit::Needed};
+  return speller.finish(site) ? std::vector<Spellings>{{std::move(site)}}
+                              : std::vector<Spellings>();
 }
 
 std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges) {
@@ -294,15 +336,18 @@ std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges) {
   const auto report = [&](const Node& node, TensorId id) {
     std::ostringstream what;
     what.precision(2);
-    what << "holds values in fp16, from 6e-05 to 65,504, and this layer's have a peak of "
-         << peak(id)
-         << " on the sample; scale them in the model, or cut it there with --inputs or --outputs";
+    what << "holds values in fp16, from 6e-08 to 65,504, and this layer's run from "
+         << range_of(graph, ranges, id).least << " to " << peak(id)
+         << "; scale them in the model, or cut it there with --inputs or --outputs";
     hazards.push_back({node.layer, "fp16_range", what.str()});
   };
   for (const Node& node : graph.nodes) {
     std::vector<TensorId> tensors = reads_of(node);
     const auto is_lost = [&](TensorId id) {
-      return needs_small_values(node, id) && peak(id) > 0 && std::log2(peak(id)) < kLostPeak;
+      if (!needs_small_values(node, id) || peak(id) == 0) return false;
+      const float least = range_of(graph, ranges, id).least;
+      return std::log2(peak(id)) < kLostPeak ||
+             (node.op == "Log" && least > 0 && std::log2(least) < kLostValue);
     };
     if (const auto lost = std::ranges::find_if(tensors, is_lost); lost != tensors.end())
       report(node, *lost);

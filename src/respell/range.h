@@ -6,8 +6,9 @@
 
 namespace wavefold {
 
-/// A site for each node at which tensors come back into the range.
-std::vector<Spellings> rescalings(Speller& speller, const Ranges& ranges);
+/// One site, whose outputs are where tensors come back into the range, or none. `ranges` gains
+/// those of the scaled tensors.
+std::vector<Spellings> rescalings(Speller& speller, Ranges& ranges);
 
 /// The layers at which a tensor of the graph leaves the range.
 std::vector<Hazard> range_hazards(const Graph& graph, const Ranges& ranges);

@@ -90,6 +90,7 @@ bool write_nearest_resize(Speller& speller) {
       std::ssize(output) != speller.rank(x) || (has_scales && scales.size() != output.size())) {
     return false;
   }
+  if (output == speller.shape(x)) return false;  // ONNX Runtime then copies, whatever the scales.
   bool is_plain = true;
   for (Index axis = 0; axis < speller.rank(x); ++axis) {
     const Index from = speller.size(x, axis);

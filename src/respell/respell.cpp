@@ -128,7 +128,7 @@ void choose_by_merit(const Graph& /*graph*/, std::vector<Spellings>& places) {
 }
 
 Respelled respell(const Graph& graph, const Options& options, Precision precision,
-                  const Choose& choose, const Ranges& ranges) {
+                  const Choose& choose, Ranges ranges) {
   Rounds rounds(graph, options.leave_alone, precision);
   rounds.run(rows_for_stored_types(), choose);
   if (graph.opset < kOldestOpset) return std::move(rounds).result();
@@ -136,7 +136,9 @@ Respelled respell(const Graph& graph, const Options& options, Precision precisio
     rounds.run([&](Speller& speller) { return rescalings(speller, ranges); }, choose_by_merit);
   rounds.run(rows_for_ops(), choose);
   rounds.run(rows_for_chains(), choose);
-  return std::move(rounds).result();
+  Respelled result = std::move(rounds).result();
+  result.ranges = std::move(ranges);
+  return result;
 }
 
 Graph respelled_for_any_length(const Graph& graph, Precision precision) {

@@ -18,7 +18,7 @@ void choose_by_merit(const Graph& graph, std::vector<Spellings>& places);
 /// `graph` is prepared, and so is the result. A site that neither is better nor joins regions is
 /// left out.
 Respelled respell(const Graph& graph, const Options& options, Precision precision,
-                  const Choose& choose = choose_by_merit, const Ranges& ranges = {});
+                  const Choose& choose = choose_by_merit, Ranges ranges = {});
 
 /// Only the rewrites whose result is the same network at any length of its inputs.
 Graph respelled_for_any_length(const Graph& graph, Precision precision);

@@ -31,6 +31,7 @@ struct Respelled {
   Graph graph;  ///< With every site respelled.
   /// A site may cover nodes of the replacement of one before it.
   std::vector<Site> sites;
+  Ranges ranges;  ///< Also of the tensors that were rescaled.
 };
 
 /// `given` with the `chosen` sites respelled. `rewritten` has the tensors of all of them, and

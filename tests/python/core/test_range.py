@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import wavefold
-from layers import Layers, emulated_snr, feeds_for, run
+from layers import Layers, count_ops, emulated_snr, feeds_for, run
 from onnx_samples import assert_close, optimize_fast, saved
 from wavefold.check.compare import snr_db
 
@@ -34,7 +34,7 @@ def normalized(net, gain):
 
 EXCURSIONS = {
     "log": lambda net: net.op("Log", net.op("Add", power(net, 3000.0), 1.0)),
-    "clipped log": lambda net: net.op("Log", net.op("Clip", power(net, 300.0), 1e-3, 3e38)),
+    "clipped log": lambda net: net.op("Log", net.op("Clip", power(net, 300.0), 0.1, 3e38)),
     "root": lambda net: net.op("Sqrt", power(net, 300.0)),
     "fourth root": lambda net: net.op("Pow", power(net, 3e4), 0.25),
     "stft": lambda net: net.op("Log", net.op("Add", stft_power(net, 8000.0), 1e5)),
@@ -48,7 +48,7 @@ EXCURSIONS = {
 }
 
 
-def in_fp16(model):
+def in_fp16(model, feeds):
     """Its output with every float tensor rounded to fp16, which turns an overflow into infinity."""
     model = onnx.shape_inference.infer_shapes(model)
     floats = {v.name for v in model.graph.value_info if v.type.tensor_type.elem_type == 1}
@@ -61,20 +61,23 @@ def in_fp16(model):
             nodes.append(onnx.helper.make_node("Cast", [f"{name} half"], [name], to=1))
     graph = model.graph
     rounded = onnx.helper.make_graph(nodes, "g", graph.input, graph.output, graph.initializer)
-    return run(onnx.helper.make_model(rounded, opset_imports=model.opset_import, ir_version=10))[0]
+    return run(
+        onnx.helper.make_model(rounded, opset_imports=model.opset_import, ir_version=10), feeds
+    )[0]
 
 
 @pytest.mark.parametrize("name", EXCURSIONS)
 def test_a_power_of_two_moves_through_linear_ops(name):
     net = Layers()
     model = net.model(EXCURSIONS[name](net))
-    summary = optimize_fast(model)
-    result, [expected] = onnx.load("out.onnx"), run(model)
+    sample = {x: noise / 5 for x, noise in feeds_for(model).items()}  # near full scale
+    summary = optimize_fast(model, sample=sample)
+    result, [expected] = onnx.load("out.onnx"), run(model, sample)
     assert any("fp16" in each.what for each in summary.respelled)
     assert (summary.check.verdict, summary.hazards) == ("passed", [])
-    assert_close(run(result)[0], expected)
-    assert snr_db(expected, in_fp16(result)) > 50
-    assert name == "length" or snr_db(expected, in_fp16(model)) < 20
+    assert_close(run(result, sample)[0], expected)
+    assert snr_db(expected, in_fp16(result, sample)) > 50
+    assert name == "length" or snr_db(expected, in_fp16(model, sample)) < 20
 
 
 def test_the_sample_decides_the_range():
@@ -94,10 +97,40 @@ def test_a_layer_that_cannot_be_scaled_is_named_and_does_not_pass():
     assert "'Exp1'" in str(summary)
 
 
-@pytest.mark.parametrize("reader", ["Softmax", "ReduceMax"])
-def test_a_masks_huge_constant_is_left_alone(reader):
+@pytest.mark.parametrize("gain", [1, 1e-4], ids=["noise for 16-bit samples", "near silence"])
+def test_a_tensor_that_is_faint_only_on_this_input_is_not_raised(gain):
     net = Layers()
-    x = net.op("Where", np.arange(49) < 40, spectrum(net, 1.0), -1e9)
+    model = net.model(net.op("Log", net.op("Add", power(net, 2.0**-15 / gain), 1e-6)))
+    summary = optimize_fast(model, sample={x: gain * y for x, y in feeds_for(model).items()})
+    assert summary.respelled == []
+
+
+def test_a_floor_that_rounds_to_zero_does_not_pass():
+    net = Layers()
+    summary = optimize_fast(net.model(net.op("Log", net.op("Add", power(net, 3000.0), 1e-3))))
+    assert ([each.layer for each in summary.hazards], summary.check.verdict) == (
+        ["Log4"],
+        "inconclusive",
+    )
+
+
+def test_work_ahead_of_several_readers_is_not_repeated():
+    net = Layers()
+    x = power(net, 300.0)
+    for _ in range(6):
+        normed = net.op("InstanceNormalization", x, net.gains(4), net.gains(4))
+        x = net.op("Add", net.op("Mul", x, 3.0), net.conv(normed))
+    model = net.model(net.op("Sqrt", net.op("Abs", x)))
+    assert optimize_fast(model).respelled
+    assert count_ops(onnx.load("out.onnx"), "Add") == 6
+
+
+@pytest.mark.parametrize(
+    ("reader", "fill"), [("Softmax", -1e9), ("ReduceMax", -1e9), ("ReduceMin", 1e9)]
+)
+def test_a_masks_huge_constant_is_left_alone(reader, fill):
+    net = Layers()
+    x = net.op("Where", np.arange(49) < 40, spectrum(net, 1.0), fill)
     summary = optimize_fast(net.model(net.op(reader, x)))
     assert (summary.respelled, summary.hazards) == ([], [])
 

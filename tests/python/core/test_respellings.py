@@ -2,11 +2,12 @@
 
 import random
 
+import numpy as np
 import onnx
 import pytest
 
 from layers import Layers, forced_plans, run
-from onnx_samples import assert_close
+from onnx_samples import assert_close, optimize_fast
 from respellings import RESPELLINGS, network_of
 from wavefold import _core
 
@@ -38,3 +39,12 @@ def test_a_row_fires_and_is_exact(name, seeds=range(10)):
                 assert_close(actual, wanted, tolerance)
     # Where two rows take one op, a forced plan picks either.
     assert len(fired) >= 0.8 * len(seeds)
+
+
+def test_weights_that_the_model_quantizes_itself_become_floats():
+    net, grid = Layers(), (0.01, np.int8(0))
+    weights = net.op(
+        "DequantizeLinear", net.op("QuantizeLinear", net.normal(4, 8, 3, fan_in=24), *grid), *grid
+    )
+    summary = optimize_fast(net.model(net.op("Conv", net.input(8, 64), weights)))
+    assert (len(summary.respelled), summary.rejected) == (1, [])

@@ -33,7 +33,14 @@ def _quantizes(node: NodeProto) -> bool:
 
 
 def _is_quantized(model: Model) -> bool:
-    return any(_quantizes(node) or is_op(node, "QLinearConv") for node in model.proto.graph.node)
+    """A QuantizeLinear of a weight rounds no activation."""
+    graph = model.proto.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    weights.update(node.output[0] for node in graph.node if is_op(node, "Constant"))
+    return any(
+        (_quantizes(node) and node.input[0] not in weights) or is_op(node, "QLinearConv")
+        for node in graph.node
+    )
 
 
 def is_rounded(model: Model) -> bool:
