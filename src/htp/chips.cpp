@@ -12,38 +12,41 @@ namespace wavefold {
 namespace {
 
 // Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset. For a chip that
-// it lacks, the architecture is the one that the compiler logs, and the VTCM size is a low guess.
+// it lacks, the architecture and the VTCM size are those that the compiler logs.
 const std::vector<Chip>& chips() {
   static const std::vector<Chip> table = {
       {"QCM6490", 93, 68, 2, {}, {"QCS6490"}, kFp16},
       {"QCM6690", 78, 73, 2, {}, {}, kFp16},
-      {"QCS8275", 82, 75, 4, {}, {"QCS8300"}},
+      {"QCS8275", 82, 75, 8, {}, {"QCS8300"}},
       {"QCS8550", 66, 73, 8},
       {"QCS9100", 77, 73, 8, {}, {"QCS9075", "IQ-9075"}},
-      {"SA7255", 67, 75, 4, {}, {"SA7255P"}},
+      {"SA7255", 67, 75, 8, {}, {"SA7255P"}},
       {"SA8255", 52, 73, 8, {}, {"SA8255P", "SA8650P", "SA8775P"}},
       {"SA8295", 39, 68, 8, {}, {"SA8295P"}},
       {"SA8540", 62, 68, 8, {}, {"SA8540P"}},
       {"SA8797", 72, 81, 16, {}, {"SA8797P"}},
       {"SAR2230P", 95, 81, 4, {}, {}, kFp16},
-      {"SC8380XP", 60, 73, 8, "Snapdragon X Elite", {"Snapdragon X Plus"}},
+      {"SC8280X", 37, 68, 4, "Snapdragon 8cx Gen 3", {}, kFp16},
+      {"SC8380XP", 60, 73, 8, "Snapdragon X Elite", {"Snapdragon X Plus", "SC8340XP"}},
+      {"SC8440XP", 94, 81, 8},
       {"SC8480XP", 88, 81, 8, "Snapdragon X2 Elite"},
       {"SM7325", 35, 68, 2, "Snapdragon 778G", {}, kFp16},
       {"SM7635", 73, 73, 2, "Snapdragon 7s Gen 3", {}, kFp16},
       {"SM7675", 70, 73, 4, "Snapdragon 7+ Gen 3", {}, kFp16},
-      {"SM7750", 86, 73, 2, "Snapdragon 7 Gen 4", {}, kFp16},
+      {"SM7750", 86, 73, 4, "Snapdragon 7 Gen 4", {}, kFp16},
+      {"SM8325", 34, 68, 4, {}, {}, kFp16},
       {"SM8350", 30, 68, 4, "Snapdragon 888", {}, kFloatWhere},
       {"SM8450", 36, 69, 8, "Snapdragon 8 Gen 1"},
       {"SM8475", 42, 69, 8, "Snapdragon 8+ Gen 1"},
       {"SM8550", 43, 73, 8, "Snapdragon 8 Gen 2"},
       {"SM8635", 68, 73, 4, "Snapdragon 8s Gen 3", {}, kFp16},
       {"SM8650", 57, 75, 8, "Snapdragon 8 Gen 3"},
-      {"SM8735", 85, 73, 2, "Snapdragon 8s Gen 4", {}, kFp16},
+      {"SM8735", 85, 73, 8, "Snapdragon 8s Gen 4", {}, kFp16},
       {"SM8750", 69, 79, 8, "Snapdragon 8 Elite"},
       {"SM8845", 97, 81, 8, "Snapdragon 8 Gen 5"},
       {"SM8850", 87, 81, 8, "Snapdragon 8 Elite Gen 5"},
       {"SM8950", 113, 85, 8},
-      {"SM8975", 103, 85, 8},
+      {"SM8975", 103, 85, 12},
       {"SSG2115P", 46, 73, 2, {}, {}, kFp16},
       {"SSG2125P", 58, 73, 2, {}, {}, kFp16},
       {"SW6100", 96, 81, 4, {}, {}, kFp16},
@@ -71,7 +74,37 @@ std::string comparable(std::string_view name) {
   for (const std::string_view brand : {"qualcomm", "snapdragon"}) {
     if (key.starts_with(brand)) key.erase(0, brand.size());
   }
+  constexpr std::string_view kOfSamsung = "forgalaxy";
+  if (key.ends_with(kOfSamsung)) key.erase(key.size() - kOfSamsung.size());
   return key;
+}
+
+const Chip* listed_as(std::string_view name) {
+  const std::string key = comparable(name);
+  const auto is_it = [&](std::string_view own) { return !own.empty() && comparable(own) == key; };
+  const auto found = std::ranges::find_if(chips(), [&](const Chip& chip) {
+    return is_it(chip.name) || is_it(chip.product) || std::ranges::any_of(chip.aliases, is_it);
+  });
+  return found == chips().end() ? nullptr : &*found;
+}
+
+/// A part number keeps the form that it was given in, so that reports name the user's own chip.
+/// A suffix, as in SM8750-AC, SM8750P or AI Hub's qcs8550-proxy, leaves the NPU the same.
+std::optional<Chip> by_name(const std::string& name) {
+  static const std::regex part_number(
+      R"(\s*(?:qualcomm[-\s]*)?(([a-z]{2,3}-?\d{4}(?:xp?)?)p?(?:-[a-z]+)?)\s*)", std::regex::icase);
+  constexpr std::size_t kLongest = 32;
+  std::smatch match;
+  const bool is_part_number = name.size() <= kLongest && std::regex_match(name, match, part_number);
+  const Chip* listed = listed_as(name);
+  if (listed == nullptr && is_part_number) listed = listed_as(match.str(2));
+  if (listed == nullptr) return std::nullopt;
+  Chip chip = *listed;
+  if (is_part_number && comparable(name) != comparable(chip.name)) {
+    chip.name = match.str(1);
+    for (char& letter : chip.name) letter = static_cast<char>(std::toupper(letter));
+  }
+  return chip;
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -129,10 +162,10 @@ std::span<const Chip> all_chips() { return chips(); }
 
 Chip find_chip(std::string_view name) {
   if (auto raw = by_numbers(std::string(name))) return *raw;
+  if (auto named = by_name(std::string(name))) return *named;
   const std::string key = comparable(name);
   const Chip& nearest =
       *std::ranges::min_element(chips(), {}, [&](const Chip& chip) { return distance(chip, key); });
-  if (distance(nearest, key) == 0) return nearest;
 
   std::string message = "unknown SoC '" + std::string(name) + "'; ";
   if (distance(nearest, key) <= 2) {
@@ -154,7 +187,12 @@ Target target_of(const Chip& chip) {
 }
 
 Target estimator_for(const Chip& chip) {
-  if (has_estimator(chip)) return target_of(chip);
+  if (has_estimator(chip)) {
+    // Prices and calibrations go by the listed name, whichever name the chip was given.
+    Target target = target_of(chip);
+    target.soc = std::ranges::find(chips(), chip.soc_model, &Chip::soc_model)->name;
+    return target;
+  }
   if (chip.architecture < kFirstMiddleArchitecture) return stand_in(chip, "SA8540");
   return stand_in(chip, chip.architecture < kFirstNewerArchitecture ? "SA8255" : "SA8797");
 }

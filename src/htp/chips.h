@@ -35,7 +35,8 @@ std::int64_t tile_width(const std::optional<Quantization>& grid, Precision preci
 
 std::span<const Chip> all_chips();
 
-/// By SoC or product name, ignoring case and punctuation. A chip that is not listed is given by its
+/// By SoC or product name, ignoring case and punctuation. The result is named by the part number
+/// that was given, so compare chips by their `soc_model`. A chip that is not listed is given by its
 /// soc_model, architecture and VTCM, as "114:v81:8MB". Throws InputError with a suggestion.
 Chip find_chip(std::string_view name);
 

@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from wavefold.formats.torch.executorch import sdk
+from wavefold.formats.torch.executorch.chips import chipset_of
 from wavefold.formats.torch.program import Inputs, quietly
 from wavefold.options.allowance import UNLIMITED, Allowance
 from wavefold.qnn.emulator import Emulator
@@ -87,7 +88,7 @@ def lower(
 ) -> Lowered:
     """Lower a program in fp16. Raises RunError."""
     save(program, folder / "model.pt2")
-    answer = _run(worker, {"task": "lower", "soc": soc}, folder, time_limit)
+    answer = _run(worker, {"task": "lower", "soc": chipset_of(soc)}, folder, time_limit)
     return Lowered((folder / "model.pte").read_bytes(), answer["delegates"], answer["cpu_ops"])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from wavefold.formats.torch.executorch.chips import chipset_of
 from wavefold.formats.torch.executorch.lowering import TIME_LIMIT_SECONDS, start_worker
 from wavefold.qnn.profile_csv import Event
 from wavefold.support.errors import InputError
@@ -18,7 +19,7 @@ def read_profile(
     with scratch_folder() as folder, start_worker() as worker:
 
         def ask(task: str, file: Path) -> dict[str, Any]:
-            job = {"task": task, "file": str(file.resolve()), "soc": soc}
+            job = {"task": task, "file": str(file.resolve()), "soc": chipset_of(soc)}
             outcome = worker.run(job, folder, TIME_LIMIT_SECONDS)
             if outcome.failure:
                 raise InputError(f"ExecuTorch cannot read '{file}' ({outcome.failure})")
