@@ -1,16 +1,14 @@
-"""Speak with a Piper voice through a wavefold package, and write a WAV file.
+"""Speak with Piper's own client and a wavefold package, and write a WAV file.
 
+    pip install piper-tts huggingface-hub
     python examples/speak.py "The quick brown fox jumps over the lazy dog." -o fox.wav
 
 The first run makes the package. The model's inputs are saved beside the WAV file, as an .npz.
-Needs espeak-ng, and huggingface-hub to fetch the voice.
+piper-tts is under the GPL, and wavefold itself does not use it.
 """
 
 import argparse
 import json
-import re
-import shutil
-import subprocess
 import sys
 import wave
 from pathlib import Path
@@ -18,29 +16,29 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from piper import PiperConfig, PiperVoice
 
 import wavefold
 
-VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+USUAL_VOICE = "en_US-ljspeech-medium"
 
 
-def fetch_voice() -> tuple[Path, dict[str, Any]]:
-    """The voice's model and its settings."""
-    repository, name = VOICE
-    settings = Path(hf_hub_download(repository, f"{name}.json")).read_text(encoding="utf-8")
-    return Path(hf_hub_download(repository, name)), json.loads(settings)
+def fetch_voice(name: str = USUAL_VOICE) -> tuple[Path, dict[str, Any]]:
+    """The model and the settings of an .onnx file, or of a voice in rhasspy/piper-voices."""
+    model = Path(name)
+    if model.suffix != ".onnx":
+        locale, speaker, quality = name.split("-")
+        file = f"{locale.partition('_')[0]}/{locale}/{speaker}/{quality}/{name}.onnx"
+        hf_hub_download("rhasspy/piper-voices", f"{file}.json")
+        model = Path(hf_hub_download("rhasspy/piper-voices", file))
+    return model, json.loads(Path(f"{model}.json").read_bytes())
 
 
 def phoneme_ids(text: str, settings: dict[str, Any]) -> list[int]:
-    """Piper's input: a start mark, IPA letters with a blank after each, and an end mark."""
-    command = ["espeak-ng", "-q", "--ipa", "--stdin", "-v", settings["espeak"]["voice"]]
-    clauses = []
-    for words, mark in re.findall(r"(.+?)([,.;:!?](?=\s|$)|$)", " ".join(text.split())):
-        sounds = subprocess.check_output(command, input=words, encoding="utf-8")
-        clauses.append(" ".join(sounds.split()) + mark)  # espeak-ng drops the punctuation
-    table = settings["phoneme_id_map"]
-    letters = [letter for letter in f"^{' '.join(clauses)}" if letter in table]
-    return [*(i for letter in letters for i in (*table[letter], *table["_"])), *table["$"]]
+    """Piper's input for the whole text, as one sentence."""
+    voice = PiperVoice(session=None, config=PiperConfig.from_dict(settings))
+    phonemes = [each for sentence in voice.phonemize(text) for each in (" ", *sentence)]
+    return voice.phonemes_to_ids(phonemes[1:])
 
 
 def feeds_for(ids: list[int], scales: list[float]) -> dict[str, Any]:
@@ -56,26 +54,33 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Speak with a packaged Piper voice.")
     parser.add_argument("text")
     parser.add_argument("-o", "--output", type=Path, default=Path("speech.wav"))
-    parser.add_argument("--package", type=Path, default=Path("voice"), help="its folder")
+    parser.add_argument("--voice", help=f"an .onnx file, or a name such as {USUAL_VOICE}")
+    parser.add_argument("--package", type=Path, help="its folder (default: voice, or voice-NAME)")
     parser.add_argument("--on", choices=("cpu", "emulator", "npu"), default="cpu")
     arguments = parser.parse_args(argv)
-    if not shutil.which("espeak-ng"):
-        sys.exit("espeak-ng turns the text into phonemes; install it first")
+    if not arguments.text.strip():
+        parser.error("there is no text to speak")
 
-    voice, settings = fetch_voice()
-    scales = [settings["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
-    sample = arguments.output.with_suffix(".npz")
+    try:
+        model, settings = fetch_voice(arguments.voice or USUAL_VOICE)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot get the voice '{arguments.voice or USUAL_VOICE}': {error}")
+    folder = arguments.package or Path(f"voice-{model.stem}" if arguments.voice else "voice")
+    config = PiperConfig.from_dict(settings)
+    scales = [config.noise_scale, config.length_scale, config.noise_w_scale]
     feeds = feeds_for(phoneme_ids(arguments.text, settings), scales)
+    if config.num_speakers > 1:
+        feeds["sid"] = np.zeros(1, np.int64)
+    sample = arguments.output.with_suffix(".npz")
     np.savez(sample, **feeds)
     try:
-        if not arguments.package.exists():
-            print(wavefold.package(voice, arguments.package, samples=[sample], effort="fast"))
-        audio = wavefold.Package(arguments.package, on=arguments.on).run(feeds)["output"]
+        if not folder.exists():
+            print(wavefold.package(model, folder, samples=[sample], effort="fast"))
+        session = wavefold.Package(folder, on=arguments.on).as_session()
+        with wave.open(str(arguments.output), "wb") as sound:
+            PiperVoice(session=session, config=config).synthesize_wav(arguments.text, sound)
     except wavefold.InputError as error:
         sys.exit(str(error))
-    with wave.open(str(arguments.output), "wb") as sound:
-        sound.setparams((1, 2, settings["audio"]["sample_rate"], 0, "NONE", ""))
-        sound.writeframes(np.rint(audio.clip(-1, 1) * 32767).astype(np.int16).tobytes())
     print(f"Wrote {arguments.output} and {sample}")
 
 

@@ -5,7 +5,7 @@ source scripts/jobs.sh
 
 check_format() {
   ruff format --check --quiet
-  git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+  git ls-files -z '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run --Werror
 }
 start_job "ruff format and clang-format" check_format
 start_job "ruff check" ruff check --quiet
@@ -16,11 +16,15 @@ has_ort=OFF
 [ ! -d build/onnxruntime ] || has_ort=ON
 cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
-  -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
+  -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_JNI=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
 {
   # Sources that are compiled in one unit are checked in it too.
   printf '%s\0' build/lint/{CMakeFiles/{wavefold,_core},runtime/CMakeFiles/wavefold_runtime}.dir/Unity/*.cxx
-  git ls-files -z '*.cpp' ':!src' ':!runtime/src' ':!runtime/ort' ':(exclude,glob)python/bindings/*.cpp'
-  [ $has_ort = OFF ] || git ls-files -z 'runtime/ort/*.cpp'
+  git ls-files -z '*.cpp' ':!src' ':!runtime/src' ':!runtime/ort' ':!runtime/c' ':!runtime/java' \
+    ':(exclude,glob)python/bindings/*.cpp'
+  if [ $has_ort = ON ]; then
+    printf '%s\0' build/lint/runtime/CMakeFiles/wavefold_{runtime_ort,c,jni}.dir/Unity/*.cxx
+    git ls-files -z 'runtime/*.c'
+  fi
 } | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint --config-file .clang-tidy \
   --extra-arg="-I$PWD/include" --extra-arg="-I$PWD/runtime/include" # for the examples

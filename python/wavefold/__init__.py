@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from wavefold.commands.package import package
     from wavefold.commands.stream import stream
     from wavefold.commands.verify import verify
+    from wavefold.running.engine import why_no_npu
     from wavefold.running.package import Package
     from wavefold.running.stream import Stream
     from wavefold.running.windowed import WindowedModel
@@ -36,6 +37,7 @@ __all__ = [
     "stream",
     "torch",
     "verify",
+    "why_no_npu",
 ]
 
 # These load ONNX or its runtime, which is slow, so they are imported on first use.
@@ -48,6 +50,7 @@ _LAZY = {
     "Package": "running.package",
     "Stream": "running.stream",
     "WindowedModel": "running.windowed",
+    "why_no_npu": "running.engine",
 }
 
 if not TYPE_CHECKING:

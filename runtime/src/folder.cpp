@@ -1,11 +1,10 @@
-#include "folder.h"
-
+// A package in a folder, whose files may change while it is open.
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <fstream>
 
+#include "files.h"
 #include "text.h"
 
 namespace wavefold::runtime {
@@ -13,108 +12,113 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kManifest = "manifest.json";
-constexpr std::uintmax_t kLargestManifest = 16 << 20;
+/// Tells cheaply whether a file may have changed.
+struct Stamp {
+  std::pair<std::uintmax_t, std::uintmax_t> identity;  ///< Its device, and its number there.
+  Index bytes = 0;
+  Index status_changed = 0;
+  fs::file_time_type written;
 
-Index crc32_of(std::istream& file) {
-  uLong crc = 0;
-  std::vector<char> block(1 << 16);
-  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
-    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(block.data()), file.gcount());
-  }
-  return static_cast<Index>(crc);
+  bool operator==(const Stamp&) const = default;
+};
+
+bool is_within(const fs::path& folder, const fs::path& file) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
 }
 
-[[noreturn]] void refuse_file(const std::string& name, const std::string& complaint) {
-  throw InputError("the package's file " + in_quotes(name) + " " + complaint +
-                   "; copy or make the package again");
-}
-
-fs::path from_utf8(const std::string& name) { return std::u8string(name.begin(), name.end()); }
-
-std::ifstream opened(const fs::path& path, const std::string& name) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw InputError("cannot read the package's file " + in_quotes(name));
-  return file;
-}
-
-}  // namespace
-
-Folder::Folder(const fs::path& path) {
-  std::error_code error;
-  path_ = fs::canonical(path, error);
-  if (error || !fs::exists(path_ / kManifest, error)) {
-    throw InputError(in_quotes(path.string()) + " is not a folder with a " + kManifest +
-                     "; name one that `wavefold package` wrote");
-  }
-}
-
-fs::path Folder::path_of(const std::string& name) const {
-  const fs::path relative = from_utf8(name);
-  if (relative.has_root_path() || name.find('\0') != std::string::npos ||
-      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
-    refuse_file(name, "lies outside its folder");
-  }
-  std::error_code error;
-  const fs::path real = fs::canonical(path_ / relative, error);
-  if (error) refuse_file(name, "is missing");
-  if (std::mismatch(path_.begin(), path_.end(), real.begin(), real.end()).first != path_.end()) {
-    refuse_file(name, "is a link to outside its folder");
-  }
-  if (!fs::is_regular_file(real, error)) refuse_file(name, "is not an ordinary file");
-  return path_ / relative;
-}
-
-Manifest Folder::checked_manifest() {
-  const std::uintmax_t size = fs::file_size(path_of(kManifest));
-  if (size > kLargestManifest) refuse_file(kManifest, "is too large to be a manifest");
-  std::string text(size, '\0');
-  opened(path_of(kManifest), kManifest).read(text.data(), std::ssize(text));
-  Manifest manifest = read_manifest(text);
-  for (const auto& [name, record] : manifest.files) {
-    if (const std::string why = check(name, record); !why.empty()) {
-      refuse_file(name, "is damaged: " + why);
+class Folder : public PackageFiles {
+ public:
+  explicit Folder(const fs::path& path) {
+    std::error_code error;
+    path_ = fs::canonical(path, error);
+    const fs::path manifest_file = error ? fs::path() : fs::canonical(path_ / kManifest, error);
+    if (error) {
+      throw InputError(in_quotes(path.string()) + " is not a folder with a " + kManifest +
+                       "; name one that `wavefold package` wrote");
     }
+    // In Hugging Face's cache, each file is a link into the repository's folder "blobs".
+    store_ =
+        manifest_file.parent_path().filename() == "blobs" ? manifest_file.parent_path() : path_;
+    if (const std::string why = why_unusable(kManifest); !why.empty()) refuse_file(kManifest, why);
+    require_modest_manifest(stamp_of(kManifest).bytes);
+    set_manifest(read_file(manifest_file).bytes);
+    for (const auto& [name, record] : manifest().files) files_[name].stamp = stamp_of(name);
   }
-  return manifest;
-}
 
-Folder::Stamp Folder::stamp_of(const std::string& name) const {
-  const fs::path path = path_ / from_utf8(name);
-  std::error_code error;
-  Stamp stamp{.written = fs::last_write_time(path, error)};
-  if (struct stat status{}; stat(path.string().c_str(), &status) == 0) {
-    stamp.identity = {status.st_dev, status.st_ino};
-    stamp.bytes = status.st_size;
-    stamp.status_changed = status.st_ctime;
+  void require_unchanged() override { check_again(false); }
+  void require_not_overwritten() override { check_again(true); }
+
+ private:
+  struct File {
+    Stamp stamp;  ///< At its last check, or else when the package was opened.
+    /// Open once it is checked, so that no other file can get its identity.
+    std::ifstream held;
+  };
+
+  fs::path path_of(const std::string& name) const override { return path_ / from_utf8(name); }
+  Blob read(const std::string& name) override { return read_file(path_of(name)); }
+
+  Stamp stamp_of(const std::string& name) const {
+    const fs::path path = path_ / from_utf8(name);
+    std::error_code error;
+    Stamp stamp{.written = fs::last_write_time(path, error)};
+    if (struct stat status{}; stat(path.string().c_str(), &status) == 0) {
+      stamp.identity = {status.st_dev, status.st_ino};
+      stamp.bytes = status.st_size;
+      stamp.status_changed = status.st_ctime;
+    }
+    return stamp;
   }
-  return stamp;
-}
 
-std::string Folder::check(const std::string& name, FileRecord record) {
-  const fs::path path = path_of(name);
-  const Stamp stamp = stamp_of(name);
-  if (const auto bytes = static_cast<Index>(fs::file_size(path)); bytes != record.bytes) {
-    return "it has " + std::to_string(bytes) + " bytes, not " + std::to_string(record.bytes);
+  std::string why_unusable(const std::string& name) const {
+    std::error_code error;
+    const fs::path real = fs::canonical(path_ / from_utf8(name), error);
+    if (error) return "is missing";
+    if (!is_within(path_, real) && !is_within(store_, real)) {
+      return "is a link to outside its folder";
+    }
+    return fs::is_regular_file(real, error) ? "" : "is not an ordinary file";
   }
-  std::ifstream file = opened(path, name);
-  if (crc32_of(file) != record.checksum) return "its checksum is wrong";
-  files_[name] = {record, stamp, std::move(file)};
-  return {};
-}
 
-void Folder::check_again(bool only_in_place) {
-  for (const auto& [name, file] : files_) {
+  void check(const std::string& name, FileRecord record) override {
+    File& file = files_.at(name);
     const Stamp now = stamp_of(name);
-    if (now == file.stamp || (only_in_place && now.identity != file.stamp.identity)) continue;
-    if (now.bytes != file.stamp.bytes || !check(name, file.record).empty()) {
+    if (file.held.is_open() && now == file.stamp) return;
+    std::string why = why_unusable(name);
+    if (why.empty()) why = why_damaged({now.bytes, record.checksum}, record);
+    std::ifstream stream;
+    if (why.empty()) {
+      stream.open(path_of(name), std::ios::binary);
+      why = stream ? why_damaged(record_of(stream), record) : "cannot be read";
+    }
+    if (why.empty()) {
+      file = {now, std::move(stream)};
+    } else if (now == file.stamp) {
+      refuse_file(name, why);
+    } else {
       throw InputError("the package's file " + in_quotes(name) +
                        " has changed since the package was opened; open it again");
     }
   }
-}
 
-void Folder::require_unchanged() { check_again(false); }
-void Folder::require_not_overwritten() { check_again(true); }
+  void check_again(bool only_in_place) {
+    for (const auto& [name, file] : files_) {
+      if (!file.held.is_open()) continue;
+      if (only_in_place && stamp_of(name).identity != file.stamp.identity) continue;
+      check(name, manifest().files.at(name));
+    }
+  }
+
+  fs::path path_;
+  fs::path store_;  ///< The one other folder that links may lead to.
+  std::map<std::string, File> files_;
+};
+
+}  // namespace
+
+std::unique_ptr<PackageFiles> files_in(const std::filesystem::path& folder) {
+  return std::make_unique<Folder>(folder);
+}
 
 }  // namespace wavefold::runtime

@@ -312,6 +312,7 @@ Manifest read_manifest(std::string_view text) {
   const Json json = read_document(text, kDocument);
   const Field root(json, kDocument);
   Manifest manifest;
+  if (root["soc"]) manifest.soc = root["soc"].text();
   if (root["qairt_version"]) manifest.qairt_version = root["qairt_version"].text();
   if (root["sample_rate"]) manifest.sample_rate = root["sample_rate"].whole(1);
   for (const Field& input : root["inputs"].list()) manifest.inputs.push_back(read_port(input));

@@ -21,6 +21,7 @@ struct FileRecord {
 };
 
 struct Manifest {
+  std::string soc;
   std::string qairt_version;
   std::optional<Index> sample_rate;
   std::vector<Port> inputs;

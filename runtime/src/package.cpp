@@ -1,25 +1,12 @@
-#include <charconv>
 #include <utility>
 
-#include "folder.h"
+#include "counted.h"
+#include "files.h"
 #include "steps.h"
 #include "tensors.h"
-#include "text.h"
 
 namespace wavefold::runtime {
 namespace {
-
-/// Major, minor and patch. What follows them names a build.
-std::array<Index, 3> release_of(const std::string& version) {
-  std::array<Index, 3> numbers{};
-  const char* at = version.data();
-  const char* end = at + version.size();
-  for (Index& number : numbers) {
-    at = std::from_chars(at, end, number).ptr;
-    if (at != end) ++at;
-  }
-  return numbers;
-}
 
 std::vector<Tensors> all_pieces(Package::Run& run) {
   std::vector<Tensors> pieces;
@@ -30,53 +17,47 @@ std::vector<Tensors> all_pieces(Package::Run& run) {
 }  // namespace
 
 struct Package::State {
-  Folder folder;
+  std::unique_ptr<PackageFiles> files;
   SessionFactory factory;
-  Manifest manifest = folder.checked_manifest();
-  std::map<std::string, std::unique_ptr<Session>> sessions;
-  std::vector<std::string> notices;
+  const Manifest& manifest = files->manifest();
+  std::map<std::string, Opened> parts;
   std::shared_ptr<Report> report;
 
-  Session& session_of(const Part& part) {
-    std::unique_ptr<Session>& session = sessions[part.file];
-    if (!session) session = open(part);
-    return *session;
+  State(std::unique_ptr<PackageFiles> own, SessionFactory engine)
+      : files(std::move(own)), factory(std::move(engine)) {
+    // The NPU's parts go first, so that an NPU that does not start costs an app little time.
+    for (const Step& step : manifest.steps) {
+      for (const Piece& piece : step.pieces) load(manifest.parts.at(piece.file));
+    }
+    for (const Step& step : manifest.steps) {
+      if (step.kind == Step::Kind::kCall) load(manifest.parts.at(*step.whole));
+    }
+    files->release();
+    begin_report();
   }
 
-  std::unique_ptr<Session> open(const Part& part) {
-    folder.require_unchanged();
-    const bool has_context = part.context && factory.loads_contexts;
-    std::string why_afresh;
-    std::unique_ptr<Session> session = has_context ? open_context(part, why_afresh) : nullptr;
-    if (!session) session = factory.open(folder.path_of(part.file), part);
-    folder.require_unchanged();  // It may have been packaged again while the part was loading.
-    if (const std::string why = session->why_on_cpu(); !why.empty()) {
-      notices.push_back(in_quotes(part.file) + " runs on the CPU: " + why);
-    } else if (has_context && !why_afresh.empty()) {
-      notices.push_back("compiled " + in_quotes(part.file) + " afresh, in place of " +
-                        in_quotes(*part.context) + ": " + why_afresh);
-    }
-    return session;
+  const Opened& open(const Part& part) {
+    load(part);
+    files->release();
+    return parts.at(part.file);
   }
 
-  std::unique_ptr<Session> open_context(const Part& part, std::string& why_not) const {
-    if (!factory.qairt_version.empty() &&
-        release_of(manifest.qairt_version) > release_of(factory.qairt_version)) {
-      why_not = "it was compiled by QAIRT " + manifest.qairt_version + ", and this is " +
-                factory.qairt_version;
-      return nullptr;
-    }
-    try {
-      return factory.open(folder.path_of(*part.context), part);
-    } catch (const InputError& error) {
-      why_not = error.what();
-      return nullptr;
-    }
+  void load(const Part& part) {
+    if (parts.contains(part.file)) return;
+    const Origin origin{[this](const std::string& file) { return files->checked_model(file); },
+                        [this] { return files->fingerprint(); }, manifest.soc,
+                        manifest.qairt_version};
+    Opened opened = open_part(part, origin, factory);
+    files->require_unchanged();  // It may have been packaged again while the part was loading.
+    parts.emplace(part.file, std::move(opened));
   }
 
   void begin_report() {
     report = std::make_shared<Report>();
-    for (const auto& [file, part] : manifest.parts) report->calls[file] = 0;
+    for (const auto& [file, part] : manifest.parts) {
+      report->calls[file] = 0;
+      report->microseconds[file] = 0;
+    }
     report->calls_to_first_output = report->calls;
   }
 };
@@ -93,11 +74,11 @@ class PackageRun : public Package::Run {
     if (std::exchange(has_ended_, true)) return std::nullopt;
     const bool is_first = !last_step_;
     // Reading a mapped file that has shrunk would end the process.
-    state_->folder.require_not_overwritten();
+    state_->files->require_not_overwritten();
     if (is_first) run_earlier_steps();
     std::optional<Tensors> piece = last_step_->next();
     if (!piece) return std::nullopt;
-    state_->folder.require_not_overwritten();
+    state_->files->require_not_overwritten();
     Tensors outputs;
     for (const std::string& name : state_->manifest.outputs) {
       if (piece->contains(name)) {
@@ -125,7 +106,7 @@ class PackageRun : public Package::Run {
   Tensors pool_;
   std::shared_ptr<Report> report_ = state_->report;
   Workplace workplace_{&state_->manifest, &pool_, report_.get(),
-                       [this](const Part& part) -> Session& { return state_->session_of(part); }};
+                       [this](const Part& part) -> const Opened& { return state_->open(part); }};
   std::unique_ptr<Package::Run> last_step_;
   bool has_ended_ = false;
 };
@@ -133,17 +114,13 @@ class PackageRun : public Package::Run {
 }  // namespace
 
 Package::Package(const std::filesystem::path& folder, SessionFactory factory)
-    : state_(std::make_shared<State>(State{Folder(folder), std::move(factory)})) {
-  const Manifest& manifest = state_->manifest;
-  for (const Step& step : manifest.steps) {
-    if (step.kind == Step::Kind::kCall) state_->session_of(manifest.parts.at(*step.whole));
-    for (const Piece& piece : step.pieces) state_->session_of(manifest.parts.at(piece.file));
-  }
-  state_->begin_report();
-}
+    : state_(std::make_shared<State>(files_in(folder), std::move(factory))) {}
+
+Package::Package(Reader reader, SessionFactory factory)
+    : state_(std::make_shared<State>(files_from(std::move(reader)), std::move(factory))) {}
 
 std::unique_ptr<Package::Run> Package::start(Tensors feeds) {
-  check_feeds(inputs(), feeds);
+  check_feeds(inputs(), views_of(feeds));
   require_feeds(names_of(inputs()), feeds);
   state_->begin_report();
   return std::make_unique<PackageRun>(state_, std::move(feeds));
@@ -163,7 +140,7 @@ void Package::stream(Tensors feeds, const std::function<bool(Tensors)>& receive)
 
 Report Package::report() const {
   Report report = *state_->report;
-  report.notices = state_->notices;
+  for (const auto& [file, part] : state_->parts) report_place(report, part);
   return report;
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "counted.h"
 #include "cover.h"
 #include "tensors.h"
 #include "text.h"
@@ -9,38 +10,16 @@
 namespace wavefold::runtime {
 namespace {
 
-void report_fallback(Report& report, const std::string& why) {
-  report.fallback_reason += (std::exchange(report.used_fallback, true) ? ". " : "") + why;
-}
-
-/// A part's session, with each call counted in the report.
-class Counted : public Session {
- public:
-  Counted(const Workplace& workplace, const std::string& file)
-      : workplace_(&workplace), part_(&workplace.manifest->parts.at(file)) {}
-
-  const Part& part() const { return *part_; }
-
-  Tensors run(const Tensors& inputs) override {
-    Session& session = workplace_->session_of(*part_);
-    ++workplace_->report->calls[part_->file];
-    const std::string why = session.why_on_cpu();
-    if (!why.empty() && !workplace_->report->used_fallback)
-      report_fallback(*workplace_->report, why);
-    return session.run(inputs);
-  }
-
- private:
-  const Workplace* workplace_;
-  const Part* part_;
-};
-
 class StepRun : public Package::Run {
  public:
   StepRun(const Step& step, const Workplace& workplace, Index clock_length)
       : step_(step), timeline_(step.timeline), workplace_(workplace), length_(clock_length) {}
 
  protected:
+  Counted counted(const std::string& file) const {
+    return {workplace_.open(workplace_.manifest->parts.at(file)), *workplace_.report};
+  }
+
   Tensors whole_inputs(const Piece& piece) const {
     Tensors feeds;
     for (const std::string& name : workplace_.manifest->parts.at(piece.file).inputs) {
@@ -54,11 +33,11 @@ class StepRun : public Package::Run {
     const Place place{hop, length_};
     Tensors feeds = whole_inputs(piece);
     feed(timeline_, piece, place, *workplace_.pool, feeds);
-    Tensors outputs = Counted(workplace_, piece.file).run(feeds);
+    const Tensors outputs = counted(piece.file).run(feeds);
     Tensors kept;
     for (const Signal& signal : timeline_.outputs) {
       const Index stop = std::min(end * signal.per_hop, length_by(signal.length, length_));
-      kept[signal.name] = keep(signal, piece, place, first * signal.per_hop, stop, outputs);
+      keep(signal, piece, place, first * signal.per_hop, stop, outputs, kept[signal.name]);
     }
     return kept;
   }
@@ -84,12 +63,12 @@ class WholeRun : public StepRun {
 
   std::optional<Tensors> next() override {
     if (std::exchange(has_begun_, true)) return std::nullopt;
-    Counted session(workplace_, *step_.whole);
+    const Part& part = workplace_.manifest->parts.at(*step_.whole);
     Tensors feeds;
-    for (const std::string& name : session.part().inputs) feeds[name] = workplace_.pool->at(name);
-    Tensors outputs = session.run(feeds);
+    for (const std::string& name : part.inputs) feeds[name] = workplace_.pool->at(name);
+    Tensors outputs = counted(part.file).run(feeds);
     Tensors kept;
-    for (const std::string& name : session.part().outputs) kept[name] = take(outputs, name);
+    for (const std::string& name : part.outputs) kept[name] = take(outputs, name);
     return kept;
   }
 };
@@ -158,8 +137,8 @@ class StreamRun : public StepRun {
 
   std::optional<Tensors> next() override {
     const bool is_first = !std::exchange(has_begun_, true);
-    Counted session(workplace_, step_.pieces.front().file);
-    while (!stepper_.is_done(length_)) {
+    Counted session = counted(step_.pieces.front().file);
+    while (stepper_.steps_left(length_) > 0) {
       Tensors piece = stepper_.step(session, *workplace_.pool, 0, length_, feeds_);
       const auto has_samples = [](const auto& output) { return !output.second.bytes.empty(); };
       if (std::any_of(piece.begin(), piece.end(), has_samples)) return piece;

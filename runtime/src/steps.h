@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats.h"
+#include "opening.h"
 
 namespace wavefold::runtime {
 
@@ -10,7 +11,7 @@ struct Workplace {
   const Manifest* manifest = nullptr;
   const Tensors* pool = nullptr;
   Report* report = nullptr;
-  std::function<Session&(const Part&)> session_of;
+  std::function<const Opened&(const Part&)> open;
 };
 
 /// Gives the step's outputs in one piece or more. Only a sole piece can be without samples.

@@ -10,14 +10,15 @@
 namespace wavefold::runtime {
 namespace {
 
-Tensor mask_of(Index first, Index size, Index length) {
-  Tensor mask = zeros(Type::kFloat32, {1, 2, size});
+void set_mask(Tensor& mask, Index first, Index size, Index length) {
+  mask.type = Type::kFloat32;
+  mask.shape = {1, 2, size};
+  fill_with_zeros(mask);
   constexpr float kOne = 1;
   for (Index j = std::max<Index>(-first, 0); j < size; ++j) {
     const Index row = first + j < length ? 0 : 1;
     std::memcpy(&mask.bytes[(row * size + j) * sizeof kOne], &kOne, sizeof kOne);
   }
-  return mask;
 }
 
 std::string has_samples(const Signal& signal, Index length) {
@@ -75,16 +76,16 @@ void feed(const Timeline& timeline, const Piece& piece, const Place& place, cons
     if (!piece.spans.contains(signal.name)) continue;
     const Span span = piece.spans.at(signal.name);
     const Index start = (place.hop - place.origin) * signal.per_hop + span.begin;
-    feeds[signal.name] = stretch(signals.at(signal.name), signal.axis, start, span.size);
+    set_stretch(feeds[signal.name], signals.at(signal.name), signal.axis, start, span.size);
   }
   if (piece.mask.empty()) return;
-  feeds[piece.mask] = mask_of(place.hop * timeline.hop + piece.mask_span.begin,
-                              piece.mask_span.size, place.clock_length);
+  set_mask(feeds[piece.mask], place.hop * timeline.hop + piece.mask_span.begin,
+           piece.mask_span.size, place.clock_length);
 }
 
-Tensor keep(const Signal& signal, const Piece& piece, const Place& place, Index first, Index end,
-            Tensors& outputs) {
-  const Tensor tensor = take(outputs, signal.name);
+void keep(const Signal& signal, const Piece& piece, const Place& place, Index first, Index end,
+          const Tensors& outputs, Tensor& kept) {
+  const Tensor& tensor = output_in(outputs, signal.name);
   const Span span = piece.spans.at(signal.name);
   const Index start = first - place.hop * signal.per_hop - span.begin;
   const Index size = std::max<Index>(end - first, 0);
@@ -93,7 +94,8 @@ Tensor keep(const Signal& signal, const Piece& piece, const Place& place, Index 
     throw InputError("the output " + in_quotes(signal.name) + " is " + text_of(tensor.shape) +
                      ", which does not match its recorded span; make the model again");
   }
-  return stretch(tensor, signal.axis, start, size);
+  kept.bytes.reserve(tensor.bytes.size());  // A stream's later steps keep more than its first.
+  set_stretch(kept, tensor, signal.axis, start, size);
 }
 
 Stepper::Stepper(const Timeline& timeline, const Piece& piece)
@@ -103,31 +105,44 @@ Index Stepper::reached(const Signal& output, Index hop) const {
   return std::max<Index>(hop * output.per_hop + piece_->spans.at(output.name).begin, 0);
 }
 
-bool Stepper::is_done(Index clock_length) const {
-  return std::all_of(timeline_->outputs.begin(), timeline_->outputs.end(), [&](const Signal& out) {
-    return reached(out, hop_) >= length_by(out.length, clock_length);
-  });
+Index Stepper::steps_left(Index clock_length) const {
+  Index most = 0;
+  for (const Signal& output : timeline_->outputs) {
+    const Index length = length_by(output.length, clock_length);
+    if (reached(output, hop_) >= length) continue;
+    const Span span = piece_->spans.at(output.name);
+    most = std::max(most, ceil_div(length - span.begin - hop_ * output.per_hop, span.size));
+  }
+  return most;
 }
 
-Tensors Stepper::step(Session& session, const Tensors& signals, Index origin, Index clock_length,
-                      Tensors& feeds) {
+Index Stepper::samples_in(const Signal& output, Index hop, Index steps, Index clock_length) const {
+  const Index end = reached(output, hop + steps * piece_->hops);
+  return std::max<Index>(
+      std::min(end, length_by(output.length, clock_length)) - reached(output, hop), 0);
+}
+
+const Tensors& Stepper::step(Session& session, const Tensors& signals, Index origin,
+                             Index clock_length, Tensors& feeds) {
   const Place place{hop_, clock_length, origin};
   feed(*timeline_, *piece_, place, signals, feeds);
   if (hop_ == 0) {
-    for (const Carried& state : piece_->state) feeds[state.input] = zeros(state.type, state.shape);
+    for (const Carried& state : piece_->state) {
+      Tensor& past = feeds[state.input];
+      past.type = state.type;
+      past.shape = state.shape;
+      fill_with_zeros(past);
+    }
   }
-  Tensors outputs = session.run(feeds);
-  hop_ += piece_->hops;
-  // Copied, not moved, since one tensor may be both state and an output.
-  for (const Carried& state : piece_->state) {
-    feeds[state.input] = outputs[state.output] = take(outputs, state.output);
-  }
-  Tensors real;
+  session.run_into(feeds, outputs_);
+  for (const Carried& state : piece_->state) feeds[state.input] = output_in(outputs_, state.output);
   for (const Signal& signal : timeline_->outputs) {
-    const Index end = std::min(reached(signal, hop_), length_by(signal.length, clock_length));
-    real[signal.name] = keep(signal, *piece_, place, reached(signal, place.hop), end, outputs);
+    const Index first = reached(signal, hop_);
+    const Index end = first + samples_in(signal, hop_, 1, clock_length);
+    keep(signal, *piece_, place, first, end, outputs_, real_[signal.name]);
   }
-  return real;
+  hop_ += piece_->hops;
+  return real_;
 }
 
 Tensors no_samples(const Timeline& timeline) {

@@ -80,20 +80,23 @@ void feed(const Timeline& timeline, const Piece& piece, const Place& place, cons
           Tensors& feeds);
 
 /// Takes the samples from `first` up to `end` of a signal out of what the piece gave.
-Tensor keep(const Signal& signal, const Piece& piece, const Place& place, Index first, Index end,
-            Tensors& outputs);
+void keep(const Signal& signal, const Piece& piece, const Place& place, Index first, Index end,
+          const Tensors& outputs, Tensor& kept);
 
-/// Runs a stream's piece step after step, and carries its state.
+/// Runs a stream's piece step after step, and carries its state. Only its first step allocates.
 class Stepper {
  public:
   Stepper(const Timeline& timeline, const Piece& piece);
 
   Index hop() const { return hop_; }
-  /// Whether every output has reached its length.
-  bool is_done(Index clock_length) const;
+  void restart() { hop_ = 0; }
+  /// Until every output has reached its length.
+  Index steps_left(Index clock_length) const;
+  /// The real samples that `steps` steps give, from `hop` on.
+  Index samples_in(const Signal& output, Index hop, Index steps, Index clock_length) const;
   /// Gives the step's real samples. `feeds` holds the inputs that are passed whole.
-  Tensors step(Session& session, const Tensors& signals, Index origin, Index clock_length,
-               Tensors& feeds);
+  const Tensors& step(Session& session, const Tensors& signals, Index origin, Index clock_length,
+                      Tensors& feeds);
 
  private:
   Index reached(const Signal& output, Index hop) const;
@@ -101,6 +104,8 @@ class Stepper {
   const Timeline* timeline_;
   const Piece* piece_;
   Index hop_ = 0;
+  Tensors outputs_;
+  Tensors real_;
 };
 
 /// Each output, with no samples.

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "../src/cover.h"
+#include "../src/onnx_wire.h"
 #include "fakes.h"
 
 namespace wavefold::runtime::fakes {
@@ -72,6 +73,104 @@ TEST_F(PackageTest, AContextGivesWayToThePlainFileWithANotice) {
   EXPECT_EQ(opened, (Names{"a", "b", "c"}));
 }
 
+/// Its sessions leave a file where they are asked to keep what they compile.
+class CacheTest : public PackageTest {
+ protected:
+  CacheTest() {
+    factory.loads_contexts = true;
+    factory.soc = "SM8650-AB";
+    factory.cache_folder = folder / "../cache";
+    factory.load = [this](const Model& model, const Part& part) {
+      const bool is_cached = model.path.extension() == ".onnx";
+      opened.push_back(is_cached ? "kept " + model.name : model.name);
+      if (model.for_npu && opened.back() == unloadable) throw NpuError("it is refused");
+      if (!model.keep_at.empty()) std::ofstream(model.keep_at) << "compiled";
+      return std::make_unique<Network>(!part.on_npu);
+    };
+  }
+
+  Names loads(const std::string& text) {
+    notices = open(text).report().notices;
+    return opened;
+  }
+
+  std::string manifest = replaced(kWindows, "{", R"({"soc": "SM8650", )");
+  Names notices;
+};
+
+TEST_F(CacheTest, WhatTheDeviceCompilesIsCompiledOnce) {
+  unloadable = "a_ctx";
+  EXPECT_EQ(loads(manifest), (Names{"a_ctx", "a", "b", "c"}));
+  EXPECT_EQ(loads(manifest), (Names{"kept a", "kept b", "kept c"}));
+  EXPECT_EQ(notices, Names());
+  for (const auto& file : std::filesystem::directory_iterator(factory.cache_folder)) {
+    std::ofstream(file.path()) << "compiler";
+  }
+  EXPECT_EQ(loads(manifest), (Names{"a_ctx", "a", "b", "c"}));
+  EXPECT_EQ(loads(replaced(manifest, "3421780262", "1")), (Names{"a_ctx", "a", "b", "c"}));
+  factory.compile_settings = "others";
+  EXPECT_EQ(loads(manifest), (Names{"a_ctx", "a", "b", "c"}));
+}
+
+TEST_F(CacheTest, ItStaysSmallAndLeavesOtherFilesAlone) {
+  factory.cache_folder = folder;
+  for (int i = 0; i < 20; ++i) {
+    factory.compile_settings = std::to_string(i);
+    open(manifest);
+  }
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 6 + 32);
+  factory.cache_folder = folder / "a";
+  EXPECT_EQ(loads(manifest), (Names{"a_ctx", "b", "c"}));
+  EXPECT_TRUE(notices.at(0).ends_with("cannot be written"));
+}
+
+TEST_F(CacheTest, AContextForAnotherChipIsTheLastResort) {
+  factory.soc = "SM8750";
+  unloadable = "a";
+  EXPECT_EQ(loads(manifest), (Names{"a", "a", "a_ctx", "b", "c"}));
+  unloadable.clear();
+  EXPECT_EQ(loads(manifest), (Names{"a", "kept b", "kept c"}));
+  factory.cache_folder.clear();
+  EXPECT_EQ(loads(manifest), (Names{"a_ctx", "b", "c"}));
+  EXPECT_EQ(notices, Names{"'a_ctx' may be slow: it was compiled for SM8650, and this is SM8750"});
+}
+
+TEST_F(CacheTest, TheCpuStandsInForTheNpuButNotForADamagedFile) {
+  unloadable = "b";
+  EXPECT_THROW(open(manifest), NpuError);
+  factory.allow_cpu = true;
+  Package package = open(manifest);
+  EXPECT_EQ(floats_of(package.run(feeds_of(24)).at("y")), original(ramp(24)));
+  EXPECT_EQ(package.report().fallback_reason, "it is refused");
+  write("a_ctx", "damaged");
+  expect_refusal("'a_ctx' is damaged", [&] { open(manifest); });
+}
+
+TEST_F(CacheTest, AReaderIsAskedOnlyForWhatIsLoadedAndGetsItBack) {
+  std::map<std::string, std::string> files{
+      {"manifest.json", manifest}, {"a_ctx", ""}, {"b", ""}, {"c", ""}, {"whole", "123456780"}};
+  const auto owner = std::make_shared<int>();
+  const Reader reader = [&](const std::string& name) { return Blob{files.at(name), owner}; };
+  Package package(reader, factory);
+  expect_refusal("'whole' is damaged", [&] { package.run(feeds_of(1)); });
+  files["whole"] = "123456789";
+  EXPECT_EQ(floats_of(package.run(feeds_of(1)).at("y")), original(ramp(1)));
+  EXPECT_EQ(owner.use_count(), 1);
+}
+
+TEST(OnnxWire, NoDamageReadsPastTheEnd) {
+  const std::string model = probe_model();
+  EXPECT_EQ(with_contexts_inside(model, {}), model);
+  for (std::size_t at = 0; at < model.size(); ++at) {
+    for (const char byte : {'\x00', '\x2A', '\x7F', '\xFF'}) {
+      std::vector<char> damaged(model.begin(), model.end());
+      damaged[at] = byte;
+      ASSERT_EQ(companions_of({damaged.data(), damaged.size()}), Names());
+      ASSERT_EQ(companions_of({damaged.data(), at}), Names());
+    }
+  }
+}
+
 TEST_F(PackageTest, AWrongManifestIsRefused) {
   const std::vector<std::array<const char*, 3>> cases{
       {"{", "[", "is not JSON"},
@@ -106,8 +205,9 @@ TEST_F(PackageTest, NoDepthOfNestingOverflowsTheStack) {
 }
 
 TEST_F(PackageTest, AMissingOrDamagedFileIsNamed) {
-  const auto load = [&] { open(kWindows); };
+  const auto load = [&] { open(kWindows).run(feeds_of(1)); };
   write("whole", "123456780");
+  open(kWindows).run(feeds_of(9));  // It does not need the fallback.
   expect_refusal("'whole' is damaged: its checksum is wrong", load);
   write("whole", "1234");
   expect_refusal("'whole' is damaged: it has 4 bytes, not 9", load);

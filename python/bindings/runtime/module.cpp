@@ -10,6 +10,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "../../../runtime/src/onnx_wire.h"
 #include "arrays.h"
 #include "wavefold/runtime.h"
 
@@ -19,20 +20,18 @@ namespace {
 using nb::literals::operator""_a;
 
 using Call = std::function<GivenArrays(Arrays)>;
-/// Gives the call, and what `Session::why_on_cpu` should.
-using Open =
-    std::function<std::pair<Call, std::string>(const std::filesystem::path&, const std::string&)>;
+using Load = std::function<std::pair<Call, SessionInfo>(Model, const std::string& part)>;
 
 class PythonSession : public Session {
  public:
-  explicit PythonSession(Call call, std::string why_on_cpu = {})
-      : call_(std::move(call)), why_on_cpu_(std::move(why_on_cpu)) {}
+  explicit PythonSession(Call call, SessionInfo info = {})
+      : call_(std::move(call)), info_(std::move(info)) {}
   Tensors run(const Tensors& inputs) override { return tensors_of(call_(arrays_of(inputs))); }
-  std::string why_on_cpu() const override { return why_on_cpu_; }
+  SessionInfo session_info() const override { return info_; }
 
  private:
   Call call_;
-  std::string why_on_cpu_;
+  SessionInfo info_;
 };
 
 /// Looked up when needed, so that the build can import this module alone to write its stub.
@@ -48,18 +47,46 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-SessionFactory factory_of(Open open, const std::optional<std::string>& qairt_version) {
-  const auto open_session = [open = std::move(open)](const std::filesystem::path& path,
-                                                     const Part& part) {
+void set_load(SessionFactory& factory, Load load) {
+  factory.load = [load = std::move(load)](const Model& model, const Part& part) {
     try {
-      auto [call, why_on_cpu] = open(path, part.file);
-      return std::make_unique<PythonSession>(std::move(call), std::move(why_on_cpu));
+      auto [call, info] = load(model, part.file);
+      return std::make_unique<PythonSession>(std::move(call), std::move(info));
     } catch (const nb::python_error& error) {
       if (!error.matches(input_error())) throw;
-      throw InputError(nb::str(error.value()).c_str());
+      const nb::str message(error.value());
+      if (model.for_npu) throw NpuError(message.c_str());
+      throw InputError(message.c_str());
     }
   };
-  return {open_session, qairt_version.has_value(), qairt_version.value_or("")};
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_ro("name", &Model::name)
+      .def_ro("path", &Model::path)
+      .def_ro("for_npu", &Model::for_npu)
+      .def_prop_ro("keep_at", [](const Model& model) {
+        return model.keep_at.empty() ? std::nullopt : std::optional(model.keep_at);
+      });
+  nb::class_<SessionInfo>(module, "SessionInfo")
+      .def(nb::init<std::string, Index, std::string, std::optional<std::vector<Port>>>(),
+           "runs_on"_a, "ops_off_chip"_a = 0, "stream_metadata"_a = "",
+           "inputs"_a.none() = nb::none());
+  nb::class_<SessionFactory>(module, "SessionFactory")
+      .def("__init__", [](SessionFactory* self,
+                          Load load) { set_load(*new (self) SessionFactory(), std::move(load)); })
+      .def_rw("loads_contexts", &SessionFactory::loads_contexts)
+      .def_rw("qairt_version", &SessionFactory::qairt_version)
+      .def_rw("cache_folder", &SessionFactory::cache_folder)
+      .def_rw("compile_settings", &SessionFactory::compile_settings)
+      .def_rw("soc", &SessionFactory::soc)
+      .def_rw("allow_cpu", &SessionFactory::allow_cpu)
+      .def_rw("why_no_npu", &SessionFactory::why_no_npu);
+  module.def("probe_model", [] {
+    const std::string model = probe_model();
+    return nb::bytes(model.data(), model.size());
+  });
 }
 
 void bind_records(nb::module_& module) {
@@ -71,13 +98,17 @@ void bind_records(nb::module_& module) {
           },
           "name"_a, "type"_a, "shape"_a.none())
       .def_ro("name", &Port::name)
+      .def_ro("shape", &Port::shape)
       .def_prop_ro("dtype", [](const Port& port) { return name_of(port.type); });
   nb::class_<Report>(module, "Report")
       .def_ro("calls", &Report::calls)
       .def_ro("calls_to_first_output", &Report::calls_to_first_output)
       .def_ro("used_fallback", &Report::used_fallback)
       .def_ro("fallback_reason", &Report::fallback_reason)
-      .def_ro("notices", &Report::notices);
+      .def_ro("notices", &Report::notices)
+      .def_ro("ran_on", &Report::ran_on)
+      .def_ro("ops_off_chip", &Report::ops_off_chip)
+      .def_ro("microseconds", &Report::microseconds);
   nb::class_<Window>(module, "Window")
       .def(nb::init<std::string, std::string, Index, Index, Index, Index, Index, Index,
                     std::string>(),
@@ -91,13 +122,7 @@ void bind_runners(nb::module_& module) {
     return piece ? std::optional(arrays_of(std::move(*piece))) : std::nullopt;
   });
   nb::class_<Package>(module, "Package")
-      .def(
-          "__init__",
-          [](Package* self, const std::filesystem::path& folder, Open open,
-             const std::optional<std::string>& qairt_version) {
-            new (self) Package(folder, factory_of(std::move(open), qairt_version));
-          },
-          "folder"_a, "open"_a, "qairt_version"_a.none())
+      .def(nb::init<const std::filesystem::path&, SessionFactory>(), "folder"_a, "factory"_a)
       .def("run", [](Package& self,
                      const GivenArrays& feeds) { return arrays_of(self.run(tensors_of(feeds))); })
       .def("start",
@@ -107,13 +132,13 @@ void bind_runners(nb::module_& module) {
       .def_prop_ro("outputs", &Package::outputs)
       .def_prop_ro("sample_rate", &Package::sample_rate);
   nb::class_<Stream>(module, "Stream")
-      .def(
-          "__init__",
-          [](Stream* self, Call call, std::string_view metadata,
-             const std::optional<std::vector<Port>>& inputs) {
-            new (self) Stream(std::make_unique<PythonSession>(std::move(call)), metadata, inputs);
-          },
-          "call"_a, "metadata"_a, "inputs"_a.none())
+      .def(nb::init<const std::filesystem::path&, const SessionFactory&>(), "model"_a, "factory"_a)
+      .def("__init__",
+           [](Stream* self, Call call, const SessionInfo& info) {
+             new (self) Stream(std::make_unique<PythonSession>(std::move(call), info),
+                               info.stream_metadata, info.inputs);
+           })
+      .def_prop_ro("report", &Stream::report)
       .def("push", [](Stream& self,
                       const GivenArrays& feeds) { return arrays_of(self.push(tensors_of(feeds))); })
       .def("flush", [](Stream& self) { return arrays_of(self.flush()); })
@@ -143,5 +168,6 @@ NB_MODULE(_runtime, module) {  // NOLINT: nanobind's macro
   module.attr("STREAM_METADATA") = wavefold::runtime::kStreamMetadata;
   nanobind::register_exception_translator(wavefold::runtime::translate);
   wavefold::runtime::bind_records(module);
+  wavefold::runtime::bind_engine(module);
   wavefold::runtime::bind_runners(module);
 }

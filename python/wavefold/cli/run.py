@@ -44,17 +44,23 @@ def _write(path: Path, outputs: "Arrays", sample_rate: int | None) -> str:
     return f"Wrote {length / rate:.2f} s at {rate:,} Hz to {path}.{quieter}{guess}"
 
 
+def place_name(ran_on: str) -> str:
+    return ran_on.upper() if ran_on in ("cpu", "npu") else ran_on
+
+
 def _lines(report: "Report") -> Iterator[str]:
     for file, calls in report.calls.items():
         if calls:
-            yield f"  {file}: {counted(calls, 'call')}"
+            yield f"  {file}: {counted(calls, 'call')}, on the {place_name(report.ran_on[file])}"
+        if off_chip := report.ops_off_chip.get(file):
+            yield f"    {counted(off_chip, 'op')} of it ran on the CPU"
     if report.used_fallback:
         yield f"The CPU ran in place of NPU parts: {report.fallback_reason}."
     yield from (f"Notice: {notice}" for notice in report.notices)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavefold.formats.samples import read_arrays, without_pinned
+    from wavefold.commands.run import feeds_for, files_of
     from wavefold.running.package import Package
     from wavefold.support.files import require_writable, write_text
 
@@ -63,14 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"cannot tell what to write to '{output}'; end it in .wav or .npz")
     if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= _HIGHEST_RATE:
         raise InputError(f"--sample-rate is {arguments.sample_rate}; give one such as 24000")
-    feeds = read_arrays(Path(arguments.sample))
     package = Package(arguments.package, on=arguments.on, allow_cpu=arguments.allow_cpu)
-    own = [Path(arguments.package, name) for name in ("manifest.json", *package.manifest["files"])]
-    require_writable([output, arguments.json], [arguments.sample, *own])
-    feeds = without_pinned(feeds, package.manifest.get("values") or {})
-    inputs = [entry["name"] for entry in package.manifest["inputs"]]
-    if len(inputs) == 1 and list(feeds) == ["arr_0"]:  # numpy.savez(file, array)
-        feeds = {inputs[0]: feeds["arr_0"]}
+    require_writable(
+        [output, arguments.json], [arguments.sample, *files_of(arguments.package, package)]
+    )
+    feeds = feeds_for(package, arguments.sample)
     written = _write(output, package.run(feeds), arguments.sample_rate or package.sample_rate)
     if arguments.json:
         write_text(arguments.json, to_json({"on": arguments.on, **asdict(package.report)}))

@@ -1,5 +1,6 @@
 """`wavefold measure`: times ONNX models on a device, and compares their outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,10 @@ from wavefold.devices import open_device
 from wavefold.devices.protocol import Device
 from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.inputs import feeds_to_try, signature_of
+from wavefold.formats.onnx.package_files import MANIFEST
+from wavefold.formats.onnx.rate import sample_for
 from wavefold.formats.onnx.staging import stage_model
-from wavefold.formats.samples import file_of, read_sample
+from wavefold.formats.samples import file_of
 from wavefold.formats.source import Outputs
 from wavefold.options import MeasureOptions, Progress
 from wavefold.support.errors import InputError
@@ -40,23 +43,39 @@ def _worst_snr(first: Outputs, other: Outputs) -> float:
 
 
 def _files(path: Path) -> list[Path]:
+    if (path / MANIFEST).is_file():
+        raise InputError(f"'{path}' is a package, which is timed part by part; measure it alone")
     files = sorted(path.glob("*.onnx")) if path.is_dir() else [path]
     if not files:
         raise InputError(f"the folder '{path}' has no .onnx file; name one that does")
     return files
 
 
-def measure(given: MeasureOptions, progress: Progress) -> tuple[Device, list[Timing]]:
-    """Time models with the same inputs. The fastest comes first."""
+def require_runs(given: MeasureOptions) -> None:
     if given.runs < 1:
         raise InputError(f"--runs is {given.runs}; give 1 or more")
+
+
+def device_for(given: MeasureOptions) -> Device:
+    return open_device(given.on, given.device, "use --on adb, --on aihub or --on cpu")
+
+
+def percentiles(microseconds: Sequence[float]) -> tuple[float, float, float]:
+    """In the order of Timing's fields."""
+    median, low, high = map(float, np.percentile(microseconds, (50, 10, 90)))
+    return median, low, high
+
+
+def measure(given: MeasureOptions, progress: Progress) -> tuple[Device, list[Timing]]:
+    """Time models with the same inputs. The fastest comes first."""
+    require_runs(given)
     first, *others = (file for path in given.models for file in _files(Path(path)))
     source, rest = OnnxFile(first, given).beside(others, None)
     builts = [source.original, *rest]
     models = [built.model for built in builts]
     require_writable([given.json], [file_of(given.sample), *(f for m in models for f in m.files)])
-    device = open_device(given.on, given.device, "use --on adb, --on aihub or --on cpu")
-    sample = read_sample(given.sample, signature_of(source.model), source.model.values)
+    device = device_for(given)
+    sample = sample_for(source.model, given.sample, signature_of(source.model))
     feeds = next(feeds_to_try(source.model, sample), None)
     if feeds is None:
         raise InputError(f"wavefold cannot make inputs for '{first}'; give real ones with --sample")
@@ -72,7 +91,7 @@ def measure(given: MeasureOptions, progress: Progress) -> tuple[Device, list[Tim
                 f"'{file}' does not run ({result.failure}); "
                 "leave it out or, if its inputs are the cause, give real ones with --sample"
             )
-        low, median, high = map(float, np.percentile(result.microseconds, (10, 50, 90)))
+        median, low, high = percentiles(result.microseconds)
         speedup = float(np.median(results[0].microseconds)) / median
         snr = _worst_snr(results[0].outputs, built.as_original(result.outputs))
         timings.append(Timing(file, median, low, high, speedup, snr, result.ops_off_chip))

@@ -9,6 +9,7 @@ from wavefold.support.errors import InputError
 
 PROGRAMS = ("qnn-net-run", "qnn-profile-viewer", "qnn-context-binary-utility")
 BACKEND = "libQnnHtp.so"
+EXTENSION = "libQnnHtpNetRunExtensions.so"  # qnn-net-run sets the power mode only through it
 
 _ANDROID = "aarch64-android"
 
@@ -26,7 +27,7 @@ def android_files(architecture: int) -> list[Path]:
     if not os.environ.get("QNN_SDK_ROOT"):
         raise InputError(f"timing on a phone needs the SDK's qnn-net-run; {remedy}")
     root = Path(os.environ["QNN_SDK_ROOT"]).absolute()
-    libraries = (BACKEND, "libQnnSystem.so", f"libQnnHtpV{architecture}Stub.so")
+    libraries = (BACKEND, EXTENSION, "libQnnSystem.so", f"libQnnHtpV{architecture}Stub.so")
     files = [
         *(root / "bin" / _ANDROID / name for name in PROGRAMS),
         *(root / "lib" / _ANDROID / name for name in libraries),

@@ -18,19 +18,25 @@ from wavefold.devices.protocol import (
     why_incomplete,
 )
 from wavefold.options import Progress
-from wavefold.qnn.child import HTP_OPTIONS, off_chip_ops, qnn_devices
+from wavefold.qnn.child import (
+    FASTEST_MODE,
+    LOG_ERRORS,
+    off_chip_ops,
+    open_session,
+    parts_on_chip,
+    qnn_devices,
+)
 from wavefold.qnn.compiler import MODEL_FILE, Stager
 from wavefold.support.errors import InputError
 from wavefold.support.files import scratch_folder
 from wavefold.support.text import one_line
 
-_ERRORS_ONLY = 3
-
 
 def find_npu(other_ways: str) -> Any:
-    """The QNN provider also lists its emulator, as a CPU. That one is never a device to time."""
+    """The QNN provider also lists its emulator, and may list an NPU that only compiles."""
     qnn.require_installed("the NPU", other_ways)
     npus = [d for d in qnn_devices() if d.device.type == ort.OrtHardwareDeviceType.NPU]
+    npus = [d for d in npus if d.device.metadata.get("is_virtual") != "1"]
     if not npus:
         raise InputError(
             f"this machine has no Qualcomm NPU; run this on a Snapdragon, or {other_ways}"
@@ -39,21 +45,8 @@ def find_npu(other_ways: str) -> Any:
 
 
 def _session(path: Path, npu: Any) -> Any:
-    options = ort.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
-    # An idle session's threads would spin, and take the cores from the one being timed.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    if npu is not None:
-        import onnxruntime_qnn
-
-        settings = {
-            "backend_path": onnxruntime_qnn.get_qnn_htp_path(),
-            **HTP_OPTIONS,
-            "htp_performance_mode": "burst",
-        }
-        options.add_provider_for_devices([npu], settings)
-    return ort.InferenceSession(str(path), options, enable_fallback=0)
+    provider = {"htp_performance_mode": FASTEST_MODE}
+    return open_session(path, npu, provider, log_level=LOG_ERRORS, fuses=True)
 
 
 def _microseconds_of_a_run(session: Any, feeds: Arrays) -> float:
@@ -85,8 +78,7 @@ class Local:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             return None, Measured(failure=one_line(error))
         off_chip = len(off_chip_ops(session)) if self._npu else 0
-        parts = session.get_provider_graph_assignment_info()
-        if self._npu and all(part.ep_name == "CPUExecutionProvider" for part in parts):
+        if self._npu and not parts_on_chip(session):
             return None, Measured(ops_off_chip=off_chip, failure=ALL_ON_CPU)
         return session, Measured([], dict(zip(staged.outputs, outputs, strict=True)), off_chip)
 

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefold.devices.protocol import Arrays
+from wavefold.qnn.child import FASTEST_MODE
 from wavefold.qnn.profile_csv import read_events
 from wavefold.support.errors import RunError
 
 INPUT_LIST = "inputs.txt"
+CONFIG = "extension.json"
 
 _KINDS = {"FLOAT": "f", "INT": "i", "SFIXED": "i", "UINT": "u", "UFIXED": "u", "BOOL": "b"}
 
@@ -53,6 +55,21 @@ def write_inputs(inputs: list[Tensor], feeds: Arrays, folder: Path) -> list[Path
         feeds[tensor.name].astype(tensor.dtype).tofile(file)
     (folder / INPUT_LIST).write_bytes(" ".join(file.name for file in files).encode() + b"\n")
     return [*files, folder / INPUT_LIST]
+
+
+def write_config(extension: str, soc_model: int, folder: Path) -> list[Path]:
+    """Asks for burst mode as ExecuTorch's scripts do. `--perf_profile` no longer sets it."""
+    settings = "htp.json"
+    core = {"perf_profile": FASTEST_MODE, "rpc_control_latency": 100}
+    contents = {
+        CONFIG: {
+            "backend_extensions": {"shared_library_path": extension, "config_file_path": settings}
+        },
+        settings: {"devices": [{"soc_id": soc_model, "cores": [core]}]},
+    }
+    for name, content in contents.items():
+        (folder / name).write_text(json.dumps(content), encoding="utf-8")
+    return [folder / name for name in contents]
 
 
 def _letters(name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wavefold import _core
 from wavefold.devices import net_run
 from wavefold.devices.adb import Adb
-from wavefold.devices.android_sdk import BACKEND, PROGRAMS, android_files
+from wavefold.devices.android_sdk import BACKEND, EXTENSION, PROGRAMS, android_files
 from wavefold.devices.protocol import (
     ALL_ON_CPU,
     IN_TURNS,
@@ -42,7 +42,7 @@ def _chip_of(adb: Adb) -> _core.Chip:
             f"the phone '{adb.serial}' does not name its chip; use Android 12 or later"
         )
     try:
-        return _core.find_chip(model.partition("-")[0])  # SM8750-AC is an SM8750 at another clock
+        return _core.find_chip(model)
     except InputError:
         raise InputError(
             f"the phone '{adb.serial}' has a '{model}', which is no Qualcomm chip that wavefold "
@@ -53,15 +53,17 @@ def _chip_of(adb: Adb) -> _core.Chip:
 class _Contestant:
     """One model, with a folder here and one on the phone, inside that of the SDK's files."""
 
-    def __init__(self, adb: Adb, here: Path, sdk: str) -> None:
-        self._adb, self._here, self._sdk = adb, here, sdk
+    def __init__(self, adb: Adb, here: Path, sdk: str, target: _core.Target) -> None:
+        self._adb, self._here, self._sdk, self._target = adb, here, sdk, target
         self._there = f"{sdk}/{here.name}"
         self._outputs: list[net_run.Tensor] = []
         self.measured = Measured()
 
-    def compile(self, worker: Worker, stage: Stager, target: _core.Target) -> None:
+    def compile(self, worker: Worker, stage: Stager) -> None:
         self._here.mkdir()
-        done = compile_with(worker, stage, target, self._here, _COMPILE_SECONDS, schematic=False)
+        done = compile_with(
+            worker, stage, self._target, self._here, _COMPILE_SECONDS, schematic=False
+        )
         failure = done.estimate.failure
         if not failure and not (self._here / CONTEXT_FILE).exists():
             failure = ALL_ON_CPU
@@ -90,7 +92,10 @@ class _Contestant:
             *("--context_binary", CONTEXT_FILE, "--json_file", "context.json"),
         )
         inputs, self._outputs = net_run.read_signature(self._fetch("context.json"))
-        self._adb.push(net_run.write_inputs(inputs, feeds, self._here), self._there)
+        config = net_run.write_config(
+            f"{self._sdk}/{EXTENSION}", self._target.soc_model, self._here
+        )
+        self._adb.push([*net_run.write_inputs(inputs, feeds, self._here), *config], self._there)
 
     def _time(self, runs: int, results: str) -> list[float]:
         self._run(
@@ -99,7 +104,7 @@ class _Contestant:
             *("--input_list", net_run.INPUT_LIST, "--output_dir", results),
             *("--use_native_input_files", "--use_native_output_files"),
             *("--num_inferences", str(WARM_UP_RUNS + runs), "--keep_num_outputs", "1"),
-            *("--perf_profile", "burst", "--profiling_level", "basic"),
+            *("--config_file", net_run.CONFIG, "--profiling_level", "basic"),
         )
         log = f"{results}/qnn-profiling-data_0.log"
         self._run("qnn-profile-viewer", "--input_log", log, "--output", f"{results}.csv")
@@ -135,11 +140,14 @@ class Phone:
         self, stages: Sequence[Stager], feeds: Sequence[Arrays], runs: int, progress: Progress
     ) -> list[Measured]:
         with scratch_folder() as here, self._adb.scratch_folder() as there:
-            contestants = [_Contestant(self._adb, here / str(i), there) for i in range(len(stages))]
+            contestants = [
+                _Contestant(self._adb, here / str(i), there, self._chip.target)
+                for i in range(len(stages))
+            ]
             with Worker() as worker:
                 for index, stage in enumerate(stages):
                     progress(f"Compiling model {index + 1} of {len(stages)} for {self.soc}")
-                    contestants[index].compile(worker, stage, self._chip.target)
+                    contestants[index].compile(worker, stage)
             if not all(each.measured.failure for each in contestants):
                 progress("Copying to the phone")
                 self._install_sdk(there)

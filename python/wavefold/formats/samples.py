@@ -1,5 +1,6 @@
 """Reads the real inputs that a user gives with --sample."""
 
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,22 +12,93 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from wavefold.options import Sample
 from wavefold.support.errors import InputError
 from wavefold.support.files import StrPath
-from wavefold.support.text import listed, suggestion
+from wavefold.support.text import counted, listed, suggestion
 
 # Each input's shape and type. None stands for any.
 Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 
+_UNNAMED = "arr_0"  # what numpy.savez calls an array that it is given no name for
+_MOST_CHANNELS = 2  # an axis as short as this is not taken for time
 
-def read_arrays(path: Path) -> dict[str, ArrayLike]:
-    if not path.is_file():
-        raise InputError(f"there is no sample file '{path}'; check the path")
+
+def _read_arrays(path: Path) -> dict[str, ArrayLike]:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return dict(arrays)
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".npy":
+                return {_UNNAMED: np.lib.format.read_array(file)}
+            with np.lib.npyio.NpzFile(file) as arrays:
+                return dict(arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        if path.suffix.lower() == ".npy":
+            raise InputError(f"'{path}' is not an .npy file; write it with numpy.save") from None
         raise InputError(
             f"'{path}' is not an .npz file of arrays; write it with numpy.savez(file, **inputs)"
         ) from None
+
+
+def _as_signal(
+    path: Path, frames: NDArray[Any], name: str, shape: Sequence[int | None]
+) -> ArrayLike:
+    """Lay a sound, as [time, channels], out in an input's shape. A fixed length takes its start."""
+    length, channels = frames.shape
+    long = [axis for axis, size in enumerate(shape) if size is None or size > _MOST_CHANNELS]
+    others = [size or 1 for axis, size in enumerate(shape) if [axis] != long[-1:]]
+    wanted = f"'{name}' is {list(shape)}".replace("None", "any")
+    if not long or math.prod(others) != channels:
+        raise InputError(
+            f"'{path}' has {counted(channels, 'channel')}, but the input {wanted}; "
+            "convert the sound or, if the model takes features, give those as an .npy file"
+        )
+    time = long[-1]
+    if length < (shape[time] or 1):
+        raise InputError(f"'{path}' has {length:,} samples, but {wanted}; give a longer sound")
+    signal = frames[: shape[time]]
+    return np.moveaxis(signal.reshape(len(signal), *others), 0, time)
+
+
+def _read_sound(path: Path, name: str, inputs: Signature, rate: int | None) -> ArrayLike:
+    import soundfile
+
+    shape, dtype = inputs[name]
+    kind = np.dtype(dtype)
+    if kind.kind != "f" and kind != np.int16:
+        raise InputError(f"the input '{name}' is {kind}, which is no sound; give an .npy file")
+    try:
+        with path.open("rb") as file:
+            frames, own_rate = soundfile.read(file, dtype="float32", always_2d=True)
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"'{path}' is not a WAV file ({error.error_string}); save it again"
+        ) from None
+    if rate is not None and own_rate != rate:
+        raise InputError(
+            f"'{path}' is at {own_rate:,} Hz, but the model's rate is {rate:,} Hz; resample it "
+            "or, if the model changes the rate, give the samples as an .npy file"
+        )
+    if kind == np.int16:
+        frames = np.rint(frames * 32768).clip(-32768, 32767)
+    return _as_signal(path, frames, name, (None,) if shape is None else shape)
+
+
+def read_arrays(
+    sample: Sample, inputs: Signature, rate: int | None = None
+) -> Mapping[str, ArrayLike]:
+    """A .wav or an .npy file is for a model with one input. `rate` is the model's, if known."""
+    if isinstance(sample, Mapping):
+        arrays = sample
+    elif not (path := Path(sample)).is_file():
+        raise InputError(f"there is no sample file '{path}'; check the path")
+    elif path.suffix.lower() in (".wav", ".npy") and len(inputs) != 1:
+        raise InputError(
+            f"'{path}' holds one array, but the model takes {listed(inputs)}; "
+            "write them with numpy.savez(file, **inputs)"
+        )
+    elif path.suffix.lower() == ".wav":
+        arrays = {_UNNAMED: _read_sound(path, next(iter(inputs)), inputs, rate)}
+    else:
+        arrays = _read_arrays(path)
+    is_unnamed = len(inputs) == 1 and list(arrays) == [_UNNAMED]
+    return dict.fromkeys(inputs, arrays[_UNNAMED]) if is_unnamed else arrays
 
 
 def _fits(shape: tuple[int, ...], wanted: Sequence[int | None] | None) -> bool:
@@ -73,14 +145,15 @@ def without_pinned(
 
 
 def read_sample(
-    sample: Sample | None, inputs: Signature, pinned: Mapping[str, ArrayLike] | None = None
+    sample: Sample | None,
+    inputs: Signature,
+    pinned: Mapping[str, ArrayLike] | None = None,
+    rate: int | None = None,
 ) -> dict[str, NDArray[Any]]:
     """Check a sample against a model's inputs. It may leave some out, and hold `pinned` ones."""
     if sample is None:
         return {}
-    arrays = sample if isinstance(sample, Mapping) else read_arrays(Path(sample))
-    if len(inputs) == 1 and list(arrays) == ["arr_0"]:  # numpy.savez(file, array)
-        arrays = dict.fromkeys(inputs, arrays["arr_0"])
+    arrays = read_arrays(sample, inputs, rate)
     if not arrays:
         raise InputError(f"the sample is empty; give it arrays named {listed(inputs)}")
     feeds = {}

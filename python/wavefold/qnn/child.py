@@ -1,7 +1,8 @@
 """The child process: reads one job a line as JSON, and answers each with a line.
 
 Run as a script, it compiles and emulates ONNX models. It imports nothing of wavefold, so that it
-starts fast. Another script can `serve` tasks of its own.
+starts fast. That is also why `open_session`, the one place where Python sets ONNX Runtime up, is
+here. Another script can `serve` tasks of its own.
 """
 
 import ctypes
@@ -25,7 +26,8 @@ HTP_OPTIONS = {
     "offload_graph_io_quantization": "0",
 }
 
-_VERBOSE, _ERRORS = 0, 3
+FASTEST_MODE = "burst"
+_VERBOSE, LOG_ERRORS, _SILENT = 0, 3, 4  # ONNX Runtime's levels of logging
 _PR_SET_PDEATHSIG = 1
 
 _kept: dict[str, Any] = {}  # sessions, by their model's path
@@ -48,28 +50,63 @@ def qnn_devices() -> list[Any]:
     return [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
 
 
-def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
+def open_session(
+    model: Path | bytes,
+    device: Any = None,
+    provider: Mapping[str, str] | None = None,
+    *,
+    config: Mapping[str, str] | None = None,
+    threads: int = 0,
+    log_level: int = _SILENT,
+    fuses: bool = False,
+    saves_memory: bool = False,
+) -> Any:
+    """On one of `qnn_devices`, whose `provider` options overrule ours, or else on the CPU.
+
+    The CPU runs node for node unless it `fuses`, since a chaotic model agrees with its parts only
+    if each rounds as the other does.
+    """
     import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.log_severity_level = log_level
+    options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = not saves_memory
+    entries = {
+        # An idle session's threads would spin, and take the cores from the one that runs.
+        "session.intra_op.allow_spinning": "0",
+        "session.disable_prepacking": str(int(saves_memory)),
+        "session.record_ep_graph_assignment_info": str(int(device is not None)),
+    }
+    for key, value in {**entries, **(config or {})}.items():
+        options.add_session_config_entry(key, value)
+    if device is None:
+        if not fuses:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
     import onnxruntime_qnn as qnn
 
+    settings = {**HTP_OPTIONS, **(provider or {})}
+    # The provider shows the DSP where its libraries are only if the backend's path is absolute.
+    if settings.get("backend_type", "htp") == "htp":
+        settings.pop("backend_type", None)
+        settings.setdefault("backend_path", qnn.get_qnn_htp_path())
+    options.add_provider_for_devices([device], settings)
+    return ort.InferenceSession(model, options, enable_fallback=0)
+
+
+def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
+    import onnxruntime as ort
+
     ort.set_default_logger_severity(_VERBOSE)  # the provider reads it once; a session asks for less
-    options = ort.SessionOptions()
-    options.log_severity_level = _VERBOSE if job.get("verbose") else _ERRORS
-    for key, value in {**config, "session.record_ep_graph_assignment_info": "1"}.items():
-        options.add_session_config_entry(key, value)
     # On x86 the provider lists the emulator as a CPU.
-    devices = sorted(qnn_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
-    options.add_provider_for_devices(
-        devices[:1],
-        {
-            "backend_path": qnn.get_qnn_htp_path(),
-            "soc_model": str(job["soc_model"]),
-            "vtcm_mb": str(job["vtcm_mb"]),
-            **HTP_OPTIONS,
-            **provider,
-        },
+    device = min(qnn_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
+    chip = {"soc_model": str(job["soc_model"]), "vtcm_mb": str(job["vtcm_mb"])}
+    log_level = _VERBOSE if job.get("verbose") else LOG_ERRORS
+    return open_session(
+        Path(job["model"]), device, chip | provider, config=config, log_level=log_level
     )
-    return ort.InferenceSession(job["model"], sess_options=options, enable_fallback=0)
 
 
 def off_chip_ops(session: Any) -> list[tuple[str, str]]:
@@ -78,16 +115,32 @@ def off_chip_ops(session: Any) -> list[tuple[str, str]]:
     return [(node.name, node.op_type) for part in on_cpu for node in part.get_nodes()]
 
 
-def _writing_context(file: str) -> dict[str, str]:
+def parts_on_chip(session: Any) -> int:
+    parts = session.get_provider_graph_assignment_info()
+    return sum(part.ep_name != "CPUExecutionProvider" for part in parts)
+
+
+def described(session: Any) -> Job:
+    """What the runtime needs to know of a session on one of `qnn_devices`, as JSON."""
+    return {
+        "inputs": [(value.name, value.type, value.shape) for value in session.get_inputs()],
+        "outputs": [value.name for value in session.get_outputs()],
+        "metadata": session.get_modelmeta().custom_metadata_map,
+        "off_chip": off_chip_ops(session),
+        "parts_on_chip": parts_on_chip(session),
+    }
+
+
+def writing_context(file: str | Path, *, as_one_file: bool = False) -> dict[str, str]:
     return {
         "ep.context_enable": "1",
-        "ep.context_embed_mode": "0",
+        "ep.context_embed_mode": str(int(as_one_file)),
         "ep.context_file_path": str(Path(file).resolve()),
     }
 
 
 def _compile(job: Job) -> Job:
-    config = _writing_context("context.onnx")
+    config = writing_context("context.onnx")
     provider = {
         "profiling_level": "optrace" if job["schematic"] else "basic",
         "profiling_file_path": str(Path("profile.csv").resolve()),
@@ -96,7 +149,7 @@ def _compile(job: Job) -> Job:
 
 
 def _write_context(job: Job) -> Job:
-    _session(job, _writing_context(job["context"]), {})
+    _session(job, writing_context(job["context"]), {})
     return {}
 
 
@@ -109,20 +162,21 @@ def _run_on_files(session: Any, job: Job) -> None:
 
 
 def _run_kept(job: Job) -> Job:
-    """Load a model unless it is loaded, and run it if the job has inputs."""
+    """Load a model unless it is loaded. Run it if the job has inputs, and else describe it."""
     if job["model"] not in _kept:
-        _kept[job["model"]] = _session(job, {}, {})
-    if "inputs" in job:
-        _run_on_files(_kept[job["model"]], job)
-    return {"outputs": [output.name for output in _kept[job["model"]].get_outputs()]}
+        kept_at = job.get("context")
+        config = writing_context(kept_at, as_one_file=True) if kept_at else {}
+        _kept[job["model"]] = _session(job, config, job["provider"])
+    if "inputs" not in job:
+        return described(_kept[job["model"]])
+    _run_on_files(_kept[job["model"]], job)
+    return {}
 
 
 def _emulate(job: Job) -> Job:
     session = _session(job, {}, {})
     _run_on_files(session, job)
-    parts = session.get_provider_graph_assignment_info()
-    on_chip = sum(part.ep_name != "CPUExecutionProvider" for part in parts)
-    return {"off_chip": off_chip_ops(session), "parts_on_chip": on_chip}
+    return {"off_chip": off_chip_ops(session), "parts_on_chip": parts_on_chip(session)}
 
 
 def _answer(job: Job, tasks: Tasks) -> Job:

@@ -1,44 +1,26 @@
 """Runs a folder that `wavefold package` wrote."""
 
 import json
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wavefold import _runtime
-from wavefold.qnn.contexts import qairt_version
+from wavefold.qnn.child import FASTEST_MODE
 from wavefold.records.reading import record_of
-from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
-from wavefold.running.npus import NPUS
-from wavefold.running.sessions import Call, explaining, named, open_on_cpu
-from wavefold.support.errors import InputError
+from wavefold.running.arrays import Arrays, Feeds, converted, in_order
+from wavefold.running.engine import CacheFolder, Engine, Loaded, Report
+from wavefold.running.sessions import call_of
 from wavefold.support.files import StrPath
+
+if TYPE_CHECKING:
+    from wavefold.running.as_session import PackageSession
+
+__all__ = ["Package", "Report"]
 
 PartEntry = dict[str, Any]
 OpenSession = Callable[[Path, PartEntry], Any]
-
-
-@dataclass(frozen=True)
-class Report:
-    """What one run did. The two maps have every part's file."""
-
-    calls: dict[str, int]
-    calls_to_first_output: dict[str, int]
-    used_fallback: bool  # whether the CPU did the work of a step's NPU parts
-    fallback_reason: str
-    notices: list[str]
-
-
-def _call_of(session: Any, file: str) -> Call:
-    names = [output.name for output in session.get_outputs()]
-
-    def call(feeds: Tensors) -> Arrays:
-        with explaining(f"'{file}' failed on these inputs", session):
-            return named(names, session.run(None, feeds))
-
-    return call
 
 
 class Package:
@@ -51,6 +33,12 @@ class Package:
             entry in the manifest, and gives something like an `onnxruntime.InferenceSession`.
         allow_cpu: If the NPU does not start, or takes none of a part, run that on the CPU and say
             so in the report. Otherwise that raises InputError.
+        performance_mode: The NPU's, such as "balanced" or "power_saver". Burst is the fastest.
+        threads: Of each part on the CPU. 0 is one for each core.
+        qnn_options: The QNN provider's own options, which overrule wavefold's.
+        cache_folder: Keeps what the NPU compiles. By default that goes in wavefold's cache, and
+            with False nowhere.
+        soc: This machine's chip, where the system does not name it, or the chip to emulate.
     """
 
     def __init__(
@@ -60,39 +48,29 @@ class Package:
         on: str = "cpu",
         open_session: OpenSession | None = None,
         allow_cpu: bool = False,
+        performance_mode: str = FASTEST_MODE,
+        threads: int = 0,
+        qnn_options: Mapping[str, object] | None = None,
+        cache_folder: CacheFolder = None,
+        soc: str | None = None,
     ) -> None:
-        if on not in ("cpu", *NPUS):
-            raise InputError(f"cannot run on '{on}'; choose from cpu, emulator, npu")
-        try:
-            npu, why_no_npu = NPUS[on]() if on in NPUS else None, ""
-        except InputError as error:
-            if not allow_cpu:
-                raise
-            npu, why_no_npu = None, str(error)
-
         # Read only once the runtime has found it sound. These closures must not hold `self`:
         # Python cannot collect a cycle that passes through C++.
         @cache
         def manifest() -> dict[str, Any]:
             return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
 
-        def open_part(place: StrPath, file: str) -> tuple[Call, str]:
-            path = Path(place)
+        def load_own(model: _runtime.Model, file: str) -> Loaded:
+            assert open_session
             part = next(part for part in manifest()["parts"] if part["file"] == file)
-            if open_session:
-                return _call_of(open_session(path, part), file), ""
-            why_on_cpu = "" if part["device"] == "cpu" else why_no_npu
-            if npu and part["device"] != "cpu":
-                try:
-                    return _call_of(npu.open(path, str(manifest().get("soc"))), file), ""
-                except InputError as error:
-                    # After a context, the runtime asks for the plain file.
-                    if not allow_cpu or path.name != Path(file).name:
-                        raise
-                    why_on_cpu = str(error)
-            return _call_of(open_on_cpu(path), file), why_on_cpu
+            return call_of(open_session(model.path, part), file), _runtime.SessionInfo("unknown")
 
-        self._package = _runtime.Package(Path(folder), open_part, qairt_version() if npu else None)
+        engine = Engine(on, allow_cpu, performance_mode, threads, qnn_options, cache_folder, soc)
+        factory = engine.factory(
+            lambda: str(manifest().get("soc")), load_own if open_session else None
+        )
+        self._package = _runtime.Package(Path(folder), factory)
+        self._folder = Path(folder).absolute()
         self.manifest = manifest()
 
     @property
@@ -115,6 +93,12 @@ class Package:
         An output that is finished before the last step comes whole, with the first piece.
         """
         return self._pieces(self._package.start(converted(feeds, self._package.inputs)))
+
+    def as_session(self) -> "PackageSession":
+        """Give a stand-in for an `onnxruntime.InferenceSession` of the original model."""
+        from wavefold.running.as_session import PackageSession
+
+        return PackageSession(self.run, self._folder, self.manifest)
 
     def _pieces(self, run: _runtime.Run) -> Generator[Arrays, None, None]:
         while (piece := run.next()) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import onnxruntime as ort
 
 from wavefold import _runtime
+from wavefold.qnn.child import open_session
 from wavefold.running.arrays import Arrays, Tensors, as_numbers
 from wavefold.support.errors import InputError
 from wavefold.support.memory import tells_of_exhaustion
@@ -15,7 +16,6 @@ from wavefold.support.text import one_line
 
 Call = Callable[[Tensors], Arrays]
 
-_SILENT = 4
 _LONGEST_CAUSE = 600  # ONNX Runtime puts the place in its source first, and the cause last
 # ONNX's names for element types, in the order of its codes.
 _TYPES = (
@@ -38,33 +38,35 @@ def explaining(failure: str, session: object = None) -> Iterator[None]:
         raise InputError(f"{failure}: {one_line(error, _LONGEST_CAUSE)}") from None
 
 
-def quiet_options() -> ort.SessionOptions:
-    options = ort.SessionOptions()
-    options.log_severity_level = _SILENT
-    # An idle part's threads would spin, and take the cores from the one that runs.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return options
-
-
-def open_on_cpu(path: Path) -> ort.InferenceSession:
-    """Run node for node: a chaotic model agrees with its parts only if nothing is fused."""
-    options = quiet_options()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+def open_on_cpu(path: Path, threads: int = 0) -> ort.InferenceSession:
     with explaining(f"cannot load '{path.name}'"):
-        return ort.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        return open_session(path, threads=threads)
+
+
+def port_of(name: str, element: str, shape: Sequence[object]) -> _runtime.Port:
+    # ONNX Runtime gives an unknown rank as it does a scalar's.
+    sizes = [size if isinstance(size, int) else -1 for size in shape] or None
+    return _runtime.Port(name, _CODES.get(element, 0), sizes)
 
 
 def ports_of(values: Sequence[Any]) -> list[_runtime.Port]:
     """From a session's `get_inputs()` or `get_outputs()`."""
-    return [
-        _runtime.Port(
-            value.name,
-            _CODES.get(value.type, 0),
-            # ONNX Runtime gives an unknown rank as it does a scalar's.
-            [size if isinstance(size, int) else -1 for size in value.shape] or None,
-        )
-        for value in values
-    ]
+    return [port_of(value.name, value.type, value.shape) for value in values]
+
+
+def type_name(code: int) -> str:
+    """As ONNX Runtime writes ONNX's element type."""
+    return f"tensor({_TYPES[code]})"
+
+
+def call_of(session: Any, file: str) -> Call:
+    names = [output.name for output in session.get_outputs()]
+
+    def call(feeds: Tensors) -> Arrays:
+        with explaining(f"'{file}' failed on these inputs", session):
+            return named(names, session.run(None, feeds))
+
+    return call
 
 
 def named(names: Sequence[str], outputs: Sequence[object]) -> Arrays:

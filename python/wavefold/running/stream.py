@@ -2,12 +2,17 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from wavefold import _runtime
+from wavefold.options import DEFAULT_SOC
+from wavefold.qnn.child import FASTEST_MODE
+from wavefold.records.reading import record_of
 from wavefold.running.arrays import Arrays, Feeds, Tensors, converted, in_order
+from wavefold.running.engine import CacheFolder, Engine, Report
 from wavefold.running.sessions import explaining, named, open_on_cpu, ports_of
 from wavefold.support.errors import InputError
 
@@ -31,35 +36,77 @@ def _session_of(module: Any, metadata: str) -> Any:
     return SimpleNamespace(run=run)
 
 
+def _around(model: Any, metadata: str | None) -> _runtime.Stream:
+    """A stream on a session or a module that the caller has made."""
+    session = model
+    if not hasattr(model, "run"):
+        metadata = metadata or getattr(model, "meta", {}).get(_runtime.STREAM_METADATA)
+        if metadata is None:
+            raise InputError("the model is not a stream; make one with wavefold.torch.stream")
+        session = _session_of(model, metadata)
+    names: list[str] = []
+
+    def call(feeds: Tensors) -> Arrays:
+        with explaining("the stream failed on these inputs", session):
+            return named(names, session.run(names, feeds))
+
+    info = _runtime.SessionInfo(
+        "unknown",
+        stream_metadata=_metadata_of(session) if metadata is None else metadata,
+        inputs=ports_of(session.get_inputs()) if hasattr(session, "get_inputs") else None,
+    )
+    stream = _runtime.Stream(call, info)
+    names += stream.session_outputs
+    return stream
+
+
 class Stream:
     """Takes a signal in pieces of any size. What it gives, joined, equals the original's output.
 
     Args:
-        model: Its file, to run on the CPU, an `onnxruntime.InferenceSession` of it, or a module
-            from `wavefold.torch.stream`.
+        model: Its file, an `onnxruntime.InferenceSession` of it, or a module from
+            `wavefold.torch.stream`.
         metadata: The model's `wavefold.stream` entry. With it, `model` may be anything that has
             `run(output_names, feeds)`.
+        on: Where a file runs. This and the remaining arguments are those of `Package`.
     """
 
-    def __init__(self, model: Any, *, metadata: str | None = None) -> None:
-        session = open_on_cpu(Path(model)) if isinstance(model, str | os.PathLike) else model
-        if not hasattr(session, "run"):
-            metadata = metadata or getattr(model, "meta", {}).get(_runtime.STREAM_METADATA)
-            if metadata is None:
-                raise InputError("the model is not a stream; make one with wavefold.torch.stream")
-            session = _session_of(model, metadata)
-        names: list[str] = []
+    def __init__(
+        self,
+        model: Any,
+        *,
+        metadata: str | None = None,
+        on: str = "cpu",
+        allow_cpu: bool = False,
+        performance_mode: str = FASTEST_MODE,
+        threads: int = 0,
+        qnn_options: Mapping[str, object] | None = None,
+        cache_folder: CacheFolder = None,
+        soc: str | None = None,
+    ) -> None:
+        engine = Engine(on, allow_cpu, performance_mode, threads, qnn_options, cache_folder, soc)
+        is_file = isinstance(model, str | os.PathLike)
+        if is_file and metadata is None:
+            self._stream = _runtime.Stream(Path(model), engine.factory(lambda: DEFAULT_SOC))
+        elif engine == Engine():
+            self._stream = _around(open_on_cpu(Path(model)) if is_file else model, metadata)
+        else:
+            raise InputError(
+                "wavefold can place only a file that it opens itself; give its path alone"
+            )
 
-        def call(feeds: Tensors) -> Arrays:
-            with explaining("the stream failed on these inputs", session):
-                return named(names, session.run(names, feeds))
+    @property
+    def report(self) -> Report:
+        """Since the stream was opened."""
+        return record_of(Report, self._stream.report)
 
-        self._stream = _runtime.Stream(
-            call,
-            _metadata_of(session) if metadata is None else metadata,
-            ports_of(session.get_inputs()) if hasattr(session, "get_inputs") else None,
-        )
-        names += self._stream.session_outputs
+    @property
+    def inputs(self) -> dict[str, tuple[list[int | None] | None, str]]:
+        """Each input's shape and type. A signal's time axis is None."""
+        return {
+            port.name: (port.shape and [None if n < 0 else n for n in port.shape], port.dtype)
+            for port in self._stream.inputs
+        }
 
     @property
     def step(self) -> int:

@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
 from wavefold import _runtime
+from wavefold.qnn.child import open_session
 from wavefold.records.metadata import windows_in
 from wavefold.running.arrays import Arrays, Feeds, as_numbers, in_order
 from wavefold.running.sessions import named, ports_of
@@ -22,7 +24,9 @@ class WindowedModel:
     """
 
     def __init__(self, model: "str | os.PathLike[str] | ort.InferenceSession") -> None:
-        session = ort.InferenceSession(model) if isinstance(model, str | os.PathLike) else model
+        session = (
+            open_session(Path(model), fuses=True) if isinstance(model, str | os.PathLike) else model
+        )
         windows = windows_in(session.get_modelmeta().custom_metadata_map)
         self._types = {value.name: _FLOAT_TYPES.get(value.type) for value in session.get_inputs()}
         self._outputs = names = [value.name for value in session.get_outputs()]

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -20,6 +21,12 @@ namespace wavefold::runtime {
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// The NPU is missing, does not start, or refuses a model.
+class NpuError : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 using Index = std::int64_t;
@@ -55,11 +62,27 @@ using Tensors = std::map<std::string, Tensor>;
 
 Tensor zeros(Type type, Shape shape);
 
+/// A named tensor whose memory is the caller's.
+struct TensorView {
+  std::string_view name;
+  Type type = Type::kFloat32;
+  std::span<const Index> shape;
+  std::span<const std::byte> bytes;
+};
+
 /// An input or an output, as a model declares it.
 struct Port {
   std::string name;
   Type type = Type::kFloat32;
   std::optional<Shape> shape;  ///< An axis of any length is -1.
+};
+
+/// What an engine knows of a model that it has loaded.
+struct SessionInfo {
+  std::string runs_on = "unknown";  ///< "cpu", "npu" or "emulator".
+  Index ops_off_chip = 0;           ///< Those that the NPU or the emulator left to the CPU.
+  std::string stream_metadata;      ///< See kStreamMetadata.
+  std::optional<std::vector<Port>> inputs;
 };
 
 /// One loaded model. What it throws reaches the caller as it is.
@@ -68,8 +91,10 @@ class Session {
   virtual ~Session() = default;
   /// Gives every output of the model.
   virtual Tensors run(const Tensors& inputs) = 0;
-  /// Empty, unless the model was meant for the NPU and the CPU runs all of it.
-  virtual std::string why_on_cpu() const { return {}; }
+  /// The same, where `outputs` holds the last call's. Reuse their memory to spare a stream any
+  /// allocation.
+  virtual void run_into(const Tensors& inputs, Tensors& outputs) { outputs = run(inputs); }
+  virtual SessionInfo session_info() const { return {}; }
 };
 
 /// One ONNX file of a package.
@@ -82,12 +107,41 @@ struct Part {
   std::optional<double> estimate_us;
 };
 
+/// A file's bytes, which stay valid for as long as a copy of `owner` lives.
+struct Blob {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
+/// Gives a file by its name, such as one of an APK's assets, or throws InputError. The runtime
+/// drops each Blob once the parts that need it have loaded.
+using Reader = std::function<Blob(const std::string& name)>;
+
+/// An ONNX file for an engine to load.
+struct Model {
+  std::string name;
+  std::filesystem::path path;  ///< Empty if only `read` can give it.
+  Names companions;            ///< The files that it refers to: its weights, or a context's binary.
+  Reader read;                 ///< Gives it or a companion, until `load` returns.
+  bool for_npu = false;
+  /// Unless this is empty, the engine writes what it compiles there, as one file that it can load.
+  std::filesystem::path keep_at;
+};
+
 struct SessionFactory {
   /// Loads `path`, which is the part's plain file or its context. If that throws InputError for a
   /// context, the plain file is asked for next.
   std::function<std::unique_ptr<Session>(const std::filesystem::path& path, const Part& part)> open;
   bool loads_contexts = false;
   std::string qairt_version;  ///< Such as "2.51.0". If it is empty, every context is tried.
+
+  /// Takes the place of `open`. A Reader and the members below need it.
+  std::function<std::unique_ptr<Session>(const Model& model, const Part& part)> load;
+  std::filesystem::path cache_folder;  ///< Keeps what the device compiles. Empty for no cache.
+  std::string compile_settings;        ///< Whatever else, if it changes, outdates the cache.
+  std::string soc;  ///< The device's chip, such as "SM8650". If it is empty, the system is asked.
+  bool allow_cpu = false;  ///< Whether a part is loaded for the CPU after an NpuError.
+  std::string why_no_npu;  ///< For the report, if the NPU was wanted and the engine has none.
 };
 
 struct Report {
@@ -96,6 +150,9 @@ struct Report {
   bool used_fallback = false;  ///< Whether the CPU did the work of a step's NPU parts.
   std::string fallback_reason;
   std::vector<std::string> notices;
+  std::map<std::string, std::string> ran_on;   ///< SessionInfo::runs_on of each loaded part.
+  std::map<std::string, Index> ops_off_chip;   ///< Likewise.
+  std::map<std::string, double> microseconds;  ///< The time of each part's calls, together.
 };
 
 /// A folder that `wavefold package` wrote.
@@ -109,9 +166,11 @@ class Package {
     virtual std::optional<Tensors> next() = 0;
   };
 
-  /// Checks every file, and opens every part but the fallbacks, which wait until they are needed.
-  /// A run throws InputError if a file that it still has to read has changed since.
+  /// Opens every part but the fallbacks, which wait until they are needed. Each file is checked
+  /// when it is loaded. A run throws InputError if a file that it needs has changed since.
   Package(const std::filesystem::path& folder, SessionFactory factory);
+  /// The same for files that lie in no folder. `reader` is kept, for the fallbacks.
+  Package(Reader reader, SessionFactory factory);
 
   /// What the original model returns.
   Tensors run(Tensors feeds);
@@ -142,6 +201,9 @@ class Stream {
   /// With the model's `inputs`, a missing or unknown one is refused before the session sees it.
   Stream(std::unique_ptr<Session> session, std::string_view metadata,
          const std::optional<std::vector<Port>>& inputs = std::nullopt);
+  /// Loads the model, through a factory whose sessions give their SessionInfo.
+  Stream(const std::filesystem::path& model, const SessionFactory& factory);
+  Stream(const std::string& name, const Reader& reader, const SessionFactory& factory);
   Stream(Stream&&) noexcept;
   Stream& operator=(Stream&&) noexcept;
   ~Stream();
@@ -149,12 +211,20 @@ class Stream {
   /// Takes any number of samples, and gives those that are ready, which may be none. An input that
   /// is not a signal is kept until it is replaced. If the session throws, or memory runs out, the
   /// stream is reset.
-  Tensors push(Tensors feeds);
+  Tensors push(const Tensors& feeds);
   /// Ends the signal, gives the rest, and resets. If the length cannot be exact it throws
   /// InputError and changes nothing, so that the missing samples can be pushed.
   Tensors flush();
   /// Forgets the signal so far.
   void reset();
+
+  /// `push` and `flush` for an audio thread. The result is valid until the next call. Once a step
+  /// has run, a push that is no longer than an earlier one allocates nothing outside the session.
+  const Tensors& push_borrowed(std::span<const TensorView> feeds);
+  const Tensors& flush_borrowed();
+
+  /// Since the stream was opened. It has one part.
+  Report report() const;
 
   Index step() const;   ///< In samples of the clock input.
   Index delay() const;  ///< Likewise.

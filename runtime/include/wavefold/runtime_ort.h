@@ -15,15 +15,21 @@ enum class Device : std::uint8_t {
 
 struct OrtOptions {
   Device device = Device::kCpu;  ///< Where the NPU parts run.
-  /// The QNN provider's plug-in library, with Qualcomm's libraries beside it. Leave it empty if the
+  /// The QNN provider's plug-in library, with Qualcomm's libraries beside it. A bare file name is
+  /// also looked for beside ONNX Runtime's library, as in an Android app. Leave it empty if the
   /// provider is built into ONNX Runtime, or is registered already.
   std::filesystem::path qnn_plugin;
-  /// More options for that provider, such as "htp_performance_mode". They overrule wavefold's.
+  /// More options for that provider, such as "vtcm_mb". They overrule wavefold's.
   std::map<std::string, std::string> qnn_options;
   std::string qairt_version;  ///< See SessionFactory.
   /// If the NPU does not start, or takes none of a model, run that on the CPU instead of throwing
-  /// InputError. A Package's report then says so.
+  /// NpuError. The report then says so.
   bool allow_cpu = false;
+  /// The provider's "htp_performance_mode". Burst is the fastest, and is what `measure` times.
+  std::string performance_mode = "burst";
+  int threads = 0;                     ///< Of each part on the CPU. 0 is one for each core.
+  std::filesystem::path cache_folder;  ///< See SessionFactory.
+  std::string soc;                     ///< Likewise.
 };
 
 /// For a Package. ONNX Runtime's errors arrive as InputError.
@@ -31,5 +37,9 @@ SessionFactory ort_sessions(const OrtOptions& options = {});
 
 /// Loads a model that `wavefold stream` wrote.
 Stream ort_stream(const std::filesystem::path& model, const OrtOptions& options = {});
+
+/// Why a package would not run on the NPU, or nothing. It starts the NPU with a model of one op,
+/// and needs no package. Without an NPU, the original model is faster than its package.
+std::string why_no_npu(OrtOptions options);
 
 }  // namespace wavefold::runtime

@@ -11,6 +11,7 @@ from stand_in_adb import StandInPhone
 from wavefold import _core
 from wavefold.formats.onnx import load_model, to_graph
 from wavefold.formats.onnx.staging import stage_graph
+from wavefold.formats.torch.executorch.chips import chipset_of
 from wavefold.options import make_options
 from wavefold.qnn.estimator import Estimator
 
@@ -32,8 +33,24 @@ def test_other_names_and_raw_numbers_work(cli, typed, soc_model):
 def test_a_chip_with_no_fp16_says_that_a_float_model_needs_quantizing():
     summary = optimize_fast(vocoder(), soc="QCS6490")
     assert summary.must_be_quantized_to == "w8a16"
-    assert str(summary).startswith("QCM6490 has no fp16, so this float model must be quantized")
+    assert str(summary).startswith("QCS6490 has no fp16, so this float model must be quantized")
     assert not optimize_fast(quantized(vocoder()), soc="QCS6490").must_be_quantized_to
+
+
+@pytest.mark.qualcomm
+def test_arm_with_no_snapdragon_has_no_compiler(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setattr("wavefold.qnn.child.qnn_devices", list)
+    summary = wavefold.optimize(saved(vocoder()), "out.onnx")
+    assert (summary.changed, summary.ranking) == (True, None)
+    assert "an Arm machine with no Qualcomm NPU" in summary.notes[0]
+
+
+def test_a_chip_that_executorch_lacks_is_refused_before_the_model_is_read(cli):
+    ran = cli("optimize", "unread.pt2", "-o", "out.pte", "--soc", "QCS8550")
+    assert (ran.code, "ExecuTorch cannot compile for QCS8550" in ran.err) == (2, True)
+    assert "such as SM8550" in ran.err
+    assert chipset_of("QCS9075") == "QCS9100"
 
 
 def test_a_chip_with_no_float_where_gets_none():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from onnx_samples import assert_close, noise_for, parsed, run, saved
+from small_packages import feeds_of, write_package, write_stream
 from stand_in_adb import StandInPhone
 from wavefold.devices import open_device
 from wavefold.devices.adb import Adb
@@ -137,9 +138,28 @@ def test_an_unplugged_phone_is_not_the_models_fault(cli, phone):
     assert "'R5CX1' was disconnected" in ran.err.splitlines()[-1]
 
 
-def test_the_serial_chooses_the_phone_and_the_phone_the_chip(phone):
-    phone.set(devices={"A": "offline", "B": "device"}, properties={"ro.soc.model": "SM8750-AC"})
-    assert open_device("adb", "B").soc == "SM8750"
+@pytest.mark.parametrize("model", ["SM8750-AC", "SM8750P"])
+def test_the_serial_chooses_the_phone_and_the_phone_the_chip(phone, model):
+    phone.set(devices={"A": "offline", "B": "device"}, properties={"ro.soc.model": model})
+    assert open_device("adb", "B").soc == model
+
+
+def test_a_package_is_timed_part_by_part(cli, phone):
+    write_package()
+    np.savez("in.npz", **feeds_of(55))
+    phone.set(microseconds=[300, 100])
+    cli("measure", "voice", "--sample", "in.npz", "--on", "adb", "--runs", 1, "--json", "t.json")
+    report = json.loads(Path("t.json").read_text())
+    parts = {each["file"]: (each["ran_on"], each["calls"]) for each in report["models"]}
+    assert parts == {"front.onnx": ("host", 1), "long.onnx": ("npu", 3), "short.onnx": ("npu", 2)}
+    assert (report["total_us"], report["first_output_us"]) == (3 * 300 + 2 * 100, 100)
+
+
+def test_a_stream_is_timed_by_the_step(cli, phone):
+    write_stream()
+    np.savez("in.npz", x=np.ones((1, 4, 30)))
+    ran = cli("measure", "stream.onnx", "--sample", "in.npz", "--on", "adb", "--runs", 1)
+    assert "In all: 7,000 us, and 1,000 us to the first output" in ran.out
 
 
 def test_what_this_machine_lacks_is_named(cli, phone, monkeypatch, tmp_path):

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import piper
 import pytest
 
 import speak
 import wavefold
+from apps import LANGUAGES, drive, environment_of
 from tools import require_tool
 from wavefold.check.compare import snr_db
 from wavefold.running.sessions import open_on_cpu
@@ -21,7 +23,7 @@ CPP_EXAMPLE = "build/runtime-example/run_package"
 # These make the environment that the tests run in, so a test cannot run them.
 SET_UP = (
     ["pip", "install", ".", "huggingface-hub"],
-    ["sudo", "apt-get", "install", "espeak-ng"],
+    ["pip", "install", ".", "huggingface-hub", "piper-tts"],
     ["scripts/test.sh"],
 )
 
@@ -74,6 +76,27 @@ def assert_speech(name):
         assert np.frombuffer(sound.readframes(-1), "<i2").std() > 300
 
 
+def assert_piper_speaks_alike(*sessions):
+    config = piper.PiperConfig.from_dict(speak.fetch_voice()[1])
+    quiet = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0)
+    voices = (piper.PiperVoice(session=session, config=config) for session in sessions)
+    ours, theirs = (next(iter(voice.synthesize("It costs $3.50.", quiet))) for voice in voices)
+    assert snr_db(theirs.audio_float_array, ours.audio_float_array) > 70
+
+
+def assert_apps_speak_alike(package, feeds):
+    """They run another release of ONNX Runtime than Python does, so their rounding may differ."""
+    wanted = package.run(feeds)["output"].ravel()
+    for language in LANGUAGES:
+        whole = drive(language, "generate folder voice", feeds)
+        assert (whole.status, snr_db(wanted, whole.samples) > 90) == ("ok", True)
+    ids = map(str, feeds["input"][0, :9])
+    spoken = subprocess.check_output(
+        ["build/c-example/speak", "voice", *ids], env=environment_of("c")
+    )
+    assert 0.001 < np.frombuffer(spoken, np.float32).std() < 1
+
+
 def test_the_first_screen_shows_both_reported_networks(follow):
     printed = follow(FIRST_SCREEN)["demo"].out
     assert re.findall(r"^(short_chain|long_stage):", printed, re.M) == ["short_chain", "long_stage"]
@@ -100,6 +123,9 @@ def test_the_tutorial_speaks_as_the_published_model_does(follow, monkeypatch):
     for count in (3, len(ids)):
         feeds = speak.feeds_for(ids[:count], [0, 1, 0])
         assert snr_db(published.run(None, feeds)[0], package.run(feeds)["output"]) > 70
+
+    assert_piper_speaks_alike(package.as_session(), published)
+    assert_apps_speak_alike(package, feeds)
 
     require_tool(Path(CPP_EXAMPLE).exists(), "scripts/test_runtime.sh builds the last program")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # test_runtime.py looks for leaks

@@ -41,7 +41,9 @@ class StandInPhone:
             self._write_program(self._home / "bin" / name, 0o755)
         for name in ("qnn-net-run", "qnn-profile-viewer", "qnn-context-binary-utility"):
             self._write_program(self.sdk / "bin/aarch64-android" / name, 0o644)
-        libraries = ["aarch64-android/libQnnHtp.so", "aarch64-android/libQnnSystem.so"]
+        libraries = [
+            f"aarch64-android/libQnn{n}.so" for n in ("Htp", "System", "HtpNetRunExtensions")
+        ]
         for version in (68, 69, 73, 75, 79, 81):
             libraries.append(f"aarch64-android/libQnnHtpV{version}Stub.so")
             libraries.append(f"hexagon-v{version}/unsigned/libQnnHtpV{version}Skel.so")
@@ -156,6 +158,17 @@ def _write_outputs(input_list, folder, sign):
         (sign * output).tofile(folder / (re.sub(r"\W", "_", value.name) + ending))
 
 
+def _is_in_burst_mode(home, options):
+    """The files are as ExecuTorch's backends/qualcomm/debugger/utils.py writes them."""
+    if "--config_file" not in options:
+        return False
+    extension = json.loads(Path(options["--config_file"]).read_text())["backend_extensions"]
+    library = Path(extension["shared_library_path"].replace(_TMP, str(home / "tmp")))
+    assert library.is_file()
+    (device,) = json.loads(Path(extension["config_file_path"]).read_text())["devices"]
+    return device["cores"][0]["perf_profile"] == "burst"
+
+
 def _net_run(home, words):
     switches = {"--use_native_input_files", "--use_native_output_files"}
     assert switches <= set(words)
@@ -176,6 +189,7 @@ def _net_run(home, words):
         _write_outputs(Path(options["--input_list"]), Path("computed"), sign)
     shutil.copytree("computed", Path(options["--output_dir"], "Result_0"))
     time = state["microseconds"][min(position, len(state["microseconds"]) - 1)]
+    time *= 1 if _is_in_burst_mode(home, options) else 5
     times = [50 * time] + [time] * (int(options["--num_inferences"]) - 1)  # the first is cold
     Path(options["--output_dir"], "qnn-profiling-data_0.log").write_text(json.dumps(times))
 

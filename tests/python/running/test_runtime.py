@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import wave
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,22 @@ import psutil
 import pytest
 
 import wavefold
+from onnx_samples import saved, vocoder, with_open_dimensions
+from small_packages import (
+    WEIGHTS,
+    assert_close,
+    decoder,
+    feeds_of,
+    into_hub_cache,
+    original,
+    ran,
+    save,
+    with_weights_apart,
+    write_compiled_package,
+    write_manifest,
+    write_package,
+    write_stream,
+)
 from tools import require_tool
 from wavefold import _core
 from wavefold.qnn.child import HTP_OPTIONS, qnn_devices
@@ -23,136 +38,6 @@ from wavefold.support.errors import RunError
 pytestmark = pytest.mark.usefixtures("folder")
 
 EXAMPLE = Path(__file__).parents[3] / "build/runtime-example/run_package"
-WITHOUT_BACKEND = EXAMPLE.parents[1] / "runtime/tests/open_without_backend"
-RANDOM = np.random.default_rng(0)
-WEIGHTS = {
-    "w": np.float32(RANDOM.normal(size=(4, 4, 3)) / 3),
-    "b": np.float32(RANDOM.normal(size=4)),
-    "up": np.float32(RANDOM.normal(size=(4, 1, 2)) / 3),
-    **{name: np.int64([n]) for name, n in {"zero": 0, "one": 1, "two": 2, "back": -2}.items()},
-    "end": np.int64([1 << 30]),
-}
-# Each frame gives two samples, and depends on the frame to each side.
-BODY = """c = Conv<pads = [{pad}, {pad}]>({x}, w, b) g = Mul(c, gain)
-    y = ConvTranspose<strides = [2]>(g, up)"""
-
-
-def save(path, text, **metadata):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> g {text}')
-    used = {name for node in model.graph.node for name in node.input}
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(WEIGHTS[name], name) for name in sorted(used & set(WEIGHTS))
-    )
-    onnx.helper.set_model_props(model, metadata)
-    onnx.save(model, path)
-    return model
-
-
-def decoder(frames="T", samples="S", batch="1", pad=1):
-    head = f"(float[{batch},4,{frames}] x, float[1,4,1] gain) => (float[{batch},1,{samples}] y)"
-    return f"{head} {{ {BODY.format(x='x', pad=pad)} }}"
-
-
-def signal(name, per_hop, shape):
-    law = [[0, 1, per_hop]] if per_hop > 1 else []
-    return {"name": name, "axis": 2, "per_hop": per_hop, "length": law, "type": 1, "shape": shape}
-
-
-def timeline():
-    signals = {"inputs": [signal("x", 1, [1, 4, 4])], "outputs": [signal("y", 2, [1, 1, 8])]}
-    return {"clock": "x", "hop": 1, "remainder": None, "shortest": 1, **signals}
-
-
-def piece(hops, x, y, **more):
-    rest = {"mask": None, "inside": None, "longest": None, "state": []}
-    return {"hops": hops, "spans": {"x": x, "y": y}, **rest, **more}
-
-
-STEP = f"""(float[1,4,4] x, float[1,4,1] gain, float[1,4,2] past)
-    => (float[1,1,8] y, float[1,4,2] next) {{
-    all = Concat<axis = 2>(past, x) next = Slice(all, back, end, two)
-    {BODY.format(x="all", pad=0)} }}"""
-STATE = [{"input": "past", "output": "next", "type": 1, "shape": [1, 4, 2]}]
-STEP_PIECE = piece(4, [0, 4], [-2, 8], state=STATE)
-
-
-def masked(frames):
-    """Wrong unless the mask is 1 on every real frame."""
-    return f"""(float[1,4,{frames}] x, float[1,4,1] gain, float[1,2,{frames}] mask)
-        => (float[1,1,{2 * frames}] y) {{ real = Slice(mask, zero, one, one) m = Mul(x, real)
-        {BODY.format(x="m", pad=1)} }}"""
-
-
-def npu_parts(kind):
-    if kind == "stream":
-        return {"step.onnx": (STEP, STEP_PIECE)}
-    if kind == "lengths":
-        masks = {n: {"name": "mask", "begin": 0, "size": n} for n in (8, 20)}
-        return {
-            f"up_to_{n}.onnx": (masked(n), piece(n, [0, n], [0, 2 * n], longest=n, mask=mask))
-            for n, mask in masks.items()
-        }
-    return {
-        name: (decoder(n + 2, 2 * n, pad=0), piece(n, [-1, n + 2], [0, 2 * n], inside=inside))
-        for name, n, inside in (("short.onnx", 4, None), ("long.onnx", 16, [-1, 17]))
-    }
-
-
-def write_manifest(manifest):
-    files = {p.name: p.read_bytes() for p in Path("voice").iterdir() if p.name != "manifest.json"}
-    records = {name: {"bytes": len(it), "crc32": zlib.crc32(it)} for name, it in files.items()}
-    Path("voice/manifest.json").write_text(json.dumps(manifest | {"files": records}))
-
-
-def write_package(kind="windows", fallback="whole.onnx", **changes):
-    """A CPU part that scales the frames and counts them, and then the decoder in pieces."""
-    front = """(float[B,4,T] frames, int64[1] scale) => (float[B,4,T] x, int64[3] size) {
-        factor = Cast<to = 1>(scale) x = Mul(frames, factor) size = Shape(frames) }"""
-    texts = {"front.onnx": front, "whole.onnx": decoder(batch="B")}
-    pieces = npu_parts(kind)
-    Path("voice").mkdir()
-    parts = []
-    for file, text in (texts | {file: text for file, (text, _) in pieces.items()}).items():
-        graph = save(f"voice/{file}", text).graph
-        names = {"inputs": [v.name for v in graph.input], "outputs": [v.name for v in graph.output]}
-        device = "npu" if file in pieces else "cpu"
-        parts.append({"file": file, "device": device, **names, "context": None, "estimate_us": 9})
-    inputs = {"frames": (1, [None, 4, None]), "scale": (7, [1]), "gain": (1, [1, 4, 1])}
-    listed = [{"file": file, **entry} for file, (_, entry) in pieces.items()]
-    manifest = {
-        "format_version": 1,
-        "soc": "SM8650",
-        "qairt_version": None,
-        "sample_rate": 16000,
-        "inputs": [{"name": n, "type": t, "shape": s} for n, (t, s) in inputs.items()],
-        "outputs": ["y", "size"],
-        "parts": parts,
-        "steps": [
-            {"kind": "call", "part": "front.onnx"},
-            {"kind": kind, "timeline": timeline(), "pieces": listed, "fallback": fallback},
-        ],
-        **changes,
-    }
-    write_manifest(manifest)
-    return manifest
-
-
-def feeds_of(length, batch=1):
-    frames = np.float32(np.random.default_rng(length).normal(size=(batch, 4, length)))
-    return {"frames": frames, "scale": np.int64([2]), "gain": np.float32([[[1], [2], [3], [4]]])}
-
-
-def original(feeds):
-    session = ort.InferenceSession(save("original.onnx", decoder(batch="B")).SerializeToString())
-    return session.run(None, {"x": 2 * feeds["frames"], "gain": feeds["gain"]})[0]
-
-
-def assert_close(actual, expected, tolerance=1e-5):
-    np.testing.assert_allclose(actual, expected, atol=tolerance, strict=True)
-
-
-def ran(calls):
-    return {file.removesuffix(".onnx"): count for file, count in calls.items() if count}
 
 
 @pytest.mark.parametrize("kind", ["windows", "lengths", "stream"])
@@ -194,7 +79,7 @@ def test_another_batch_size_runs_the_fallback_and_each_part_opens_once():
         return ort.InferenceSession(path)
 
     voice = wavefold.Package("voice", open_session=open_session)
-    assert opened == [("front.onnx", "cpu"), ("short.onnx", "npu"), ("long.onnx", "npu")]
+    assert opened == [("short.onnx", "npu"), ("long.onnx", "npu"), ("front.onnx", "cpu")]
     for length in (5, 6):
         assert_close(voice.run(feeds_of(length, 2))["y"], original(feeds_of(length, 2)))
     assert opened[3:] == [("whole.onnx", "cpu")]
@@ -381,7 +266,9 @@ def test_an_npu_that_does_not_start_is_an_error_unless_the_cpu_is_allowed(monkey
     assert_close(voice.run(feeds_of(39))["y"], original(feeds_of(39)))
     assert voice.report.used_fallback
     assert voice.report.fallback_reason.count("absent.so") == 1
-    assert voice.report.notices[0].startswith("'short.onnx' runs on the CPU")
+    noticed = [notice.partition(" runs on the CPU")[0] for notice in voice.report.notices]
+    assert noticed == ["'long.onnx'", "'short.onnx'"]
+    assert set(voice.report.ran_on.values()) == {"cpu"}
 
 
 def test_a_machine_with_no_npu_may_use_the_cpu_if_allowed(cli):
@@ -392,18 +279,144 @@ def test_a_machine_with_no_npu_may_use_the_cpu_if_allowed(cli):
     assert "The CPU ran in place of NPU parts" in cli(*words, "--allow-cpu").out
 
 
-@pytest.mark.qualcomm
-def test_an_npu_that_does_not_start_is_an_error_in_cpp_too(monkeypatch, folder):
-    require_tool(WITHOUT_BACKEND.exists(), "scripts/test_runtime.sh builds it")
-    import onnxruntime_qnn
-
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # The plug-in is never unloaded.
+@pytest.mark.parametrize("on", ["npu", "emulator"])
+def test_a_backend_that_does_not_exist_is_named(on):
     write_package()
-    words = [WITHOUT_BACKEND, "voice", onnxruntime_qnn.get_library_path(), folder / "absent.so"]
-    refused, opened = subprocess.check_output(words, text=True).splitlines()
-    assert refused.startswith("refused: the NPU cannot run 'short.onnx'")
-    assert opened.startswith("opened: 'short.onnx' runs on the CPU")
-    assert all("absent.so" in line for line in (refused, opened))
+    write_stream()
+    options = {"qnn_options": {"backend_path": "lib/absent.so"}}
+    for kind, path in ((wavefold.Package, "voice"), (wavefold.Stream, "stream.onnx")):
+        with pytest.raises(wavefold.InputError, match=r"'lib/absent\.so' does not exist"):
+            kind(path, on=on, **options)
+        report = kind(path, on=on, allow_cpu=True, **options).report
+        assert set(report.ran_on.values()) == {"cpu"}
+        assert "absent.so" in report.notices[0]
+    assert "absent.so" in wavefold.why_no_npu(**options)
+
+
+@pytest.fixture
+def emulator_as_npu(monkeypatch):
+    """Gives the provider's options of each session that is then opened."""
+    given, add = [], ort.SessionOptions.add_provider_for_devices
+
+    def noting(options, devices, settings):
+        given.append(settings)
+        add(options, devices, settings)
+
+    monkeypatch.setattr("wavefold.running.npus.find_npu", lambda _: qnn_devices()[0])
+    monkeypatch.setitem(HTP_OPTIONS, "soc_model", "57")  # on x86 there is no chip to ask
+    monkeypatch.setattr(ort.SessionOptions, "add_provider_for_devices", noting)
+    return given
+
+
+@pytest.mark.qualcomm
+def test_the_npu_is_asked_for_burst_mode_and_a_stream_is_compiled_once(
+    emulator_as_npu, folder, monkeypatch
+):
+    monkeypatch.setenv("WAVEFOLD_CACHE_DIR", str(folder))
+    write_stream()
+    assert wavefold.why_no_npu() == ""
+    assert wavefold.Stream("stream.onnx", on="npu").report.ran_on == {"stream.onnx": "npu"}
+    assert emulator_as_npu[-1]["htp_performance_mode"] == "burst"
+    (kept,) = Path("contexts").iterdir()
+    number = kept.stat().st_ino
+    stream = wavefold.Stream("stream.onnx", on="npu", performance_mode="balanced")
+    assert emulator_as_npu[-1]["htp_performance_mode"] == "balanced"
+    assert [file.stat().st_ino for file in Path("contexts").iterdir()] == [number]
+    feeds = feeds_of(9)
+    pieces = stream.push({"x": 2 * feeds["frames"], "gain": feeds["gain"]}), stream.flush()
+    assert_close(np.concatenate([each["y"] for each in pieces], 2), original(feeds), 0.05)
+    wavefold.Stream("stream.onnx", on="npu", qnn_options={"vtcm_mb": 4}, cache_folder=False)
+    assert emulator_as_npu[-1]["vtcm_mb"] == "4"
+    assert list(Path("contexts").iterdir()) == [kept]
+
+
+@pytest.mark.qualcomm
+def test_a_context_for_another_chip_gives_way_to_one_compile_that_is_kept():
+    write_compiled_package()
+    folder, notices = into_hub_cache(), []
+    for soc in ("SM8650", "SM8750", "SM8750"):
+        voice = wavefold.Package(folder, on="emulator", soc=soc, cache_folder="kept")
+        notices.append(voice.report.notices)
+    assert notices[0] == notices[2] == []
+    assert notices[1][0].endswith("it was compiled for SM8650, and this is SM8750")
+    assert_close(voice.run(feeds_of(39))["y"], original(feeds_of(39)), 0.05)
+    assert voice.report.ran_on == {
+        "front.onnx": "cpu",
+        "short.onnx": "emulator",
+        "long.onnx": "emulator",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"performance_mode": "brust"}, "did you mean 'burst'"),
+        ({"qnn_options": {"htp_performance_mode": "fast"}}, "unknown performance mode 'fast'"),
+        ({"threads": -1}, "threads is -1"),
+    ],
+)
+def test_a_wrong_option_is_refused_even_where_the_cpu_is_allowed(options, message):
+    write_package()
+    with pytest.raises(wavefold.InputError, match=message):
+        wavefold.Package("voice", on="npu", allow_cpu=True, **options)
+
+
+def test_the_threads_are_those_asked_for():
+    write_stream()
+    process = psutil.Process()
+    before = process.num_threads()
+    stream = wavefold.Stream("stream.onnx", threads=6)
+    assert process.num_threads() - before >= 5
+    assert stream.report.ran_on == {"stream.onnx": "cpu"}
+
+
+def test_a_package_opens_from_the_hub_cache_with_only_the_files_that_it_loads():
+    manifest = write_package()
+    with_weights_apart("voice/short.onnx", "voice/whole.onnx")
+    write_manifest(manifest)
+    Path("voice/whole.bin").write_text("only the fallback needs these")
+    voice = wavefold.Package(into_hub_cache())
+    assert_close(voice.run(feeds_of(39))["y"], original(feeds_of(39)))
+    with pytest.raises(wavefold.InputError, match=r"'whole\.bin' is damaged"):
+        voice.run(feeds_of(9, batch=2))
+
+
+def test_weights_that_the_manifest_does_not_list_are_never_loaded():
+    manifest = write_package()
+    with_weights_apart("voice/short.onnx")
+    Path("voice/short.bin").rename("short.bin")
+    write_manifest(manifest)
+    Path("short.bin").rename("voice/short.bin")
+    with pytest.raises(wavefold.InputError, match=r"needs 'short\.bin', which the manifest"):
+        wavefold.Package("voice")
+
+
+def test_a_package_stands_in_for_a_session_of_its_original():
+    model = with_open_dimensions(vocoder(), frames=2)
+    model.metadata_props.add(key="language", value="en")
+    real = ort.InferenceSession(saved(model))
+    wavefold.package("model.onnx", "voice", effort="fast")
+    ours = wavefold.Package("voice").as_session()
+
+    def described(session):
+        values = (*session.get_inputs(), *session.get_outputs())
+        return [(v.name, v.type, [isinstance(n, int) and n for n in v.shape]) for v in values]
+
+    assert described(ours) == described(real)
+    for field in ("custom_metadata_map", "producer_name", "graph_name", "description"):
+        assert getattr(ours.get_modelmeta(), field) == getattr(real.get_modelmeta(), field)
+    feeds = {"x": np.random.default_rng(0).standard_normal((1, 32, 300), np.float32)}
+    assert_close(ours.run(None, feeds)[0], real.run(None, feeds)[0], 1e-4)
+
+
+def test_a_session_gives_the_outputs_that_are_named_and_takes_a_pinned_input():
+    write_package(values={"rate": 16000})
+    session = wavefold.Package("voice").as_session()
+    assert session.get_inputs()[0].shape == ["B", 4, "T"]
+    size, y = session.run(["size", "y"], feeds_of(9) | {"rate": 16000})
+    assert (list(size), y.shape) == ([1, 4, 9], (1, 1, 18))
+    with pytest.raises(wavefold.InputError, match="'z' is not an output"):
+        session.run(["z"], feeds_of(9))
 
 
 def test_run_tells_of_a_guessed_rate_and_of_the_fallback(cli):
@@ -493,13 +506,6 @@ def test_contexts_run_on_the_emulator_or_give_way_to_the_plain_file():
     with pytest.raises(RunError, match=r"'short\.onnx': the compiler refused it"):
         compile_contexts(models[::-1], _core.find_chip("SM8650").target, 120)
     assert not list(Path("voice").glob("*_ctx*"))
-
-
-def write_stream(**changes):
-    entry = {"format_version": 1, "step": 4, "delay": 1, "timeline": timeline() | changes}
-    text = json.dumps(entry | {"piece": STEP_PIECE})
-    save("stream.onnx", STEP, **{"wavefold.stream": text})
-    return text
 
 
 class OnlyRuns:

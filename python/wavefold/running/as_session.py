@@ -1,0 +1,127 @@
+"""A package that stands in for an `onnxruntime.InferenceSession` of its original."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from wavefold.formats.samples import without_pinned
+from wavefold.running.arrays import Arrays, Feeds
+from wavefold.running.sessions import type_name
+from wavefold.support.errors import InputError
+from wavefold.support.text import listed
+
+Size = int | str | None
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[Size]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+    description: str
+    domain: str
+    graph_description: str
+    graph_name: str
+    producer_name: str
+    version: int
+
+
+def _graph_only(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.load(path, "protobuf", load_external_data=False)
+    except (OSError, DecodeError):
+        raise InputError(
+            f"cannot read the package's file '{path.name}'; copy or make the package again"
+        ) from None
+
+
+def _declared(value: onnx.ValueInfoProto) -> NodeArg:
+    tensor = value.type.tensor_type
+    sizes = [
+        d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim
+    ]
+    return NodeArg(value.name, type_name(tensor.elem_type), sizes)
+
+
+class PackageSession:
+    """The parts keep the original's metadata, and those for the CPU its names for open axes."""
+
+    def __init__(
+        self, run: Callable[[Feeds], Arrays], folder: Path, manifest: Mapping[str, Any]
+    ) -> None:
+        self._run, self._manifest = run, manifest
+        self._turn = threading.Lock()  # callers run a session from several threads at once
+        parts = sorted(manifest["parts"], key=lambda part: part["device"] != "cpu")
+        models = [_graph_only(folder / part["file"]) for part in parts]
+        self._model = models[0]
+        edges = (
+            value for model in models[::-1] for value in (*model.graph.input, *model.graph.output)
+        )
+        self._declared = {value.name: _declared(value) for value in edges}
+
+    def _input(self, entry: Mapping[str, Any]) -> NodeArg:
+        sizes = entry.get("shape") or []
+        own = self._declared.get(entry["name"])
+        names = own.shape if own and len(own.shape) == len(sizes) else sizes
+        shape = [
+            name if size is None and isinstance(name, str) else size
+            for size, name in zip(sizes, names, strict=True)
+        ]
+        return NodeArg(entry["name"], type_name(entry["type"]), shape)
+
+    def _output(self, name: str) -> NodeArg:
+        """An NPU part declares the length of its own window, which is not the output's."""
+        own = self._declared.get(name) or next(i for i in self.get_inputs() if i.name == name)
+        timelines = (step["timeline"] for step in self._manifest["steps"] if step["kind"] != "call")
+        times = {s["axis"] for each in timelines for s in each["outputs"] if s["name"] == name}
+        shape = [
+            None if axis in times and isinstance(size, int) else size
+            for axis, size in enumerate(own.shape)
+        ]
+        return NodeArg(name, own.type, shape)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [self._input(entry) for entry in self._manifest["inputs"]]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [self._output(name) for name in self._manifest["outputs"]]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        model = self._model
+        entries = {
+            e.key: e.value for e in model.metadata_props if not e.key.startswith("wavefold.")
+        }
+        return ModelMetadata(
+            entries,
+            model.doc_string,
+            model.domain,
+            model.graph.doc_string,
+            model.graph.name,
+            model.producer_name,
+            model.model_version,
+        )
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: object = None
+    ) -> list[NDArray[Any]]:
+        """An input that `--value` pinned may be given that value. `run_options` is ignored."""
+        outputs = self._manifest["outputs"]
+        if unknown := [name for name in output_names or () if name not in outputs]:
+            raise InputError(
+                f"{listed(unknown)} is not an output; the model gives {listed(outputs)}"
+            )
+        feeds = without_pinned(input_feed, self._manifest.get("values") or {})
+        with self._turn:
+            arrays = self._run(feeds)
+        return [arrays[name] for name in output_names or outputs]

@@ -1,0 +1,45 @@
+// The one place where the C++ runtime sets ONNX Runtime up.
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include <mutex>
+
+#include "wavefold/runtime_ort.h"
+
+namespace wavefold::runtime {
+
+/// A provider that cannot start only logs why, and leaves the model to the CPU.
+class FirstLoggedError {
+ public:
+  /// This must outlive the session that is made with `options`.
+  void listen_to(Ort::SessionOptions& options);
+  std::string text() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::string text_;
+};
+
+/// The environment, which must outlive its sessions, and the choice of device.
+class Engine {
+ public:
+  /// Throws NpuError if the device is not there, and InputError for a wrong option.
+  explicit Engine(OrtOptions options);
+
+  Device device() const { return options_.device; }
+  /// What the NPU's compiler depends on, besides the model.
+  std::string compile_settings() const;
+  Ort::Session load(const Model& model, FirstLoggedError& logged);
+
+ private:
+  void find_device();
+  void add_qnn(Ort::SessionOptions& options);
+
+  OrtOptions options_;
+  Ort::Env env_{ORT_LOGGING_LEVEL_FATAL, "wavefold"};
+  std::vector<Ort::ConstEpDevice> devices_;
+  std::map<std::string, std::string> qnn_options_;
+};
+
+}  // namespace wavefold::runtime

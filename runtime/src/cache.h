@@ -1,0 +1,31 @@
+// Keeps what a device has compiled, so that an app compiles at its first launch only.
+#pragma once
+
+#include "wavefold/runtime.h"
+
+namespace wavefold::runtime {
+
+/// The place of one model in a cache folder, which processes may share. A file there appears whole
+/// or not at all, and has its checksum in its name. Any fault is a miss, never an error.
+class CacheEntry {
+ public:
+  /// `key` is all that the compiled model depends on.
+  CacheEntry(std::filesystem::path folder, std::string_view key);
+  CacheEntry(const CacheEntry&) = delete;
+  CacheEntry& operator=(const CacheEntry&) = delete;
+  ~CacheEntry();
+
+  /// The file, or an empty path if there is none or it is damaged.
+  std::filesystem::path find() const;
+  /// Where the engine should write, or an empty path if the folder is not writable.
+  std::filesystem::path begin_draft();
+  /// Makes the draft the entry, and removes the least recently used of too many.
+  bool commit();
+
+ private:
+  std::filesystem::path folder_;
+  std::string prefix_;
+  std::filesystem::path draft_;
+};
+
+}  // namespace wavefold::runtime

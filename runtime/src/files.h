@@ -1,0 +1,60 @@
+// A package's files, wherever they lie, and whether they are whole.
+#pragma once
+
+#include <iosfwd>
+
+#include "formats.h"
+
+namespace wavefold::runtime {
+
+FileRecord record_of(std::string_view bytes);
+FileRecord record_of(std::istream& file);
+/// The record as text that may stand in a file's name.
+std::string fingerprint_of(FileRecord record);
+/// Whether a file of that name lies in the folder that the name starts from.
+bool stays_inside(const std::string& name);
+/// Throws InputError if the file cannot be read.
+Blob read_file(const std::filesystem::path& path);
+
+[[noreturn]] void refuse_file(const std::string& name, const std::string& complaint);
+/// What is wrong with a file that should be as `wanted` records it, or nothing.
+std::string why_damaged(FileRecord found, FileRecord wanted);
+
+class PackageFiles {
+ public:
+  static constexpr const char* kManifest = "manifest.json";
+
+  virtual ~PackageFiles() = default;
+
+  const Manifest& manifest() const { return manifest_; }
+  /// Checks the file, and those that it refers to, against the manifest.
+  Model checked_model(const std::string& name);
+  /// Differs if any file does. It reads none of them.
+  std::string fingerprint() const;
+
+  /// Throws InputError unless each file that was checked is still as it was then.
+  virtual void require_unchanged() {}
+  /// Throws InputError if a file was written over in place, since an engine may have mapped it.
+  /// A file that was deleted or replaced by another stays as it was for whoever has it mapped.
+  virtual void require_not_overwritten() {}
+  /// Lets go of what was kept for the next part to load.
+  virtual void release() {}
+
+ protected:
+  static void require_modest_manifest(std::uintmax_t bytes);
+  void set_manifest(std::string_view text);
+
+ private:
+  /// Throws InputError unless the file is as recorded.
+  virtual void check(const std::string& name, FileRecord record) = 0;
+  /// For a file that has been checked.
+  virtual Blob read(const std::string& name) = 0;
+  virtual std::filesystem::path path_of(const std::string& /*name*/) const { return {}; }
+
+  Manifest manifest_;
+};
+
+std::unique_ptr<PackageFiles> files_in(const std::filesystem::path& folder);
+std::unique_ptr<PackageFiles> files_from(Reader reader);
+
+}  // namespace wavefold::runtime

@@ -1,0 +1,222 @@
+#include "opening.h"
+
+#if __has_include(<sys/system_properties.h>)
+#include <sys/system_properties.h>
+#endif
+
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <fstream>
+
+#include "cache.h"
+#include "files.h"
+#include "onnx_wire.h"
+#include "text.h"
+
+namespace wavefold::runtime {
+namespace {
+
+/// Major, minor and patch. What follows them names a build.
+std::array<Index, 3> release_of(const std::string& version) {
+  std::array<Index, 3> numbers{};
+  const char* at = version.data();
+  const char* end = at + version.size();
+  for (Index& number : numbers) {
+    at = std::from_chars(at, end, number).ptr;
+    if (at != end) ++at;
+  }
+  return numbers;
+}
+
+std::string chip_of_this_device() {
+#ifdef PROP_VALUE_MAX
+  std::array<char, PROP_VALUE_MAX> value{};
+  __system_property_get("ro.soc.model", value.data());
+  return value.data();
+#else
+  std::string name;
+  std::getline(std::ifstream("/sys/devices/soc0/machine"), name);
+  return name;
+#endif
+}
+
+/// "SM8750" of "sm8750-AC" or "SM8750P", or nothing of a name that is no part number.
+std::string part_number_of(std::string name) {
+  for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  const std::size_t digits = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  if (digits == 0 || digits == std::string::npos) return {};
+  const std::size_t end = name.find_first_not_of("0123456789", digits);
+  return end == digits ? "" : name.substr(0, end);
+}
+
+std::unique_ptr<Session> session_for(const Model& model, const Part& part,
+                                     const SessionFactory& factory) {
+  if (factory.load) return factory.load(model, part);
+  if (!model.path.empty()) return factory.open(model.path, part);
+  throw InputError("this engine opens only files on disk; give its SessionFactory a `load`");
+}
+
+/// Tries each way to bring one part onto the NPU, and remembers why those that failed did.
+class NpuOpener {
+ public:
+  NpuOpener(const Part& part, const Origin& origin, const SessionFactory& factory, Opened& opened)
+      : part_(part), origin_(origin), factory_(factory), opened_(opened) {
+    if (factory.cache_folder.empty() || !factory.load) return;
+    cache_.emplace(factory.cache_folder,
+                   part.file + "\n" + origin.fingerprint() + "\n" + origin.soc + "\n" + soc_ +
+                       "\n" + factory.qairt_version + "\n" + factory.compile_settings);
+  }
+
+  /// If no way works, it throws what the engine threw at the plain file.
+  void open() {
+    if (load_cached()) return;
+    const std::string own = part_number_of(origin_.soc);
+    const std::string here = part_number_of(soc_);
+    if (!own.empty() && !here.empty() && own != here) {
+      other_chip_ = "it was compiled for " + origin_.soc + ", and this is " + soc_;
+    }
+    // An older chip's context loads, but was not made for this one's NPU. It is still better than
+    // a compile at every launch.
+    const bool compiles_first = cache_ && !other_chip_.empty();
+    if (compiles_first) why_afresh_ = other_chip_;
+    if (!compiles_first && load_context()) return;
+    if (compile()) return;
+    const std::exception_ptr failure = failure_;
+    if (!compiles_first || !load_context()) std::rethrow_exception(failure);
+  }
+
+ private:
+  bool load(Model model) {
+    model.for_npu = true;
+    try {
+      opened_.session = session_for(model, part_, factory_);
+      return true;
+    } catch (const InputError& error) {
+      failure_ = std::current_exception();
+      why_failed_ = error.what();
+      return false;
+    }
+  }
+
+  bool load_cached() {
+    const std::filesystem::path file = cache_ ? cache_->find() : std::filesystem::path();
+    return !file.empty() &&
+           load({part_.file, file, {}, [&](const std::string&) { return read_file(file); }});
+  }
+
+  bool load_context() {
+    if (!part_.context) return false;
+    if (!factory_.qairt_version.empty() &&
+        release_of(origin_.qairt_version) > release_of(factory_.qairt_version)) {
+      why_afresh_ = "it was compiled by QAIRT " + origin_.qairt_version + ", and this is " +
+                    factory_.qairt_version;
+      return false;
+    }
+    if (!load(origin_.model_of(*part_.context))) {
+      why_afresh_ = other_chip_.empty() ? why_failed_ : other_chip_;
+      return false;
+    }
+    if (!other_chip_.empty()) {
+      opened_.notices.push_back(in_quotes(*part_.context) + " may be slow: " + other_chip_);
+    }
+    return true;
+  }
+
+  bool compile() {
+    const Model plain = origin_.model_of(part_.file);
+    Model kept = plain;
+    if (cache_) kept.keep_at = cache_->begin_draft();
+    // A full disk fails the whole load, so the part is then compiled without the cache.
+    const bool has_draft = !kept.keep_at.empty() && load(kept);
+    if (!has_draft && !load(plain)) return false;
+    if (part_.context) {
+      opened_.notices.push_back("compiled " + in_quotes(part_.file) + " afresh, in place of " +
+                                in_quotes(*part_.context) + ": " + why_afresh_);
+    }
+    if (cache_ && !(has_draft && cache_->commit())) {
+      opened_.notices.push_back(in_quotes(part_.file) + " will be compiled again next time: " +
+                                in_quotes(factory_.cache_folder.string()) + " cannot be written");
+    }
+    return true;
+  }
+
+  const Part& part_;
+  const Origin& origin_;
+  const SessionFactory& factory_;
+  Opened& opened_;
+  std::string soc_ = factory_.soc.empty() ? chip_of_this_device() : factory_.soc;
+  std::optional<CacheEntry> cache_;
+  std::string other_chip_;
+  std::string why_afresh_;
+  std::string why_failed_;
+  std::exception_ptr failure_;
+};
+
+Opened open_lone(const Model& model, const SessionFactory& factory) {
+  const auto fingerprint = [&] {
+    const Blob own = model.read(model.name);
+    std::string text = fingerprint_of(record_of(own.bytes));
+    for (const std::string& name : companions_of(own.bytes)) {
+      text += fingerprint_of(record_of(model.read(name).bytes));
+    }
+    return text;
+  };
+  return open_part({model.name, true}, {[&](const std::string&) { return model; }, fingerprint},
+                   factory);
+}
+
+Reader confined(const std::string& model, Reader reader) {
+  return [model, reader = std::move(reader)](const std::string& name) {
+    if (name == model || stays_inside(name)) return reader(name);
+    throw InputError(in_quotes(model) + " refers to a file outside its folder; make it again");
+  };
+}
+
+}  // namespace
+
+Opened open_part(const Part& part, const Origin& origin, const SessionFactory& factory) {
+  Opened opened{part.file};
+  if (part.on_npu) opened.why_on_cpu = factory.why_no_npu;
+  if (part.on_npu && factory.loads_contexts) {
+    try {
+      NpuOpener(part, origin, factory, opened).open();
+    } catch (const NpuError& error) {
+      if (!factory.allow_cpu) throw;
+      opened.why_on_cpu = error.what();
+    }
+  }
+  if (!opened.session) opened.session = session_for(origin.model_of(part.file), part, factory);
+  if (!opened.why_on_cpu.empty()) {
+    opened.notices.push_back(in_quotes(part.file) + " runs on the CPU: " + opened.why_on_cpu);
+  }
+  opened.info = opened.session->session_info();
+  return opened;
+}
+
+Opened open_alone(const std::filesystem::path& model, const SessionFactory& factory) {
+  const std::u8string file = model.filename().u8string();
+  const std::string name(file.begin(), file.end());
+  if (std::error_code error; !std::filesystem::is_regular_file(model, error)) {
+    throw InputError("cannot load " + in_quotes(model.string()) + ": there is no such file");
+  }
+  const Reader read = confined(name, [&](const std::string& each) {
+    return read_file(model.parent_path() / from_utf8(each));
+  });
+  const Names companions = companions_of(read(name).bytes);
+  return open_lone({name, model, companions, read}, factory);
+}
+
+Opened open_alone(const std::string& name, const Reader& reader, const SessionFactory& factory) {
+  // A model names its companions from its own folder.
+  const std::string folder = name.substr(0, name.find_last_of('/') + 1);
+  const Reader beside =
+      confined(name, [&](const std::string& each) { return reader(folder + each); });
+  std::map<std::string, Blob> held{{name, reader(name)}};
+  const Names companions = companions_of(held[name].bytes);
+  for (const std::string& each : companions) held.emplace(each, beside(each));
+  return open_lone({name, {}, companions, [&](const std::string& each) { return held.at(each); }},
+                   factory);
+}
+
+}  // namespace wavefold::runtime
