@@ -1,6 +1,7 @@
 // The native methods of Native.java, on top of the C API.
 #include <jni.h>
 
+#include <exception>
 #include <limits>
 #include <memory>
 #include <string>
@@ -12,7 +13,7 @@
 namespace {
 
 /// Unwinds to the native method, which then returns to Java with the exception pending.
-struct Pending {};
+struct Pending : std::exception {};
 
 /// One call from Java. It reaches back through the static methods of `Native`.
 class Java {

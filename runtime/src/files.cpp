@@ -14,10 +14,14 @@ namespace {
 constexpr std::uintmax_t kLargestManifest = 16 << 20;
 
 void add_to(FileRecord& record, std::string_view bytes) {
-  if (bytes.empty()) return;
   record.bytes += std::ssize(bytes);
-  record.checksum = static_cast<Index>(
-      crc32_z(record.checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+  // zlib's crc32_z takes any length at once, but older Android lacks it.
+  constexpr std::size_t kMostAtOnce = 1 << 30;
+  for (std::size_t at = 0; at < bytes.size(); at += kMostAtOnce) {
+    const std::string_view some = bytes.substr(at, kMostAtOnce);
+    record.checksum = static_cast<Index>(
+        crc32(record.checksum, reinterpret_cast<const Bytef*>(some.data()), some.size()));
+  }
 }
 
 /// Holds each file from its check until `release`, since the parts share their weights.

@@ -164,8 +164,8 @@ std::string probe_model() {
   const std::string tensor =
       encoded(kElementType, static_cast<Number>(Type::kInt32)) + encoded(kShape, axis + axis);
   const std::string type = encoded(kValueType, encoded(kTypeOfTensor, tensor));
-  const std::string node =
-      encoded(kNodeInput, "x") + encoded(kNodeInput, "x") + encoded(kNodeOutput, "y") + encoded(kNodeOp, "Add");
+  const std::string node = encoded(kNodeInput, "x") + encoded(kNodeInput, "x") +
+                           encoded(kNodeOutput, "y") + encoded(kNodeOp, "Add");
   const std::string graph = encoded(kGraphNode, node) + encoded(kGraphName, "probe") +
                             encoded(kGraphInput, encoded(kValueName, "x") + type) +
                             encoded(kGraphOutput, encoded(kValueName, "y") + type);

@@ -23,7 +23,7 @@ Names names_of(const std::vector<Named>& things) {
 
 /// The first of that name, or null.
 template <class Things>
-const typename Things::value_type* find_named(const Things& things, std::string_view name) {
+auto find_named(const Things& things, std::string_view name) -> decltype(things.data()) {
   for (const auto& thing : things) {
     if (thing.name == name) return &thing;
   }

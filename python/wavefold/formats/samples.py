@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,13 +56,9 @@ def _as_signal(
     return np.moveaxis(signal.reshape(len(signal), *others), 0, time)
 
 
-def _read_sound(path: Path, name: str, inputs: Signature, rate: int | None) -> ArrayLike:
+def _frames_of(path: Path, rate: int | None) -> NDArray[np.float32]:
     import soundfile
 
-    shape, dtype = inputs[name]
-    kind = np.dtype(dtype)
-    if kind.kind != "f" and kind != np.int16:
-        raise InputError(f"the input '{name}' is {kind}, which is no sound; give an .npy file")
     try:
         with path.open("rb") as file:
             frames, own_rate = soundfile.read(file, dtype="float32", always_2d=True)
@@ -75,6 +71,22 @@ def _read_sound(path: Path, name: str, inputs: Signature, rate: int | None) -> A
             f"'{path}' is at {own_rate:,} Hz, but the model's rate is {rate:,} Hz; resample it "
             "or, if the model changes the rate, give the samples as an .npy file"
         )
+    return np.asarray(frames)
+
+
+def require_rate(samples: Iterable[Sample], rate: int | None) -> None:
+    """Of those samples that are sounds."""
+    for path in map(Path, filter(None, map(file_of, samples))):
+        if path.suffix.lower() == ".wav" and path.is_file():
+            _frames_of(path, rate)
+
+
+def _read_sound(path: Path, name: str, inputs: Signature, rate: int | None) -> ArrayLike:
+    shape, dtype = inputs[name]
+    kind = np.dtype(dtype)
+    if kind.kind != "f" and kind != np.int16:
+        raise InputError(f"the input '{name}' is {kind}, which is no sound; give an .npy file")
+    frames = _frames_of(path, rate)
     if kind == np.int16:
         frames = np.rint(frames * 32768).clip(-32768, 32767)
     return _as_signal(path, frames, name, (None,) if shape is None else shape)

@@ -76,7 +76,7 @@ def open_session(
         # An idle session's threads would spin, and take the cores from the one that runs.
         "session.intra_op.allow_spinning": "0",
         "session.disable_prepacking": str(int(saves_memory)),
-        "session.record_ep_graph_assignment_info": str(int(device is not None)),
+        "session.record_ep_graph_assignment_info": "1",
     }
     for key, value in {**entries, **(config or {})}.items():
         options.add_session_config_entry(key, value)

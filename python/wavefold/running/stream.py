@@ -104,7 +104,7 @@ class Stream:
     def inputs(self) -> dict[str, tuple[list[int | None] | None, str]]:
         """Each input's shape and type. A signal's time axis is None."""
         return {
-            port.name: (port.shape and [None if n < 0 else n for n in port.shape], port.dtype)
+            port.name: ([None if n < 0 else n for n in port.shape or ()] or None, port.dtype)
             for port in self._stream.inputs
         }
 

@@ -111,6 +111,7 @@ def test_the_tutorial_speaks_as_the_published_model_does(follow, monkeypatch):
     for block in TUTORIAL:
         follow(block)
     assert_speech("hello.wav")
+    assert_speech("piper.wav")
     speak.main(["And so does the example, which is a few lines long.", "-o", "speech.wav"])
     assert_speech("speech.wav")
 

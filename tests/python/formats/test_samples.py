@@ -112,3 +112,10 @@ def test_a_command_takes_a_wav_at_the_models_rate_or_an_npy(cli, words):
     ]
     ran = cli(*words.split(), "--sample", "44100.wav")
     assert (ran.code, "is at 44,100 Hz, but the model's rate is 16,000 Hz" in ran.err) == (2, True)
+
+
+def test_a_wav_is_held_to_the_rate_that_the_user_states(cli):
+    saved(parsed("g (float[1,1,T] x) => (float[1,1,T] y) { y = Conv(x, w) }", w=(1, 1, 1)))
+    soundfile.write("in.wav", SOUND, 44100)
+    ran = cli("package", "model.onnx", "-o", "out", "--sample", "in.wav", "--sample-rate", 8000)
+    assert "is at 44,100 Hz, but the model's rate is 8,000 Hz" in ran.err

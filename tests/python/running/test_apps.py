@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from apps import LANGUAGES, drive
+from apps import BUILD, LANGUAGES, drive
 from small_packages import (
     assert_close,
     feeds_of,
@@ -138,6 +138,22 @@ def test_a_context_loads_from_a_reader_and_an_older_qairt_compiles_once():
         assert ("notice" in ran.lines) == has_compiled, ran.lines
         assert "short.onnx emulator 3" in ran.lines["part"]
         assert_close(ran.samples, original(feeds).ravel(), 0.05)
+
+
+@pytest.mark.qualcomm
+def test_a_bare_plugin_is_found_beside_onnx_runtime_as_in_an_app(monkeypatch, folder):
+    options = on_emulator()
+    plugin, libraries = Path(options["qnn_plugin"]), folder / "nativeLibraryDir"
+    libraries.mkdir()
+    for file in (*plugin.parent.glob("*.so"), BUILD / "onnxruntime/lib/libonnxruntime.so.1"):
+        (libraries / file.name).symlink_to(file)
+    bundled = plugin.parent.with_suffix(".libs")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}:{bundled}")
+    options["qnn_plugin"] = plugin.name
+    assert drive("java", "check folder .", **options).status == "ok"
+    (libraries / "libQnnHtp.so").unlink()
+    (libraries / "libQnnHtp.so").touch()
+    assert f"{libraries}/libQnnHtp.so" in drive("c", "check folder .", **options).message
 
 
 def test_the_build_for_aarch64_gives_the_original():
