@@ -24,7 +24,7 @@ start_job "The optimizer's C++ tests and example" nice -n 19 scripts/test_core.s
 
 # These share a job, since only one apt-get can run at a time.
 install_tools_and_test_runtime() {
-  apt_install chromium espeak-ng
+  apt_install chromium
   scripts/test_runtime.sh
 }
 start_job "The runtime's C++ tests and example" install_tools_and_test_runtime

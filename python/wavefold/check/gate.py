@@ -28,7 +28,7 @@ def _why_not_emulated(source: Source, options: _core.Options, *, is_wanted: bool
         return "--effort fast skips it"
     if options.precision != _core.Precision.fp16 and not source.original.is_rounded:
         return "the model is not quantized yet"
-    return source.why_not_emulated()
+    return source.why_not_emulated(options.soc)
 
 
 def _require_right_on_device(result: _core.Result) -> None:

@@ -1,8 +1,6 @@
 """`wavefold.package`."""
 
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,8 @@ from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.nodes import defined_names
 from wavefold.formats.onnx.package_files import Contents
 from wavefold.formats.onnx.prepare import require_known
-from wavefold.formats.samples import file_of
+from wavefold.formats.onnx.rate import HIGHEST_RATE, stated_rate
+from wavefold.formats.samples import file_of, require_rate
 from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
@@ -28,21 +27,6 @@ from wavefold.support.errors import InputError
 from wavefold.support.files import is_pytorch_file, write_text
 from wavefold.support.text import listed
 from wavefold.writing.package_folder import require_replaceable, staged_folder
-
-_HIGHEST_RATE = 1_000_000
-
-
-def _stated_rate(model: Model) -> int | None:
-    """From the model's metadata, or from the settings that are published beside it."""
-    stated = [model.metadata.get("sample_rate")]
-    with suppress(OSError, KeyError, ValueError, TypeError):
-        settings = json.loads(Path(f"{model.files[0]}.json").read_bytes())
-        stated.append(settings["audio"]["sample_rate"])
-    for text in stated:
-        with suppress(ValueError):
-            if 1 <= (rate := float(str(text))) <= _HIGHEST_RATE:
-                return round(rate)
-    return None
 
 
 def _npu_time(contents: Contents, calls: Mapping[str, int]) -> float | None:
@@ -61,7 +45,7 @@ def _signal_samples(model: Model, run: Run) -> int:
 def _warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
     """What the pieces' own summaries say of the chip."""
     if not qnn.is_installed():
-        yield "Qualcomm's compiler (onnxruntime-qnn) is not installed, so nothing is compiled."
+        yield f"Qualcomm's compiler (onnxruntime-qnn) {qnn.why_missing()}, so nothing is compiled."
     if any(CUT_SHORT in own.notes for own in summaries.values()):
         yield CUT_SHORT
     unemulated = [file for file, summary in summaries.items() if summary.not_emulated_because]
@@ -118,7 +102,7 @@ def package(given: PackageOptions) -> PackageSummary:
     options, folder = given.for_core(), Path(given.folder)
     if is_pytorch_file(given.model):
         raise InputError("a package is made from ONNX; export the model with a dynamic length")
-    if given.sample_rate is not None and not 0 < given.sample_rate <= _HIGHEST_RATE:
+    if given.sample_rate is not None and not 0 < given.sample_rate <= HIGHEST_RATE:
         raise InputError(f"--sample-rate is {given.sample_rate}; give it in Hz, such as 24000")
     onnx_file = OnnxFile(given.model, Excerpt(values=given.values))
     read = [*onnx_file.whole.files, f"{given.model}.json", *map(file_of, given.samples)]
@@ -128,7 +112,8 @@ def package(given: PackageOptions) -> PackageSummary:
         require_known(flag, names, whole, defined_names(whole.proto.graph))
 
     options.progress("Reading the model")
-    contents = Contents(whole, options.soc, given.sample_rate or _stated_rate(whole))
+    contents = Contents(whole, options.soc, given.sample_rate or stated_rate(whole))
+    require_rate(given.samples, stated_rate(whole) or given.sample_rate)
     favour = _core.Favour[given.favour]
     bounds = _core.Bounds(list(given.inputs), list(given.outputs))
     with OnnxAnyLength(whole, given.samples) as model:

@@ -28,7 +28,7 @@ def verify(given: VerifyOptions) -> Verification:
         raise InputError(f"'{others[1]}' is no float32 model; give the one that was quantized")
     if not emulates and not built.runs_on_cpu:
         raise InputError(f"'{given.result}' runs only on the emulator; add --on emulator")
-    if emulates and (obstacle := source.why_not_emulated()):
+    if emulates and (obstacle := source.why_not_emulated(given.soc)):
         raise InputError(f"the emulator cannot run: {obstacle}; use --on cpu")
     checker = Checker(source, has_sample=given.sample is not None)
     verification = checker.check(built, Emulator(target) if emulates else None)

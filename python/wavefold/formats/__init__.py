@@ -31,14 +31,17 @@ def open(
     return TorchFile(path, to_quantize=precision != _core.Precision.fp16)
 
 
-def require_same_format(model: StrPath, output: StrPath, precision: _core.Precision) -> None:
+def require_same_format(model: StrPath, output: StrPath, options: _core.Options) -> None:
     if is_pytorch_file(model) and not is_pytorch_file(output):
         raise InputError(f"a .pt2 cannot be written as '{output}'; end the name in .pt2 or .pte")
     if is_pytorch_file(output) and not is_pytorch_file(model):
         raise InputError(f"an ONNX model cannot be written as '{output}'; end the name in .onnx")
     if Path(output).suffix.lower() == ".pte":
-        if precision != _core.Precision.fp16:
+        if options.precision != _core.Precision.fp16:
             raise InputError(
                 "a .pte is written in fp16 only; with --precision, write a .pt2 and quantize that"
             )
         require("executorch")
+        from wavefold.formats.torch.executorch.chips import chipset_of
+
+        chipset_of(options.soc)

@@ -80,8 +80,8 @@ class Source(Protocol):
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> Built:
         """Give `original` itself if `graph` changes nothing in it. May raise RunError."""
 
-    def why_not_emulated(self) -> str:
-        """Empty if the emulator can run this kind of model here."""
+    def why_not_emulated(self, soc: str) -> str:
+        """Empty if the emulator can run this kind of model here, as that chip."""
 
     def as_compiled(self, graph: _core.Graph) -> _core.Graph:
         """The graph that the framework's runtime would hand to the compiler."""

@@ -163,7 +163,7 @@ class Excerpt(Pinning):
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Options):
     sample: Annotated[
-        Sample | None, About("real inputs, by name, in place of seeded noise", "FILE.npz")
+        Sample | None, About("real inputs in place of noise: an .npz, .npy or .wav", "FILE")
     ] = None
 
 
@@ -231,8 +231,8 @@ class PackageOptions(Reporting, Pinning, Searching):
     samples: Annotated[
         Sequence[Sample],
         About(
-            "real inputs, by name; for a model with norms over time, as long as it must take",
-            "FILE.npz",
+            "real inputs: an .npz, .npy or .wav; with norms over time, the longest to expect",
+            "FILE",
             flags="--sample",
         ),
     ] = ()
@@ -289,7 +289,7 @@ class VerifyOptions(Sampling, Excerpt, ForChip):
 class MeasureOptions(Reporting, Sampling, Excerpt):
     models: Annotated[
         Sequence[StrPath],
-        About(".onnx files, or folders of them; the others are compared with the first", "MODEL"),
+        About(".onnx files or folders, each compared with the first; or one package", "MODEL"),
     ]
     _: KW_ONLY
     on: Annotated[
@@ -309,7 +309,7 @@ class MeasureOptions(Reporting, Sampling, Excerpt):
 class RunOptions(Reporting):
     package: Annotated[str, About("a folder that `wavefold package` wrote", "DIR")]
     _: KW_ONLY
-    sample: Annotated[str, About("the model's inputs, by name", "FILE.npz")]
+    sample: Annotated[str, About("the model's inputs: an .npz, .npy or .wav", "FILE")]
     output: Annotated[str, About("a .wav, or an .npz of every output", "OUT", "-o --output")]
     on: Annotated[Literal["cpu", "emulator", "npu"], About("where the NPU parts run")] = "cpu"
     allow_cpu: Annotated[bool, About("with --on npu, use the CPU if the NPU fails")] = False

@@ -69,7 +69,7 @@ def _compile(
     subject: Subject, chip: _core.Chip, time_limit: float, progress: Progress
 ) -> _Evidence:
     if not qnn.is_installed():
-        return _Evidence("Qualcomm's compiler (onnxruntime-qnn) is not installed")
+        return _Evidence(f"Qualcomm's compiler (onnxruntime-qnn) {qnn.why_missing()}")
     progress(f"Compiling {subject.name} for {chip.name}")
     with scratch_folder() as folder:
         stage = partial(subject.source.stage_traceably, subject.graph)

@@ -28,9 +28,9 @@ def device_for(given: RewritingFile) -> Device | None:
         return None
     if is_pytorch_file(given.model):
         raise InputError("--rank-on is for ONNX files; for a .pt2, use --keep-candidates")
-    found, soc = open_device(given.rank_on, given.device), _core.find_chip(given.soc).name
-    if found.soc and _core.find_chip(found.soc).name != soc:
-        raise InputError(f"the device is a {found.soc}, not a {soc}; add --soc {found.soc}")
+    found, chip = open_device(given.rank_on, given.device), _core.find_chip(given.soc)
+    if found.soc and _core.find_chip(found.soc).target.soc_model != chip.target.soc_model:
+        raise InputError(f"the device is a {found.soc}, not a {chip.name}; add --soc {found.soc}")
     return found
 
 

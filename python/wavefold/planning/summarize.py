@@ -67,7 +67,7 @@ def summarize(
     effort = options.effort.name
     if effort != "fast" and not qnn.is_installed():
         effort = "fast"
-        missing = "Qualcomm's compiler (onnxruntime-qnn) is not installed: used --effort fast."
+        missing = f"Qualcomm's compiler (onnxruntime-qnn) {qnn.why_missing()}: used --effort fast."
         notes = [missing, *notes]
     if result.was_cut_short:
         notes = [records.CUT_SHORT, *notes]

@@ -7,11 +7,9 @@ import uuid
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
-from pathlib import Path
-
-import platformdirs
 
 from wavefold import _core
+from wavefold.qnn import cache_root
 from wavefold.qnn.child import HTP_OPTIONS
 
 MAX_ENTRIES = 10_000
@@ -40,8 +38,7 @@ def _checksum(key: str, body: str) -> str:
 
 class Cache:
     def __init__(self) -> None:
-        root = os.environ.get("WAVEFOLD_CACHE_DIR") or platformdirs.user_cache_dir("wavefold")
-        self._folder = Path(root) / "estimates"
+        self._folder = cache_root() / "estimates"
 
     def get(self, key: str, time_limit: float) -> _core.Estimate | None:
         path = self._folder / key

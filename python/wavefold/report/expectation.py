@@ -66,7 +66,7 @@ def no_basis(soc: str, reason: str) -> ExpectedGain:
 
 def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> ExpectedGain:
     """What `speedup`, by `estimator`, is likely to be on `soc`, whose Hexagon is `architecture`."""
-    own = [name for name, chip in YARDSTICKS.items() if soc in (name, chip.same_silicon)]
+    own = [name for name, it in YARDSTICKS.items() if soc in (name, it.same_silicon, it.device)]
     chips = own or [name for name, chip in YARDSTICKS.items() if chip.architecture == architecture]
     if not chips or estimator not in PIPER_GAINS:
         lacking = f"the estimates for {estimator}" if chips else f"Hexagon v{architecture}"

@@ -24,7 +24,7 @@ class Destinations:
         suffix = Path(given.output).suffix.lower() if is_pytorch_file(given.output) else ".onnx"
         self._candidates = CandidateFolder(given.keep_candidates, suffix)
         for path in filter(None, (given.output, given.save_original)):
-            require_same_format(given.model, path, options.precision)
+            require_same_format(given.model, path, options)
         self.require_free_of([given.model, file_of(given.sample)])
 
     def require_free_of(self, inputs: Iterable[StrPath | None]) -> None:

@@ -19,9 +19,9 @@ from wavefold.formats.onnx.model import NUMPY_TYPES, Array, Model
 from wavefold.formats.onnx.nodes import OpenShapes, fixed_shape, open_shape
 from wavefold.formats.onnx.observe import Observed, observe, tensors_to_observe
 from wavefold.formats.onnx.prepare import pinned, prepare
+from wavefold.formats.onnx.rate import sample_for
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.onnx.to_core import to_graph
-from wavefold.formats.samples import read_sample
 from wavefold.formats.source import Trial
 from wavefold.options import Sample, Shapes
 from wavefold.records import metadata
@@ -94,7 +94,7 @@ class OnnxAnyLength:
             value.name: (open_shape(value), NUMPY_TYPES.get(value.type.tensor_type.elem_type))
             for value in model.inputs
         }
-        self._given = [read_sample(sample, signature, model.values) for sample in samples]
+        self._given = [sample_for(model, sample, signature) for sample in samples]
         self._pinned = {
             value.name: shape
             for value in model.inputs

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import onnx
-import onnxruntime as ort
 
 from wavefold.formats.onnx.model import Array, Model
 from wavefold.formats.onnx.nodes import rename_repeated_nodes
+from wavefold.qnn.child import open_session
 from wavefold.support.errors import RunError
 from wavefold.support.memory import tells_of_exhaustion
 from wavefold.support.text import one_line
 
-_SILENT = 4
-# The newest that the ONNX Runtime pinned in pyproject.toml loads.
+# The newest that the oldest ONNX Runtime in pyproject.toml loads.
 NEWEST_IR_VERSION = 13
 NEWEST_OPSET = 26
 
@@ -27,17 +26,6 @@ def loadable(model: Model) -> Model:
         if entry.domain in ("", "ai.onnx"):
             entry.version = min(entry.version, NEWEST_OPSET)
     return model
-
-
-def _plain_options(threads: int) -> ort.SessionOptions:
-    options = ort.SessionOptions()
-    options.log_severity_level = _SILENT
-    options.intra_op_num_threads = threads
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return options
 
 
 @contextmanager
@@ -70,9 +58,7 @@ def open_on_cpu(
                 )
             del graph.initializer[index]
     with _as_run_error():
-        session = ort.InferenceSession(
-            model.proto.SerializeToString(), _plain_options(threads), ["CPUExecutionProvider"]
-        )
+        session = open_session(model.proto.SerializeToString(), threads=threads, saves_memory=True)
 
     def run(feeds: Mapping[str, Array]) -> dict[str, Array]:
         with _as_run_error():

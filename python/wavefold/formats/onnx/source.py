@@ -9,9 +9,9 @@ from wavefold.formats.onnx.built import OnnxBuilt
 from wavefold.formats.onnx.from_core import to_model
 from wavefold.formats.onnx.inputs import Feeds, feeds_to_try, signature_of
 from wavefold.formats.onnx.model import Model
+from wavefold.formats.onnx.rate import sample_for
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.formats.onnx.to_core import to_graph
-from wavefold.formats.samples import read_sample
 from wavefold.options import Sample
 from wavefold.qnn.compiler import Staged
 from wavefold.records import metadata
@@ -29,7 +29,7 @@ class OnnxSource:
         self.model = model
         self.files = model.files
         self.original = OnnxBuilt(model, model, as_saved=as_saved)
-        self._sample = read_sample(sample, signature_of(model), model.values)
+        self._sample = sample_for(model, sample, signature_of(model))
 
     @cached_property
     def graph(self) -> _core.Graph:
@@ -58,8 +58,8 @@ class OnnxSource:
             model.set_metadata(metadata.STATE, metadata.encode_state(pairs))
         return OnnxBuilt(model, self.model, moved, inner)
 
-    def why_not_emulated(self) -> str:
-        return "" if qnn.is_installed() else "onnxruntime-qnn is not installed"
+    def why_not_emulated(self, soc: str) -> str:
+        return "" if qnn.is_installed() else f"onnxruntime-qnn {qnn.why_missing()}"
 
     def as_compiled(self, graph: _core.Graph) -> _core.Graph:
         return graph

@@ -17,7 +17,7 @@ from wavefold import _core
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.formats.samples import read_sample
 from wavefold.formats.torch.built import TorchBuilt
-from wavefold.formats.torch.executorch import as_built, sdk
+from wavefold.formats.torch.executorch import as_built, chips, sdk
 from wavefold.formats.torch.ir.network import from_core, to_core
 from wavefold.formats.torch.program import Inputs, Program, first_line
 from wavefold.formats.torch.reader import Translation, translate, value_like
@@ -108,10 +108,11 @@ class TorchSource:
         module = as_module(program)
         return TorchBuilt(module, module, lambda: program, self)
 
-    def why_not_emulated(self) -> str:
+    def why_not_emulated(self, soc: str) -> str:
         try:
             require("executorch")
             sdk.exports()
+            chips.chipset_of(soc)
         except InputError as error:
             return str(error)
         return ""
