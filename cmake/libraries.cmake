@@ -1,4 +1,4 @@
-# The runtime's two libraries: the system's if it has them, and else their makers' releases.
+# The libraries of the runtime and the quantizer: the system's, or else their makers' releases.
 include_guard(GLOBAL)
 include(FetchContent)
 
@@ -39,4 +39,16 @@ function(link_crc32 target)
   target_include_directories(${target} SYSTEM PRIVATE ${release})
   # The prefix keeps this copy apart from a zlib that the user's program links.
   target_compile_definitions(${target} PRIVATE Z_PREFIX)
+endfunction()
+
+function(link_eigen target)
+  find_package(Eigen3 QUIET NO_MODULE)
+  if(Eigen3_FOUND AND Eigen3_VERSION VERSION_GREATER_EQUAL 3.4)
+    target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+    return()
+  endif()
+  fetch_release(eigen libeigen3-dev
+    https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+    8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72)
+  target_include_directories(${target} SYSTEM PRIVATE ${release})
 endfunction()

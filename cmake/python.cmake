@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
 nanobind_add_module(_core ${binding_sources})
-target_link_libraries(_core PRIVATE wavefold)
+target_link_libraries(_core PRIVATE wavefold::quantize)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 nanobind_add_module(_runtime python/bindings/runtime/module.cpp)

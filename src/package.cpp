@@ -61,9 +61,11 @@ Package package(const OpenGraph& model, const PackageOptions& how, const Options
   announce(options, "Finding what is worth running on the NPU");
   const OpenModel open(model.graph, model.open_shapes);
   dump(options, "derive lengths", [&] { return to_string(open.graph, open.lengths); });
-  const Split found = split(open, model.samples, how.bounds, options);
-  for (const Network& network : found.networks)
-    require_runnable_on(chip, network, "quantize the model to QDQ and package that");
+  Split found = split(open, model.samples, how.bounds, options);
+  for (Network& network : found.networks) {
+    network.will_be_quantized = options.precision != Precision::Float16;
+    if (!network.will_be_quantized) require_runnable_on(chip, network);
+  }
 
   Package made{
       .steps = steps_for(found, model, how, with_share_of_time(options, kShareForChoosing)),

@@ -58,15 +58,14 @@ Stream stream(const OpenGraph& model, const StreamOptions& how, const Options& o
   dump(options, "derive lengths", [&] { return to_string(open.graph, open.lengths); });
   Network network = network_to_stream(open, options.precision);
   if (options.precision == Precision::Float16) {
-    require_runnable_on(
-        find_chip(options.soc), network,
-        "quantize the model first, or add --precision w8a16 to quantize the stream");
+    require_runnable_on(find_chip(options.soc), network);
     require_fp16_range(network, model.samples);
   }
   Stream result{.trials = trials_for(open.graph, open.lengths, kLongestStreamTrial)};
   if (!result.trials.has_open_length)
     open_fixed_length(model, options.precision, network, result.trials);
 
+  network.will_be_quantized = options.precision != Precision::Float16;
   result.clock = network.described_clock();
   result.piece = stream_piece(network, how.step);
   result.delay = delay_of(network, result.piece);

@@ -17,6 +17,7 @@ namespace wavefold {
 void bind_graph(nanobind::module_& module);
 void bind_optimize(nanobind::module_& module);
 void bind_stream(nanobind::module_& module);
+void bind_quantize(nanobind::module_& module);
 void bind_testing(nanobind::module_& module);
 void bind_explain(nanobind::module_& module);
 

@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
   wavefold::bind_graph(module);
   wavefold::bind_optimize(module);
   wavefold::bind_stream(module);
+  wavefold::bind_quantize(module);
   wavefold::bind_testing(module);
   wavefold::bind_explain(module);
 }

@@ -36,13 +36,13 @@ std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
   return found;
 }
 
-void require_runnable_on(const Chip& chip, const Network& network, const std::string& remedy) {
+void require_runnable_on(const Chip& chip, const Network& network) {
   for (const Step& step : network.region.steps) {
     const bool is_float_conv =
         step.as<Convolve>() != nullptr && !network.region.signals[step.inputs[0]].grid;
     if (is_float_conv && chip.lacks(kFp16)) {
       throw InputError(chip.name + " has no fp16, so it cannot run the float layer '" + step.layer +
-                       "'; " + remedy);
+                       "'; add --quantize w8a16, and real inputs with --sample");
     }
   }
 }

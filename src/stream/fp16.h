@@ -16,7 +16,7 @@ struct Overflow {
 std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
                                      const std::vector<Observation>& samples);
 
-/// Throws InputError, with `remedy`, if the network has a float convolution and the chip no fp16.
-void require_runnable_on(const Chip& chip, const Network& network, const std::string& remedy);
+/// Throws InputError if the network has a float convolution and the chip no fp16.
+void require_runnable_on(const Chip& chip, const Network& network);
 
 }  // namespace wavefold

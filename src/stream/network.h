@@ -26,6 +26,7 @@ struct Network {
   Index shortest_taken = 1;
   /// Whether it is proven that every input which the original takes has the shape of its law.
   bool inputs_follow_laws = false;
+  bool will_be_quantized = false;
 
   [[nodiscard]] const Terminal& clock() const;
   [[nodiscard]] bool has_norm_over_time() const;

@@ -396,7 +396,7 @@ Piece stream_piece(const Network& network, Index step) {
                      std::to_string(below + hop));
   }
   Piece piece = written(network, Kind::Stream, stream_spans(network, step / hop), step / hop);
-  piece.state = repack_state(piece.graph, piece.state);
+  piece.state = repack_state(piece.graph, piece.state, network.will_be_quantized);
   return piece;
 }
 

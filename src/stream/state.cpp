@@ -246,7 +246,8 @@ std::vector<StatePair> find_state(const Graph& graph) {
   return pairs;
 }
 
-std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& pairs) {
+std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& pairs,
+                                    bool will_be_quantized) {
   annotate_quantization(graph);
   const Links links(graph);
   std::vector<StatePair> result;
@@ -261,7 +262,8 @@ std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& 
     const Index depth = element_count(*tensor.shape) % kTileDepth == 0 ? kTileDepth : 1;
     // One tensor has one scale, and the chip would round a quantized state that it moved as floats.
     const auto group = std::ranges::find_if(groups, [&](const auto& other) {
-      return other.first == depth && other.second[0].grid == history->grid &&
+      return (history->grid || !will_be_quantized) && other.first == depth &&
+             other.second[0].grid == history->grid &&
              graph.tensors[other.second[0].input].type == tensor.type;
     });
     (group == groups.end() ? groups.emplace_back(depth, std::vector<History>()) : *group)

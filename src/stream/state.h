@@ -10,7 +10,9 @@ namespace wavefold {
 std::vector<StatePair> find_state(const Graph& graph);
 
 /// Turns the states that only hold a signal's last samples channel-last, and joins them into few
-/// tensors. Gives the pairs of the changed graph. All zeros is still the first state.
-std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& pairs);
+/// tensors, unless each `will_be_quantized` with a scale of its own. Gives the pairs of the changed
+/// graph. All zeros is still the first state.
+std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& pairs,
+                                    bool will_be_quantized = false);
 
 }  // namespace wavefold

@@ -1,6 +1,6 @@
 """Holds what a stream or a package gives against its original, on a whole signal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,23 +11,50 @@ from wavefold import _core
 from wavefold.check.compare import compare_snr
 from wavefold.check.reference import Reference
 from wavefold.formats.source import AHEAD_OF_TANH, AnyLength, Outputs, Trial
+from wavefold.records.pieces import stream_metadata
 from wavefold.records.verdicts import OutputCheck, Verification
-from wavefold.support.errors import MismatchError
+from wavefold.running.stream import Stream
+from wavefold.support.errors import InputError, MismatchError
 
 
 class Watched:
-    """A session that keeps its inputs with the fewest zeros, as a real sample for other checks."""
+    """A session that keeps its inputs with the fewest zeros, as a real sample for other checks.
 
-    def __init__(self, call: Callable[[Outputs], Outputs]) -> None:
-        self._call, self._most = call, -1
+    With `keeps_all_but`, it also keeps the inputs of every run, less those named.
+    """
+
+    def __init__(
+        self, call: Callable[[Outputs], Outputs], keeps_all_but: Collection[str] | None = None
+    ) -> None:
+        self._call, self._most, self._left_out = call, -1, keeps_all_but
         self.fullest: Outputs = {}
+        self.kept: list[Outputs] = []
 
     def run(self, names: list[str], feeds: Outputs) -> list[NDArray[Any]]:
         filled = sum(int(np.count_nonzero(array)) for array in feeds.values())
         if filled > self._most:
             self._most, self.fullest = filled, {name: x.copy() for name, x in feeds.items()}
+        if self._left_out is not None:
+            self.kept.append({n: x.copy() for n, x in feeds.items() if n not in self._left_out})
         outputs = self._call(feeds)
         return [outputs[name] for name in names]
+
+
+class RefusedLengthError(InputError):
+    """The stream cannot be exact at a signal's length."""
+
+
+def streamed(session: Watched, made: _core.Stream, feeds: Outputs, least: int = 1) -> Outputs:
+    """All steps, joined. Raises RefusedLengthError."""
+    stream, piece = Stream(session, metadata=stream_metadata(made, least=least)), made.piece
+    tensors = piece.graph.tensors()
+    taken = {tensors[index].name for index in piece.graph.inputs}
+    first = stream.push({name: x for name, x in feeds.items() if name in taken})
+    try:
+        rest = stream.flush()
+    except InputError as error:
+        raise RefusedLengthError(str(error)) from None
+    return {s.name: np.concatenate([first[s.name], rest[s.name]], s.axis) for s in piece.outputs}
 
 
 class Expected(Reference):

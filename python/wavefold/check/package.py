@@ -1,6 +1,7 @@
 """Runs a package on the CPU with the original's random draws, and watches its parts."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -24,15 +25,29 @@ class Run:
     report: Report
 
 
+OpenOnChip = Callable[[Path], Callable[[Outputs], Outputs] | None]
+
+
 class WatchedPackage:
-    def __init__(self, folder: Path) -> None:
+    """The NPU's parts run on the CPU too, unless `on_chip` opens them."""
+
+    def __init__(
+        self, folder: Path, on_chip: OpenOnChip = lambda _: None, *, keeps_feeds: bool = False
+    ) -> None:
         self.pieces: dict[str, Watched] = {}
         self._seen: Outputs = {}
-        self._package = Package(folder, open_session=partial(self._open, self.pieces, self._seen))
+        self._feeds: dict[str, list[list[Outputs]]] = defaultdict(list)
+        opener = partial(self._open, self.pieces, self._seen, on_chip, () if keeps_feeds else None)
+        self._package = Package(folder, open_session=opener)
 
     @staticmethod
     def _open(
-        pieces: dict[str, Watched], seen: Outputs, path: Path, part: dict[str, Any]
+        pieces: dict[str, Watched],
+        seen: Outputs,
+        on_chip: OpenOnChip,
+        keeps_all_but: Sequence[str] | None,
+        path: Path,
+        part: dict[str, Any],
     ) -> SimpleNamespace:
         model, names = repeatable(read_model(path)), part["outputs"]
 
@@ -44,7 +59,7 @@ class WatchedPackage:
 
         run = afresh
         if part["device"] == "npu":
-            pieces[part["file"]] = Watched(open_on_cpu(model))
+            pieces[part["file"]] = Watched(on_chip(path) or open_on_cpu(model), keeps_all_but)
             run = partial(lambda piece, _, feeds: piece.run(names, feeds), pieces[part["file"]])
         return SimpleNamespace(
             run=run, get_outputs=lambda: [SimpleNamespace(name=n) for n in names]
@@ -53,7 +68,15 @@ class WatchedPackage:
     def run(self, feeds: Outputs) -> Run:
         self._seen.clear()
         outputs = self._package.run(feeds)
+        for file, piece in self.pieces.items():
+            self._feeds[file] += [piece.kept] if piece.kept else []
+            piece.kept = []
         return Run(feeds | self._seen | outputs, self._package.report)
+
+    def take_feeds(self) -> dict[str, list[list[Outputs]]]:
+        """With `keeps_feeds`: for each piece and each run since the last call, what reached it."""
+        feeds, self._feeds = self._feeds, defaultdict(list)
+        return feeds
 
 
 def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCheck]:

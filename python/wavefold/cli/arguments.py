@@ -2,8 +2,9 @@
 
 import argparse
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NoReturn, TypeAlias
 
 from wavefold.options.fields import Option, Options, options_of
@@ -19,7 +20,20 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
 
+    def _with_flag_for_each_sample(self, words: Sequence[str]) -> Iterator[str]:
+        """`--sample A.npz B.npz` is a list, but `--sample A.npz MODEL` is not."""
+        is_repeated = isinstance(
+            self._option_string_actions.get("--sample"), argparse._AppendAction
+        )
+        follows_sample = False
+        for before, word in pairwise(["", *words]):
+            is_further = is_repeated and follows_sample and word.lower().endswith(".npz")
+            is_further = is_further and not word.startswith("-")
+            yield from ["--sample", word] if is_further else [word]
+            follows_sample = is_further or before == "--sample" or word.startswith("--sample=")
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        args = args and list(self._with_flag_for_each_sample(args))
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             near = suggestion(unknown[0].partition("=")[0], self._option_string_actions)
@@ -72,6 +86,8 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
         how |= {"action": "append", "default": []}
     elif option.is_list:
         how |= {"action": "extend", "nargs": "+", "default": []}
+    elif option.is_one_or_a_list:
+        how["action"] = "append"
     else:
         text = str.lower if option.choices else str
         how["type"] = next((number for number in (int, float) if number in option.types), text)

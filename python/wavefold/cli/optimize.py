@@ -19,6 +19,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "wavefold optimize model.onnx -o fast.onnx --soc SM8650",
         "wavefold optimize model.onnx -o fast.onnx --shape 1,80,200 --sample speech.npz",
         "wavefold optimize model.onnx -o fast.onnx --leave-alone '/dec/conv_post*'",
+        "wavefold optimize model.onnx -o small.onnx --quantize w8a16 --sample a.npz b.npz c.npz",
         "wavefold optimize model.pt2 -o fast.pte",
         "wavefold optimize stateful.onnx -o fast.onnx --repack-state --rank-on adb",
     )

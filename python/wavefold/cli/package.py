@@ -17,6 +17,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "split a published model between the NPU and the CPU, to run at any length",
         "wavefold package voice.onnx -o voice --soc SM8650 --sample hello.npz",
         "wavefold package voice.onnx -o voice --sample short.npz --sample long.npz",
+        "wavefold package voice.onnx -o voice --soc QCS6490 --quantize w8a16 --sample *.npz",
     )
 
 

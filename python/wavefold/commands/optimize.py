@@ -1,9 +1,12 @@
 """`wavefold.optimize`."""
 
+from functools import partial
+
 from wavefold import formats
 from wavefold.options import OptimizeOptions
 from wavefold.options.fields import takes
 from wavefold.planning.last_round import device_for
+from wavefold.planning.quantizing.whole import quantized_model
 from wavefold.planning.search import optimize_source
 from wavefold.report import Summary
 from wavefold.writing.results import Destinations
@@ -13,20 +16,26 @@ from wavefold.writing.results import Destinations
 def optimize(given: OptimizeOptions) -> Summary:
     """Rewrite the model in the file `model` into an exact and faster one, and write it to `output`.
 
+    With `quantize`, the model is quantized first, which is not exact.
+
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
         MismatchError: Even with no layer rewritten, the result failed its check, or the
             chip's compiler refuses or miscomputes it. Nothing is written. A plan that fails only
-            gives way to the next.
+            gives way to the next. Also if a quantized model stays below `min_snr`.
     """
     options = given.for_core()
     destinations, device = Destinations(given, options), device_for(given)
     file = formats.open(given.model, given, options.precision)
-    source = file.source(given.sample)
-    upstream = file.upstream() if given.rest else None
+    source = file.source(None if given.quantize else given.only_sample)
+    original, upstream = source.original, file.upstream() if given.rest else None
     destinations.require_free_of(source.files)
-    optimized = optimize_source(
-        source, options, emulator=given.emulator, device=device, has_sample=given.sample is not None
+    search = partial(
+        optimize_source, emulator=given.emulator, device=device, has_sample=bool(given.samples)
     )
-    destinations.write(source, optimized, source.original, upstream)
+    if given.quantize:
+        source, optimized = quantized_model(given, file, source, options, search)
+    else:
+        optimized = search(source, options)
+    destinations.write(source, optimized, original, upstream)
     return optimized.summary

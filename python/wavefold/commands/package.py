@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wavefold import _core, qnn
-from wavefold.check.package import Run, check_package
+from wavefold.check.package import Run
 from wavefold.formats.onnx.any_length import OnnxAnyLength
 from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.model import Model
@@ -18,6 +18,8 @@ from wavefold.formats.samples import file_of
 from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning.packaging import Workshop, compile_ahead
+from wavefold.planning.quantizing.pieces import QuantizingWorkshop
+from wavefold.planning.quantizing.samples import divided, read_real
 from wavefold.records.package import NpuPart
 from wavefold.records.reading import record_of, records_of
 from wavefold.records.summary import CUT_SHORT, Refusal, Summary
@@ -112,10 +114,10 @@ def package(given: PackageOptions) -> PackageSummary:
 
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
-        MismatchError: The package differs from the original, or would not work on the chip.
-            Nothing is written.
+        MismatchError: The package differs from the original, would not work on the chip, or
+            is quantized and stays below `min_snr`. Nothing is written.
     """
-    options, folder = given.for_core(), Path(given.folder)
+    options, folder = given.for_core(may_quantize=False), Path(given.folder)
     if is_pytorch_file(given.model):
         raise InputError("a package is made from ONNX; export the model with a dynamic length")
     if given.sample_rate is not None and not 0 < given.sample_rate <= _HIGHEST_RATE:
@@ -131,18 +133,26 @@ def package(given: PackageOptions) -> PackageSummary:
     contents = Contents(whole, options.soc, given.sample_rate or _stated_rate(whole))
     favour = _core.Favour[given.favour]
     bounds = _core.Bounds(list(given.inputs), list(given.outputs))
-    with OnnxAnyLength(whole, given.samples) as model:
-        shop = Workshop(model, contents, options, emulator=given.emulator)
+    samples = divided([read_real(own, whole) for own in given.samples]) if given.quantize else None
+    # Other lengths are made from the last of the longest samples, which must not be held out.
+    ordered = [*samples.held_out, *samples.calibrating] if samples else given.samples
+    with OnnxAnyLength(whole, ordered) as model:
+        shop = (
+            QuantizingWorkshop(model, contents, options, given, samples)
+            if samples
+            else Workshop(model, contents, options, emulator=given.emulator)
+        )
         made = _core.package(
             model.open_graph, options, favour, bounds, shop.optimize, shop.laid_out
         )
+    quantization = shop.finish()
 
     with staged_folder(folder, read) as draft:
         contents.write_parts(draft)
         doubts = compile_ahead(made, contents, draft, options)
         contents.write_manifest(draft)
         options.progress("Checking the package against the original")
-        check, runs = check_package(draft, shop.expected, shop.networks, made.trials)
+        check, runs = shop.check(draft, made)
         run = max(runs, key=lambda r: (not r.report.used_fallback, _signal_samples(whole, r)))
         summary = PackageSummary(
             soc=options.soc,
@@ -159,6 +169,7 @@ def package(given: PackageOptions) -> PackageSummary:
             lengths_checked=len(runs),
             refusals=records_of(Refusal, made.refusals),
             notes=[*_warnings(shop.summaries), *made.limits],
+            quantization=quantization,
         )
     if given.json:
         write_text(given.json, summary.to_json())

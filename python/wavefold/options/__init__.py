@@ -3,6 +3,7 @@
 A field that `_core.Options` also has reaches the core under its name.
 """
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from wavefold import _core
 from wavefold.options.allowance import countdown, job_count
 from wavefold.options.fields import About, Options, one_of
-from wavefold.support.files import StrPath
+from wavefold.support.errors import InputError
+from wavefold.support.files import StrPath, is_pytorch_file
 from wavefold.support.text import printable
 
 if TYPE_CHECKING:  # NumPy is slow to load, and `--help` needs none of it.
@@ -26,6 +28,8 @@ Values = Mapping[str, "ArrayLike"]
 DEFAULT_SOC = "SM8650"
 DEFAULT_COMPILE_SECONDS = 120.0
 MOST_CANDIDATES = 5
+# Of a time limit. The rest is for measuring a quantized result on the emulator.
+_SHARE_AHEAD_OF_MEASURING = 0.75
 
 
 def make_options(*, may_quantize: bool = True, **given: Any) -> _core.Options:
@@ -120,6 +124,33 @@ class Rewriting(Searching):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Quantizing(Searching):
+    quantize: Annotated[
+        Literal["w8a16", "w8a8"] | None,
+        About("quantize a float ONNX model, on 2 or more real samples; this is not exact"),
+    ] = None
+    min_snr: Annotated[
+        float | None,
+        About(
+            "when quantizing, the least SNR against the float model (default: 25 for audio in "
+            "w8a16, or else 20)",
+            "DB",
+        ),
+    ] = None
+
+    def for_core(self, *, may_quantize: bool = True) -> _core.Options:
+        options = super().for_core(may_quantize=may_quantize)
+        if self.quantize:
+            options.precision = _core.Precision[self.quantize]
+            _core.snr_goal(self.min_snr, options.precision, False)  # It refuses NaN.
+            if self.time_limit is not None:
+                options.seconds_left = countdown(_SHARE_AHEAD_OF_MEASURING * self.time_limit)
+        elif self.min_snr is not None:
+            raise InputError("--min-snr is the floor for --quantize; add that, or leave it out")
+        return options
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pinning(Options):
     values: Annotated[
         Values | None,
@@ -175,7 +206,7 @@ class Reporting(Options):
 
 
 @dataclass(frozen=True)
-class RewritingFile(Reporting, Sampling, Excerpt, Rewriting):
+class RewritingFile(Reporting, Excerpt, Quantizing, Rewriting):
     """Of `optimize` and `stream`."""
 
     model: Annotated[StrPath, About("an .onnx or .pt2 file", "MODEL")]
@@ -183,6 +214,12 @@ class RewritingFile(Reporting, Sampling, Excerpt, Rewriting):
         StrPath, About("the file to write; for a .pt2, a .pt2 or .pte", "OUT", "-o --output")
     ]
     _: KW_ONLY
+    sample: Annotated[
+        Sample | Sequence[Sample] | None,
+        About(
+            "real inputs, by name, in place of seeded noise; to quantize, give several", "FILE.npz"
+        ),
+    ] = None
     channels_last: Annotated[
         bool, About("change the model's inputs and outputs to that layout", is_onnx_only=True)
     ] = False
@@ -204,6 +241,28 @@ class RewritingFile(Reporting, Sampling, Excerpt, Rewriting):
         StrPath | None, About("write a page that compares before and after", "FILE")
     ] = None
 
+    @property
+    def samples(self) -> list[Sample]:
+        if isinstance(self.sample, str | os.PathLike | Mapping):
+            return [self.sample]
+        return list(self.sample or ())
+
+    @property
+    def only_sample(self) -> Sample | None:
+        if len(self.samples) > 1:
+            raise InputError("only --quantize takes several samples; add it, or give one --sample")
+        return next(iter(self.samples), None)
+
+    def for_core(self, *, may_quantize: bool = True) -> _core.Options:
+        if self.quantize and is_pytorch_file(self.model):
+            raise InputError(
+                f"--quantize is for ONNX files; for a .pt2, give --precision {self.quantize} and "
+                "then use ExecuTorch's QnnQuantizer, as docs/executorch.md shows"
+            )
+        if self.quantize and self.precision not in ("fp16", self.quantize):
+            raise InputError("--quantize and --precision disagree; leave out --precision")
+        return super().for_core(may_quantize=may_quantize)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizeOptions(RewritingFile):
@@ -224,7 +283,7 @@ class StreamOptions(Stepping, RewritingFile):
 
 
 @dataclass(frozen=True)
-class PackageOptions(Reporting, Pinning, Searching):
+class PackageOptions(Reporting, Pinning, Quantizing):
     model: Annotated[StrPath, About("an .onnx file, with its dynamic lengths", "MODEL")]
     folder: Annotated[StrPath, About("the folder to write", "DIR", "-o --output")]
     _: KW_ONLY

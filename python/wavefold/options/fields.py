@@ -61,6 +61,10 @@ class Option:
     def is_list(self) -> bool:
         return get_origin(self.type) is Sequence
 
+    @property
+    def is_one_or_a_list(self) -> bool:
+        return any(get_origin(each) is Sequence for each in get_args(self.type))
+
 
 def options_of(kind: Any) -> Iterator[Option]:
     """A dataclass's fields, with the positional ones first."""

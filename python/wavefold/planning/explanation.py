@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Self
 
 from wavefold import _core, qnn
+from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Source
 from wavefold.options import DEFAULT_COMPILE_SECONDS, Explaining, Progress
 from wavefold.qnn.compiler import compile_model
 from wavefold.qnn.estimator import Estimator
 from wavefold.records import explanation as records
+from wavefold.records.metadata import quantized_layers_in
 from wavefold.records.reading import record_of, records_of
 from wavefold.report import Explanation
 from wavefold.support.errors import InputError
@@ -93,6 +95,7 @@ def _model_report(
     subject: Subject, evidence: _Evidence, report: _core.Report
 ) -> records.ModelReport:
     time = evidence.estimate.microseconds if evidence.estimate else 0
+    metadata = subject.source.model.metadata if isinstance(subject.source, OnnxSource) else {}
     return record_of(
         records.ModelReport,
         report,
@@ -104,6 +107,7 @@ def _model_report(
         share_of_peak=report.macs / time / _core.PEAK_MACS_PER_MICROSECOND if time else None,
         cuts=[],
         profile=None,
+        quantized_layers=quantized_layers_in(metadata),
         notes=[*subject.notes, *subject.source.estimate_notes(subject.graph)],
     )
 

@@ -1,11 +1,12 @@
 """Makes the files of what the core's `package` lays out, and checks and compiles each piece."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from wavefold import _core, qnn
 from wavefold.check.end_to_end import Expected, expected_at
-from wavefold.check.package import WatchedPackage
+from wavefold.check.package import Run, WatchedPackage, check_package
 from wavefold.formats.onnx.any_length import OnnxAnyLength
 from wavefold.formats.onnx.built import OnnxBuilt
 from wavefold.formats.onnx.model import Model
@@ -18,8 +19,8 @@ from wavefold.planning.search import optimize_source, plan
 from wavefold.qnn.contexts import compile_contexts, qairt_version
 from wavefold.qnn.estimator import Estimator
 from wavefold.records.pieces import step_of
-from wavefold.records.summary import Summary
-from wavefold.records.verdicts import OutputCheck
+from wavefold.records.summary import Quantization, Summary
+from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.files import scratch_folder
 from wavefold.support.text import listed
@@ -27,8 +28,17 @@ from wavefold.support.text import listed
 _SECONDS_FOR_A_COMPILE = 900
 
 
+@contextmanager
+def drafted(contents: Contents) -> Iterator[Path]:
+    """The package as it stands, in a folder that is removed afterwards."""
+    with scratch_folder() as folder:
+        contents.write_parts(folder)
+        contents.write_manifest(folder)
+        yield folder
+
+
 class Workshop:
-    """Its two methods are the core's callbacks. They fill `contents`."""
+    """`laid_out` and `optimize` are the core's callbacks. They fill `contents`."""
 
     def __init__(
         self, model: OnnxAnyLength, contents: Contents, options: _core.Options, *, emulator: bool
@@ -60,9 +70,7 @@ class Workshop:
 
     def _find_real_feeds(self) -> None:
         """What reaches each piece. The emulator's SNR means little on noise."""
-        with scratch_folder() as folder:
-            self._contents.write_parts(folder)
-            self._contents.write_manifest(folder)
+        with drafted(self._contents) as folder:
             draft = WatchedPackage(folder)
             for each in self.expected:
                 if not all(piece.fullest for piece in draft.pieces.values()):
@@ -74,17 +82,22 @@ class Workshop:
     ) -> _core.Result:
         if scrutiny == _core.Scrutiny.none:
             return plan(self._model.source_of(piece.graph, None), options)
-        part = self._contents.parts[piece.file]
+        return self._optimize_part(piece.file, options, scrutiny)
+
+    def _optimize_part(
+        self, file: str, options: _core.Options, scrutiny: _core.Scrutiny
+    ) -> _core.Result:
+        part = self._contents.parts[file]
         try:
             optimized = optimize_source(
-                OnnxSource(part.model, self._real_feeds.get(piece.file)),
+                OnnxSource(part.model, self._real_feeds.get(file)),
                 options,
                 emulator=self._emulator and scrutiny == _core.Scrutiny.emulator,
                 has_sample=self._model.has_sample,
             )
         except MismatchError as error:
             raise MismatchError(
-                f"in {piece.file}, {error} To keep a layer on the CPU, name it in --leave-alone"
+                f"in {file}, {error} To keep a layer on the CPU, name it in --leave-alone"
             ) from None
         assert isinstance(optimized.built, OnnxBuilt)
         part.model, summary = optimized.built.model, optimized.summary
@@ -92,8 +105,16 @@ class Workshop:
         checks = optimized.check.checks
         emulated = (each.result_snr_db for each in checks if each.method == "emulator")
         part.snr_db = min((snr for snr in emulated if snr is not None), default=None)
-        part.checks, self.summaries[piece.file] = checks, summary
+        part.checks, self.summaries[file] = checks, summary
         return optimized.result
+
+    def finish(self) -> Quantization | None:
+        """Call it after the core's `package`."""
+        return None
+
+    def check(self, folder: Path, made: _core.Package) -> tuple[Verification, list[Run]]:
+        """Of the package as it was written, with its run at each length that was tried."""
+        return check_package(folder, self.expected, self.networks, made.trials)
 
 
 def _compile_step(

@@ -1,41 +1,40 @@
 """From a model of any length to a checked stream. Writes nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from wavefold import _core, qnn
-from wavefold.check.end_to_end import Expected, Watched, expected_at, verdict_on
+from wavefold.check.end_to_end import (
+    Expected,
+    RefusedLengthError,
+    Watched,
+    expected_at,
+    streamed,
+    verdict_on,
+)
 from wavefold.devices.protocol import Device
 from wavefold.formats.source import AnyLength, Source
 from wavefold.planning.search import Optimized, optimize_source, plan
 from wavefold.records.pieces import stream_metadata
 from wavefold.records.summary import StreamFacts
 from wavefold.records.verdicts import OutputCheck, Verification
-from wavefold.running.stream import Stream
-from wavefold.support.errors import InputError
+
+Optimize = Callable[[Source, _core.Options], Optimized]
+# Gives the quantized step, and what the last argument makes of it.
+Quantize = Callable[[_core.Stream, Source, _core.Options, Optimize], tuple[Source, Optimized]]
 
 
 def _check(
     session: Watched, made: _core.Stream, expected: Sequence[Expected], least: int
 ) -> Verification:
-    stream, piece = Stream(session, metadata=stream_metadata(made, least=least)), made.piece
-    tensors = piece.graph.tensors()
-    taken = {tensors[index].name for index in piece.graph.inputs}
     checks: list[list[OutputCheck]] = []
     for each in expected:
-        stream.reset()
-        first = stream.push({name: x for name, x in each.trial.feeds.items() if name in taken})
         try:
-            rest = stream.flush()
-        except InputError:  # The stream refuses a length at which it cannot be exact.
+            whole = streamed(session, made, each.trial.feeds, least)
+        except RefusedLengthError:
             continue
-        whole = {
-            s.name: np.concatenate([first[s.name], rest[s.name]], s.axis) for s in piece.outputs
-        }
-        for s in piece.outputs:
+        for s in made.piece.outputs:
             # A stream keeps the time axis that the model squeezes out of a single sample.
             if whole[s.name].shape[s.axis] == 1 and whole[s.name].ndim > each.outputs[s.name].ndim:
                 whole[s.name] = whole[s.name].squeeze(s.axis)
@@ -48,18 +47,26 @@ class _Workshop:
 
     source: Source
     optimized: Optimized
+    plain_check: Verification
 
     def __init__(
-        self, model: AnyLength, least: int, *, emulator: bool, device: Device | None
+        self,
+        model: AnyLength,
+        least: int,
+        quantize: Quantize | None,
+        *,
+        emulator: bool,
+        device: Device | None,
     ) -> None:
-        self._least = least
+        self._least, self._quantize = least, quantize
         self._model, self._emulator, self._device = model, emulator, device
         self.expected: list[Expected] = []
 
     def laid_out(self, made: _core.Stream) -> None:
         self.expected = expected_at(self._model, made.trials)
         plain = Watched(self._model.source_of(made.piece.graph, None).original.session())
-        _check(plain, made, self.expected, self._least)
+        self.plain_check = _check(plain, made, self.expected, self._least)
+        self._made = made
         self.source = self._model.source_of(made.piece.graph, plain.fullest or None)
 
     def optimize(
@@ -67,14 +74,22 @@ class _Workshop:
     ) -> _core.Result:
         if scrutiny == _core.Scrutiny.none:
             return plan(self._model.source_of(piece.graph, None), options)
-        self.optimized = optimize_source(
-            self.source,
+        if self._quantize:
+            self.source, self.optimized = self._quantize(
+                self._made, self.source, options, self._optimize
+            )
+        else:
+            self.optimized = self._optimize(self.source, options)
+        return self.optimized.result
+
+    def _optimize(self, source: Source, options: _core.Options) -> Optimized:
+        return optimize_source(
+            source,
             options,
             emulator=self._emulator,
             device=self._device,
             has_sample=self._model.has_sample,
         )
-        return self.optimized.result
 
 
 def stream_of(
@@ -84,6 +99,7 @@ def stream_of(
     *,
     emulator: bool,
     device: Device | None = None,
+    quantize: Quantize | None = None,
 ) -> tuple[Source, Optimized]:
     """The plain stream, and what `optimize_source` makes of it."""
     if not qnn.is_installed():
@@ -91,10 +107,12 @@ def stream_of(
     within_range = min(max(step, -1), _core.MAX_TENSOR_ELEMENTS + 1)
     options.progress("Reading the model")
     graph, least = model.to_stream(within_range, options)
-    shop = _Workshop(model, least, emulator=emulator, device=device)
+    shop = _Workshop(model, least, quantize, emulator=emulator, device=device)
     made = _core.stream(graph, options, within_range, shop.optimize, shop.laid_out)
-    options.progress("Checking the stream against the original")
-    whole = _check(Watched(shop.optimized.built.session()), made, shop.expected, least)
+    whole = shop.plain_check
+    if not quantize:  # A quantized stream is held to its floor instead.
+        options.progress("Checking the stream against the original")
+        whole = _check(Watched(shop.optimized.built.session()), made, shop.expected, least)
     summary, tensors = shop.optimized.summary, {t.name: t for t in made.piece.graph.tensors()}
     facts = StreamFacts(
         step=step,

@@ -96,4 +96,5 @@ def summarize(
         finalists=[_finalist(finalist) for finalist in result.finalists],
         passed_on_emulator=check.passed_on_emulator,
         miscomputed="",
+        quantization=None,
     )

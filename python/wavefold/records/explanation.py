@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 
+from wavefold.records.summary import QuantizedLayer
 from wavefold.support.text import to_json
 
 
@@ -123,6 +124,8 @@ class ModelReport:
     cuts: list[Cut] = field(default_factory=list)  # largest first
     notes: list[str] = field(default_factory=list)
     profile: Profile | None = None
+    # Of a model that --quantize made. Those that lose the most come first.
+    quantized_layers: list[QuantizedLayer] = field(default_factory=list)
 
 
 def comparable_times(models: list[ModelReport]) -> list[float]:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from wavefold.records.summary import Refusal
+from wavefold.records.summary import Quantization, Refusal
 from wavefold.records.verdicts import Verification
 from wavefold.support.text import to_json
 
@@ -14,7 +14,7 @@ class NpuPart:
     output_samples: int  # of audio, that one call covers at most
     estimate_us: float | None  # of one call
     is_compiled: bool
-    snr_db: float | None  # on the emulator, against float32
+    snr_db: float | None  # on the emulator, against float32; None with `quantization`
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class PackageSummary:
     lengths_checked: int
     refusals: list[Refusal]
     notes: list[str]
+    quantization: Quantization | None = None
 
     def to_json(self) -> str:
         return to_json(asdict(self))

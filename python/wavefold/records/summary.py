@@ -191,6 +191,33 @@ class ExpectedGain:
 
 
 @dataclass(frozen=True)
+class QuantizedLayer:
+    """An op with weights, and the ops that follow it up to the next such op."""
+
+    layer: str
+    weight_bits: int
+    activation_bits: int
+    snr_db: float  # of the outputs on the CPU, if only this layer is rounded, and gets no more bits
+    has_few_samples: bool  # it saw fewer input vectors than a vector has elements
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What `--quantize` cost, against the float model, on the samples that were held out."""
+
+    precision: str
+    snr_db: float  # of the worst output
+    output: str  # that output
+    spectral_distance_db: float | None  # None unless an output is audio
+    measured_on: str  # "emulator" or "CPU"
+    floor_db: float
+    calibrating_samples: int
+    held_out_samples: int
+    layers: list[QuantizedLayer]  # those that lose the most come first
+    left_in_float: list[Refusal]
+
+
+@dataclass(frozen=True)
 class Summary:
     """The outcome of `optimize`. Every time in it is an estimate."""
 
@@ -227,6 +254,8 @@ class Summary:
     expected_gain: ExpectedGain | None = None
     measured_on: str = ""  # the device of `finalists`, whose times alone are no estimates
     finalists: list[Finalist] = field(default_factory=list)
+    # If it is set, every "before" and `check` are of the quantized model, not yet rewritten.
+    quantization: Quantization | None = None
 
     def to_json(self) -> str:
         return to_json(asdict(self))

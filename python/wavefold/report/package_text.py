@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wavefold.records import package
+from wavefold.report.quantization_text import exactness_lines, quantization_lines
 from wavefold.support.text import counted, listed, wrapped
 
 USUAL_SAMPLE_RATE = 22_050
@@ -28,6 +29,19 @@ def _times(summary: package.PackageSummary, rate: int) -> Iterator[str]:
         yield f"  The model states no sample rate, so {rate:,} Hz is assumed; see --sample-rate."
 
 
+def _checks(summary: package.PackageSummary) -> Iterator[str]:
+    lengths = counted(summary.lengths_checked, "length")
+    if summary.quantization:
+        yield from quantization_lines(summary.quantization, summary.soc)
+        yield from exactness_lines(summary.check, f"every step but the rounding, at {lengths}")
+        return
+    title, *evidence = summary.check.lines()
+    yield f"{title}, against the original at {lengths}"
+    yield from evidence[:1] if summary.check.passed else evidence
+    if summary.check.passed:
+        yield from (f"  {note}" for note in summary.check.notes)
+
+
 def _lines(summary: package.PackageSummary) -> Iterator[str]:
     rate = summary.sample_rate or USUAL_SAMPLE_RATE
     yield f"{summary.share_on_npu:.0%} of the multiply-accumulates run on the NPU:"
@@ -37,11 +51,7 @@ def _lines(summary: package.PackageSummary) -> Iterator[str]:
         facts += [] if part.snr_db is None else [f"{part.snr_db:.1f} dB on the emulator"]
         yield f"  {part.file}: {', '.join(facts)}"
     yield from _times(summary, rate)
-    title, *evidence = summary.check.lines()
-    yield f"{title}, against the original at {counted(summary.lengths_checked, 'length')}"
-    yield from evidence[:1] if summary.check.passed else evidence
-    if summary.check.passed:
-        yield from (f"  {note}" for note in summary.check.notes)
+    yield from _checks(summary)
     for refusal in summary.refusals:
         yield f"Left on the CPU, from {listed([refusal.layer])} on: {refusal.reason}."
     yield from summary.notes

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wavefold.records.explanation import Explanation, Layer, comparable_times
-from wavefold.report import wording
+from wavefold.report import quantization_text, wording
 from wavefold.support.text import printable
 
 
@@ -71,4 +71,5 @@ def render(explanation: Explanation) -> str:
             "rows": [[_for_script(layer) for layer in row] for row in rows],
         },
         wording=wording,
+        quantization_text=quantization_text,
     )

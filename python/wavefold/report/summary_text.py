@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from wavefold.records.summary import CUT_SHORT, Comparison, Estimate, Summary, Window
+from wavefold.report.quantization_text import exactness_lines, quantization_lines
 from wavefold.support.text import counted, listed, wrapped
 
 _MOST_SHOWN = 3
@@ -29,6 +30,8 @@ def _times(comparison: Comparison, changed: bool) -> str:
 def _ranking(summary: Summary, ranking: Comparison) -> Iterator[str]:
     before, after = ranking.before, ranking.after
     yield f"Estimate for {ranking.soc}, by Qualcomm's compiler: {_times(ranking, summary.changed)}"
+    if summary.quantization and summary.changed:
+        yield "  The first time is that of the quantized model before its rewrite."
     if before.failure:
         yield f"  No baseline, since the original did not compile: {before.failure}."
     if before.ops_off_chip or after.ops_off_chip:
@@ -58,7 +61,10 @@ def _why_unchanged(summary: Summary) -> str:
 def _estimates(summary: Summary) -> Iterator[str]:
     ranking = summary.ranking
     if not summary.changed:
-        yield _why_unchanged(summary)
+        why = _why_unchanged(summary)
+        yield (
+            why.replace("unchanged", "quantized but not rewritten") if summary.quantization else why
+        )
     if ranking and (ranking.after.microseconds or ranking.before.microseconds):
         yield from _ranking(summary, ranking)
     elif summary.changed:
@@ -132,7 +138,8 @@ def _steps(summary: Summary) -> Iterator[str]:
                 + "."
             )
         title, *evidence = stream.check.lines()
-        yield title.replace("Check", "Check of all steps, joined, against the original")
+        steps = "float steps" if summary.quantization else "steps"
+        yield title.replace("Check", f"Check of all {steps}, joined, against the original")
         yield from evidence[:1]
 
 
@@ -146,7 +153,9 @@ def _reach(summary: Summary) -> Iterator[str]:
 
 
 def _checks(summary: Summary) -> Iterator[str]:
-    if summary.check:
+    if summary.check and summary.quantization:
+        yield from exactness_lines(summary.check, "the rewrite against the quantized model")
+    elif summary.check:
         yield from summary.check.lines()
         if summary.not_emulated_because and summary.changed:
             yield f"  The emulator did not run: {summary.not_emulated_because}."
@@ -232,10 +241,10 @@ def _next_step(summary: Summary) -> Iterator[str]:
     if not summary.changed or summary.finalists:
         return
     if summary.must_be_quantized_to:
-        yield "Next: quantize the result to QDQ, as docs/usage.md shows."
+        yield "Next: quantize it. docs/quantize.md shows how."
     elif summary.stream:
         yield "Next: run it with `wavefold.Stream`. No time above was measured."
-    elif summary.not_emulated_because:
+    elif summary.not_emulated_because and not summary.quantization:
         yield "Next: run `wavefold verify ORIGINAL RESULT --on emulator`, then time it on a device."
     else:
         yield "Next: time it on a device with `wavefold measure`. No time above was measured."
@@ -246,8 +255,11 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
     if summary.must_be_quantized_to:
         yield (
             f"{summary.soc} has no fp16, so this float model must be quantized before it can run "
-            f"there. The plan and its estimates are for {summary.must_be_quantized_to}."
+            f"there. The plan and its estimates are for {summary.must_be_quantized_to}. For an "
+            f"ONNX model, add --quantize {summary.must_be_quantized_to} and real samples."
         )
+    if summary.quantization:
+        yield from quantization_lines(summary.quantization, summary.soc)
     yield from _steps(summary)
     yield from _measured(summary)
     yield from _estimates(summary)

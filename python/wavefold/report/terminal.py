@@ -11,6 +11,7 @@ from rich.text import Text
 
 from wavefold.records.explanation import Explanation, Finding, Layer, ModelReport
 from wavefold.report import wording
+from wavefold.report.quantization_text import LOSSES_HEADINGS, LOSSES_LEAD, loss_rows
 from wavefold.support.text import counted, printable
 
 _WIDTH = 100
@@ -207,6 +208,18 @@ def _profile(model: ModelReport) -> _Parts:
     yield ""
 
 
+def _losses(model: ModelReport) -> _Parts:
+    if not model.quantized_layers:
+        return
+    rows = [[_tail(name, 70), *rest] for name, *rest in loss_rows(model.quantized_layers)]
+    headings = ["LOST BY QUANTIZING", *(f">{each}" for each in LOSSES_HEADINGS)]
+    yield _table(headings, rows[:_MOST_LINES])
+    if rest := rows[_MOST_LINES:]:
+        yield f"and {len(rest):,} more, which lose less (see --json)"
+    yield _text(LOSSES_LEAD)
+    yield ""
+
+
 def _cuts(model: ModelReport) -> _Parts:
     rows = [
         [
@@ -240,6 +253,7 @@ def _parts(explanation: Explanation) -> _Parts:
         yield from _findings("FINDINGS", model.findings)
         yield from _summary(explanation)
         yield from _stages(model)
+    yield from _losses(explanation.models[-1])
     yield from _layers(explanation)
     yield _text(" ".join(wording.caveats(explanation)))
 

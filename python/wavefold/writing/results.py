@@ -25,7 +25,7 @@ class Destinations:
         self._candidates = CandidateFolder(given.keep_candidates, suffix)
         for path in filter(None, (given.output, given.save_original)):
             require_same_format(given.model, path, options.precision)
-        self.require_free_of([given.model, file_of(given.sample)])
+        self.require_free_of([given.model, *map(file_of, given.samples)])
 
     def require_free_of(self, inputs: Iterable[StrPath | None]) -> None:
         given = self._given

@@ -1,0 +1,140 @@
+"""Measures a quantized result against the float model, and adds bits until it meets its floor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from wavefold import _core, qnn
+from wavefold.check.quality import FloatOutputs, Quality
+from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.staging import stage_model
+from wavefold.formats.source import Built, Outputs
+from wavefold.options import Quantizing
+from wavefold.planning.quantizing.model import Call, QuantizedModel
+from wavefold.planning.quantizing.samples import Samples
+from wavefold.planning.search import Optimized
+from wavefold.qnn.compiler import MODEL_FILE
+from wavefold.records.summary import Quantization, QuantizedLayer
+from wavefold.running.npus import EmulatedNpu
+from wavefold.support.errors import InputError, MismatchError
+from wavefold.support.files import scratch_folder
+
+# Runs the models, with the bits that they have now, on the samples that are held out.
+Attempt = Callable[[], list[Outputs]]
+
+
+def _merged(models: Sequence[QuantizedModel]) -> list[QuantizedLayer]:
+    """A layer of a package is in several pieces. It is listed with its worst SNR and most bits."""
+    layers: dict[str, QuantizedLayer] = {}
+    for own in sorted((each for m in models for each in m.layers), key=lambda each: each.snr_db):
+        worst = layers.setdefault(own.layer, own)
+        layers[own.layer] = replace(
+            worst,
+            weight_bits=max(worst.weight_bits, own.weight_bits),
+            activation_bits=max(worst.activation_bits, own.activation_bits),
+            has_few_samples=worst.has_few_samples or own.has_few_samples,
+        )
+    return list(layers.values())
+
+
+class Floor:
+    def __init__(
+        self, given: Quantizing, options: _core.Options, samples: Samples, wanted: FloatOutputs
+    ) -> None:
+        wanted.require_signal()
+        self._options, self._samples, self._wanted = options, samples, wanted
+        self._goal = _core.snr_goal(given.min_snr, options.precision, wanted.has_audio)
+        self._npu = EmulatedNpu() if given.emulator and qnn.is_installed() else None
+
+    def open_part(self, path: Path) -> Call | None:
+        """On the emulator. None if the CPU must stand in for it."""
+        if self._npu is None:
+            return None
+        self._options.progress(f"Measuring the SNR on the {self._options.soc} emulator")
+        with self._explaining():
+            session: Any = self._npu.open(path, self._options.soc)
+        names = [output.name for output in session.get_outputs()]
+
+        def call(feeds: Outputs) -> Outputs:
+            with self._explaining():
+                return dict(zip(names, session.run(None, feeds), strict=True))
+
+        return call
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise MismatchError(
+                f"the SNR could not be measured, so nothing was written: {error}. With "
+                "--no-emulator, it is measured on the CPU"
+            ) from None
+
+    @contextmanager
+    def session(self, built: Built) -> Iterator[Call]:
+        """Runs a result by the original's names and axes, on the emulator if there is one."""
+        assert isinstance(built, OnnxBuilt)
+        with scratch_folder() as folder:
+            stage_model(built.runnable[0], folder)
+            if call := self.open_part(folder / MODEL_FILE):
+                yield lambda feeds: built.as_original(call(built.own_feeds(feeds)))
+            else:
+                yield built.session()
+
+    def _met(self, models: Sequence[QuantizedModel], attempt: Attempt, place: str) -> Quality:
+        floor, tried = self._goal.floor_db, []
+        for number in count():
+            tried.append(quality := self._wanted.quality_of(attempt()))
+            if quality.snr_db >= floor:
+                return quality
+            changes = [m.quantizer.make_up(floor - quality.snr_db, number) for m in models]
+            if not any(changes):
+                break
+        best = max(tried, key=lambda each: each.snr_db)
+        raise MismatchError(
+            f"even with more bits in every layer, the quantized model stays below {floor:g} dB, so "
+            f"nothing was written: at best, '{best.output}' has {best.snr_db:.1f} dB against the "
+            f"float model, on the {place}. Lower --min-snr, or add samples"
+        )
+
+    def rehearse(self, models: Sequence[QuantizedModel], on_cpu: Attempt) -> None:
+        """Choose the bits before any search, which takes minutes. Raises MismatchError."""
+        for model in models:
+            model.quantizer.aim_for(self._goal)
+        self._met(models, on_cpu, "CPU")
+
+    def meet(self, models: Sequence[QuantizedModel], make: Attempt) -> Quantization:
+        """`make` optimizes the models, and runs them through `session` or `open_part`.
+
+        Raises MismatchError.
+        """
+        place = "emulator" if self._npu else "CPU"
+        quality = self._met(models, make, place)
+        return Quantization(
+            precision=self._options.precision.name,
+            snr_db=quality.snr_db,
+            output=quality.output,
+            spectral_distance_db=quality.spectral_distance_db,
+            measured_on=place,
+            floor_db=self._goal.floor_db,
+            calibrating_samples=len(self._samples.calibrating),
+            held_out_samples=len(self._samples.held_out),
+            layers=_merged(models),
+            left_in_float=list(dict.fromkeys(each for m in models for each in m.refusals)),
+        )
+
+
+def options_once_quantized(options: _core.Options) -> _core.Options:
+    """A QDQ model states its own precision."""
+    own = options.copy()
+    own.precision = _core.Precision.fp16
+    return own
+
+
+def reporting(optimized: Optimized, quantization: Quantization) -> Optimized:
+    summary = replace(optimized.summary, quantization=quantization, must_be_quantized_to="")
+    return replace(optimized, summary=summary)

@@ -1,0 +1,138 @@
+"""The user's samples: read, divided into two sets, and cut to the model's length."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wavefold import _core
+from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.cpu import run_on_cpu
+from wavefold.formats.onnx.model import NUMPY_TYPES, Model
+from wavefold.formats.onnx.nodes import fixed_shape, open_shape
+from wavefold.formats.samples import read_arrays, read_sample
+from wavefold.formats.source import Outputs
+from wavefold.options import Sample
+from wavefold.support.errors import InputError, RunError
+from wavefold.support.text import counted, listed
+
+_CALIBRATING_FOR_EACH_HELD_OUT = 3
+# Each takes seconds on the emulator.
+_MOST_HELD_OUT = 3
+
+
+@dataclass(frozen=True)
+class Samples:
+    calibrating: list[Outputs]
+    held_out: list[Outputs]
+
+
+def are_equal(first: Outputs, second: Outputs) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[n], second[n]) for n in first)
+
+
+def divided(samples: Sequence[Outputs]) -> Samples:
+    """The last ones are held out, but never the longest, from which other lengths are made."""
+    distinct: list[Outputs] = []
+    for sample in samples:
+        if not any(are_equal(sample, other) for other in distinct):
+            distinct.append(sample)
+    if len(distinct) < 2:
+        raise InputError(
+            f"--quantize needs at least 2 different real inputs, and has {len(distinct)}: one to "
+            "calibrate on and one to measure the SNR on; give 4 or more, as --sample A.npz B.npz"
+        )
+    numbers = range(len(distinct))
+    longest = max(numbers, key=lambda i: sum(x.size for x in distinct[i].values()))
+    count = min(max(len(distinct) // (_CALIBRATING_FOR_EACH_HELD_OUT + 1), 1), _MOST_HELD_OUT)
+    held = [i for i in numbers if i != longest][-count:]
+    return Samples([distinct[i] for i in numbers if i not in held], [distinct[i] for i in held])
+
+
+def _of_any_size(
+    arrays: Mapping[str, ArrayLike], model: Model, optional: Collection[str] = ()
+) -> Outputs:
+    ranks = {value.name: open_shape(value) for value in model.inputs}
+    signature = {
+        value.name: (
+            None if (shape := ranks[value.name]) is None else [None] * len(shape),
+            NUMPY_TYPES.get(value.type.tensor_type.elem_type),
+        )
+        for value in model.inputs
+    }
+    feeds = read_sample(arrays, signature, model.values)
+    if missing := [name for name in signature if name not in feeds and name not in optional]:
+        raise InputError(
+            f"a sample lacks {listed(missing)}; --quantize needs real values of every input"
+        )
+    if broken := [name for name, x in feeds.items() if np.isnan(x).any()]:
+        raise InputError(f"a sample has NaN in {listed(broken)}; leave that sample out")
+    return feeds
+
+
+def read_real(
+    sample: Sample,
+    model: Model,
+    upstream: Callable[[], OnnxBuilt] | None = None,
+    optional: Collection[str] = (),
+) -> Outputs:
+    """The model's inputs, at any size. A cut model's `upstream` takes the whole model's inputs."""
+    arrays = dict(sample if isinstance(sample, Mapping) else read_arrays(Path(sample)))
+    own = {value.name for value in model.inputs}
+    if upstream and list(arrays) != ["arr_0"] and arrays.keys() - own - model.values.keys():
+        rest = upstream().runnable[0]
+        needed = {value.name for value in rest.inputs}
+        taken = {name: x for name, x in (model.values | arrays).items() if name in needed}
+        try:
+            computed = run_on_cpu(rest, _of_any_size(taken or arrays, rest))
+        except RunError as error:
+            raise InputError(f"the model does not run on a sample ({error}); check it") from None
+        kept = own | model.values.keys()
+        arrays = {name: x for name, x in arrays.items() if name in kept} | computed
+    return _of_any_size(arrays, model, optional)
+
+
+def windows_of(sample: Outputs, model: Model, time_axes: Mapping[str, int]) -> list[Outputs]:
+    """Consecutive stretches that fit the model's fixed shapes. What is left over is dropped."""
+    shapes = {value.name: fixed_shape(value) or [] for value in model.inputs}
+    cuts = {}
+    for name, array in sample.items():
+        axes = [axis for axis, size in enumerate(shapes[name]) if array.shape[axis] != size]
+        if not axes:
+            continue
+        axis = time_axes.get(name, axes[0])
+        if axes != [axis] or array.shape[axis] < shapes[name][axis]:
+            raise InputError(
+                f"a sample's '{name}' has the shape {list(array.shape)}; give {shapes[name]}, or "
+                "more along time"
+            )
+        cuts[name] = axis, shapes[name][axis]
+    counts = {name: sample[name].shape[axis] // size for name, (axis, size) in cuts.items()}
+    if len(set(counts.values())) > 1:
+        spans = ", ".join(f"'{name}' {counted(n, 'time')}" for name, n in counts.items())
+        raise InputError(f"a sample holds {spans} the model's length; make them equally long")
+    return [
+        sample
+        | {n: sample[n].take(range(k * s, (k + 1) * s), axis) for n, (axis, s) in cuts.items()}
+        for k in range(min(counts.values(), default=1))
+    ]
+
+
+def stretches_of(signals: Outputs, piece: _core.Piece) -> list[Outputs]:
+    """Inputs for a piece that together cover the signals, which repeat where it reads past them."""
+    hops = max(min(signals[s.name].shape[s.axis] // s.per_hop for s in piece.inputs), 1)
+    stretches = []
+    for hop in range(0, hops, piece.hops):
+        feeds = dict(signals)
+        for s in piece.inputs:
+            places = hop * s.per_hop + s.span.begin + np.arange(s.span.size)
+            feeds[s.name] = signals[s.name].take(places % (hops * s.per_hop), s.axis, mode="wrap")
+        if piece.mask:
+            places = piece.mask.begin + np.arange(piece.mask.size)
+            has_ended = places >= (piece.longest or np.inf)
+            has_begun = places >= (0 if piece.longest else -np.inf)
+            feeds[_core.MASK_INPUT] = np.array([[has_begun & ~has_ended, has_ended]], np.float32)
+        stretches.append(feeds)
+    return stretches

@@ -1,0 +1,295 @@
+#include "quantize/fold.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <set>
+
+#include "graph/builder.h"
+#include "graph/ops.h"
+#include "quantize/mixer.h"
+#include "quantize/roles.h"
+#include "timeline/find_regions.h"
+
+namespace wavefold {
+namespace {
+
+/// y = gain * x + shift, for each channel.
+struct ChannelMap {
+  TensorId x = kNoTensor;
+  std::vector<float> gains;
+  std::vector<float> shifts;
+};
+
+bool are_finite(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+class ConstantFolder {
+ public:
+  ConstantFolder(Graph graph, const std::vector<bool>& left_alone)
+      : roles_(std::move(graph)),
+        left_alone_(left_alone),
+        graph_(roles_.graph),
+        builder_(graph_, marked_names(graph_)),
+        writer_(graph_.tensors.size(), -1) {
+    for (const Region& region : find_regions(graph_, Precision::W8A16, left_alone).regions) {
+      for (const std::int32_t index : region.nodes)
+        in_regions_.insert(graph_.nodes[index].outputs[0]);
+    }
+  }
+
+  Graph fold() && {
+    graph_.nodes.clear();
+    for (Index index = 0; index < std::ssize(roles_.graph.nodes); ++index) {
+      Node node = roles_.graph.nodes[index];
+      builder_.set_layer(node.layer);
+      const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
+                              roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
+      if (may_change && (join_gelu(node) || fold_into_writer(node) || spell_as_products(node)))
+        continue;
+      if (may_change && roles_.of_node[index] == Role::Mixes) take_factor_ahead(node);
+      if (may_change) writer_[node.outputs[0]] = std::ssize(graph_.nodes);
+      mixes_.resize(graph_.nodes.size());
+      mixes_.push_back(roles_.of_node[index] == Role::Mixes);
+      graph_.nodes.push_back(std::move(node));
+    }
+    remove_dead_nodes(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  [[nodiscard]] bool is_known(TensorId id) const {
+    return roles_.is_real(id) && graph_.tensors[id].data;
+  }
+
+  /// The node that writes the tensor, if that may change and only one node reads the tensor.
+  Node* private_writer(TensorId id) {
+    const bool is_private = id != kNoTensor && id < std::ssize(writer_) && writer_[id] >= 0 &&
+                            roles_.links.readers[id].size() == 1 && !roles_.links.is_output[id];
+    return is_private ? &graph_.nodes[writer_[id]] : nullptr;
+  }
+
+  TensorId constant(std::vector<float> values, const Shape& shape) {
+    return builder_.constant(
+        {.shape = shape,
+         .data = [bytes = to_bytes(std::move(values))] { return Bytes(bytes); },
+         .key = "folded" + std::to_string(graph_.tensors.size())},
+        ElementType::Float32);
+  }
+
+  /// Empty unless the constant, spread over `shape`, varies only along `axis`. An axis of -1 asks
+  /// for one number.
+  [[nodiscard]] std::vector<float> along(TensorId id, const Shape& shape, Index axis) const {
+    Shape own = builder_.shape(id);
+    if (own.size() > shape.size()) return {};
+    own.insert(own.begin(), shape.size() - own.size(), 1);
+    const Index count = axis < 0 ? 1 : own[axis];
+    const Index run = element_count(Shape(own.begin() + axis + 1, own.end()));
+    const std::vector<float> values = builder_.values(id);
+    std::vector<float> result(axis < 0 ? 1 : shape[axis]);
+    for (Index c = 0; c < std::ssize(result); ++c) result[c] = values[c % count * run];
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      if (values[i] != result[i / run % count]) return {};
+    }
+    return result;
+  }
+
+  [[nodiscard]] std::optional<ChannelMap> batch_norm_of(const Node& node) const {
+    const auto is_per_channel = [&](TensorId id) {
+      const Shape shape = builder_.shape(node.outputs[0]);
+      return is_known(id) && shape.size() > 1 && builder_.shape(id) == Shape{shape[1]};
+    };
+    if (!is_op(node, "BatchNormalization") || node.inputs.size() != 5 ||
+        !roles_.is_real(node.inputs[0]) ||
+        !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_per_channel)) {
+      return std::nullopt;
+    }
+    ChannelMap map{node.inputs[0], builder_.values(node.inputs[1]),
+                   builder_.values(node.inputs[2])};
+    const std::vector<float> means = builder_.values(node.inputs[3]);
+    const std::vector<float> variances = builder_.values(node.inputs[4]);
+    for (std::size_t c = 0; c < means.size(); ++c) {
+      map.gains[c] /= std::sqrt(variances[c] + attribute(node, "epsilon", 1e-5F));
+      map.shifts[c] -= map.gains[c] * means[c];
+    }
+    return are_finite(map.gains) && are_finite(map.shifts) ? std::optional(map) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<ChannelMap> map_of(const Node& node, Index axis) const {
+    if (node.inputs.size() != 2) return axis == 1 ? batch_norm_of(node) : std::nullopt;
+    const bool commutes = is_op(node, "Add") || is_op(node, "Mul");
+    if (!commutes && !is_op(node, "Sub") && !is_op(node, "Div")) return std::nullopt;
+    const std::size_t known = commutes && is_known(node.inputs[0]) ? 0 : 1;
+    const TensorId x = node.inputs[1 - known];
+    const Shape shape = builder_.shape(node.outputs[0]);
+    if (!is_known(node.inputs[known]) || graph_.tensors[x].shape != shape) return std::nullopt;
+    std::vector<float> values = along(node.inputs[known], shape, axis);
+    for (float& value : values)
+      value = node.op == "Div" ? 1 / value : node.op == "Sub" ? -value : value;
+    if (values.empty() || !are_finite(values)) return std::nullopt;
+    const bool scales = node.op == "Mul" || node.op == "Div";
+    const std::vector<float> neutral(values.size(), scales ? 0.0F : 1.0F);
+    return scales ? ChannelMap{x, values, neutral} : ChannelMap{x, neutral, values};
+  }
+
+  /// `gains` has one number, or one for each output channel.
+  void scale_weights(Node& mixer, const std::vector<float>& gains) {
+    if (std::ranges::count(gains, 1.0F) == std::ssize(gains)) return;
+    const Shape shape = builder_.shape(mixer.inputs[1]);
+    const Index run = element_count(Shape(shape.begin() + output_axis(mixer) + 1, shape.end()));
+    std::vector<float> weights = builder_.values(mixer.inputs[1]);
+    for (Index i = 0; i < std::ssize(weights); ++i)
+      weights[i] *= gains[i / run % std::ssize(gains)];
+    mixer.inputs[1] = constant(std::move(weights), shape);
+  }
+
+  /// A Gemm adds its bias for free. But a region cannot take one in, and would end there.
+  bool write_as_gemm(const Node& product, const Node& sum, std::vector<float> bias) {
+    if (in_regions_.contains(product.outputs[0])) return false;
+    Node gemm{.op = "Gemm", .layer = product.layer, .inputs = product.inputs};
+    const Shape weights = builder_.shape(gemm.inputs[1]);
+    const Shape shape = builder_.shape(sum.outputs[0]);
+    const Index rows = element_count(shape) / weights[1];
+    builder_.set_layer(gemm.layer);
+    gemm.inputs[0] = builder_.reshape(gemm.inputs[0], {rows, weights[0]});
+    gemm.inputs.push_back(constant(std::move(bias), {weights[1]}));
+    const TensorId flat = builder_.compute(std::move(gemm), {rows, weights[1]});
+    graph_.nodes.push_back({.op = "Reshape",
+                            .name = sum.name,
+                            .layer = sum.layer,
+                            .inputs = {flat, builder_.integers(shape)},
+                            .outputs = sum.outputs});
+    return true;
+  }
+
+  bool fold_into_writer(const Node& node) {
+    const auto is_mixed = [&](TensorId id) { return private_writer(id) && mixes_[writer_[id]]; };
+    const auto x = std::ranges::find_if(node.inputs, is_mixed);
+    if (x == node.inputs.end()) return false;
+    Node& mixer = *private_writer(*x);
+    const bool has_bias = mixer.op != "MatMul";
+    const auto map = map_of(node, has_bias ? 1 : std::ssize(builder_.shape(*x)) - 1);
+    if (!map || map->x != *x ||
+        std::ssize(map->gains) != builder_.size(mixer.inputs[1], output_axis(mixer))) {
+      return false;
+    }
+    if (!has_bias && std::ranges::count(map->shifts, 0.0F) < std::ssize(map->shifts))
+      return is_op(node, "Add") && write_as_gemm(mixer, node, map->shifts);
+    scale_weights(mixer, map->gains);
+    if (has_bias) {
+      std::vector<float> bias = map->shifts;
+      if (input_at(mixer, 2) != kNoTensor) {
+        const std::vector<float> own = builder_.values(mixer.inputs[2]);
+        for (std::size_t c = 0; c < bias.size(); ++c) bias[c] += map->gains[c] * own.at(c);
+      }
+      mixer.inputs.resize(3);
+      mixer.inputs[2] = constant(std::move(bias), {std::ssize(map->gains)});
+    }
+    mixer.outputs = node.outputs;
+    writer_[node.outputs[0]] = writer_[*x];
+    return true;
+  }
+
+  /// A positive factor passes through a Relu or a LeakyRelu on its way.
+  void take_factor_ahead(Node& mixer) {
+    Node* reader = &mixer;
+    Node* writer = private_writer(mixer.inputs[0]);
+    if (writer != nullptr && op_of(*writer).has(kRectifies)) {
+      reader = writer;
+      writer = private_writer(reader->inputs[0]);
+    }
+    const auto map = writer == nullptr ? std::nullopt : map_of(*writer, -1);
+    if (!map || map->gains[0] <= 0 || map->shifts[0] != 0) return;
+    reader->inputs[0] = map->x;
+    scale_weights(mixer, map->gains);
+  }
+
+  /// The tensor that `id` is a multiple of, by way of any products with one number, and the factor.
+  [[nodiscard]] std::pair<TensorId, float> unscaled(TensorId id) const {
+    float factor = 1;
+    for (const Node* node = given_writer(id); node != nullptr; node = given_writer(id)) {
+      const auto map = map_of(*node, -1);
+      if (!map || map->shifts[0] != 0) break;
+      factor *= map->gains[0];
+      id = map->x;
+    }
+    return {id, factor};
+  }
+
+  /// In the graph as it was given. Null for a node that may not change.
+  [[nodiscard]] const Node* given_writer(TensorId id) const {
+    const std::int32_t index = roles_.is_real(id) ? roles_.links.producer[id] : -1;
+    return index < 0 || roles_.of_node[index] != Role::Computes || left_alone_[index]
+               ? nullptr
+               : &roles_.graph.nodes[index];
+  }
+
+  /// Whether `gate` is 1 + erf(x / sqrt(2)).
+  [[nodiscard]] bool is_gate_of(TensorId gate, TensorId x) const {
+    const Node* sum = given_writer(gate);
+    const auto map = sum != nullptr && is_op(*sum, "Add") ? map_of(*sum, -1) : std::nullopt;
+    const Node* erf = map && map->shifts[0] == 1 ? given_writer(map->x) : nullptr;
+    if (erf == nullptr || !is_op(*erf, "Erf")) return false;
+    const auto [source, factor] = unscaled(erf->inputs[0]);
+    return source == x && std::abs((factor * std::numbers::sqrt2) - 1) < 1e-6;
+  }
+
+  /// The chip has a Gelu, but no Erf. The half may stand on either factor or on the product.
+  bool join_gelu(const Node& node) {
+    constexpr Index kOpsetWithGelu = 20;
+    const auto [product, outer] = unscaled(node.outputs[0]);
+    const Node* mul = given_writer(product);
+    if (mul == nullptr || !is_op(*mul, "Mul") || mul->inputs.size() != 2) return false;
+    for (const std::size_t side : {0, 1}) {
+      const auto [x, first] = unscaled(mul->inputs[side]);
+      const auto [gate, second] = unscaled(mul->inputs[1 - side]);
+      if (outer * first * second != 0.5F || !is_gate_of(gate, x)) continue;
+      graph_.nodes.push_back({.op = "Gelu",
+                              .domain = graph_.opset < kOpsetWithGelu ? "com.microsoft" : "",
+                              .name = node.name,
+                              .layer = node.layer,
+                              .inputs = {x},
+                              .outputs = node.outputs});
+      return true;
+    }
+    return false;
+  }
+
+  bool spell_as_products(const Node& node) {
+    const Shape shape = builder_.shape(node.outputs[0]);
+    Node last{.op = "Mul", .name = node.name, .layer = node.layer, .outputs = node.outputs};
+    if (const auto map = batch_norm_of(node)) {
+      Shape channels(shape.size(), 1);
+      channels[1] = shape[1];
+      last.op = "Add";
+      last.inputs = {builder_.compute(
+                         {.op = "Mul", .inputs = {map->x, constant(map->gains, channels)}}, shape),
+                     constant(map->shifts, channels)};
+    } else if (is_op(node, "Pow") && is_known(input_at(node, 1)) &&
+               graph_.tensors[node.inputs[0]].shape == shape &&
+               along(node.inputs[1], shape, -1) == std::vector{2.0F}) {
+      last.inputs = {node.inputs[0], node.inputs[0]};
+    } else {
+      return false;
+    }
+    graph_.nodes.push_back(std::move(last));
+    return true;
+  }
+
+  const Roles roles_;
+  const std::vector<bool>& left_alone_;
+  Graph graph_;
+  Builder builder_;
+  std::set<TensorId> in_regions_;  ///< What their nodes write.
+  std::vector<Index> writer_;      ///< By tensor: a node of `graph_` that may change, or -1.
+  std::vector<bool> mixes_;        ///< By node of `graph_`.
+};
+
+}  // namespace
+
+Graph fold_constants(Graph graph, const std::vector<bool>& left_alone) {
+  return ConstantFolder(std::move(graph), left_alone).fold();
+}
+
+}  // namespace wavefold

@@ -1,0 +1,12 @@
+// Exact rewrites that only a float graph allows, since afterwards each op has its own rounding.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace wavefold {
+
+/// Moves constant factors and shifts into the weights next to them, spells any other batch norm
+/// and each square as products, and joins the ops of a GELU. The nodes of `left_alone` are kept.
+Graph fold_constants(Graph graph, const std::vector<bool>& left_alone);
+
+}  // namespace wavefold

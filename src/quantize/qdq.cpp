@@ -1,0 +1,163 @@
+#include "quantize/qdq.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "graph/builder.h"
+#include "quantize/stored.h"
+
+namespace wavefold {
+namespace {
+
+class QdqWriter {
+ public:
+  QdqWriter(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
+            bool in_halves)
+      : roles_(roles),
+        calibration_(calibration),
+        grids_(calibration.grids),
+        layers_(layers),
+        in_halves_(in_halves),
+        graph_(roles.graph),
+        builder_(graph_, marked_names(graph_)),
+        current_(graph_.tensors.size()) {
+    std::iota(current_.begin(), current_.end(), 0);
+  }
+
+  Graph write() && {
+    graph_.nodes.clear();
+    for (Index index = 0; index < std::ssize(roles_.graph.nodes); ++index) write(index);
+    for (TensorId id = 0; id < std::ssize(current_); ++id) {
+      if (roles_.links.is_output[id])
+        std::swap(graph_.tensors[id].name, graph_.tensors[current_[id]].name);
+    }
+    for (TensorId& id : graph_.outputs) id = current_[id];
+    remove_dead_nodes(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  [[nodiscard]] Bits bits_of(Index node) const {
+    return roles_.of_node[node] == Role::Stays ? Bits() : layers_[roles_.layer_of_node[node]];
+  }
+
+  [[nodiscard]] bool is_halved(Index node) const {
+    return in_halves_ && bits_of(node).weights == 16 && roles_.begins_a_layer(node);
+  }
+
+  /// The chip applies a Relu for free, by clamping a convolution's output to the Relu's grid.
+  [[nodiscard]] bool is_clamped_for_free(TensorId id) const {
+    const std::int32_t writer = roles_.links.producer[id];
+    const auto& readers = roles_.links.readers[id];
+    if (writer < 0 || roles_.of_node[writer] != Role::Mixes || is_halved(writer) ||
+        readers.size() != 1 || roles_.links.is_output[id]) {
+      return false;
+    }
+    const Node& reader = roles_.graph.nodes[readers[0]];
+    const Index bits = bits_of(readers[0]).activations;
+    return is_op(reader, "Relu") && bits > 0 &&
+           grids_.of(reader.outputs[0], bits).zero_points[0] == 0;
+  }
+
+  TensorId rounded(TensorId x, const Quantization& grid) {
+    return builder_.quantization(x) == grid ? x : builder_.quantize(x, grid);
+  }
+
+  [[nodiscard]] Quantization operand_grid(Index index, TensorId id, Index bits) const {
+    if (!graph_.tensors[id].data) return grids_.of(id, bits);
+    if (roles_.of_node[index] == Role::Moves)
+      return grids_.of(roles_.graph.nodes[index].outputs[0], bits);
+    Range own;
+    own.add(roles_.values(id));
+    return grid_over(own, bits, graph_.opset);
+  }
+
+  TensorId operand(Index index, std::size_t position, Index bits) {
+    const Node& node = roles_.graph.nodes[index];
+    const TensorId id = node.inputs[position];
+    if (is_clamped_for_free(id)) return id;
+    // ONNX Runtime would round this operand to 8 bits if it were unsigned, headroom and all.
+    const bool stands_for_weights = is_op(node, "MatMul") && position == 1 && bits == 16;
+    Quantization grid = operand_grid(index, id, stands_for_weights && in_halves_ ? 8 : bits);
+    if (stands_for_weights && !in_halves_) grid = as_signed(std::move(grid));
+    return graph_.tensors[id].data
+               ? builder_.constant(on_grid(roles_, id, grid), ElementType::Float32)
+               : rounded(current_[id], grid);
+  }
+
+  void set_weights(Index index, Node& node, Bits bits) {
+    const bool is_wide = bits.weights == 16 && roles_.begins_a_layer(index) && !is_halved(index);
+    const Weights weights =
+        is_wide ? in_16_bits(roles_, grids_, index) : calibration_.rounded.at(index);
+    node.inputs[1] = builder_.constant(weights, ElementType::Float32);
+    if (bits.activations == 0 || input_at(node, 2) == kNoTensor) return;
+    const Weights bias =
+        stored_bias(roles_, index, *builder_.quantization(node.inputs[0]), weights);
+    node.inputs[2] = builder_.constant(bias, ElementType::Float32);
+  }
+
+  /// Both halves are rounded to the grid of their sum, so that adding them rounds nothing.
+  TensorId with_lower_half(Index index, Node node, TensorId upper) {
+    const auto grid = builder_.quantization(upper);
+    const Weights weights = lower_half(roles_, index, calibration_.rounded.at(index));
+    node.inputs = {node.inputs[0], builder_.constant(weights, ElementType::Float32)};
+    if (roles_.of_node[index] == Role::Norms) {  // An InstanceNormalization must have a bias.
+      Weights zeros =
+          make_weights(ElementType::Int32, std::vector<std::int32_t>(element_count(weights.shape)),
+                       weights.shape);
+      zeros.quantization = {
+          ElementType::Int32,
+          {builder_.quantization(node.inputs[0])->scales[0] * weights.quantization->scales[0]},
+          {0},
+          0,
+          grid->domain};
+      node.inputs.push_back(builder_.constant(zeros, ElementType::Float32));
+    }
+    node.origin = -1;
+    const TensorId lower = builder_.compute(std::move(node), builder_.shape(upper), grid);
+    return builder_.compute({.op = "Add", .inputs = {upper, lower}}, builder_.shape(upper), grid);
+  }
+
+  void write(Index index) {
+    Node node = roles_.graph.nodes[index];
+    const Bits bits = bits_of(index);
+    builder_.set_layer(node.layer);
+    for (std::size_t position = 0; position < node.inputs.size(); ++position) {
+      TensorId& id = node.inputs[position];
+      if (bits.activations > 0 && roles_.is_operand(index, position)) {
+        id = operand(index, position, bits.activations);
+      } else if (id != kNoTensor) {
+        id = current_[id];
+      }
+    }
+    for (TensorId& id : node.captures) id = current_[id];
+    if (bits.weights > 0 && has_weights(roles_.of_node[index])) set_weights(index, node, bits);
+    graph_.nodes.push_back(node);
+    if (bits.activations == 0) return;
+    for (const TensorId id : node.outputs) {
+      if (!roles_.is_real(id) || is_clamped_for_free(id)) continue;
+      const auto demanded = grids_.demanded_by(node, bits.activations);
+      current_[id] = rounded(id, demanded.value_or(grids_.of(id, bits.activations)));
+      if (is_halved(index)) current_[id] = with_lower_half(index, node, current_[id]);
+    }
+  }
+
+  const Roles& roles_;
+  const Calibration& calibration_;
+  const Grids& grids_;
+  const std::vector<Bits>& layers_;
+  bool in_halves_;
+  Graph graph_;
+  Builder builder_;
+  std::vector<TensorId> current_;  ///< What the readers of each tensor read: its rounded form.
+};
+
+}  // namespace
+
+Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
+                bool in_halves) {
+  return QdqWriter(roles, calibration, layers, in_halves).write();
+}
+
+}  // namespace wavefold

@@ -1,0 +1,19 @@
+// Writes a calibrated graph with QuantizeLinear and DequantizeLinear ops.
+#pragma once
+
+#include "quantize/calibrate.h"
+
+namespace wavefold {
+
+/// Of one layer: 8, 16, or 0 for float.
+struct Bits {
+  std::int32_t weights = 0;
+  std::int32_t activations = 0;
+};
+
+/// `in_halves` is for a chip with no 16-bit weights: such a layer is the sum of two with 8-bit
+/// ones.
+Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
+                bool in_halves);
+
+}  // namespace wavefold

@@ -1,0 +1,204 @@
+// The passes of quantizing.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/builder.h"
+#include "graph/passes.h"
+#include "graph/patterns.h"
+#include "graph/validate.h"
+#include "htp/chips.h"
+#include "quantize/fold.h"
+#include "quantize/qdq.h"
+#include "quantize/upgrades.h"
+#include "respell/respell.h"
+
+namespace wavefold {
+namespace {
+
+// The chip rounds a little otherwise than the CPU, and other inputs differ from the samples.
+constexpr double kMarginDb = 1;
+// The multiply-accumulates that measuring one layer's noise may take.
+constexpr Index kMacsToMeasure = 10'000'000'000;
+constexpr std::int32_t kFirstWith16BitWeights = 73;
+constexpr Index kEveryRun = std::numeric_limits<std::int32_t>::max();
+
+double noise_of(double snr_db) { return std::pow(10, -snr_db / 10); }
+double snr_of(double noise) { return -10 * std::log10(std::max(noise, 1e-20)); }
+
+Roles read_for_quantizing(Graph graph, const Options& options) {
+  prepare(graph);
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return is_quantize(node) || is_op(node, "QLinearConv") ||
+               is_op(node, "DynamicQuantizeLinear");
+      })) {
+    throw InputError("the model is quantized already; leave out --quantize, or give the float one");
+  }
+  const std::vector<bool> named = nodes_matching(graph, options.leave_alone);
+  graph = respell(graph, named).graph;
+  std::vector<bool> left_alone;
+  for (const Node& node : graph.nodes) left_alone.push_back(node.origin >= 0 && named[node.origin]);
+  Roles roles(fold_constants(std::move(graph), left_alone));
+  if (roles.layers.empty()) {
+    throw InputError(
+        "there is no layer with float32 weights to quantize; give a float32 model, or leave out "
+        "--quantize");
+  }
+  return roles;
+}
+
+/// Roughly a node's time, in multiply-accumulates. The cost model would price the layout as given,
+/// which the optimizer is about to change.
+double work_of_node(const Roles& roles, Index index) {
+  constexpr double kPerWeight = 60;
+  constexpr double kPerElement = 100;
+  const Node& node = roles.graph.nodes[index];
+  const auto count = [&](TensorId id) {
+    return roles.is_real(id) ? static_cast<double>(element_count(*roles.graph.tensors[id].shape))
+                             : 0;
+  };
+  if (roles.of_node[index] == Role::Stays || roles.of_node[index] == Role::Moves) return 0;
+  return static_cast<double>(macs(roles.graph, node)) +
+         (kPerElement * (count(node.inputs[0]) + count(node.outputs[0])) / 2) +
+         (has_weights(roles.of_node[index]) ? kPerWeight * count(node.inputs[1]) : 0);
+}
+
+/// The forms that a layer can take, from the fewest bits to the most.
+std::vector<Bits> rungs_for(const Options& options) {
+  if (options.precision == Precision::Float16) throw InputError("quantize to w8a16 or w8a8");
+  std::vector<Bits> rungs{{8, 16}, {16, 16}};
+  if (options.precision == Precision::W8A8) rungs.insert(rungs.begin(), {8, 8});
+  return rungs;
+}
+
+}  // namespace
+
+SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_audio) {
+  if (floor_db && !std::isfinite(*floor_db))
+    throw InputError("--min-snr must be a number of decibels, such as 30");
+  if (floor_db) return {*floor_db, *floor_db + kMarginDb};
+  // A few layers make most of the noise in a vocoder, so aiming above the floor costs little.
+  if (is_audio && precision == Precision::W8A16) return {.floor_db = 25, .aim_db = 35};
+  return {.floor_db = 20, .aim_db = 20 + kMarginDb};
+}
+
+struct Quantizer::State {
+  State(Graph graph, const Options& given, SampleRunner runner)
+      : options{.soc = given.soc, .progress = given.progress},
+        samples(std::move(runner)),
+        rungs(rungs_for(given)),
+        roles(read_for_quantizing(std::move(graph), given)),
+        calibration(calibrate(roles, samples, options)),
+        in_halves(find_chip(given.soc).architecture < kFirstWith16BitWeights),
+        rung_of(roles.layers.size()) {
+    measure_layers();
+    write();
+  }
+
+  [[nodiscard]] std::shared_ptr<const Graph> written(const std::vector<Bits>& bits) const {
+    return std::make_shared<const Graph>(write_qdq(roles, calibration, bits, in_halves));
+  }
+
+  void write() {
+    std::vector<Bits> bits;
+    bits.reserve(rung_of.size());
+    for (const Index rung : rung_of) bits.push_back(rungs[rung]);
+    result = written(bits);
+    snr_db = samples.snr_db(result, kEveryRun);
+  }
+
+  /// What each upgrade of each layer would remove is the noise that its rounding makes alone.
+  void measure_layers() {
+    const std::size_t count = roles.layers.size();
+    std::vector<double> work(count);
+    Index all_macs = 1;
+    for (Index index = 0; index < std::ssize(roles.graph.nodes); ++index) {
+      work[roles.layer_of_node[index]] += work_of_node(roles, index);
+      all_macs += macs(roles.graph, roles.graph.nodes[index]);
+    }
+    for (std::size_t layer = 0; layer < count; ++layer) {
+      announce(options, "Measuring what rounding costs: layer " + std::to_string(layer + 1) +
+                            " of " + std::to_string(count));
+      const auto noise_alone = [&](Bits own) {
+        std::vector<Bits> bits(count);
+        bits[layer] = own;
+        return noise_of(samples.snr_db(written(bits), ceil_div(kMacsToMeasure, all_macs)));
+      };
+      std::vector<Upgrade>& ladder = ladders.emplace_back();
+      if (rungs[0].activations == 8) ladder.push_back({noise_alone({0, 8}), work[layer] / 2});
+      ladder.push_back({noise_alone({8, 0}), work_of_node(roles, roles.layers[layer])});
+    }
+  }
+
+  /// False if no layer can have more bits.
+  bool upgrade_towards(double wanted_db) {
+    std::vector<std::vector<Upgrade>> open;
+    double removable = 0;
+    for (std::size_t layer = 0; layer < ladders.size(); ++layer) {
+      open.emplace_back(ladders[layer].begin() + rung_of[layer], ladders[layer].end());
+      for (const Upgrade& upgrade : open.back()) removable += upgrade.noise;
+    }
+    // The layers were measured on fewer runs, so only their shares of the noise carry over.
+    const double share = 1 - noise_of(wanted_db - snr_db);
+    const std::vector<Index> steps = cheapest_upgrades(open, share * removable);
+    if (std::ranges::max(steps) == 0) return false;
+    std::ranges::transform(rung_of, steps, rung_of.begin(), std::plus());
+    write();
+    return true;
+  }
+
+  bool reach(double wanted_db) {
+    announce(options, "Choosing the layers that get more bits");
+    bool has_changed = false;
+    while (snr_db < wanted_db && upgrade_towards(wanted_db)) has_changed = true;
+    return has_changed;
+  }
+
+  const Options options;
+  const SampleRunner samples;
+  const std::vector<Bits> rungs;
+  const Roles roles;
+  const Calibration calibration;
+  const bool in_halves;
+  std::vector<std::vector<Upgrade>> ladders;
+  std::vector<Index> rung_of;
+  std::shared_ptr<const Graph> result;
+  double snr_db = 0;  ///< Of `result`, on the CPU.
+};
+
+Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples) {
+  if (samples.calibrating_runs < 1) throw InputError("quantizing needs real samples");
+  state_ = std::make_unique<State>(std::move(graph), options, std::move(samples));
+}
+
+Quantizer::~Quantizer() = default;
+
+void Quantizer::aim_for(const SnrGoal& goal) { state_->reach(goal.aim_db); }
+
+bool Quantizer::make_up(double missing_db, std::int32_t attempt) {
+  // An attempt can take minutes, and noise that no upgrade removes makes a gain fall short.
+  constexpr std::int32_t kAttemptsBeforeAll = 2;
+  return state_->reach(attempt >= kAttemptsBeforeAll
+                           ? HUGE_VAL
+                           : state_->snr_db + ((missing_db + kMarginDb) * (attempt + 1)));
+}
+
+std::shared_ptr<const Graph> Quantizer::graph() const { return state_->result; }
+
+std::vector<QuantizedLayer> Quantizer::layers() const {
+  const State& state = *state_;
+  std::vector<QuantizedLayer> layers;
+  for (std::size_t layer = 0; layer < state.ladders.size(); ++layer) {
+    const Index node = state.roles.layers[layer];
+    const Bits bits = state.rungs[state.rung_of[layer]];
+    double noise = 0;
+    for (const Upgrade& upgrade : state.ladders[layer]) noise += upgrade.noise;
+    layers.push_back({source_layer(state.roles.graph.nodes[node].layer), bits.weights,
+                      bits.activations, snr_of(noise), state.calibration.has_few_samples[node]});
+  }
+  std::ranges::stable_sort(layers, {}, &QuantizedLayer::snr_db);
+  return layers;
+}
+
+std::vector<Refusal> Quantizer::refusals() const { return state_->roles.refusals; }
+
+}  // namespace wavefold

@@ -1,0 +1,49 @@
+// What each node becomes in a QDQ graph, and which layer it belongs to.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace wavefold {
+
+enum class Role : std::uint8_t {
+  Stays,     ///< It is not quantized.
+  Moves,     ///< Its outputs are values of its operands, so they all share one grid.
+  Computes,  ///< Its operands and its output each have a grid.
+  Mixes,     ///< A convolution or a matrix product, with constant weights.
+  Norms,     ///< A norm with a constant gain, which counts as its weights.
+};
+
+inline bool has_weights(Role role) { return role == Role::Mixes || role == Role::Norms; }
+
+/// A float graph, read for quantizing.
+struct Roles {
+  explicit Roles(Graph graph);
+
+  /// Whether this input of a quantized node is a signal or a constant on a grid of activations.
+  /// Weights, biases and parameters such as a Clip's bounds are not.
+  [[nodiscard]] bool is_operand(Index node, std::size_t position) const;
+  /// A float32 tensor of fixed shape, with at least one element.
+  [[nodiscard]] bool is_real(TensorId id) const;
+  [[nodiscard]] std::vector<float> values(TensorId constant) const;
+  [[nodiscard]] bool begins_a_layer(Index node) const {
+    return layers[layer_of_node[node]] == node;
+  }
+
+  Graph graph;
+  Links links;
+  std::vector<Role> of_node;
+  /// For each layer, the node that has its weights.
+  std::vector<Index> layers;
+  std::vector<Index> layer_of_node;
+  std::vector<Refusal> refusals;
+
+ private:
+  [[nodiscard]] Role role_of(const Node& node) const;
+  [[nodiscard]] bool has_constant_weights(const Node& node) const;
+  void find_layers();
+};
+
+/// Whether 8 bits hold the values exactly, as they do the weights that compute a mask.
+bool are_small_integers(const std::vector<float>& values);
+
+}  // namespace wavefold
