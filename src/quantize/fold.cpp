@@ -6,7 +6,6 @@
 #include <set>
 
 #include "graph/builder.h"
-#include "graph/ops.h"
 #include "quantize/mixer.h"
 #include "quantize/roles.h"
 #include "timeline/find_regions.h"
@@ -48,7 +47,7 @@ class ConstantFolder {
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
       if (may_change && (join_gelu(node) || fold_into_writer(node) || spell_as_products(node)))
         continue;
-      if (may_change && roles_.of_node[index] == Role::Mixes) take_factor_ahead(node);
+
       if (may_change) writer_[node.outputs[0]] = std::ssize(graph_.nodes);
       mixes_.resize(graph_.nodes.size());
       mixes_.push_back(roles_.of_node[index] == Role::Mixes);
@@ -133,7 +132,6 @@ class ConstantFolder {
     return scales ? ChannelMap{x, values, neutral} : ChannelMap{x, neutral, values};
   }
 
-  /// `gains` has one number, or one for each output channel.
   void scale_weights(Node& mixer, const std::vector<float>& gains) {
     if (std::ranges::count(gains, 1.0F) == std::ssize(gains)) return;
     const Shape shape = builder_.shape(mixer.inputs[1]);
@@ -189,20 +187,6 @@ class ConstantFolder {
     mixer.outputs = node.outputs;
     writer_[node.outputs[0]] = writer_[*x];
     return true;
-  }
-
-  /// A positive factor passes through a Relu or a LeakyRelu on its way.
-  void take_factor_ahead(Node& mixer) {
-    Node* reader = &mixer;
-    Node* writer = private_writer(mixer.inputs[0]);
-    if (writer != nullptr && op_of(*writer).has(kRectifies)) {
-      reader = writer;
-      writer = private_writer(reader->inputs[0]);
-    }
-    const auto map = writer == nullptr ? std::nullopt : map_of(*writer, -1);
-    if (!map || map->gains[0] <= 0 || map->shifts[0] != 0) return;
-    reader->inputs[0] = map->x;
-    scale_weights(mixer, map->gains);
   }
 
   /// The tensor that `id` is a multiple of, by way of any products with one number, and the factor.

@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// Moves constant factors and shifts into the weights next to them, spells any other batch norm
+/// Moves constant factors and shifts into the weights ahead of them, spells any other batch norm
 /// and each square as products, and joins the ops of a GELU. The nodes of `left_alone` are kept.
 Graph fold_constants(Graph graph, const std::vector<bool>& left_alone);
 

@@ -100,7 +100,7 @@ class QdqWriter {
   /// Both halves are rounded to the grid of their sum, so that adding them rounds nothing.
   TensorId with_lower_half(Index index, Node node, TensorId upper) {
     const auto grid = builder_.quantization(upper);
-    const Weights weights = lower_half(roles_, index, calibration_.rounded.at(index));
+    const Weights weights = lower_half(roles_, grids_, index, calibration_.rounded.at(index));
     node.inputs = {node.inputs[0], builder_.constant(weights, ElementType::Float32)};
     if (roles_.of_node[index] == Role::Norms) {  // An InstanceNormalization must have a bias.
       Weights zeros =

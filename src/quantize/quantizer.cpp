@@ -90,8 +90,10 @@ struct Quantizer::State {
         calibration(calibrate(roles, samples, options)),
         in_halves(find_chip(given.soc).architecture < kFirstWith16BitWeights),
         rung_of(roles.layers.size()) {
-    measure_layers();
+    least_noise =
+        noise_of(samples.snr_db(written(std::vector(rung_of.size(), rungs.back())), kEveryRun));
     write();
+    measure_layers();
   }
 
   [[nodiscard]] std::shared_ptr<const Graph> written(const std::vector<Bits>& bits) const {
@@ -103,11 +105,13 @@ struct Quantizer::State {
     bits.reserve(rung_of.size());
     for (const Index rung : rung_of) bits.push_back(rungs[rung]);
     result = written(bits);
-    snr_db = samples.snr_db(result, kEveryRun);
+    noise = noise_of(samples.snr_db(result, kEveryRun));
   }
 
-  /// What each upgrade of each layer would remove is the noise that its rounding makes alone.
+  /// What an upgrade would remove is the noise that the rounding which it refines makes alone.
   void measure_layers() {
+    // Activations of 16 bits seldom matter, and measuring them doubles the time.
+    constexpr double kShareThatMatters = 0.25;
     const std::size_t count = roles.layers.size();
     std::vector<double> work(count);
     Index all_macs = 1;
@@ -118,19 +122,27 @@ struct Quantizer::State {
     for (std::size_t layer = 0; layer < count; ++layer) {
       announce(options, "Measuring what rounding costs: layer " + std::to_string(layer + 1) +
                             " of " + std::to_string(count));
+      double& all = noise_of_layer.emplace_back();
       const auto noise_alone = [&](Bits own) {
         std::vector<Bits> bits(count);
         bits[layer] = own;
-        return noise_of(samples.snr_db(written(bits), ceil_div(kMacsToMeasure, all_macs)));
+        const double alone =
+            noise_of(samples.snr_db(written(bits), ceil_div(kMacsToMeasure, all_macs)));
+        all += alone;
+        return alone;
       };
       std::vector<Upgrade>& ladder = ladders.emplace_back();
-      if (rungs[0].activations == 8) ladder.push_back({noise_alone({0, 8}), work[layer] / 2});
+      if (rungs[0].activations == 8) {
+        ladder.push_back({noise_alone({0, 8}), work[layer] / 2});
+      } else if (least_noise > kShareThatMatters * noise) {
+        noise_alone({0, 16});
+      }
       ladder.push_back({noise_alone({8, 0}), work_of_node(roles, roles.layers[layer])});
     }
   }
 
   /// False if no layer can have more bits.
-  bool upgrade_towards(double wanted_db) {
+  bool upgrade_towards(double wanted_noise) {
     std::vector<std::vector<Upgrade>> open;
     double removable = 0;
     for (std::size_t layer = 0; layer < ladders.size(); ++layer) {
@@ -138,8 +150,10 @@ struct Quantizer::State {
       for (const Upgrade& upgrade : open.back()) removable += upgrade.noise;
     }
     // The layers were measured on fewer runs, so only their shares of the noise carry over.
-    const double share = 1 - noise_of(wanted_db - snr_db);
-    const std::vector<Index> steps = cheapest_upgrades(open, share * removable);
+    const double needed = wanted_noise > least_noise
+                              ? removable * (noise - wanted_noise) / (noise - least_noise)
+                              : HUGE_VAL;
+    const std::vector<Index> steps = cheapest_upgrades(open, needed);
     if (std::ranges::max(steps) == 0) return false;
     std::ranges::transform(rung_of, steps, rung_of.begin(), std::plus());
     write();
@@ -149,7 +163,7 @@ struct Quantizer::State {
   bool reach(double wanted_db) {
     announce(options, "Choosing the layers that get more bits");
     bool has_changed = false;
-    while (snr_db < wanted_db && upgrade_towards(wanted_db)) has_changed = true;
+    while (noise > noise_of(wanted_db) && upgrade_towards(noise_of(wanted_db))) has_changed = true;
     return has_changed;
   }
 
@@ -160,9 +174,11 @@ struct Quantizer::State {
   const Calibration calibration;
   const bool in_halves;
   std::vector<std::vector<Upgrade>> ladders;
+  std::vector<double> noise_of_layer;
   std::vector<Index> rung_of;
   std::shared_ptr<const Graph> result;
-  double snr_db = 0;  ///< Of `result`, on the CPU.
+  double noise = 0;        ///< Of `result` on the CPU, as a share of the outputs' power.
+  double least_noise = 0;  ///< With the most bits in every layer.
 };
 
 Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples) {
@@ -172,14 +188,18 @@ Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples) 
 
 Quantizer::~Quantizer() = default;
 
-void Quantizer::aim_for(const SnrGoal& goal) { state_->reach(goal.aim_db); }
+void Quantizer::aim_for(const SnrGoal& goal) {
+  // The last decibel that more bits could give would take more of them than all the others.
+  const double worthwhile_db = snr_of(state_->least_noise) - 1;
+  state_->reach(std::max(goal.floor_db, std::min(goal.aim_db, worthwhile_db)));
+}
 
 bool Quantizer::make_up(double missing_db, std::int32_t attempt) {
   // An attempt can take minutes, and noise that no upgrade removes makes a gain fall short.
   constexpr std::int32_t kAttemptsBeforeAll = 2;
   return state_->reach(attempt >= kAttemptsBeforeAll
                            ? HUGE_VAL
-                           : state_->snr_db + ((missing_db + kMarginDb) * (attempt + 1)));
+                           : snr_of(state_->noise) + ((missing_db + kMarginDb) * (attempt + 1)));
 }
 
 std::shared_ptr<const Graph> Quantizer::graph() const { return state_->result; }
@@ -190,10 +210,10 @@ std::vector<QuantizedLayer> Quantizer::layers() const {
   for (std::size_t layer = 0; layer < state.ladders.size(); ++layer) {
     const Index node = state.roles.layers[layer];
     const Bits bits = state.rungs[state.rung_of[layer]];
-    double noise = 0;
-    for (const Upgrade& upgrade : state.ladders[layer]) noise += upgrade.noise;
+
     layers.push_back({source_layer(state.roles.graph.nodes[node].layer), bits.weights,
-                      bits.activations, snr_of(noise), state.calibration.has_few_samples[node]});
+                      bits.activations, snr_of(state.noise_of_layer[layer]),
+                      state.calibration.has_few_samples[node]});
   }
   std::ranges::stable_sort(layers, {}, &QuantizedLayer::snr_db);
   return layers;

@@ -11,6 +11,9 @@ constexpr float kMost8BitSteps = 127;
 constexpr float kMost16BitSteps = 0x7f7f;
 // Half of an int32's range, which leaves room for the products.
 constexpr float kMostBiasSteps = 0x1p30F;
+// A sum is rescaled by the input's scale times the weights' over the output's. With 8-bit weights
+// and 16-bit activations, the emulator gives garbage for a factor below 2^-24.
+constexpr float kLeastFactor = 0x1p-23F;
 
 /// Rounded up so that its product with the activations' scales is a factor that every chip holds.
 float with_few_bits(float scale) {
@@ -69,8 +72,8 @@ class Scaled {
     run_ = element_count(Shape(shape_.begin() + axis_ + 1, shape_.end()));
   }
 
-  /// Each channel's largest weight gets `most` steps, unless its bias would then overflow.
-  void find_scales(float most, const Grids* grids) {
+  /// Each channel's largest weight gets `most` steps, unless the chip's sums would then overflow.
+  void find_scales(float most, const Grids& grids, bool has_bias) {
     scales_.assign(channels_, 0);
     for (Index i = 0; i < std::ssize(values); ++i)
       scale_at(i) = std::max(scale_at(i), std::abs(values[i]) / most);
@@ -78,9 +81,13 @@ class Scaled {
     // The chip drops the low bits of a sum, so whole numbers too must fill the range.
     if (are_small_integers(values))
       scales_.assign(channels_, std::exp2(std::ceil(std::log2(largest))));
-    for (float& scale : scales_) scale = std::max(scale, largest * 0x1p-12F);
-    if (grids != nullptr && input_at(node_, 2) != kNoTensor) {
-      const float input = grids->of(node_.inputs[0], 16).scales[0];
+    const float input = grids.of(node_.inputs[0], 16).scales[0];
+    const float output = grids.of(node_.outputs[0], 16).scales[0];
+    const float least = roles_.of_node[index_] == Role::Mixes
+                            ? kLeastFactor * (kMost8BitSteps / most) * output / input
+                            : largest * 0x1p-12F;
+    for (float& scale : scales_) scale = std::max(scale, least);
+    if (has_bias && input_at(node_, 2) != kNoTensor) {
       const std::vector<float> bias = roles_.values(node_.inputs[2]);
       for (Index i = 0; i < std::ssize(bias); ++i) {
         float& scale = scales_[i % channels_];
@@ -128,21 +135,21 @@ class Scaled {
 
 Weights in_8_bits(const Roles& roles, const Grids& grids, Index node, Mixer* mixer) {
   Scaled weights(roles, node);
-  weights.find_scales(kMost8BitSteps, &grids);
+  weights.find_scales(kMost8BitSteps, grids, true);
   if (mixer != nullptr) std::move(*mixer).round(weights.values, kMost8BitSteps);
   return std::move(weights).stored(8, "weights");
 }
 
 Weights in_16_bits(const Roles& roles, const Grids& grids, Index node) {
   Scaled weights(roles, node);
-  weights.find_scales(kMost16BitSteps, &grids);
+  weights.find_scales(kMost16BitSteps, grids, true);
   return std::move(weights).stored(16, "weights");
 }
 
-Weights lower_half(const Roles& roles, Index node, const Weights& upper) {
+Weights lower_half(const Roles& roles, const Grids& grids, Index node, const Weights& upper) {
   Scaled weights(roles, node);
   std::ranges::transform(weights.values, to_floats(upper), weights.values.begin(), std::minus());
-  weights.find_scales(kMost8BitSteps, nullptr);
+  weights.find_scales(kMost8BitSteps, grids, false);
   return std::move(weights).stored(8, "lower half");
 }
 

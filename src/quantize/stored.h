@@ -13,7 +13,7 @@ Weights in_8_bits(const Roles& roles, const Grids& grids, Index node, Mixer* mix
 Weights in_16_bits(const Roles& roles, const Grids& grids, Index node);
 
 /// What the 8-bit weights `upper` leave of a node's own, in 8 bits again.
-Weights lower_half(const Roles& roles, Index node, const Weights& upper);
+Weights lower_half(const Roles& roles, const Grids& grids, Index node, const Weights& upper);
 
 /// A node's bias, in steps of its input's scale times its weights'.
 Weights stored_bias(const Roles& roles, Index node, const Quantization& input,

@@ -108,7 +108,7 @@ def test_every_op_family_keeps_its_meaning(family):
 def test_constant_factors_and_shifts_move_into_the_weights():
     net = Layers()
     x = net.op("BatchNormalization", net.conv(net.input(8, 48)), *[net.gains(8) for _ in range(4)])
-    x = net.op("Div", net.op("Elu", net.op("Sub", x, net.by_channel(x))), 3.0)
+    x = net.op("Div", net.op("Sub", x, net.by_channel(x)), 3.0)
     model = net.model(net.op("Mul", net.conv(net.op("LeakyRelu", x), bias=False), -2.0))
     result = quantize(model, [noise(model, seed) for seed in range(4)], min_snr=60)[1]
     assert snr_of(model, result, noise(model, 9)) > 55
@@ -314,3 +314,14 @@ def test_a_transformer_layer_stays_on_the_chip(soc, floor):
     assert summary.ranking.after.ops_off_chip == 0
     assert count_ops(onnx.load("out.onnx"), "Gemm") == 1
     assert not summary.must_be_quantized_to
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize("soc", ["QCS6490", "SM8650"])
+def test_a_nearly_silent_channel_is_right_on_the_emulator(soc):
+    net = Layers()
+    weights = net.random.normal(size=(32, 32, 1)) * np.logspace(0, -9, 32)[:, None, None]
+    model = net.model(net.op("Conv", net.input(32, 64), weights))
+    samples = [noise(model, seed) for seed in range(4)]
+    # The QCS6490 keeps this much only if it need not round the product of the scales.
+    assert quantize(model, samples, soc=soc, min_snr=58)[0].quantization.snr_db > 58

@@ -47,12 +47,14 @@ class Floor:
         wanted.require_signal()
         self._options, self._samples, self._wanted = options, samples, wanted
         self._goal = _core.snr_goal(given.min_snr, options.precision, wanted.has_audio)
-        self._npu = EmulatedNpu() if given.emulator and qnn.is_installed() else None
+        self._emulates = given.emulator and qnn.is_installed()
+        self._npu: EmulatedNpu | None = None
 
     def open_part(self, path: Path) -> Call | None:
         """On the emulator. None if the CPU must stand in for it."""
-        if self._npu is None:
+        if not self._emulates:
             return None
+        self._npu = self._npu or EmulatedNpu()
         self._options.progress(f"Measuring the SNR on the {self._options.soc} emulator")
         with self._explaining():
             session: Any = self._npu.open(path, self._options.soc)
@@ -89,6 +91,7 @@ class Floor:
         floor, tried = self._goal.floor_db, []
         for number in count():
             tried.append(quality := self._wanted.quality_of(attempt()))
+            self._npu = None  # It holds every model that it has opened.
             if quality.snr_db >= floor:
                 return quality
             changes = [m.quantizer.make_up(floor - quality.snr_db, number) for m in models]
@@ -112,7 +115,7 @@ class Floor:
 
         Raises MismatchError.
         """
-        place = "emulator" if self._npu else "CPU"
+        place = "emulator" if self._emulates else "CPU"
         quality = self._met(models, make, place)
         return Quantization(
             precision=self._options.precision.name,

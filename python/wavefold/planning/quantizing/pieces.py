@@ -64,9 +64,11 @@ class QuantizingWorkshop(Workshop):
                 for own in (self._samples.calibrating, self._samples.held_out)
             ]
             for piece in step.pieces:
-                runs = [
-                    [*([] if piece.inside else real[piece.file])]
-                    + [stretches_of(each, piece) for each in whole]
+                runs: list[list[Steps]] = [
+                    [
+                        *([] if piece.inside else real[piece.file]),
+                        *(stretches_of(each, piece) for each in whole),
+                    ]
                     for real, whole in zip((calibrating, held_out), signals, strict=True)
                 ]
                 # A masked norm's own values depend on how much of the piece the signal fills.
