@@ -21,7 +21,8 @@ Eigen::MatrixXf damped_factor(const MatrixView& sum, const std::vector<Index>& o
   const Index size = sum.rows();
   const float least = kShareOfMean * sum.diagonal().mean();
   Eigen::MatrixXf factor(size, size);
-  for (; damping < 100; damping *= 10) {
+  // Rounding can leave the sum short of positive definite, which more damping mends.
+  for (int tries = 0; tries < 4; ++tries, damping *= 10) {
     for (Index column = 0; column < size; ++column) {
       for (Index row = column; row < size; ++row) {
         const auto [low, high] = std::minmax(order[row], order[column]);

@@ -36,6 +36,7 @@ Roles read_for_quantizing(Graph graph, const Options& options) {
   const std::vector<bool> named = nodes_matching(graph, options.leave_alone);
   graph = respell(graph, named).graph;
   std::vector<bool> left_alone;
+  left_alone.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) left_alone.push_back(node.origin >= 0 && named[node.origin]);
   Roles roles(fold_constants(std::move(graph), left_alone));
   if (roles.layers.empty()) {

@@ -94,6 +94,7 @@ class Floor:
             self._npu = None  # It holds every model that it has opened.
             if quality.snr_db >= floor:
                 return quality
+            self._options.progress(f"The SNR on the {place} is {quality.snr_db:.1f} dB, too low")
             changes = [m.quantizer.make_up(floor - quality.snr_db, number) for m in models]
             if not any(changes):
                 break
