@@ -141,7 +141,11 @@ def decoder(folder: Path, voice: str = "ljspeech", rival: str = "", **how: Any) 
         figures = _with_wavefold(source, target, [{PIPER_LATENTS: x} for x in samples], **how)
     figures["seconds"] = time.monotonic() - start
     windows = _windows(PIPER_LATENTS, tests, 64)
-    runs = open_on_cpu(load_model(source)), _on_emulator(EmulatedNpu(), SOC, target)
+    # The emulator takes minutes over a decoder that is not rewritten.
+    quantized = (
+        open_on_cpu(load_model(target)) if rival else _on_emulator(EmulatedNpu(), SOC, target)
+    )
+    runs = open_on_cpu(load_model(source)), quantized
     return figures | _quality(*([run(feeds) for feeds in windows] for run in runs))
 
 
