@@ -19,7 +19,7 @@ cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COM
   -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_ORT=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
 {
   # Sources that are compiled in one unit are checked in it too.
-  printf '%s\0' build/lint/{CMakeFiles/{wavefold,_core},runtime/CMakeFiles/wavefold_runtime}.dir/Unity/*.cxx
+  printf '%s\0' build/lint/{CMakeFiles/{wavefold,wavefold_quantize,_core},runtime/CMakeFiles/wavefold_runtime}.dir/Unity/*.cxx
   git ls-files -z '*.cpp' ':!src' ':!runtime/src' ':!runtime/ort' ':(exclude,glob)python/bindings/*.cpp'
   [ $has_ort = OFF ] || git ls-files -z 'runtime/ort/*.cpp'
 } | xargs -0 -n 1 -P "$cores" clang-tidy --quiet -p build/lint --config-file .clang-tidy \

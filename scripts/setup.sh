@@ -27,7 +27,7 @@ PYTHON
 
 python=${PYTHON:-python3}
 command -v c++ >/dev/null || apt_install g++
-apt_install nlohmann-json3-dev zlib1g-dev
+apt_install libeigen3-dev nlohmann-json3-dev zlib1g-dev
 if [ ! -x .venv/bin/python ]; then
   python_can_build || apt_install python3 python3-dev python3-venv
   if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
