@@ -59,8 +59,8 @@ class Pass {
   Index bytes_ = 0;
 };
 
-std::vector<Range> observe_ranges(const Roles& roles, const SampleRunner& samples) {
-  std::vector<Range> seen(roles.graph.tensors.size());
+std::vector<ValueRange> observe_ranges(const Roles& roles, const SampleRunner& samples) {
+  std::vector<ValueRange> seen(roles.graph.tensors.size());
   Pass pass(roles.graph, samples);
   for (TensorId id = 0; id < std::ssize(seen); ++id) {
     if (!must_be_seen(roles, id)) continue;

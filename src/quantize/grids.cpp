@@ -15,9 +15,9 @@ constexpr float kHeadroomIn16Bits = 2;
 constexpr float kHeadroomIn8Bits = 1.25F;
 
 /// QNN takes only one grid for the output of these ops.
-std::optional<Range> bounds_of(const Node& node) {
-  if (is_op(node, "Tanh")) return Range{-1, 1};
-  if (is_op(node, "Sigmoid") || is_op(node, "Softmax")) return Range{0, 1};
+std::optional<ValueRange> bounds_of(const Node& node) {
+  if (is_op(node, "Tanh")) return ValueRange{-1, 1};
+  if (is_op(node, "Sigmoid") || is_op(node, "Softmax")) return ValueRange{0, 1};
   return std::nullopt;
 }
 
@@ -34,7 +34,7 @@ Quantization grid_with(double scale, double zero_point, Index bits, Index opset)
           .domain = rounding_domain(opset)};
 }
 
-Quantization grid_within(Range bounds, Index bits, Index opset) {
+Quantization grid_within(ValueRange bounds, Index bits, Index opset) {
   const double scale = std::ldexp(bounds.high - bounds.low, -static_cast<int>(bits));
   return grid_with(scale, -bounds.low / scale, bits, opset);
 }
@@ -71,7 +71,7 @@ std::vector<Index> shared_grids(const Roles& roles) {
 
 }  // namespace
 
-void Range::add(std::span<const float> values) {
+void ValueRange::add(std::span<const float> values) {
   for (const float value : values) {
     if (!std::isfinite(value)) continue;
     low = std::min(low, value);
@@ -80,7 +80,7 @@ void Range::add(std::span<const float> values) {
   }
 }
 
-void Range::add(const Range& other) {
+void ValueRange::add(const ValueRange& other) {
   *this = {std::min(low, other.low), std::max(high, other.high), is_whole && other.is_whole};
 }
 
@@ -89,7 +89,7 @@ std::string rounding_domain(Index opset) {
   return opset < kOpsetWith16Bits ? "com.microsoft" : "";
 }
 
-Quantization grid_over(Range range, Index bits, Index opset) {
+Quantization grid_over(ValueRange range, Index bits, Index opset) {
   constexpr double kLeastScale = 1e-12;
   const double steps = std::ldexp(1, static_cast<int>(bits)) - 1;
   const double width = static_cast<double>(range.high) - range.low;
@@ -119,7 +119,7 @@ bool must_be_seen(const Roles& roles, TensorId id) {
   return family != Family::Reshape && family != Family::Transpose && family != Family::Slice;
 }
 
-Grids::Grids(const Roles& roles, const std::vector<Range>& seen)
+Grids::Grids(const Roles& roles, const std::vector<ValueRange>& seen)
     : opset_(roles.graph.opset), family_of_(shared_grids(roles)), families_(seen.size()) {
   for (TensorId id = 0; id < std::ssize(seen); ++id) {
     Sharers& family = families_[family_of_[id]];
@@ -147,7 +147,7 @@ Grids::Grids(const Roles& roles, const std::vector<Range>& seen)
 Quantization Grids::of(TensorId id, Index bits) const {
   const Sharers& family = families_[family_of_[id]];
   if (family.bounds) return grid_within(*family.bounds, bits, opset_);
-  Range range = family.seen;
+  ValueRange range = family.seen;
   // What was always zero is likely a mask that the samples never set.
   if (range.low == range.high) range = {-1, 1};
   // The short side of a lopsided range is the less certain, and costs little to widen.

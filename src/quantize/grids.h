@@ -6,18 +6,18 @@
 namespace wavefold {
 
 /// The finite values that a tensor was seen to hold, and zero.
-struct Range {
+struct ValueRange {
   float low = 0;
   float high = 0;
   bool is_whole = true;  ///< Only whole numbers, as in a mask.
 
   void add(std::span<const float> values);
-  void add(const Range& other);
+  void add(const ValueRange& other);
 };
 
 /// The finest unsigned grid of `bits` that covers the range and suits the chip. Whole numbers lie
 /// exactly on it.
-Quantization grid_over(Range range, Index bits, Index opset);
+Quantization grid_over(ValueRange range, Index bits, Index opset);
 
 /// The signed grid of 16 bits, with a zero point of 0, that covers an unsigned one.
 Quantization as_signed(Quantization grid);
@@ -28,7 +28,7 @@ std::string rounding_domain(Index opset);
 class Grids {
  public:
   /// `seen` has a range for each tensor, which is empty unless `must_be_seen`.
-  Grids(const Roles& roles, const std::vector<Range>& seen);
+  Grids(const Roles& roles, const std::vector<ValueRange>& seen);
 
   /// With headroom. Tensors that an op only moves into one another have the same.
   [[nodiscard]] Quantization of(TensorId id, Index bits) const;
@@ -39,9 +39,9 @@ class Grids {
  private:
   /// Tensors that share a grid.
   struct Sharers {
-    Range seen;
+    ValueRange seen;
     /// An op that writes one of them, and whose output has bounds that hold them all.
-    std::optional<Range> bounds;
+    std::optional<ValueRange> bounds;
     float read_up_to = 0;  ///< No reader tells larger magnitudes apart.
   };
 

@@ -68,7 +68,7 @@ class QdqWriter {
     if (!graph_.tensors[id].data) return grids_.of(id, bits);
     if (roles_.of_node[index] == Role::Moves)
       return grids_.of(roles_.graph.nodes[index].outputs[0], bits);
-    Range own;
+    ValueRange own;
     own.add(roles_.values(id));
     return grid_over(own, bits, graph_.opset);
   }

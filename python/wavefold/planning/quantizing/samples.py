@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,8 @@ from wavefold.formats.onnx.built import OnnxBuilt
 from wavefold.formats.onnx.cpu import run_on_cpu
 from wavefold.formats.onnx.model import NUMPY_TYPES, Model
 from wavefold.formats.onnx.nodes import fixed_shape, open_shape
-from wavefold.formats.samples import read_arrays, read_sample
+from wavefold.formats.onnx.rate import stated_rate
+from wavefold.formats.samples import Signature, read_arrays, read_sample
 from wavefold.formats.source import Outputs
 from wavefold.options import Sample
 from wavefold.support.errors import InputError, RunError
@@ -51,17 +51,21 @@ def divided(samples: Sequence[Outputs]) -> Samples:
     return Samples([distinct[i] for i in numbers if i not in held], [distinct[i] for i in held])
 
 
-def _of_any_size(
-    arrays: Mapping[str, ArrayLike], model: Model, optional: Collection[str] = ()
-) -> Outputs:
-    ranks = {value.name: open_shape(value) for value in model.inputs}
-    signature = {
+def _signature(model: Model, kept_sizes: Collection[int] = ()) -> Signature:
+    """Every other size is open."""
+    return {
         value.name: (
-            None if (shape := ranks[value.name]) is None else [None] * len(shape),
+            (shape := open_shape(value)) and [n if n in kept_sizes else None for n in shape],
             NUMPY_TYPES.get(value.type.tensor_type.elem_type),
         )
         for value in model.inputs
     }
+
+
+def _of_any_size(
+    arrays: Mapping[str, ArrayLike], model: Model, optional: Collection[str] = ()
+) -> Outputs:
+    signature = _signature(model)
     feeds = read_sample(arrays, signature, model.values)
     if missing := [name for name in signature if name not in feeds and name not in optional]:
         raise InputError(
@@ -79,9 +83,11 @@ def read_real(
     optional: Collection[str] = (),
 ) -> Outputs:
     """The model's inputs, at any size. A cut model's `upstream` takes the whole model's inputs."""
-    arrays = dict(sample if isinstance(sample, Mapping) else read_arrays(Path(sample)))
+    # A sound keeps its whole length, and only the short axes say where its channels are.
+    inputs = {name: it for name, it in _signature(model, (1, 2)).items() if name not in optional}
+    arrays = dict(read_arrays(sample, inputs, stated_rate(model)))
     own = {value.name for value in model.inputs}
-    if upstream and list(arrays) != ["arr_0"] and arrays.keys() - own - model.values.keys():
+    if upstream and arrays.keys() - own - model.values.keys():
         rest = upstream().runnable[0]
         needed = {value.name for value in rest.inputs}
         taken = {name: x for name, x in (model.values | arrays).items() if name in needed}
