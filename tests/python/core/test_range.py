@@ -120,7 +120,7 @@ def test_work_ahead_of_several_readers_is_not_repeated():
     for _ in range(6):
         normed = net.op("InstanceNormalization", x, net.gains(4), net.gains(4))
         x = net.op("Add", net.op("Mul", x, 3.0), net.conv(normed))
-    model = net.model(net.op("Sqrt", net.op("Abs", x)))
+    model = net.model(net.op("Sqrt", net.op("Sqrt", net.op("Abs", x))))
     assert optimize_fast(model).respelled
     assert count_ops(onnx.load("out.onnx"), "Add") == 6
 
