@@ -13,6 +13,8 @@ from wavefold.support.text import suggestion
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
 
+_SAMPLES = (".npz", ".npy", ".wav")
+
 
 class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, with a suggestion for a near miss."""
@@ -27,7 +29,7 @@ class Parser(argparse.ArgumentParser):
         )
         follows_sample = False
         for before, word in pairwise(["", *words]):
-            is_further = is_repeated and follows_sample and word.lower().endswith(".npz")
+            is_further = is_repeated and follows_sample and word.lower().endswith(_SAMPLES)
             is_further = is_further and not word.startswith("-")
             yield from ["--sample", word] if is_further else [word]
             follows_sample = is_further or before == "--sample" or word.startswith("--sample=")

@@ -103,8 +103,9 @@ class _StreamSubject:
         self.recorded = {} if on else {"stream": _Recorded(path, is_for_npu=True)}
         self._stream = Stream(path, on=on) if on else Stream(self.recorded["stream"])
         inputs, one_step = self._stream.inputs, next(feeds_to_try(model, {}), {})
+        steps = _STEPS_OF_NOISE + self._stream.delay // self._stream.step
         self._feeds = {
-            name: np.tile(one_step[name], [1 if size else _STEPS_OF_NOISE for size in shape or ()])
+            name: np.tile(one_step[name], [1 if size else steps for size in shape or ()])
             for name, (shape, _) in inputs.items()
             if name in one_step
         }
@@ -118,11 +119,16 @@ class _StreamSubject:
 
     def run(self) -> Report:
         before = self._stream.report
-        self._stream.push(self._feeds)
+        outputs = self._stream.push(self._feeds)
         self._stream.reset()
         after = self._stream.report
         if after.calls == before.calls:
             raise InputError(f"the sample is shorter than one step of {self._stream.step:,}")
+        if not any(array.size for array in outputs.values()):
+            raise InputError(
+                f"the sample ends before the first output, which trails by {self._stream.delay:,} "
+                "samples; give a longer one"
+            )
         return replace(
             after,
             calls={file: n - before.calls[file] for file, n in after.calls.items()},

@@ -21,5 +21,6 @@ def feeds_for(package: Package, sample: Sample) -> Mapping[str, ArrayLike]:
         each["name"]: (each.get("shape"), _runtime.Port("", each["type"], None).dtype)
         for each in package.manifest["inputs"]
     }
-    arrays = read_arrays(sample, inputs, package.sample_rate)
+    rate = package.manifest.get("input_sample_rate") or package.sample_rate
+    arrays = read_arrays(sample, inputs, rate)
     return without_pinned(arrays, package.manifest.get("values") or {})

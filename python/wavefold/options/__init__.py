@@ -216,9 +216,7 @@ class RewritingFile(Reporting, Excerpt, Quantizing, Rewriting):
     _: KW_ONLY
     sample: Annotated[
         Sample | Sequence[Sample] | None,
-        About(
-            "real inputs, by name, in place of seeded noise; to quantize, give several", "FILE.npz"
-        ),
+        About("real inputs in place of noise: an .npz, .npy or .wav; to quantize, several", "FILE"),
     ] = None
     channels_last: Annotated[
         bool, About("change the model's inputs and outputs to that layout", is_onnx_only=True)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,12 +39,13 @@ class ModelMetadata:
 
 
 def _graph_only(path: Path) -> onnx.ModelProto:
-    try:
-        return onnx.load(path, "protobuf", load_external_data=False)
-    except (OSError, DecodeError):
-        raise InputError(
-            f"cannot read the package's file '{path.name}'; copy or make the package again"
-        ) from None
+    with suppress(OSError, DecodeError):
+        model = onnx.load(path, "protobuf", load_external_data=False)
+        if model.graph.output:  # An empty file is a valid message.
+            return model
+    raise InputError(
+        f"cannot read the package's file '{path.name}'; copy or make the package again"
+    )
 
 
 def _declared(value: onnx.ValueInfoProto) -> NodeArg:

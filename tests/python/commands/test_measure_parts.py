@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import wavefold
+from onnx_samples import parsed, saved
 from small_packages import feeds_of, write_package, write_stream
 
 
@@ -34,6 +36,16 @@ def test_a_stream_takes_noise_a_signal_or_the_inputs_of_one_step(cli):
     np.savez("step.npz", x=np.ones((1, 4, 4)), past=np.ones((1, 4, 2)))
     for words, calls in (((), 20), (("--sample", "signal.npz"), 7), (("--sample", "step.npz"), 1)):
         assert measured(cli, "stream.onnx", *words) == {"stream.onnx": ("cpu", calls, 1)}
+
+
+def test_a_stream_is_fed_past_its_delay(cli):
+    text = """g (float[1,4,T] x) => (float[1,4,T] y) {
+        y = Conv<pads = [200, 200], dilations = [200]>(x, w) }"""
+    wavefold.stream(saved(parsed(text, w=(4, 4, 3))), "late.onnx", step=8, effort="fast")
+    assert measured(cli, "late.onnx") == {"late.onnx": ("cpu", 45, 26)}
+    np.savez("short.npz", x=np.ones((1, 4, 80)))
+    ran = cli("measure", "late.onnx", "--sample", "short.npz", "--on", "cpu")
+    assert (ran.code, "ends before the first output" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import soundfile
 
 import wavefold
 from families import FAMILIES
@@ -170,6 +171,22 @@ def test_a_cut_is_calibrated_on_what_reaches_it_from_the_whole_models_inputs():
     result = quantize(model, signals(200, 130, 64), **cut)[1]
     x = signal(7, length=64)
     assert snr(run(model, {"x": x})[0], run(result, {"loud": 100 * x})[0]) > 40
+
+
+def test_a_sound_is_the_input_of_the_whole_model_and_a_bare_array_is_ambiguous(cli):
+    text = """g (float[1,1,T] x) => (float[1,8,U] y) <float gain = {30}> {
+        loud = Mul(x, gain)  y = Conv(loud, w) }"""
+    model = parsed(text, w=[8, 1, 3])
+    for seed, name in enumerate("abc"):
+        soundfile.write(f"{name}.wav", signal(seed, 1).ravel() / 8, 16000)
+        np.save(name, signal(seed, 1))
+    words = ["optimize", saved(model), "-o", "out.onnx", "--inputs", "loud", "--effort", "fast"]
+    words += ["--shape", "loud=1,1,64", "--quantize", "w8a16"]
+    assert cli(*words, "--sample", "a.wav", "b.wav", "c.wav").code == 0
+    x = signal(7, 1, 64) / 8
+    assert snr(run(model, {"x": x})[0], run(onnx.load("out.onnx"), {"loud": 30 * x})[0]) > 35
+    with pytest.raises(wavefold.InputError, match="the whole model's input or the cut's"):
+        quantize(model, ["a.npy", "b.npy"], inputs=["loud"], shapes={"loud": [1, 1, 64]})
 
 
 def test_a_state_is_carried_through_long_samples():

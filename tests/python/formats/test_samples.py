@@ -119,3 +119,14 @@ def test_a_wav_is_held_to_the_rate_that_the_user_states(cli):
     soundfile.write("in.wav", SOUND, 44100)
     ran = cli("package", "model.onnx", "-o", "out", "--sample", "in.wav", "--sample-rate", 8000)
     assert "is at 44,100 Hz, but the model's rate is 8,000 Hz" in ran.err
+
+
+def test_a_package_that_changes_the_rate_takes_sound_at_the_models(cli):
+    text = "g (float[1,1,T] x) => (float[1,1,U] y) { y = ConvTranspose<strides = [3]>(x, w) }"
+    model = parsed(text, w=(1, 1, 3))
+    model.metadata_props.add(key="sample_rate", value="16000")
+    wavefold.package(saved(model), "wide", sample_rate=48000, effort="fast")
+    for rate, code in ((16000, 0), (48000, 2)):
+        soundfile.write("in.wav", SOUND, rate)
+        assert cli("run", "wide", "--sample", "in.wav", "-o", "out.wav").code == code
+    assert soundfile.info("out.wav").samplerate == 48000

@@ -419,6 +419,14 @@ def test_a_session_gives_the_outputs_that_are_named_and_takes_a_pinned_input():
         session.run(["z"], feeds_of(9))
 
 
+def test_a_session_refuses_a_part_that_is_empty():
+    write_package()
+    package = wavefold.Package("voice")
+    Path("voice/long.onnx").write_bytes(b"")
+    with pytest.raises(wavefold.InputError, match=r"cannot read the package's file 'long\.onnx'"):
+        package.as_session()
+
+
 def test_run_tells_of_a_guessed_rate_and_of_the_fallback(cli):
     write_package("lengths", sample_rate=None)
     np.savez("in.npz", **feeds_of(30))

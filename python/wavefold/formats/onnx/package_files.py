@@ -10,6 +10,7 @@ from onnx import ValueInfoProto
 from wavefold.formats.onnx.cpu import loadable
 from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.nodes import OpenShapes
+from wavefold.formats.onnx.rate import stated_rate
 from wavefold.formats.onnx.write import write_sharing_weights
 from wavefold.records.pieces import FORMAT_VERSION, Json
 from wavefold.records.verdicts import OutputCheck
@@ -62,6 +63,7 @@ class Contents:
             "soc": self.soc,
             "qairt_version": self.qairt_version,
             "sample_rate": self.sample_rate,
+            "input_sample_rate": stated_rate(self.original),
             "values": {name: value.tolist() for name, value in self.original.values.items()},
             "inputs": [self._input(value) for value in self.original.inputs],
             "outputs": [value.name for value in self.original.proto.graph.output],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from wavefold.formats.onnx.cpu import run_on_cpu
 from wavefold.formats.onnx.model import NUMPY_TYPES, Model
 from wavefold.formats.onnx.nodes import fixed_shape, open_shape
 from wavefold.formats.onnx.rate import stated_rate
-from wavefold.formats.samples import Signature, read_arrays, read_sample
+from wavefold.formats.samples import Signature, file_of, read_arrays, read_sample
 from wavefold.formats.source import Outputs
 from wavefold.options import Sample
 from wavefold.support.errors import InputError, RunError
@@ -83,8 +84,15 @@ def read_real(
     optional: Collection[str] = (),
 ) -> Outputs:
     """The model's inputs, at any size. A cut model's `upstream` takes the whole model's inputs."""
-    # A sound keeps its whole length, and only the short axes say where its channels are.
-    inputs = {name: it for name, it in _signature(model, (1, 2)).items() if name not in optional}
+    suffix = Path(file_of(sample) or "").suffix.lower()
+    if upstream and suffix == ".npy":
+        raise InputError(
+            f"'{sample}' does not say whether it is the whole model's input or the cut's; "
+            "name it, with numpy.savez(file, NAME=array)"
+        )
+    # A sound is what the whole model takes. It keeps its length, and short axes are its channels.
+    reader = upstream().runnable[0] if upstream and suffix == ".wav" else model
+    inputs = {name: it for name, it in _signature(reader, (1, 2)).items() if name not in optional}
     arrays = dict(read_arrays(sample, inputs, stated_rate(model)))
     own = {value.name for value in model.inputs}
     if upstream and arrays.keys() - own - model.values.keys():
