@@ -14,9 +14,10 @@ std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
   }
   std::vector<Overflow> found;
   std::set<TensorId> seen;
-  for (const std::int32_t index : region.nodes) {
-    const Node& node = graph.nodes[index];
-    if (!layers.contains(node.layer)) continue;
+  // The region may have been read from a respelled graph, whose nodes have other numbers.
+  for (const Node& node : graph.nodes) {
+    if (!layers.contains(node.layer) || node.outputs.empty() || node.outputs[0] == kNoTensor)
+      continue;
     std::vector<TensorId> tensors = reads_of(node);
     tensors.push_back(node.outputs[0]);
     for (const TensorId id : tensors) {

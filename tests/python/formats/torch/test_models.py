@@ -141,8 +141,8 @@ def test_a_half_model_stays_half():
     assert rewritten(model, (x,))(x).dtype == torch.float16
 
 
-def test_an_image_model_comes_back_with_the_same_ops():
-    model, x = nn.Sequential(nn.Conv2d(3, 8, 3), nn.SiLU()).eval(), torch.randn(1, 3, 32, 32)
+def test_a_wide_image_model_comes_back_with_the_same_ops():
+    model, x = nn.Sequential(nn.Conv2d(32, 32, 3), nn.SiLU()).eval(), torch.randn(1, 32, 32, 32)
     result = optimize(model, (x,))
     assert not result.meta["wavefold"].changed
     assert calls(result) == ["aten.conv2d.default", "aten.silu.default"]
