@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "htp/habits.h"
 #include "lower/methods.h"
@@ -40,22 +39,6 @@ RegionPlan with_longest_kernels_aligned(RegionPlan plan) {
   return plan;
 }
 
-/// Sets a stage's layout. Where the compiler has overruled the cost model's methods, the present
-/// ones stay for a layout with the same phases.
-void move_to_layout(Planner& planner, RegionPlan& plan, Index stage, const Layout& layout) {
-  const RegionPlan before = plan;
-  planner.set_layout(plan, stage, before.layouts[stage]);
-  const bool keeps_methods =
-      plan.methods != before.methods && layout.phases == before.layouts[stage].phases;
-  planner.set_layout(plan, stage, layout);
-  if (!keeps_methods) return;
-  for (const Index step : plan.staged->stages.all[stage].steps) {
-    const Method modelled = std::exchange(plan.methods[step], before.methods[step]);
-    if (modelled != plan.methods[step] && !planner.can_use(plan, step))
-      plan.methods[step] = modelled;
-  }
-}
-
 class MoveList {
  public:
   MoveList(Planner& planner, const RegionPlan& plan, std::size_t region)
@@ -87,34 +70,10 @@ class MoveList {
         affected = std::max(affected, kDoubtOfBorder * planner_.region_cost(plan_));
       add(stage_name(stage), name_of(layout), change * copies(stage), affected,
           [&planner = planner_, stage, layout, keeps_long_kernels](RegionPlan& plan) {
-            move_to_layout(planner, plan, stage, layout);
+            planner.set_layout(plan, stage, layout);
             if (keeps_long_kernels) plan = with_longest_kernels_aligned(std::move(plan));
           });
       if (!saves_a_border) moves.back().traits = traits_of(stage, layout);
-    }
-  }
-
-  /// Neighbouring stages with one layout change it together, since either alone would add a border.
-  void add_shared_layouts(Index first) {
-    const Layout& now = plan_.layouts[first];
-    if (first > 0 && plan_.layouts[first - 1] == now) return;
-    Index end = first + 1;
-    while (end < std::ssize(plan_.layouts) && plan_.layouts[end] == now) ++end;
-    if (end == first + 1) return;
-    const double cost = planner_.region_cost(plan_);
-    for (const Layout& layout : planner_.layouts_for(plan_, first)) {
-      bool is_usable = layout != now && layout.phases == now.phases;
-      for (Index stage = first + 1; is_usable && stage < end; ++stage)
-        is_usable = std::ranges::count(planner_.layouts_for(plan_, stage), layout) > 0;
-      if (!is_usable) continue;
-      const auto apply = [&planner = planner_, first, end, layout](RegionPlan& plan) {
-        for (Index stage = first; stage < end; ++stage)
-          move_to_layout(planner, plan, stage, layout);
-      };
-      RegionPlan trial = plan_;
-      apply(trial);
-      add(stage_name(first) + " and on", name_of(layout), planner_.region_cost(trial) - cost, cost,
-          apply);
     }
   }
 
@@ -261,7 +220,6 @@ std::vector<Move> moves_from(Planner& planner, const RegionPlan& plan, std::size
   }
   for (Index stage = 0; stage < std::ssize(plan.layouts); ++stage) {
     list.add_layouts(stage);
-    list.add_shared_layouts(stage);
     list.add_methods(stage);
     list.add_long_kernels(stage);
   }
