@@ -3,7 +3,6 @@
 A package that is already in --folder is measured as it is.
 """
 
-import argparse
 import math
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 import wavefold
+from arguments import chosen_cases
 from cases import KOKORO, PIPER_HIGH, PIPER_MEDIUM
 from tables import ROOT, fill, number, recorded, table
 from wavefold.check.compare import snr_db
@@ -136,13 +136,9 @@ def measure(name: str, folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("voices", nargs="*", metavar="VOICE", help=f"of {', '.join(VOICES)}")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.voices or VOICES:
-        figures = recorded("packages", {name: measure(name, arguments.folder)})
+    names, folder = chosen_cases(__doc__, "VOICE", VOICES)
+    for name in names:
+        figures = recorded("packages", {name: measure(name, folder)})
     columns = {
         "sentence, s": ("seconds", 1),
         "NPU ms a second": ("ms_a_second", 2),

@@ -3,7 +3,6 @@
 Those from a wheel are downloaded. Save each of the others in the folder, as NAME.onnx.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import wavefold
+from arguments import chosen_cases
 from tables import ROOT, fill, number, recorded, table
 
 
@@ -91,13 +91,9 @@ def _row(name: str, figures: dict[str, Any]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.models or MODELS:
-        figures = recorded("published", {name: measure(name, arguments.folder)})
+    names, folder = chosen_cases(__doc__, "MODEL", MODELS)
+    for name in names:
+        figures = recorded("published", {name: measure(name, folder)})
         header = ["model", "task", "before", "after", "ops on the CPU", "check"]
         rows = [_row(each, figures[each]) for each in MODELS if each in figures]
         fill(ROOT / "docs" / "performance.md", {"published": table(header, rows)})

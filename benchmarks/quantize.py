@@ -3,7 +3,6 @@
 It needs espeak-ng. The `aimet` cases also need aimet-onnx, which no extra installs.
 """
 
-import argparse
 import json
 import sys
 import time
@@ -22,6 +21,7 @@ from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 from scipy.signal import resample_poly
 
 import wavefold
+from arguments import chosen_cases
 from cases import PIPER_HIGH, PIPER_LATENTS, PIPER_MEDIUM, case_file, piper_decoder
 from tables import ROOT, fill, number, recorded, table
 from wavefold.check.package import WatchedPackage
@@ -199,14 +199,10 @@ CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
+    names, folder = chosen_cases(__doc__, "CASE", CASES)
     ort.set_default_logger_severity(3)
-    for name in arguments.cases or CASES:
-        figures = recorded("quantize", {name: CASES[name][1](arguments.folder)})
+    for name in names:
+        figures = recorded("quantize", {name: CASES[name][1](folder)})
         print(name, figures[name], flush=True)
 
     def rows(names: Sequence[str], keys: dict[str, int]) -> list[list[str]]:

@@ -1,6 +1,5 @@
 """Estimate a step of stateful models and of streams, and write the table of docs/streaming.md."""
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import onnx
 
 import wavefold
+from arguments import chosen_cases
 from cases import case_file
 from tables import ROOT, fill, number, recorded, table
 from wavefold.networks import Network
@@ -85,13 +85,9 @@ def measure(name: str, folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.cases or CASES:
-        figures = recorded("streaming", {name: measure(name, arguments.folder)})
+    names, folder = chosen_cases(__doc__, "CASE", CASES)
+    for name in names:
+        figures = recorded("streaming", {name: measure(name, folder)})
         print(name, figures[name], flush=True)
     times = ("as given", "window", "wavefold")
     rows = (
