@@ -2,6 +2,7 @@
 #include "htp/chips.h"
 #include "lengths/print.h"
 #include "lengths/trials.h"
+#include "package/roundings.h"
 #include "package/steps.h"
 #include "stream/fp16.h"
 #include "stream/optimize_piece.h"
@@ -42,8 +43,18 @@ Shapes edges_of(const Package& made, const OpenModel& model) {
 std::vector<std::string> limits_of(const Package& made, const OpenGraph& model,
                                    const Lengths& lengths) {
   std::vector<std::string> limits;
-  if (std::ranges::count(made.steps, StepKind::Lengths, &PackageStep::kind) > 0)
-    limits.emplace_back("The model has norms over time, so a longer signal runs on the CPU.");
+  for (const PackageStep& step : made.steps) {
+    if (step.pieces.empty() || !step.pieces.back().longest || step.clock.name.empty()) continue;
+    const auto is_clock = [&](TensorId id) {
+      return model.graph.tensors[id].name == step.clock.name;
+    };
+    const std::string longest = std::to_string(*step.pieces.back().longest);
+    limits.push_back(step.pieces.back().file + " takes " +
+                     (std::ranges::any_of(model.graph.inputs, is_clock)
+                          ? "a length of up to " + longest + " of '" + step.clock.name + "'"
+                          : "up to " + longest + " frames") +
+                     ". A longer input does not run on the NPU; see --max-length.");
+  }
   const auto batch = std::ranges::find_if(lengths.symbols, [&](const Symbol& symbol) {
     return symbol.is_input && symbol.origin.second == 0 && symbol.bound && !symbol.bound->varies();
   });
@@ -54,30 +65,83 @@ std::vector<std::string> limits_of(const Package& made, const OpenGraph& model,
   return limits;
 }
 
+std::vector<Chip> chips_of(const PackageOptions& how, const Options& options) {
+  std::vector<Chip> chips{find_chip(options.soc)};
+  for (const std::string& soc : how.other_socs) chips.push_back(find_chip(soc));
+  return chips;
+}
+
+std::string why_exact_timing(const OpenGraph& model, const PackageOptions& how,
+                             const Options& options) {
+  const std::string leads = "it leads to a rounding, such as that of a duration, and ";
+  if (how.exact_timing || !how.count_moved) return leads + "--exact-timing keeps that in float32";
+  if (options.precision != Precision::Float16) return leads + "quantizing would move the result";
+  return model.samples.empty() ? leads + "only --sample can show whether fp16 moves the result"
+                               : "";
+}
+
+std::string why_no_padding(const OpenModel& model, const PackageOptions& how,
+                           const Options& options) {
+  const auto is_quantized = [&](const Node& node) {
+    return is_quantize(node) && !model.is_steady(node);
+  };
+  if (!how.reread) return "the caller cannot read the model at a padded length";
+  if (options.precision != Precision::Float16 ||
+      std::ranges::any_of(model.graph.nodes, is_quantized))
+    return "a quantized model has no scales for the masks of a padded part";
+  for (const Chip& chip : chips_of(how, options)) {
+    if (chip.lacks(kFp16) || chip.lacks(kFloatWhere))
+      return chip.name + " cannot run the masks of a padded part";
+  }
+  return "";
+}
+
+Package laid_out(const OpenGraph& model, const OpenModel& open, const SplitOptions& rules,
+                 const PackageOptions& how, const Options& options) {
+  announce(options, "Finding what is worth running on the NPU");
+  const Demand demand(open, model.samples, how.max_lengths);
+  Split found = split(open, model.samples, demand, rules, options);
+  for (NpuPart& part : found.npu_parts) {
+    auto* network = std::get_if<Network>(&part);
+    if (network == nullptr) continue;
+    network->will_be_quantized = options.precision != Precision::Float16;
+    if (network->will_be_quantized) continue;
+    for (const Chip& chip : chips_of(how, options)) require_runnable_on(chip, *network);
+  }
+  Package made{
+      .steps = steps_for(found, open, demand, how, with_share_of_time(options, kShareForChoosing)),
+      .share_on_npu = found.share_on_npu,
+      .refusals = found.refusals,
+      .cpu_work = found.cpu_work};
+  made.edges = edges_of(made, open);
+  made.limits = limits_of(made, model, open.lengths);
+  made.trials = trials_for(open.graph, open.lengths, longest_trial(made.steps, open.graph),
+                           filling_trials(made.steps, open.graph));
+  dump(options, "split", [&] { return text_of(made.steps); });
+  if (how.laid_out) how.laid_out(made);
+  return made;
+}
+
 }  // namespace
 
 Package package(const OpenGraph& model, const PackageOptions& how, const Options& options) {
-  const Chip chip = find_chip(options.soc);
-  announce(options, "Finding what is worth running on the NPU");
   const OpenModel open(model.graph, model.open_shapes);
   dump(options, "derive lengths", [&] { return to_string(open.graph, open.lengths); });
-  Split found = split(open, model.samples, how.bounds, options);
-  for (Network& network : found.networks) {
-    network.will_be_quantized = options.precision != Precision::Float16;
-    if (!network.will_be_quantized) require_runnable_on(chip, network);
+  SplitOptions rules{how.bounds, why_exact_timing(model, how, options),
+                     why_no_padding(open, how, options)};
+  Package made = laid_out(model, open, rules, how, options);
+
+  const Options for_pieces = with_share_of_time(options, kShareForPieces);
+  if (!std::ranges::all_of(made.steps, [](auto& step) { return step.rounded_after.empty(); })) {
+    optimize_pieces(made.steps, true, how, for_pieces);
+    const Movement movement = how.count_moved(made);
+    if (!is_harmless(movement)) {
+      rules.why_exact_timing = "it leads to a rounding, whose result fp16 would move too much";
+      made = laid_out(model, open, rules, how, options);
+    }
+    made.movement = movement;
   }
-
-  Package made{
-      .steps = steps_for(found, model, how, with_share_of_time(options, kShareForChoosing)),
-      .share_on_npu = found.share_on_npu,
-      .refusals = found.refusals};
-  made.edges = edges_of(made, open);
-  made.limits = limits_of(made, model, open.lengths);
-  made.trials = trials_for(open.graph, open.lengths, longest_trial(made.steps, open.graph));
-  dump(options, "split", [&] { return text_of(made.steps); });
-  if (how.laid_out) how.laid_out(made);
-
-  optimize_pieces(made.steps, how, with_share_of_time(options, kShareForPieces));
+  optimize_pieces(made.steps, false, how, for_pieces);
   return made;
 }
 

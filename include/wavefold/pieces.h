@@ -130,16 +130,53 @@ struct CpuPart {
   std::string file;  ///< Empty if the package does not hold it.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  Graph graph;  ///< Only its constants have shapes.
 };
 
-enum class StepKind : std::uint8_t { Call, Windows, Lengths, Stream };
+/// A fixed size, or the law that gives it from the clock's length.
+using PaddedSize = std::variant<std::int64_t, Law>;
+
+struct PaddedEdge {
+  std::string name;
+  ElementType type = ElementType::Float32;
+  std::vector<PaddedSize> shape;
+};
+
+/// A runtime pads each input with zeros, and crops each output. A mask is an input of ones.
+struct PaddedEdges {
+  std::vector<PaddedEdge> inputs;
+  std::vector<PaddedEdge> masks;
+  std::vector<PaddedEdge> outputs;
+};
+
+enum class StepKind : std::uint8_t { Call, Windows, Lengths, Stream, Padded };
 
 struct PackageStep {
   StepKind kind = StepKind::Call;
   /// What a call runs. For pieces, it is what they stand for, and with a file their fallback.
   CpuPart original;
-  Clock clock;
+  Clock clock;  ///< It has no name in a padded step whose sizes are all fixed.
   std::vector<Piece> pieces;
+  PaddedEdges padded;
+  /// The outputs of the roundings that an error of the pieces may move.
+  std::vector<std::string> rounded_after;
+};
+
+/// The layers that stay on the CPU for one reason.
+struct CpuWork {
+  std::string reason;
+  std::string layer;  ///< The one with the most work.
+  std::int64_t layers = 0;
+  std::vector<std::string> ops;  ///< Their types, the most telling first.
+  double share = 0;              ///< Of the multiply-accumulates.
+};
+
+/// What fp16 did to the values that a model rounds, such as its durations, on the samples.
+struct Movement {
+  std::int64_t values = 0;
+  std::int64_t moved = 0;
+  double farthest = 0;  ///< In steps of the rounding.
+  bool on_emulator = false;
 };
 
 struct Package {
@@ -147,6 +184,9 @@ struct Package {
   std::vector<PackageStep> steps;
   double share_on_npu = 0;  ///< Of the multiply-accumulates, at the length that was read.
   std::vector<Refusal> refusals;
+  std::vector<CpuWork> cpu_work;  ///< The most work first.
+  /// If work ahead of a rounding was tried on the NPU. It is there if a step has `rounded_after`.
+  std::optional<Movement> movement;
   std::vector<std::string> limits;  ///< What it cannot do on the NPU, or at all, in words.
   Trials trials;
 };
@@ -159,6 +199,13 @@ struct Bounds {
   std::vector<std::string> outputs;
 };
 
+/// By a tensor's name: the most samples that the NPU must take along its open axis. An empty name
+/// stands for the one open input.
+using MaxLengths = std::map<std::string, std::int64_t>;
+
+/// Gives the graph again, with the shapes and the constants that follow from its inputs' shapes.
+using Reread = std::function<Graph(const Graph&)>;
+
 struct PackageOptions {
   Favour favour = Favour::Latency;
   Bounds bounds;
@@ -167,6 +214,14 @@ struct PackageOptions {
   std::function<void(const Package&)> laid_out;
   /// Windows or Stream, in place of the faster, for each network that has no norm over time.
   std::optional<StepKind> kind;
+  MaxLengths max_lengths;
+  bool exact_timing = false;  ///< Keep the work ahead of a rounding on the CPU.
+  /// Without it, no part is padded.
+  Reread reread;
+  /// Called once the steps with `rounded_after` are optimized. Without it, timing stays exact. If
+  /// too much moved, the package is laid out again.
+  std::function<Movement(const Package&)> count_moved;
+  std::vector<std::string> other_socs;  ///< The package must run on these too.
 };
 
 /// Splits the model between the NPU and the CPU. Throws InputError if nothing can go on the NPU.

@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "graph/validate.h"
+#include "htp/chips.h"
 #include "lengths/trials.h"
 #include "package/split.h"
 #include "stream/piece.h"
@@ -32,18 +33,17 @@ void bind_pieces(nb::module_& module) {
   module.attr("MASK_INPUT") = kMaskInput;
   nb::class_<Span>(module, "Span").def_ro("begin", &Span::begin).def_prop_ro("size", &Span::size);
 
+  nb::class_<LawStep>(module, "LawStep")
+      .def_ro("add", &LawStep::add)
+      .def_ro("divide", &LawStep::divide)
+      .def_ro("multiply", &LawStep::multiply);
+
   nb::class_<PieceSignal>(module, "PieceSignal")
       .def_ro("name", &PieceSignal::name)
       .def_ro("axis", &PieceSignal::axis)
       .def_ro("per_hop", &PieceSignal::per_hop)
       .def_ro("span", &PieceSignal::span)
-      .def_prop_ro("length", [](const PieceSignal& signal) {
-        std::vector<Shape> steps;
-        steps.reserve(signal.length.size());
-        for (const LawStep& step : signal.length)
-          steps.push_back({step.add, step.divide, step.multiply});
-        return steps;
-      });
+      .def_ro("length", &PieceSignal::length);
 
   nb::class_<Piece>(module, "Piece")
       .def_ro("graph", &Piece::graph)
@@ -78,44 +78,96 @@ void bind_package(nb::module_& module) {
       .value("call", StepKind::Call)
       .value("windows", StepKind::Windows)
       .value("lengths", StepKind::Lengths)
-      .value("stream", StepKind::Stream);
+      .value("stream", StepKind::Stream)
+      .value("padded", StepKind::Padded);
   nb::class_<CpuPart>(module, "CpuPart")
       .def_ro("file", &CpuPart::file)
       .def_ro("inputs", &CpuPart::inputs)
-      .def_ro("outputs", &CpuPart::outputs);
+      .def_ro("outputs", &CpuPart::outputs)
+      .def_ro("graph", &CpuPart::graph);
+  nb::class_<PaddedEdge>(module, "PaddedEdge")
+      .def_ro("name", &PaddedEdge::name)
+      .def_prop_ro("type", [](const PaddedEdge& edge) { return static_cast<int>(edge.type); })
+      .def_ro("shape", &PaddedEdge::shape);
+  nb::class_<PaddedEdges>(module, "PaddedEdges")
+      .def_ro("inputs", &PaddedEdges::inputs)
+      .def_ro("masks", &PaddedEdges::masks)
+      .def_ro("outputs", &PaddedEdges::outputs);
+  nb::class_<CpuWork>(module, "CpuWork")
+      .def_ro("reason", &CpuWork::reason)
+      .def_ro("layer", &CpuWork::layer)
+      .def_ro("layers", &CpuWork::layers)
+      .def_ro("ops", &CpuWork::ops)
+      .def_ro("share", &CpuWork::share);
+  nb::class_<Movement>(module, "Movement")
+      .def(nb::init<Index, Index, double, bool>(), "values"_a, "moved"_a, "farthest"_a,
+           "on_emulator"_a)
+      .def_ro("values", &Movement::values)
+      .def_ro("moved", &Movement::moved)
+      .def_ro("farthest", &Movement::farthest)
+      .def_ro("on_emulator", &Movement::on_emulator);
   nb::class_<PackageStep>(module, "PackageStep")
       .def_ro("kind", &PackageStep::kind)
       .def_ro("original", &PackageStep::original)
       .def_ro("clock", &PackageStep::clock)
-      .def_ro("pieces", &PackageStep::pieces);
+      .def_ro("pieces", &PackageStep::pieces)
+      .def_ro("padded", &PackageStep::padded)
+      .def_ro("rounded_after", &PackageStep::rounded_after);
   nb::class_<Package>(module, "Package")
       .def_ro("edges", &Package::edges)
       .def_ro("steps", &Package::steps)
       .def_ro("share_on_npu", &Package::share_on_npu)
       .def_ro("refusals", &Package::refusals)
+      .def_ro("cpu_work", &Package::cpu_work)
+      .def_ro("movement", &Package::movement)
       .def_ro("limits", &Package::limits)
       .def_ro("trials", &Package::trials);
   nb::class_<Bounds>(module, "Bounds")
       .def(nb::init<std::vector<std::string>, std::vector<std::string>>(), "inputs"_a, "outputs"_a);
+  nb::class_<PackageOptions>(module, "PackageOptions")
+      .def(nb::init<Favour, Bounds>(), "favour"_a, "bounds"_a)
+      .def_rw("max_lengths", &PackageOptions::max_lengths)
+      .def_rw("exact_timing", &PackageOptions::exact_timing)
+      .def_rw("other_socs", &PackageOptions::other_socs);
+  // The functions are no members in Python, which could not collect a cycle through them.
   module.def(
       "package",
-      [](const OpenGraph& model, const Options& options, Favour favour, Bounds bounds,
-         OptimizePiece optimize, std::function<void(const Package&)> laid_out,
-         std::optional<StepKind> kind) {
-        return package(model,
-                       {favour, std::move(bounds), std::move(optimize), std::move(laid_out), kind},
-                       options);
+      [](const OpenGraph& model, const Options& options, PackageOptions how, OptimizePiece optimize,
+         std::function<void(const Package&)> laid_out, Reread reread,
+         std::function<Movement(const Package&)> count_moved, std::optional<StepKind> kind) {
+        how.optimize = std::move(optimize);
+        how.laid_out = std::move(laid_out);
+        how.reread = std::move(reread);
+        how.count_moved = std::move(count_moved);
+        how.kind = kind;
+        return package(model, how, options);
       },
-      "model"_a, "options"_a, "favour"_a, "bounds"_a, "optimize"_a, "laid_out"_a,
+      "model"_a, "options"_a, "how"_a, "optimize"_a, "laid_out"_a, "reread"_a, "count_moved"_a,
       "kind"_a = nb::none());
+  module.def(
+      "strictest_chip",
+      [](const std::vector<std::string>& socs) { return strictest_chip(socs).name; }, "socs"_a);
+  module.def(
+      "trials_of",
+      [](const OpenGraph& model, double longest, const std::vector<double>& also) {
+        const OpenModel open(model.graph, model.open_shapes);
+        return trials_for(open.graph, open.lengths, longest, also);
+      },
+      "model"_a, "longest"_a, "also"_a, "Both are multiples of the length that was read.");
 }
 
 /// The network with the most convolutions that `package` would choose, as one signal of `hops`.
 std::pair<Piece, std::vector<std::string>> main_network(const OpenGraph& model,
                                                         const Options& options, Index hops) {
-  const Split found = split({model.graph, model.open_shapes}, model.samples, {}, options);
-  const Network& network = *std::ranges::max_element(
-      found.networks, {}, [](const Network& each) { return each.convs().size(); });
+  const OpenModel open(model.graph, model.open_shapes);
+  const SplitOptions convolutions_only{.why_exact_timing = "it leads to a rounding",
+                                       .why_no_padding = "only those are cut out"};
+  const Split found =
+      split(open, model.samples, {open, model.samples, {}}, convolutions_only, options);
+  const auto& network =
+      std::get<Network>(*std::ranges::max_element(found.npu_parts, {}, [](const NpuPart& each) {
+        return std::get<Network>(each).convs().size();
+      }));
   const Timing& timing = network.timing;
   Piece piece = whole_piece(
       network, std::max((hops * timing.hop) + timing.remainder.value_or(0), timing.shortest + 1));

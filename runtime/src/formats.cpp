@@ -15,7 +15,8 @@ namespace {
 // document is therefore never copied, so that no depth of nesting can overflow the stack.
 using Json = nlohmann::json;
 
-constexpr Index kFormatVersion = 1;
+constexpr Index kManifestVersion = 2;
+constexpr Index kStreamVersion = 1;
 // Far beyond any real model's, and small enough that products of them cannot overflow.
 constexpr Index kMostSamples = Index{1} << 26;
 constexpr Index kMostPerHop = Index{1} << 20;
@@ -45,6 +46,13 @@ class Field {
   }
 
   explicit operator bool() const { return !json_->is_null(); }
+
+  bool is_list() const { return json_->is_array(); }
+
+  bool flag() const {
+    require(json_->is_boolean(), "must be true or false");
+    return json_->get<bool>();
+  }
 
   Names keys() const {
     require(json_->is_object(), "must be an object");
@@ -99,14 +107,14 @@ class Field {
   std::string path_;
 };
 
-Json read_document(std::string_view text, const char* document) {
+Json read_document(std::string_view text, const char* document, Index newest) {
   Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   const Field root(json, document);
   root.require(!json.is_discarded(), "is not JSON");
   const Index version = root["format_version"].whole(1, kLargestWhole);
-  if (version > kFormatVersion) {
+  if (version > newest) {
     throw InputError(std::string(document) + " has format version " + std::to_string(version) +
-                     ", and this runtime reads up to " + std::to_string(kFormatVersion) +
+                     ", and this runtime reads up to " + std::to_string(newest) +
                      "; upgrade wavefold");
   }
   return json;
@@ -132,13 +140,48 @@ Shape read_shape(const Field& field) {
   return shape;
 }
 
+Law read_law(const Field& field) {
+  Law law;
+  for (const Field& stage : field.list()) {
+    const std::vector<Field> terms = stage.list(3);
+    law.push_back({terms[0].whole(-kMostSamples), terms[1].whole(1), terms[2].whole(1)});
+  }
+  return law;
+}
+
+/// A law never falls, so each tensor is at its largest in the longest piece.
+std::vector<PaddedTensor> read_padded_tensors(const Field& field, Index longest) {
+  std::vector<PaddedTensor> tensors;
+  for (const Field& item : field.list()) {
+    PaddedTensor tensor{item["name"].text(), read_type(item["type"])};
+    for (const Field& size : item["shape"].list()) {
+      if (size.is_list()) {
+        const Law& law = tensor.laws[std::ssize(tensor.fixed)] = read_law(size);
+        size.require(length_by(law, longest) <= kMostElements, "is too large for a tensor");
+      }
+      tensor.fixed.push_back(size.is_list() ? -1 : size.whole(0));
+    }
+    require_modest(item["shape"], tensor.shape_at(longest));
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+Padding read_padding(const Field& field, Index longest) {
+  Padding padding{.inputs = read_padded_tensors(field["inputs"], longest),
+                  .masks = read_padded_tensors(field["masks"], longest),
+                  .outputs = read_padded_tensors(field["outputs"], longest)};
+  if (const Field clock = field["clock"]) {
+    padding.clock = clock["name"].text();
+    padding.axis = clock["axis"].whole(0, kMostAxes);
+    padding.shortest = clock["shortest"].whole(0);
+  }
+  return padding;
+}
+
 Signal read_signal(const Field& field, Index hop, bool is_shaped) {
   Signal signal{field["name"].text(), field["axis"].whole(0, kMostAxes),
-                field["per_hop"].whole(1, kMostPerHop)};
-  for (const Field& stage : field["length"].list()) {
-    const std::vector<Field> terms = stage.list(3);
-    signal.length.push_back({terms[0].whole(-kMostSamples), terms[1].whole(1), terms[2].whole(1)});
-  }
+                field["per_hop"].whole(1, kMostPerHop), read_law(field["length"])};
   // A law at another rate than its signal's would ask for steps without end.
   constexpr Index kHops = 4 * kMostSamples;
   const Index drift = length_by(signal.length, kHops * hop) - kHops * signal.per_hop;
@@ -237,9 +280,14 @@ Part read_part(const Field& field, const Manifest& manifest) {
   };
   const std::string device = field["device"].text();
   field["device"].require(device == "npu" || device == "cpu", "must be npu or cpu");
-  Part part{file(field["file"]), device == "npu", field["inputs"].names(),
-            field["outputs"].names()};
-  if (field["context"]) part.context = file(field["context"]);
+  const bool has_file = device == "cpu" || !manifest.is_slim;
+  Part part{has_file ? file(field["file"]) : field["file"].text(), device == "npu",
+            field["inputs"].names(), field["outputs"].names()};
+  part.has_file = has_file;
+  if (field["context"] || !has_file) part.context = file(field["context"]);
+  if (const Field others = field["other_contexts"]) {
+    for (const std::string& soc : others.keys()) part.other_contexts[soc] = file(others[soc]);
+  }
   if (field["estimate_us"]) part.estimate_us = field["estimate_us"].number(0, kLargestWhole);
   return part;
 }
@@ -257,13 +305,15 @@ class StepReader {
   }
 
   Step read(const Field& field) {
-    const Names kinds{"call", "windows", "lengths", "stream"};
+    const Names kinds{"call", "windows", "lengths", "stream", "padded"};
     const auto kind = std::find(kinds.begin(), kinds.end(), field["kind"].text());
     field["kind"].require(kind != kinds.end(), "must be one of " + listed(kinds));
     Step step{static_cast<Step::Kind>(kind - kinds.begin())};
     const bool is_call = step.kind == Step::Kind::kCall;
-    if (!is_call) read_pieces(field, step);
-    Names outputs = names_of(step.timeline.outputs);
+    const bool is_padded = step.kind == Step::Kind::kPadded;
+    if (is_padded) read_padded_pieces(field, step);
+    if (!is_padded && !is_call) read_pieces(field, step);
+    Names outputs = is_padded ? names_of(step.padding.outputs) : names_of(step.timeline.outputs);
     if (const Field whole = field[is_call ? "part" : "fallback"]; whole || is_call) {
       const Part& part = part_of(whole, outputs);
       require_made(whole, part.inputs);
@@ -282,6 +332,25 @@ class StepReader {
       file.require(contains(part.outputs, name), "must give " + in_quotes(name));
     }
     return part;
+  }
+
+  void read_padded_pieces(const Field& field, Step& step) const {
+    Index longest = 0;
+    const std::vector<Field> pieces = field["pieces"].list();
+    field["pieces"].require(!pieces.empty(), "must not be empty");
+    for (const Field& item : pieces) longest = std::max(longest, item["longest"].whole(0));
+    step.padding = read_padding(field, longest);
+    Names fed = names_of(step.padding.inputs);
+    require_made(field["inputs"], fed);
+    if (field["clock"]) require_made(field["clock"], {step.padding.clock});
+    for (const PaddedTensor& mask : step.padding.masks) fed.push_back(mask.name);
+    for (const Field& item : pieces) {
+      const Part& part = part_of(item["file"], names_of(step.padding.outputs));
+      item["file"].require(
+          std::is_permutation(fed.begin(), fed.end(), part.inputs.begin(), part.inputs.end()),
+          "must take the step's inputs and masks");
+      step.pieces.push_back({.file = part.file, .longest = item["longest"].whole(0)});
+    }
   }
 
   void read_pieces(const Field& field, Step& step) const {
@@ -309,11 +378,12 @@ class StepReader {
 
 Manifest read_manifest(std::string_view text) {
   constexpr const char* kDocument = "the package's manifest.json";
-  const Json json = read_document(text, kDocument);
+  const Json json = read_document(text, kDocument, kManifestVersion);
   const Field root(json, kDocument);
   Manifest manifest;
   if (root["soc"]) manifest.soc = root["soc"].text();
   if (root["qairt_version"]) manifest.qairt_version = root["qairt_version"].text();
+  if (root["slim"]) manifest.is_slim = root["slim"].flag();
   if (root["sample_rate"]) manifest.sample_rate = root["sample_rate"].whole(1);
   for (const Field& input : root["inputs"].list()) manifest.inputs.push_back(read_port(input));
   for (const std::string& name : root["files"].keys()) {
@@ -336,7 +406,7 @@ Manifest read_manifest(std::string_view text) {
 
 StreamFormat read_stream_format(std::string_view text) {
   constexpr const char* kDocument = "the stream's metadata";
-  const Json json = read_document(text, kDocument);
+  const Json json = read_document(text, kDocument, kStreamVersion);
   const Field root(json, kDocument);
   StreamFormat format{root["step"].whole(1), root["delay"].whole(0),
                       read_timeline(root["timeline"], Step::Kind::kStream)};

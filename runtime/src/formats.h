@@ -1,15 +1,16 @@
 // Reads and validates the two stored formats, which docs/runtime.md defines.
 #pragma once
 
-#include "timeline.h"
+#include "padded.h"
 
 namespace wavefold::runtime {
 
 struct Step {
-  enum class Kind : std::uint8_t { kCall, kWindows, kLengths, kStream };
+  enum class Kind : std::uint8_t { kCall, kWindows, kLengths, kStream, kPadded };
 
   Kind kind = Kind::kCall;
   Timeline timeline;
+  Padding padding;  ///< In place of the timeline, in a padded step.
   std::vector<Piece> pieces;
   /// The part that computes the whole step at once: a call's own, or the fallback of pieces.
   std::optional<std::string> whole;
@@ -23,6 +24,7 @@ struct FileRecord {
 struct Manifest {
   std::string soc;
   std::string qairt_version;
+  bool is_slim = false;
   std::optional<Index> sample_rate;
   std::vector<Port> inputs;
   Names outputs;

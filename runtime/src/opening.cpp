@@ -71,10 +71,13 @@ class NpuOpener {
   /// If no way works, it throws what the engine threw at the plain file.
   void open() {
     if (load_cached()) return;
-    const std::string own = part_number_of(origin_.soc);
-    const std::string here = part_number_of(soc_);
-    if (!own.empty() && !here.empty() && own != here) {
-      other_chip_ = "it was compiled for " + origin_.soc + ", and this is " + soc_;
+    choose_contexts();
+    if (!part_.has_file) {
+      why_afresh_ = other_chip_;
+      if (other_chip_.empty() && load_context()) return;
+      throw NpuError("the package is slim, so it cannot compile " + in_quotes(part_.file) +
+                     ", and its own compiled part does not serve: " + why_afresh_ +
+                     ". Make the package for this chip, or without --slim");
     }
     // An older chip's context loads, but was not made for this one's NPU. It is still better than
     // a compile at every launch.
@@ -87,6 +90,23 @@ class NpuOpener {
   }
 
  private:
+  /// The one for this chip or, if that is unknown or has none, each in turn.
+  void choose_contexts() {
+    std::vector<std::pair<std::string, std::string>> all;
+    if (part_.context) all.emplace_back(origin_.soc, *part_.context);
+    all.insert(all.end(), part_.other_contexts.begin(), part_.other_contexts.end());
+    const std::string here = part_number_of(soc_);
+    std::string chips;
+    for (const auto& [soc, context] : all) {
+      const std::string own = part_number_of(soc);
+      if (own.empty() || here.empty() || own == here) contexts_.push_back(context);
+      chips += (chips.empty() ? "" : " and ") + soc;
+    }
+    if (!contexts_.empty() || all.empty()) return;
+    other_chip_ = "it was compiled for " + chips + ", and this is " + soc_;
+    for (const auto& [soc, context] : all) contexts_.push_back(context);
+  }
+
   bool load(Model model) {
     model.for_npu = true;
     try {
@@ -106,19 +126,22 @@ class NpuOpener {
   }
 
   bool load_context() {
-    if (!part_.context) return false;
+    if (contexts_.empty()) return false;
     if (!factory_.qairt_version.empty() &&
         release_of(origin_.qairt_version) > release_of(factory_.qairt_version)) {
       why_afresh_ = "it was compiled by QAIRT " + origin_.qairt_version + ", and this is " +
                     factory_.qairt_version;
       return false;
     }
-    if (!load(origin_.model_of(*part_.context))) {
+    const auto loaded =
+        std::find_if(contexts_.begin(), contexts_.end(),
+                     [&](const std::string& file) { return load(origin_.model_of(file)); });
+    if (loaded == contexts_.end()) {
       why_afresh_ = other_chip_.empty() ? why_failed_ : other_chip_;
       return false;
     }
     if (!other_chip_.empty()) {
-      opened_.notices.push_back(in_quotes(*part_.context) + " may be slow: " + other_chip_);
+      opened_.notices.push_back(in_quotes(*loaded) + " may be slow: " + other_chip_);
     }
     return true;
   }
@@ -130,9 +153,9 @@ class NpuOpener {
     // A full disk fails the whole load, so the part is then compiled without the cache.
     const bool has_draft = !kept.keep_at.empty() && load(kept);
     if (!has_draft && !load(plain)) return false;
-    if (part_.context) {
+    if (!contexts_.empty()) {
       opened_.notices.push_back("compiled " + in_quotes(part_.file) + " afresh, in place of " +
-                                in_quotes(*part_.context) + ": " + why_afresh_);
+                                in_quotes(contexts_.front()) + ": " + why_afresh_);
     }
     if (cache_ && !(has_draft && cache_->commit())) {
       opened_.notices.push_back(in_quotes(part_.file) + " will be compiled again next time: " +
@@ -147,6 +170,7 @@ class NpuOpener {
   Opened& opened_;
   std::string soc_ = factory_.soc.empty() ? chip_of_this_device() : factory_.soc;
   std::optional<CacheEntry> cache_;
+  Names contexts_;
   std::string other_chip_;
   std::string why_afresh_;
   std::string why_failed_;
@@ -182,9 +206,14 @@ Opened open_part(const Part& part, const Origin& origin, const SessionFactory& f
     try {
       NpuOpener(part, origin, factory, opened).open();
     } catch (const NpuError& error) {
-      if (!factory.allow_cpu) throw;
+      if (!factory.allow_cpu || !part.has_file) throw;
       opened.why_on_cpu = error.what();
     }
+  }
+  if (!opened.session && !part.has_file) {
+    throw NpuError("the package is slim, so it runs only on an NPU or the emulator" +
+                   (factory.why_no_npu.empty() ? "" : " (" + factory.why_no_npu + ")") +
+                   "; for the CPU, use the original model, or make the package without --slim");
   }
   if (!opened.session) opened.session = session_for(origin.model_of(part.file), part, factory);
   if (!opened.why_on_cpu.empty()) {

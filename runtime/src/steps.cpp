@@ -90,6 +90,18 @@ class LengthsRun : public StepRun {
   }
 };
 
+class PaddedRun : public StepRun {
+ public:
+  using StepRun::StepRun;
+
+  std::optional<Tensors> next() override {
+    if (std::exchange(has_begun_, true)) return std::nullopt;
+    const Piece& piece = *piece_for(step_, length_);
+    Counted session = counted(piece.file);
+    return step_.padding.run(session, *piece.longest, *workplace_.pool);
+  }
+};
+
 class WindowsRun : public StepRun {
  public:
   using StepRun::StepRun;
@@ -155,7 +167,19 @@ Index length_in(const Tensors& pool, const Signal& signal) {
   return pool.at(signal.name).shape[signal.axis];
 }
 
+std::string why_too_long(const Step& step, const std::string& clock, Index length) {
+  Index longest = 0;
+  for (const Piece& piece : step.pieces) longest = std::max(longest, *piece.longest);
+  return in_quotes(clock) + " has " + std::to_string(length) +
+         " samples, and the longest part takes " + std::to_string(longest);
+}
+
 std::string why_not_in_pieces(const Step& step, const Tensors& pool) {
+  if (step.kind == Step::Kind::kPadded) {
+    const Index length = step.padding.clock_length(pool);
+    return piece_for(step, length) == nullptr ? why_too_long(step, step.padding.clock, length)
+                                              : step.padding.why_inexact(pool);
+  }
   const Timeline& timeline = step.timeline;
   std::vector<Index> lengths;
   for (const Signal& signal : timeline.inputs) {
@@ -164,10 +188,7 @@ std::string why_not_in_pieces(const Step& step, const Tensors& pool) {
   }
   const Index length = lengths[timeline.clock];
   if (step.kind == Step::Kind::kLengths && piece_for(step, length) == nullptr) {
-    Index longest = 0;
-    for (const Piece& piece : step.pieces) longest = std::max(longest, *piece.longest);
-    return in_quotes(timeline.inputs[timeline.clock].name) + " has " + std::to_string(length) +
-           " samples, and the longest part takes " + std::to_string(longest);
+    return why_too_long(step, timeline.inputs[timeline.clock].name, length);
   }
   return why_inexact(timeline, lengths);
 }
@@ -177,9 +198,17 @@ std::string why_not_in_pieces(const Step& step, const Tensors& pool) {
 std::unique_ptr<Package::Run> start_step(const Step& step, const Workplace& workplace) {
   if (step.kind == Step::Kind::kCall) return std::make_unique<WholeRun>(step, workplace, 0);
   if (const std::string why = why_not_in_pieces(step, *workplace.pool); !why.empty()) {
-    if (!step.whole) throw InputError("the package has no part for this input: " + why);
+    if (!step.whole) {
+      throw InputError("the package has no part for this input: " + why +
+                       (workplace.manifest->is_slim
+                            ? ". Make it with a higher --max-length, or without --slim"
+                            : ""));
+    }
     report_fallback(*workplace.report, why);
     return std::make_unique<WholeRun>(step, workplace, 0);
+  }
+  if (step.kind == Step::Kind::kPadded) {
+    return std::make_unique<PaddedRun>(step, workplace, step.padding.clock_length(*workplace.pool));
   }
   const Index length = length_in(*workplace.pool, step.timeline.inputs[step.timeline.clock]);
   if (step.kind == Step::Kind::kWindows) {

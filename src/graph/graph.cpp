@@ -95,6 +95,9 @@ TensorId input_at(const Node& node, std::size_t position) {
 }
 
 bool is_op(const Node& node, std::string_view op) { return node.domain.empty() && node.op == op; }
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::any_of(ops, [&](std::string_view op) { return is_op(node, op); });
+}
 bool is_quantize(const Node& node) { return is_quantization_op(node, "QuantizeLinear"); }
 bool is_dequantize(const Node& node) { return is_quantization_op(node, "DequantizeLinear"); }
 

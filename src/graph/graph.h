@@ -62,6 +62,7 @@ TensorId input_at(const Node& node, std::size_t position);
 inline std::size_t first_value(const Node& node) { return node.op == "Where" ? 1 : 0; }
 
 bool is_op(const Node& node, std::string_view op);
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops);
 bool is_quantize(const Node& node);
 bool is_dequantize(const Node& node);
 

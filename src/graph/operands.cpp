@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/ops.h"
 #include "graph/weights.h"
 
 namespace wavefold {
@@ -68,6 +69,24 @@ std::optional<std::vector<Padding>> padding_of(const Graph& graph, const Node& n
     padding[axis] = {(*pads)[i], (*pads)[i + axes->size()]};
   }
   return padding;
+}
+
+bool pads_with_zeros(const Graph& graph, const Node& node) {
+  if (!is_op(node, "Pad") || attribute<std::string>(node, "mode", "constant") != "constant")
+    return false;
+  if (input_at(node, 2) == kNoTensor) return true;
+  const Constant& value = graph.tensors[node.inputs[2]].data;
+  return value &&
+         std::ranges::all_of(value().view, [](std::byte own) { return own == std::byte{0}; });
+}
+
+std::vector<TensorId> value_inputs(const Node& node) {
+  if (is_op(node, "ConstantOfShape")) return {};
+  const bool moves_first =
+      op_of(node).family == Family::Reshape || node.op.starts_with("Reduce") ||
+      is_one_of(node, {"Expand", "Gather", "Pad", "Resize", "Slice", "Split", "Tile"});
+  return moves_first && input_at(node, 0) != kNoTensor ? std::vector{node.inputs[0]}
+                                                       : reads_of(node);
 }
 
 Shape first_integers(Index count) {

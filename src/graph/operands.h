@@ -34,6 +34,12 @@ using Padding = std::pair<Index, Index>;
 /// For each axis of a Pad's input. None if its amounts are computed at run time.
 std::optional<std::vector<Padding>> padding_of(const Graph& graph, const Node& node);
 
+/// Whether the node is a Pad that is known to add zeros.
+bool pads_with_zeros(const Graph& graph, const Node& node);
+
+/// The inputs whose values, and not only whose meaning as a shape or an index, reach the output.
+std::vector<TensorId> value_inputs(const Node& node);
+
 /// 0 to `count` - 1.
 Shape first_integers(Index count);
 

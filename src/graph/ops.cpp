@@ -3,6 +3,8 @@
 #include <array>
 #include <unordered_map>
 
+#include "graph/graph.h"
+
 namespace wavefold {
 namespace {
 
@@ -107,6 +109,12 @@ const Op& op_of(const Node& node) {
   const bool is_standard =
       node.domain.empty() || (node.domain == "com.microsoft" && microsoft_has_it);
   return is_standard ? op : kUnknownOp;
+}
+
+bool may_draw_at_random(const Node& node) {
+  return node.op.starts_with("Random") ||
+         is_one_of(node, {"Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan"}) ||
+         (!node.domain.empty() && op_of(node).family == Unknown);
 }
 
 }  // namespace wavefold

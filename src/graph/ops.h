@@ -69,4 +69,7 @@ const Op& op_named(std::string_view name);
 /// Unknown unless the node's domain gives the name its standard meaning.
 const Op& op_of(const Node& node);
 
+/// Also true of an op whose body or meaning wavefold cannot see.
+bool may_draw_at_random(const Node& node);
+
 }  // namespace wavefold

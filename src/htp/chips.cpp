@@ -1,6 +1,7 @@
 #include "htp/chips.h"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <numeric>
 #include <regex>
@@ -200,6 +201,12 @@ Target estimator_for(const Chip& chip) {
 std::optional<Target> second_estimator_for(const Chip& chip) {
   if (has_estimator(chip)) return std::nullopt;
   return stand_in(chip, estimator_for(chip).soc == "SA8255" ? "SA8797" : "SA8255");
+}
+
+Chip strictest_chip(const std::vector<std::string>& socs) {
+  if (socs.empty()) throw InputError("no chip is named; give one, such as SM8650");
+  return find_chip(std::ranges::max(
+      socs, {}, [](const std::string& soc) { return std::popcount(find_chip(soc).lacking); }));
 }
 
 }  // namespace wavefold

@@ -24,6 +24,9 @@ struct Chip {
   [[nodiscard]] bool lacks(Ability ability) const { return (lacking & ability) != 0; }
 };
 
+/// Of the chips that one result must run on, the first of those that can compile the least.
+Chip strictest_chip(const std::vector<std::string>& socs);
+
 /// A tile is this high and this deep.
 inline constexpr std::int64_t kTileHeight = 8;
 inline constexpr std::int64_t kTileDepth = 32;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "graph/operands.h"
 #include "graph/ops.h"
 #include "graph/quantization.h"
 #include "graph/validate.h"
@@ -14,19 +15,6 @@ namespace {
 Graph prepared(Graph graph) {
   prepare(graph);
   return graph;
-}
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::any_of(ops, [&](std::string_view op) { return is_op(node, op); });
-}
-
-/// The inputs whose values, and not only whose meaning as a shape or an index, reach the output.
-std::vector<TensorId> value_inputs(const Node& node) {
-  if (is_op(node, "ConstantOfShape")) return {};
-  const bool moves_first = op_of(node).family == Family::Reshape ||
-                           is_one_of(node, {"Expand", "Gather", "Pad", "Slice", "Tile"});
-  return moves_first && input_at(node, 0) != kNoTensor ? std::vector{node.inputs[0]}
-                                                       : reads_of(node);
 }
 
 /// For each tensor: whether it is one number throughout, the same at every length.
@@ -105,7 +93,8 @@ OpenModel::OpenModel(Graph read, const Shapes& open_shapes)
       lengths(infer_lengths(graph, open_shapes)),
       is_from_length(graph.tensors.size()),
       grows(graph.tensors.size()),
-      links_(graph) {
+      links(graph),
+      is_static(static_tensors(graph)) {
   const std::vector<bool> is_filled = filled_tensors(graph, lengths);
   const auto only_broadcasts = [&](std::int32_t index) {
     const Node& reader = graph.nodes[index];
@@ -122,7 +111,7 @@ OpenModel::OpenModel(Graph read, const Shapes& open_shapes)
                   (is_one_of(node, {"CumSum", "Shape", "Size"}) ||
                    std::ranges::any_of(value_inputs(node), [&](TensorId x) { return grows[x]; }));
       const bool is_kept = is_filled[id] && is_float(type)
-                               ? std::ranges::all_of(links_.readers[id], only_broadcasts)
+                               ? std::ranges::all_of(links.readers[id], only_broadcasts)
                                : type == ElementType::Int64;
       if (!is_kept) computed.push_back(id);
     }
@@ -136,7 +125,17 @@ OpenModel::OpenModel(Graph read, const Shapes& open_shapes)
 }
 
 bool OpenModel::varies(TensorId id) const {
-  return id < std::ssize(is_from_length) && (is_from_length[id] || !lengths.open_axes(id).empty());
+  return id != kNoTensor && id < std::ssize(is_from_length) &&
+         (is_from_length[id] || !lengths.open_axes(id).empty());
+}
+
+bool OpenModel::is_steady(const Node& node) const {
+  return std::ranges::all_of(node.outputs,
+                             [&](TensorId id) { return id == kNoTensor || is_steady(id); });
+}
+
+bool OpenModel::follows_from_lengths(const Node& node) const {
+  return any_marked(node.outputs, is_from_length);
 }
 
 std::optional<Index> OpenModel::time_axis(TensorId id) const {
@@ -167,7 +166,7 @@ bool OpenModel::regroups_alike(const Node& reshape) const {
   // A group norm merges each group's channels with time, and parts them again.
   const bool is_of_group_norm =
       from[0] > 1 && to[0] > 1 &&
-      (is_norm(links_.producer[x]) || std::ranges::any_of(links_.readers[y], is_norm));
+      (is_norm(links.producer[x]) || std::ranges::any_of(links.readers[y], is_norm));
   return is_of_group_norm || ahead(x, from[0]) == ahead(y, to[0]);
 }
 

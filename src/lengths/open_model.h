@@ -1,6 +1,7 @@
 // A model at one length, in which nothing that depends on the length passes for a constant.
 #pragma once
 
+#include "graph/marks.h"
 #include "lengths/lengths.h"
 
 namespace wavefold {
@@ -10,6 +11,13 @@ struct OpenModel {
 
   /// Whether its shape or its values depend on a length.
   [[nodiscard]] bool varies(TensorId id) const;
+  /// Whether it has the same values in every run.
+  [[nodiscard]] bool is_steady(TensorId id) const {
+    return is_static[id] || lengths.facts[id].is_fixed;
+  }
+  [[nodiscard]] bool is_steady(const Node& node) const;
+  /// Whether the node computes from shapes alone, and differs with a length.
+  [[nodiscard]] bool follows_from_lengths(const Node& node) const;
   /// Its one open axis, if it has just one.
   [[nodiscard]] std::optional<Index> time_axis(TensorId id) const;
   /// The size of one axis. Unknown for a tensor whose rank is.
@@ -27,11 +35,11 @@ struct OpenModel {
   std::vector<bool> is_from_length;
   /// For each tensor: whether it holds floats that grow with a length, and so may outgrow fp16.
   std::vector<bool> grows;
+  Links links;
+  Marks is_static;  ///< See static_tensors.
 
  private:
   [[nodiscard]] bool regroups_alike(const Node& reshape) const;
-
-  Links links_;
 };
 
 }  // namespace wavefold

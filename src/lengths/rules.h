@@ -84,6 +84,9 @@ struct Kept {
 /// For each axis of a Slice's input. None if its axes or steps are not constants.
 std::optional<std::vector<Kept>> kept_by_slice(const Operands& slice);
 
+/// What a Pad adds before and after each axis. None for any other op, or if its axes are not known.
+std::optional<std::vector<std::pair<Length, Length>>> pads_by_axis(const Operands& pad);
+
 /// Those of the input's sizes that a Shape op gives.
 Sizes sizes_in_shape_op(const Node& node, const Sizes& sizes);
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/operands.h"
 #include "graph/ops.h"
 #include "lengths/rules.h"
 
@@ -12,12 +13,6 @@ namespace {
 using Outputs = std::vector<std::optional<Sizes>>;
 /// `x` is the sizes of the first input.
 using SizeRule = Outputs (*)(const Operands& op, Findings& findings, Sizes x);
-
-Shape first_numbers(std::size_t count) {
-  Shape numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
 
 Length product(std::span<const Length> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Length(1), std::multiplies<>());
@@ -222,7 +217,7 @@ Outputs of_unsqueeze(const Operands& op, Findings& /*findings*/, Sizes x) {
 }
 
 Outputs of_transpose(const Operands& op, Findings& /*findings*/, Sizes x) {
-  const Shape every = first_numbers(x.size());
+  const Shape every = first_integers(std::ssize(x));
   const auto order = attribute(op.node, "perm", Shape(every.rbegin(), every.rend()));
   if (!std::ranges::is_permutation(order, every)) return {};
   Sizes y;
@@ -269,21 +264,19 @@ Outputs of_concat(const Operands& op, Findings& findings, Sizes x) {
 }
 
 Outputs of_pad(const Operands& op, Findings& findings, Sizes x) {
-  const auto pads = op.wholes(1, "pads");
-  const auto axes = op.axes(3, std::ssize(x), first_numbers(x.size()));
-  if (!pads || !axes || pads->size() != 2 * axes->size()) return {};
-  for (std::size_t i = 0; i < axes->size(); ++i) {
-    Length& size = x[(*axes)[i]];
-    const Length& after = (*pads)[i + axes->size()];
-    if (attribute<std::string>(op.node, "mode", "") == "reflect" && larger((*pads)[i], after) != 0)
-      findings.positive(size - larger((*pads)[i], after));
-    size = size + (*pads)[i] + after;
+  const auto pads = pads_by_axis(op);
+  if (!pads) return {};
+  for (std::size_t axis = 0; axis < x.size(); ++axis) {
+    const auto& [before, after] = (*pads)[axis];
+    if (attribute<std::string>(op.node, "mode", "") == "reflect" && larger(before, after) != 0)
+      findings.positive(x[axis] - larger(before, after));
+    x[axis] = x[axis] + before + after;
   }
   return {std::move(x)};
 }
 
 Outputs of_resize(const Operands& op, Findings& /*findings*/, Sizes x) {
-  const auto axes = op.axes(4, std::ssize(x), first_numbers(x.size()));
+  const auto axes = op.axes(4, std::ssize(x), first_integers(std::ssize(x)));
   const auto sizes = op.wholes(3, "");
   const auto scales = op.values(op.node.inputs.size() == 2 ? 1 : 2);
   if (!axes || !sizes ||
@@ -316,7 +309,7 @@ Outputs of_reduction(const Operands& op, Findings& /*findings*/, Sizes x) {
                                             : op.axes(1, std::ssize(x));
   if (!axes) return {};
   if (axes->empty() && attribute<Index>(op.node, "noop_with_empty_axes", 0) == 0)
-    axes = first_numbers(x.size());
+    axes = first_integers(std::ssize(x));
   Sizes y;
   for (Index axis = 0; axis < std::ssize(x); ++axis) {
     const bool is_reduced = std::ranges::count(*axes, axis) > 0;
@@ -332,6 +325,19 @@ Outputs of_gather(const Operands& op, Findings& /*findings*/, Sizes x) {
   if (!axis || !indices) return {};
   x.insert(x.erase(x.begin() + *axis), indices->begin(), indices->end());
   return {std::move(x)};
+}
+
+Outputs of_gather_nd(const Operands& op, Findings& /*findings*/, Sizes x) {
+  auto y = op.fact(1).sizes.value_or(Sizes());
+  const Index batch_axes = attribute<Index>(op.node, "batch_dims", 0);
+  const Index indexed = y.empty() ? -1 : y.back().constant().value_or(-1);
+  if (indexed < 0 || batch_axes < 0 || batch_axes + indexed > std::ssize(x)) return {};
+  y.insert(y.erase(y.end() - 1), x.begin() + batch_axes + indexed, x.end());
+  return {std::move(y)};
+}
+
+Outputs of_non_zero(const Operands& /*op*/, Findings& /*findings*/, Sizes x) {  // NOLINT
+  return {Sizes{std::ssize(x), Length::unknown()}};
 }
 
 Outputs as_second_input(const Operands& op, Findings& /*findings*/, Sizes /*x*/) {  // NOLINT
@@ -409,6 +415,8 @@ SizeRule rule_for(const Node& node) {
                   {"Expand", of_expand},
                   {"Flatten", of_flatten},
                   {"Gather", of_gather},
+                  {"GatherND", of_gather_nd},
+                  {"NonZero", of_non_zero},
                   {"Pad", of_pad},
                   {"Range", of_range},
                   {"Reshape", of_reshape},
@@ -449,7 +457,7 @@ std::optional<std::vector<Kept>> kept_by_slice(const Operands& slice) {
   const auto begins = slice.wholes(1, "starts");
   const auto ends = slice.wholes(2, "ends");
   if (!sizes || !begins || !ends || begins->size() != ends->size()) return std::nullopt;
-  const auto axes = slice.axes(3, std::ssize(*sizes), first_numbers(begins->size()));
+  const auto axes = slice.axes(3, std::ssize(*sizes), first_integers(std::ssize(*begins)));
   const auto steps = slice.constants(4, "", Shape(begins->size(), 1));
   if (!axes || !steps || axes->size() != begins->size() || steps->size() != begins->size())
     return std::nullopt;
@@ -464,6 +472,18 @@ std::optional<std::vector<Kept>> kept_by_slice(const Operands& slice) {
                         clamped_bound((*ends)[i], size, step > 0 ? 0 : -1, highest), step};
   }
   return kept;
+}
+
+std::optional<std::vector<std::pair<Length, Length>>> pads_by_axis(const Operands& pad) {
+  const auto& sizes = pad.fact(0).sizes;
+  if (!is_op(pad.node, "Pad") || !sizes) return std::nullopt;
+  const auto amounts = pad.wholes(1, "pads");
+  const auto axes = pad.axes(3, std::ssize(*sizes), first_integers(std::ssize(*sizes)));
+  if (!amounts || !axes || amounts->size() != 2 * axes->size()) return std::nullopt;
+  std::vector<std::pair<Length, Length>> pads(sizes->size());
+  for (std::size_t i = 0; i < axes->size(); ++i)
+    pads[(*axes)[i]] = {(*amounts)[i], (*amounts)[i + axes->size()]};
+  return pads;
 }
 
 Sizes sizes_in_shape_op(const Node& node, const Sizes& sizes) {

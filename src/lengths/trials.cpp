@@ -66,7 +66,7 @@ double largest_tensor(const Lengths& lengths, const Setting& setting, double gro
   return largest;
 }
 
-Shape values_to_try(const Symbol& symbol, double longest) {
+Shape values_to_try(const Symbol& symbol, double longest, const std::vector<double>& also) {
   const Index read = *symbol.read;
   Shape values{read,           symbol.least - 1,  symbol.least, symbol.least + 2,
                (read / 4) + 1, (3 * read / 4) + 1};
@@ -74,6 +74,8 @@ Shape values_to_try(const Symbol& symbol, double longest) {
     for (const Index extra : {Index{1}, symbol.period / 2, symbol.period - 1})
       values.push_back(read + extra);
   }
+  for (const double factor : also)
+    values.push_back(std::llround(factor * static_cast<double>(read)));
   values.push_back(static_cast<Index>(longest * static_cast<double>(read)));
   return values;
 }
@@ -140,7 +142,8 @@ bool shows_its_axes(const Graph& graph) {
   return has_signal;
 }
 
-Trials trials_for(const Graph& graph, const Lengths& lengths, double longest) {
+Trials trials_for(const Graph& graph, const Lengths& lengths, double longest,
+                  const std::vector<double>& also) {
   const std::vector<SymbolId> symbols = open_symbols(graph, lengths);
   Trials trials{.has_open_length = !symbols.empty()};
   const auto add = [&](const Setting& setting) {
@@ -150,7 +153,7 @@ Trials trials_for(const Graph& graph, const Lengths& lengths, double longest) {
   if (symbols.empty()) add({});
   for (const SymbolId id : symbols) {
     const Symbol& symbol = lengths.symbols[id];
-    for (const Index value : values_to_try(symbol, longest)) {
+    for (const Index value : values_to_try(symbol, longest, also)) {
       if (value > 0) add(scaled(lengths, symbols, id, value));
     }
     Setting alone = scaled(lengths, symbols, id, *symbol.read);

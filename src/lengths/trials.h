@@ -18,7 +18,8 @@ Readings readings_of(Graph graph, const Shapes& open_shapes, const Shapes& sampl
 bool shows_its_axes(const Graph& graph);
 
 /// The shortest lengths, those around the one that was read and around each threshold, and one that
-/// is `longest` times as long.
-Trials trials_for(const Graph& graph, const Lengths& lengths, double longest);
+/// is `longest` times as long. `also` has further such factors.
+Trials trials_for(const Graph& graph, const Lengths& lengths, double longest,
+                  const std::vector<double>& also = {});
 
 }  // namespace wavefold

@@ -13,9 +13,9 @@ constexpr double kMacsPerWeight = 60;
 // Beyond this, a window takes the compiler minutes and gains little.
 constexpr double kMostMacs = 1e10;
 constexpr Index kMostSamples = Index{1} << 17;
-// The lengths cover signals this much longer than the longest sample.
-constexpr double kHeadroom = 1.5;
 constexpr Index kMostLengths = 3;
+// A further length must save an average input this much for each megabyte that it adds.
+constexpr double kMicrosecondsForAMegabyte = 100;
 // A stream that sounds sooner may take this much longer over a whole signal.
 constexpr double kPriceOfEarlySound = 1.25;
 
@@ -55,6 +55,48 @@ Index long_hops(const Network& network, Favour favour) {
                   short_hops(network, favour));
 }
 
+/// Of its compiled form, which holds each weight in fp16.
+double megabytes_of(const Graph& graph) {
+  const Links links(graph);
+  double elements = 0;
+  for (std::size_t id = 0; id < graph.tensors.size(); ++id) {
+    if (graph.tensors[id].data && !links.readers[id].empty())
+      elements += static_cast<double>(element_count(*graph.tensors[id].shape));
+  }
+  return 2 * elements / 1e6;
+}
+
+/// Each length is half the next, so that at most half of a call is padding. `shorter` gives the
+/// piece for about that many samples, if there can be one.
+std::vector<Piece> halving(Piece longest, const Shape& samples, const Options& options,
+                           const std::function<std::optional<Piece>(Index)>& shorter) {
+  const auto top = static_cast<double>(*longest.longest);
+  const double megabytes = megabytes_of(longest.graph);
+  const auto time_of = [&](const Piece& piece) {
+    const Options quick{.soc = options.soc, .effort = Effort::Fast, .precision = options.precision};
+    return optimize(piece.graph, quick).modelled_after;
+  };
+  std::vector<Piece> pieces{std::move(longest)};
+  std::optional<double> time;
+  while (std::ssize(pieces) < kMostLengths && *pieces[0].longest >= std::ranges::min(samples)) {
+    std::optional<Piece> piece = shorter(*pieces[0].longest / 2);
+    if (!piece || *piece->longest >= *pieces[0].longest) break;
+    if (megabytes > 1) {
+      // Half of the inputs are taken to be like the samples, and half to have any length.
+      const auto served =
+          std::ranges::count_if(samples, [&](Index n) { return n <= *piece->longest; });
+      const double share = ((static_cast<double>(served) / static_cast<double>(samples.size())) +
+                            (static_cast<double>(*piece->longest) / top)) /
+                           2;
+      const double before = time ? *time : time_of(pieces[0]);
+      time = time_of(*piece);
+      if (share * (before - *time) < kMicrosecondsForAMegabyte * megabytes) break;
+    }
+    pieces.insert(pieces.begin(), std::move(*piece));
+  }
+  return pieces;
+}
+
 }  // namespace
 
 std::vector<Piece> windows_for(const Network& network, Favour favour) {
@@ -71,20 +113,35 @@ Piece stream_for(const Network& network, Favour favour) {
   return stream_piece(network, hops * network.timing.hop);
 }
 
-std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples) {
+std::vector<Piece> lengths_for(const OpenModel& model, const Network& network, const Demand& demand,
+                               const Options& options) {
   const Timing& timing = network.timing;
-  const auto [shortest, longest] = std::ranges::minmax(samples);
+  const Length clock = model.size(network.clock().tensor, network.clock().time_axis);
+  const auto length_of = [&](Index hops) {
+    return (hops * timing.hop) + timing.remainder.value_or(0);
+  };
+  const auto shorter = [&](Index samples) -> std::optional<Piece> {
+    const Index hops = round_up(samples / timing.hop, 4);
+    if (length_of(hops) <= timing.shortest || hops <= 4) return std::nullopt;
+    return whole_piece(network, length_of(hops));
+  };
   const Index top =
-      ceil_div(static_cast<Index>(kHeadroom * static_cast<double>(longest)), timing.hop);
-  std::vector<Piece> pieces;
-  // Each is half the next, so that at most half of a call is padding.
-  for (Index hops = round_up(top, 8); std::ssize(pieces) < kMostLengths;
-       hops = round_up(hops / 2, 4)) {
-    const Index length = (hops * timing.hop) + timing.remainder.value_or(0);
-    if (!pieces.empty() && (2 * length < shortest || length <= timing.shortest || hops <= 4)) break;
-    pieces.insert(pieces.begin(), whole_piece(network, length));
-  }
-  return pieces;
+      round_up(ceil_div(std::max(demand.most(clock), timing.shortest + 1), timing.hop), 8);
+  return halving(whole_piece(network, length_of(top)), demand.in_samples(clock), options, shorter);
+}
+
+std::vector<Piece> lengths_for(const OpenModel& model, const PaddedPart& part, const Demand& demand,
+                               const Reread& reread, const Options& options) {
+  const LengthRange& range = part.range;
+  Piece longest = padded_piece(model, part, range.longest(), reread);
+  if (range.symbol() == kNoSymbol) return {std::move(longest)};
+  const auto shorter = [&](Index samples) {
+    const Index length = demand.rounded(range.symbol(), std::max(samples, range.shortest()));
+    return length < range.longest() ? std::optional(padded_piece(model, part, length, reread))
+                                    : std::nullopt;
+  };
+  return halving(std::move(longest), demand.in_samples(Length::of(range.symbol(), 0)), options,
+                 shorter);
 }
 
 bool is_slow_to_compile(const Piece& piece) {

@@ -1,6 +1,8 @@
 // The fixed sizes in which a package runs a network.
 #pragma once
 
+#include "package/demand.h"
+#include "padded/piece.h"
 #include "stream/piece.h"
 
 namespace wavefold {
@@ -11,8 +13,12 @@ std::vector<Piece> windows_for(const Network& network, Favour favour);
 /// A stream whose steps are as long as the short window or, for throughput, the long one.
 Piece stream_for(const Network& network, Favour favour);
 
-/// A few lengths, shortest first, that cover the clock's lengths in the samples and somewhat more.
-std::vector<Piece> lengths_for(const Network& network, const std::vector<Index>& samples);
+/// A few lengths, shortest first. The longest covers the demand, and each other one must save
+/// enough time for its size on disk.
+std::vector<Piece> lengths_for(const OpenModel& model, const Network& network, const Demand& demand,
+                               const Options& options);
+std::vector<Piece> lengths_for(const OpenModel& model, const PaddedPart& part, const Demand& demand,
+                               const Reread& reread, const Options& options);
 
 /// Whether the piece would take the compiler, and its emulator, minutes.
 bool is_slow_to_compile(const Piece& piece);

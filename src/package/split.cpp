@@ -6,6 +6,9 @@
 
 #include "graph/ops.h"
 #include "graph/patterns.h"
+#include "package/cpu_work.h"
+#include "package/roundings.h"
+#include "padded/fp16.h"
 #include "stream/fp16.h"
 #include "timeline/planes.h"
 #include "timeline/windows.h"
@@ -16,103 +19,145 @@ namespace {
 // A call costs a device up to some milliseconds, which a smaller share of the work does not repay.
 constexpr double kLeastShare = 0.03;
 
-using Marks = std::vector<bool>;
-
-bool any_marked(const std::vector<TensorId>& ids, const Marks& marks) {
-  return std::ranges::any_of(ids, [&](TensorId id) { return id != kNoTensor && marks[id]; });
-}
-
-void mark(const std::vector<TensorId>& ids, Marks& marks) {
-  for (const TensorId id : ids) {
-    if (id != kNoTensor) marks[id] = true;
-  }
-}
-
-/// The nodes that the values of the marked tensors come from, or go to.
-Marks reached(const Graph& graph, Marks tensors, bool forwards) {
-  Marks nodes(graph.nodes.size());
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    const std::size_t index = forwards ? i : nodes.size() - 1 - i;
-    const Node& node = graph.nodes[index];
-    if (is_constant(graph, node)) continue;
-    nodes[index] = any_marked(forwards ? reads_of(node) : node.outputs, tensors);
-    if (nodes[index]) mark(forwards ? node.outputs : reads_of(node), tensors);
-  }
-  return nodes;
-}
-
-double macs_in(const Graph& graph, const Marks& nodes) {
-  double total = 0;
-  for (std::size_t index = 0; index < nodes.size(); ++index)
-    total += nodes[index] ? static_cast<double>(macs(graph, graph.nodes[index])) : 0;
-  return total;
-}
-
-/// The least change of its input can change its output by a whole step, or adds up without bound.
-bool magnifies_errors(const Graph& graph, const Node& node) {
-  static const std::set<std::string, std::less<>> ops = {"ArgMax", "ArgMin", "Ceil",  "CumSum",
-                                                         "Floor",  "Mod",    "Round", "TopK"};
-  const auto holds_floats = [&](TensorId id) {
-    return id != kNoTensor && is_float(graph.tensors[id].type);
-  };
-  const bool truncates = is_op(node, "Cast") && !holds_floats(node.outputs[0]);
-  return holds_floats(input_at(node, 0)) && (ops.contains(node.op) || truncates);
-}
-
 class Splitter {
  public:
-  Splitter(const OpenModel& model, const std::vector<Observation>& samples, const Bounds& bounds,
-           const Options& options)
+  Splitter(const OpenModel& model, const std::vector<Observation>& samples, const Demand& demand,
+           const SplitOptions& how, const Options& options)
       : model_(model),
         graph_(model.graph),
         links_(model.graph),
         samples_(samples),
+        demand_(demand),
+        magnifiers_(model),
         precision_(options.precision),
-        chooses_(bounds.inputs.empty() && bounds.outputs.empty()),
-        on_cpu_(nodes_matching(model.graph, options.leave_alone)),
+        chooses_(how.bounds.inputs.empty() && how.bounds.outputs.empty()),
+        why_no_padding_(how.why_no_padding),
+        why_barred_(graph_.nodes.size()),
+        on_cpu_(graph_.nodes.size()),
         total_macs_(macs_in(graph_, Marks(on_cpu_.size(), true))) {
-    if (chooses_) keep_exact_what_is_magnified();
+    bar(nodes_matching(graph_, options.leave_alone), "--leave-alone names it");
+    keep_outside(how.bounds.inputs, true);
+    keep_outside(how.bounds.outputs, false);
+    if (chooses_) {
+      bar(magnifiers_.roundings, "it rounds, which is left to float32");
+      bar(magnifiers_.ahead_of_sums, "it is or leads to a running sum, where fp16's errors would add up");
+      if (!how.why_exact_timing.empty()) bar(magnifiers_.ahead_of_roundings, how.why_exact_timing);
+    }
+    if (why_no_padding_.empty()) prepare_padding();
     for (std::size_t index = 0; index < on_cpu_.size(); ++index) {
       const Node& node = graph_.nodes[index];
       on_cpu_[index] = on_cpu_[index] || !model.why_by_length(node).empty() ||
                        (!is_constant(graph_, node) && any_marked(reads_of(node), model.grows));
     }
-    keep_outside(bounds.inputs, true);
-    keep_outside(bounds.outputs, false);
   }
 
   Split run() {
     while (true) {
       Split found;
-      if (!find_networks(found) || !find_cpu_parts(found)) continue;
-      found.refusals.insert(found.refusals.begin(), overflows_.begin(), overflows_.end());
+      std::vector<NpuPart> parts;
+      if (!find_networks(parts, found.refusals)) continue;
+      add_padded_parts(parts);
+      auto order = in_order(model_, std::move(parts));
+      if (const auto* inner = std::get_if<TensorId>(&order)) {
+        make_available(*inner);
+        continue;
+      }
+      static_cast<Order&>(found) = std::get<Order>(std::move(order));
+      describe(found);
       return found;
     }
   }
 
  private:
   [[nodiscard]] Marks tensors_of(const std::vector<TensorId>& ids) const {
-    Marks tensors(graph_.tensors.size());
-    mark(ids, tensors);
-    return tensors;
+    return wavefold::tensors_of(graph_, ids);
   }
 
-  /// Such as a duration that is rounded up, or a pitch that is summed into a phase: if the NPU's
-  /// rounding came ahead of those, every later sample would differ.
-  void keep_exact_what_is_magnified() {
-    std::vector<TensorId> convolved;
-    for (const Node& node : graph_.nodes) {
-      if (op_of(node).family == Family::Convolution) convolved.push_back(node.inputs[0]);
+  /// Keeps the nodes off the NPU altogether.
+  void bar(const Marks& nodes, const std::string& reason) {
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      if (nodes[index] && why_barred_[index].empty()) why_barred_[index] = reason;
+      on_cpu_[index] = on_cpu_[index] || nodes[index];
     }
-    const Marks leads_to_conv = reached(graph_, tensors_of(convolved), false);
-    std::vector<TensorId> sensitive;
-    for (std::size_t index = 0; index < on_cpu_.size(); ++index) {
-      if (leads_to_conv[index] && magnifies_errors(graph_, graph_.nodes[index]))
-        sensitive.push_back(graph_.nodes[index].outputs[0]);
-    }
-    const Marks ahead = reached(graph_, tensors_of(sensitive), false);
+  }
+
+  [[nodiscard]] std::vector<Region> regions() const {
+    return find_regions_with_planes(graph_, std::bind_front(&OpenModel::time_axis, &model_),
+                                    precision_, on_cpu_)
+        .regions;
+  }
+
+  /// The layers between two ops that need the whole signal would each be a call of their own, so
+  /// they are left to a padded part.
+  void prepare_padding() {
+    const auto growth = [&](const Length& size) {
+      return static_cast<double>(demand_.most(size)) /
+             static_cast<double>(std::max<Index>(std::ranges::max(demand_.in_samples(size)), 1));
+    };
+    may_be_padded_ = nodes_within_fp16(model_, samples_, growth);
     for (std::size_t index = 0; index < on_cpu_.size(); ++index)
-      on_cpu_[index] = on_cpu_[index] || ahead[index];
+      may_be_padded_[index] = may_be_padded_[index] && !on_cpu_[index];
+    finder_.emplace(model_, may_be_padded_, demand_.ranges(), kLeastShare * total_macs_);
+    Marks served(on_cpu_.size());
+    for (const Region& region : regions()) {
+      std::set<std::string> means;
+      for (const Step& step : region.steps) {
+        if (step.as<ReduceTime>() != nullptr) means.insert(step.layer);
+      }
+      for (const std::int32_t node : region.nodes)
+        served[node] = !means.contains(graph_.nodes[node].layer);
+    }
+    const Marks cores = finder_->cores(served);
+    has_core_ = std::ranges::count(cores, true) > 0;
+    for (std::size_t index = 0; index < on_cpu_.size(); ++index)
+      on_cpu_[index] = on_cpu_[index] || cores[index];
+  }
+
+  /// A network with a norm over time has fixed lengths anyway, so it saves a call by joining.
+  bool joins_padded_part(const Network& network) {
+    const auto can_pad = [&](std::int32_t index) {
+      const Node& node = graph_.nodes[index];
+      return finder_->can_pad(index) || model_.is_steady(node) || model_.follows_from_lengths(node);
+    };
+    return has_core_ && network.has_norm_over_time() &&
+           std::ranges::all_of(network.region.nodes, can_pad) &&
+           move_to_cpu(network.region, [](std::int32_t) { return true; });
+  }
+
+  void add_padded_parts(std::vector<NpuPart>& parts) {
+    if (!finder_) return;
+    std::vector<Group> groups;
+    std::ranges::transform(parts, std::back_inserter(groups), nodes_of);
+    std::ranges::move(finder_->parts(may_be_padded_, groups), std::back_inserter(parts));
+  }
+
+  /// A network gets another exit. A padded part gives up the node that it cannot crop.
+  void make_available(TensorId inner) {
+    const std::int32_t node = links_.producer[inner];
+    if (on_cpu_[node] || std::ranges::count(graph_.outputs, inner) > 0) {
+      if (!finder_ || !may_be_padded_[node]) throw std::logic_error("no part gives a tensor");
+      may_be_padded_[node] = false;
+    } else {
+      graph_.outputs.push_back(inner);
+    }
+  }
+
+  [[nodiscard]] std::string why_on_cpu(std::int32_t node) const {
+    if (!why_barred_[node].empty()) return why_barred_[node];
+    if (!finder_) return "it is in no network of convolutions, and " + why_no_padding_;
+    if (finder_->can_pad(node)) return "it has too little work to repay another call to the NPU";
+    return "the NPU cannot run it exactly at a padded length, or within fp16's range";
+  }
+
+  void describe(Split& found) const {
+    found.refusals.insert(found.refusals.begin(), overflows_.begin(), overflows_.end());
+    for (const NpuPart& part : found.npu_parts) {
+      found.share_on_npu += share_of(nodes_of(part));
+      found.rounded_after.push_back(chooses_ ? magnifiers_.rounded_after(graph_, outputs_of(part))
+                                             : std::vector<TensorId>());
+    }
+    found.cpu_work =
+        work_on_cpu(model_, found.cpu_parts, std::bind_front(&Splitter::why_on_cpu, this));
   }
 
   void keep_outside(const std::vector<std::string>& names, bool are_inputs) {
@@ -120,9 +165,9 @@ class Splitter {
     Marks tensors(graph_.tensors.size());
     for (std::size_t id = 0; id < tensors.size(); ++id)
       tensors[id] = std::ranges::count(names, graph_.tensors[id].name) > 0;
-    const Marks inside = reached(graph_, tensors, are_inputs);
-    for (std::size_t index = 0; index < on_cpu_.size(); ++index)
-      on_cpu_[index] = on_cpu_[index] || !inside[index];
+    Marks outside = reached(graph_, tensors, are_inputs);
+    outside.flip();
+    bar(outside, are_inputs ? "it lies ahead of --inputs" : "it lies after --outputs");
   }
 
   /// False if all of them were there already.
@@ -275,9 +320,9 @@ class Splitter {
     return allowed;
   }
 
-  [[nodiscard]] double share_of(const Region& region) const {
+  [[nodiscard]] double share_of(const Group& group) const {
     Marks nodes(on_cpu_.size());
-    for (const std::int32_t node : region.nodes) nodes[node] = true;
+    for (const std::int32_t node : group) nodes[node] = true;
     return macs_in(graph_, nodes) / std::max(total_macs_, 1.0);
   }
 
@@ -285,151 +330,67 @@ class Splitter {
   bool move_light_work(const std::vector<Region>& regions) {
     Marks light(on_cpu_.size(), true);
     for (const Region& region : regions) {
-      if (share_of(region) < kLeastShare) continue;
+      if (share_of(region.nodes) < kLeastShare) continue;
       for (const std::int32_t node : region.nodes) light[node] = on_cpu_[node];
     }
     return std::exchange(on_cpu_, light) != light;
   }
 
   /// False if it moved nodes to the CPU, so that the regions must be found again.
-  bool find_networks(Split& found) {
-    std::vector<Region> regions =
-        find_regions_with_planes(graph_, std::bind_front(&OpenModel::time_axis, &model_),
-                                 precision_, on_cpu_)
-            .regions;
-    if (chooses_ && move_light_work(regions)) return false;
+  bool find_networks(std::vector<NpuPart>& parts, std::vector<Refusal>& refusals) {
+    const std::vector<Region> found = regions();
+    if (chooses_ && move_light_work(found)) return false;
     const Marks beside = may_lie_beside();
     bool is_settled = true;
-    for (const Region& region : regions) {
-      const double share = share_of(region);
-      if (move_awkward_steps(region) || move_overflows(region) || move_feedback(region, regions) ||
+    for (const Region& region : found) {
+      if (move_awkward_steps(region) || move_overflows(region) || move_feedback(region, found) ||
           (chooses_ && move_ends(region))) {
         is_settled = false;
       }
       if (!is_settled) continue;
-      const std::string layer = region.steps.at(0).layer;
       auto network = network_of(model_, graph_, region, beside);
       if (auto* reason = std::get_if<std::string>(&network)) {
-        found.refusals.push_back({layer, std::move(*reason)});
+        refusals.push_back({region.steps.at(0).layer, std::move(*reason)});
       } else {
-        found.networks.push_back(std::get<Network>(std::move(network)));
-        found.share_on_npu += share;
+        is_settled = !joins_padded_part(std::get<Network>(network));
+        parts.emplace_back(std::get<Network>(std::move(network)));
       }
     }
     return is_settled;
-  }
-
-  /// Works back from the outputs. Each node goes to the first part that needs it, so that none runs
-  /// twice. False if the CPU reads a network's inner tensor, which is then made an exit.
-  bool find_cpu_parts(Split& found) {
-    std::vector<Network> waiting = std::exchange(found.networks, {});
-    std::vector<Index> network_of_tensor(graph_.tensors.size(), -1);
-    Marks is_inner(graph_.tensors.size());
-    for (Index i = 0; i < std::ssize(waiting); ++i) {
-      for (const std::int32_t node : waiting[i].region.nodes)
-        mark(graph_.nodes[node].outputs, is_inner);
-      for (const Terminal& output : waiting[i].outputs) network_of_tensor[output.tensor] = i;
-    }
-    Marks is_ready = tensors_of(graph_.inputs);
-    std::vector<std::vector<std::int32_t>> parts(1);
-    std::vector<std::vector<TensorId>> wanted;
-    // Each tensor comes up twice: to ask for its inputs, and once those are ready.
-    std::vector<std::pair<TensorId, bool>> open;
-    open.reserve(model_.graph.outputs.size());
-    for (const TensorId id : model_.graph.outputs) open.emplace_back(id, false);
-    Index most_open = std::ssize(open);
-    for (const Node& node : graph_.nodes) most_open += 2 * std::ssize(reads_of(node)) + 2;
-    while (!open.empty()) {
-      const auto [id, has_inputs] = open.back();
-      open.pop_back();
-      const Index network = network_of_tensor[id];
-      const std::int32_t node = links_.producer[id];
-      if (is_ready[id] || node < 0) continue;
-      if (network < 0 && is_inner[id]) {
-        graph_.outputs.push_back(id);
-        return false;
-      }
-      const auto reads =
-          network < 0 ? reads_of(graph_.nodes[node]) : reads_of_network(waiting[network]);
-      if (std::ssize(open) > most_open)
-        throw std::logic_error("the parts of a package form a cycle");
-      if (!has_inputs) {
-        open.emplace_back(id, true);
-        for (const TensorId read : reads) open.emplace_back(read, false);
-      } else if (network < 0) {
-        parts.back().push_back(node);
-        mark(graph_.nodes[node].outputs, is_ready);
-      } else {
-        for (const Terminal& output : waiting[network].outputs) is_ready[output.tensor] = true;
-        found.networks.push_back(waiting[network]);
-        wanted.push_back(reads);
-        parts.emplace_back();
-      }
-    }
-    wanted.push_back(model_.graph.outputs);
-    name_edges(parts, wanted, found);
-    return true;
-  }
-
-  static std::vector<TensorId> reads_of_network(const Network& network) {
-    std::vector<TensorId> reads = network.beside.inputs;
-    for (const Terminal& input : network.inputs) reads.push_back(input.tensor);
-    return reads;
-  }
-
-  /// What a part makes from weights alone is not passed on: each part makes that for itself.
-  void name_edges(const std::vector<std::vector<std::int32_t>>& parts,
-                  const std::vector<std::vector<TensorId>>& wanted, Split& found) const {
-    Marks is_passed = tensors_of(graph_.inputs);
-    for (const Node& node : graph_.nodes) {
-      if (any_marked(reads_of(node), is_passed) || node.op.starts_with("Random"))
-        mark(node.outputs, is_passed);
-    }
-    Marks is_read_later(graph_.tensors.size());
-    found.cpu_parts.resize(parts.size());
-    for (Index part = std::ssize(parts) - 1; part >= 0; --part) {
-      mark(wanted[part], is_read_later);
-      std::set<TensorId> reads;
-      std::set<TensorId> writes;
-      for (const std::int32_t node : parts[part]) {
-        for (const TensorId id : reads_of(graph_.nodes[node])) reads.insert(id);
-        writes.insert(graph_.nodes[node].outputs.begin(), graph_.nodes[node].outputs.end());
-      }
-      for (const TensorId id : writes) {
-        if (id != kNoTensor && is_read_later[id])
-          found.cpu_parts[part].outputs.push_back(graph_.tensors[id].name);
-      }
-      for (const TensorId id : reads) {
-        if (writes.contains(id) || !is_passed[id]) continue;
-        found.cpu_parts[part].inputs.push_back(graph_.tensors[id].name);
-        is_read_later[id] = true;
-      }
-    }
   }
 
   const OpenModel& model_;
   Graph graph_;
   Links links_;
   const std::vector<Observation>& samples_;
+  const Demand& demand_;
+  Magnifiers magnifiers_;
   std::vector<Refusal> overflows_;
   Precision precision_;
   bool chooses_;
-  Marks on_cpu_;
+  std::string why_no_padding_;
+  std::vector<std::string> why_barred_;
+  Marks on_cpu_;  // Unless a padded part takes them.
+  Marks may_be_padded_;
+  std::optional<PartFinder> finder_;
+  bool has_core_ = false;
   double total_macs_;
 };
 
 }  // namespace
 
-Split split(const OpenModel& model, const std::vector<Observation>& samples, const Bounds& bounds,
-            const Options& options) {
-  Split found = Splitter(model, samples, bounds, options).run();
-  if (!found.networks.empty()) return found;
+Split split(const OpenModel& model, const std::vector<Observation>& samples, const Demand& demand,
+            const SplitOptions& how, const Options& options) {
+  Split found = Splitter(model, samples, demand, how, options).run();
+  if (!found.npu_parts.empty()) return found;
   std::vector<Refusal>& refusals = found.refusals;
   if (refusals.empty()) refusals = find_regions(model.graph, options.precision).refusals;
+  if (refusals.empty() && !found.cpu_work.empty())
+    refusals.push_back({found.cpu_work[0].layer, found.cpu_work[0].reason});
   throw InputError(
-      "no stretch of convolutions along time in the model is worth running on the NPU" +
+      "no part of the model can run on the NPU and is worth running there" +
       (refusals.empty() ? "" : " ('" + refusals[0].layer + "': " + refusals[0].reason + ")") +
-      "; `wavefold explain` says what ends each, and --inputs and --outputs overrule the choice");
+      "; `wavefold explain` says more, and --inputs and --outputs overrule the choice");
 }
 
 }  // namespace wavefold

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/tidy.h"
 #include "package/sizes.h"
 #include "stream/optimize_piece.h"
 
@@ -13,16 +14,6 @@ constexpr std::int32_t kPlansForAPiece = 16;
 
 Index length_as_read(const Graph& graph, const Clock& clock) {
   return std::ranges::find(graph.tensors, clock.name, &Tensor::name)->shape->at(clock.axis);
-}
-
-Shape sample_lengths(const OpenGraph& model, const Clock& clock) {
-  Shape lengths;
-  for (const Observation& sample : model.samples) {
-    const auto shape = sample.shapes.find(clock.name);
-    if (shape != sample.shapes.end() && clock.axis < std::ssize(shape->second))
-      lengths.push_back(shape->second[clock.axis]);
-  }
-  return lengths.empty() ? Shape{length_as_read(model.graph, clock)} : lengths;
 }
 
 /// Windows or a stream, by the time of one plan of each.
@@ -86,41 +77,79 @@ void optimize_step(PackageStep& step, const PackageOptions& how, const Options& 
     piece.optimized =
         optimize_piece(how.optimize, piece, with_share_of_time(own, 1 / pieces_left--),
                        is_long && !is_first ? Scrutiny::Cpu : Scrutiny::Emulator);
-    if (step.kind != StepKind::Lengths || !is_first) continue;
+    if (!piece.longest || !is_first) continue;
     for (const RegionReport& region : piece.optimized.regions)
       std::ranges::copy(region.stages, std::back_inserter(own.same_weights_as));
   }
 }
 
+std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId>& ids) {
+  std::vector<std::string> names;
+  names.reserve(ids.size());
+  for (const TensorId id : ids) names.push_back(graph.tensors[id].name);
+  return names;
+}
+
+CpuPart part_between(const OpenModel& model, const std::vector<TensorId>& given,
+                     const std::vector<TensorId>& outputs) {
+  Graph graph = tidy_cut(model.graph, model.is_static, given, outputs);
+  return {.inputs = names_of(graph, graph.inputs),
+          .outputs = names_of(graph, outputs),
+          .graph = std::move(graph)};
+}
+
+PackageStep step_for(const OpenModel& model, const Network& network, const Demand& demand,
+                     const PackageOptions& how, const Options& options) {
+  PackageStep step{.kind = StepKind::Lengths, .clock = network.described_clock()};
+  if (network.has_norm_over_time()) {
+    step.pieces = lengths_for(model, network, demand, options);
+  } else {
+    choose_pieces(network, how, options, step);
+  }
+  return step;
+}
+
+PackageStep step_for(const OpenModel& model, const PaddedPart& part, const Demand& demand,
+                     const PackageOptions& how, const Options& options) {
+  announce(options, "Choosing the padded lengths");
+  PackageStep step{.kind = StepKind::Padded,
+                   .pieces = lengths_for(model, part, demand, how.reread, options)};
+  step.padded = edges_of(model, part, step.pieces[0]);
+  if (part.range.symbol() == kNoSymbol) return step;
+  const auto [tensor, axis] = model.lengths.symbols[part.range.symbol()].origin;
+  step.clock = {
+      .name = model.graph.tensors[tensor].name, .axis = axis, .shortest = part.range.shortest()};
+  return step;
+}
+
 }  // namespace
 
-std::vector<PackageStep> steps_for(const Split& split, const OpenGraph& model,
+std::vector<PackageStep> steps_for(const Split& split, const OpenModel& model, const Demand& demand,
                                    const PackageOptions& how, const Options& options) {
   Index files = 0;
   const auto file = [&](const std::string& about) {
     return std::to_string(files++) + "_" + about + ".onnx";
   };
-  std::vector<std::string> known;
-  known.reserve(model.graph.inputs.size());
-  for (const TensorId id : model.graph.inputs) known.push_back(model.graph.tensors[id].name);
+  std::vector<TensorId> known = model.graph.inputs;
   std::vector<PackageStep> steps;
   for (std::size_t i = 0; i < split.cpu_parts.size(); ++i) {
-    if (const CpuPart& part = split.cpu_parts[i]; !part.outputs.empty()) {
-      steps.push_back({.original = {file("cpu"), part.inputs, part.outputs}});
+    if (const CpuNodes& part = split.cpu_parts[i]; !part.outputs.empty()) {
+      steps.push_back({.original = part_between(model, part.inputs, part.outputs)});
+      steps.back().original.file = file("cpu");
       std::ranges::copy(part.outputs, std::back_inserter(known));
     }
-    if (i == split.networks.size()) break;
-    const Network& network = split.networks[i];
-    PackageStep step{StepKind::Lengths, {.inputs = known}, network.described_clock()};
-    if (network.has_norm_over_time()) {
-      step.pieces = lengths_for(network, sample_lengths(model, step.clock));
-    } else {
-      choose_pieces(network, how, options, step);
-    }
-    for (Piece& piece : step.pieces) piece.file = file("npu_" + std::to_string(piece.hops));
-    if (needs_fallback(network, step.kind)) step.original.file = file("cpu_any");
-    for (const PieceSignal& output : step.pieces[0].outputs)
-      known.push_back(step.original.outputs.emplace_back(output.name));
+    if (i == split.npu_parts.size()) break;
+    const NpuPart& part = split.npu_parts[i];
+    PackageStep step = std::visit(
+        [&](const auto& own) { return step_for(model, own, demand, how, options); }, part);
+    for (Piece& piece : step.pieces)
+      piece.file = file(piece.hops > 0 ? "npu_" + std::to_string(piece.hops) : "npu");
+    step.original = part_between(model, known, outputs_of(part));
+    const auto* network = std::get_if<Network>(&part);
+    if (network != nullptr ? needs_fallback(*network, step.kind) : !step.clock.name.empty())
+      step.original.file = file("cpu_any");
+    step.rounded_after = names_of(model.graph, split.rounded_after[i]);
+    std::ranges::copy(outputs_of(part), std::back_inserter(known));
     steps.push_back(std::move(step));
   }
   return steps;
@@ -138,11 +167,33 @@ double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph) 
   return factor;
 }
 
-void optimize_pieces(std::vector<PackageStep>& steps, const PackageOptions& how,
-                     const Options& options) {
+std::vector<double> filling_trials(const std::vector<PackageStep>& steps, const Graph& graph) {
+  // A length that depends on the data follows the inputs only roughly.
+  constexpr double kNearlyFull = 0.85;
+  std::vector<double> factors;
+  for (const PackageStep& step : steps) {
+    const auto is_clock = [&](TensorId id) { return graph.tensors[id].name == step.clock.name; };
+    const double share = std::ranges::any_of(graph.inputs, is_clock) ? 1 : kNearlyFull;
+    for (const Piece& piece : step.pieces) {
+      if (!piece.longest || step.clock.name.empty()) continue;
+      factors.push_back(share * static_cast<double>(*piece.longest) /
+                        static_cast<double>(length_as_read(graph, step.clock)));
+    }
+  }
+  return factors;
+}
+
+void optimize_pieces(std::vector<PackageStep>& steps, bool ahead_of_roundings,
+                     const PackageOptions& how, const Options& options) {
   double pieces_left = 0;
-  for (const PackageStep& step : steps) pieces_left += static_cast<double>(step.pieces.size());
-  for (PackageStep& step : steps) optimize_step(step, how, options, pieces_left);
+  for (const PackageStep& step : steps) {
+    if (ahead_of_roundings || step.rounded_after.empty())
+      pieces_left += static_cast<double>(step.pieces.size());
+  }
+  for (PackageStep& step : steps) {
+    if (step.rounded_after.empty() != ahead_of_roundings)
+      optimize_step(step, how, options, pieces_left);
+  }
 }
 
 }  // namespace wavefold

@@ -5,14 +5,18 @@
 
 namespace wavefold {
 
-/// The calls of the CPU's parts and, between them, each network in the pieces that suit it.
-std::vector<PackageStep> steps_for(const Split& split, const OpenGraph& model,
+/// The calls of the CPU's parts and, between them, each NPU part in the pieces that suit it.
+std::vector<PackageStep> steps_for(const Split& split, const OpenModel& model, const Demand& demand,
                                    const PackageOptions& how, const Options& options);
 
 /// As a multiple of the length that was read: enough for a few of each step's longest pieces.
 double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph);
 
-void optimize_pieces(std::vector<PackageStep>& steps, const PackageOptions& how,
-                     const Options& options);
+/// As such multiples: the lengths that fill each piece of fixed length.
+std::vector<double> filling_trials(const std::vector<PackageStep>& steps, const Graph& graph);
+
+/// Either the steps that lie ahead of a rounding, or the others. The former must come first.
+void optimize_pieces(std::vector<PackageStep>& steps, bool ahead_of_roundings,
+                     const PackageOptions& how, const Options& options);
 
 }  // namespace wavefold

@@ -6,6 +6,15 @@
 
 namespace wavefold {
 
+float peak_of(const Tensor& tensor, const std::vector<Observation>& samples) {
+  float peak = 0;
+  for (const Observation& sample : samples) {
+    const auto own = sample.peaks.find(tensor.name);
+    if (own != sample.peaks.end()) peak = std::max(peak, own->second);
+  }
+  return peak;
+}
+
 std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
                                      const std::vector<Observation>& samples) {
   std::set<std::string> layers;
@@ -21,11 +30,7 @@ std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
     std::vector<TensorId> tensors = reads_of(node);
     tensors.push_back(node.outputs[0]);
     for (const TensorId id : tensors) {
-      float peak = 0;
-      for (const Observation& sample : samples) {
-        const auto own = sample.peaks.find(graph.tensors[id].name);
-        if (own != sample.peaks.end()) peak = std::max(peak, own->second);
-      }
+      const float peak = peak_of(graph.tensors[id], samples);
       if (peak <= kLargestFp16 || !seen.insert(id).second) continue;
       std::ostringstream reason;
       reason.precision(2);

@@ -11,6 +11,9 @@ struct Overflow {
   Refusal refusal;
 };
 
+/// The largest magnitude that the samples showed in it.
+float peak_of(const Tensor& tensor, const std::vector<Observation>& samples);
+
 /// Among the tensors that the region's float steps read and write. A square that a norm takes in is
 /// none of those.
 std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,

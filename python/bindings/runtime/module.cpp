@@ -10,6 +10,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "../../../runtime/src/files.h"
 #include "../../../runtime/src/onnx_wire.h"
 #include "arrays.h"
 #include "wavefold/runtime.h"
@@ -117,6 +118,7 @@ void bind_records(nb::module_& module) {
 }
 
 void bind_runners(nb::module_& module) {
+  module.def("check_manifest", [](const std::filesystem::path& folder) { files_in(folder); });
   nb::class_<Package::Run>(module, "Run").def("next", [](Package::Run& run) {
     std::optional<Tensors> piece = run.next();
     return piece ? std::optional(arrays_of(std::move(*piece))) : std::nullopt;

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -81,25 +82,37 @@ class Expected(Reference):
             yield replace(check, detail=f"{check.detail}, at the shape {list(wanted.shape)}")
 
 
-def expected_at(model: AnyLength, trials: _core.Trials) -> list[Expected]:
+def expected_at(model: AnyLength, trials: _core.Trials, most: int | None = None) -> list[Expected]:
     """Leaves out the lengths at which the original fails, or gives nothing."""
     found = (Expected(trial, has_sample=model.has_sample) for trial in model.trials(trials.shapes))
-    return [each for each in found if all(y.size for y in each.outputs.values())]
+    return list(
+        islice((each for each in found if all(y.size for y in each.outputs.values())), most)
+    )
 
 
 def verdict_on(
     by_length: Sequence[Sequence[OutputCheck]], what: str, trials: _core.Trials
 ) -> Verification:
-    """Raises MismatchError on a failure. A length too short to judge by gives way to the others.
-
-    What takes any length, as a stream always does, cannot pass at only one.
-    """
-    checks = [check for own in by_length for check in own]
-    if failures := [check for check in checks if check.verdict == "failed"]:
+    """As `kept_checks`, but raises MismatchError on a failure."""
+    verification = kept_checks(by_length, what, trials)
+    if failures := verification.failures:
         raise MismatchError(
             f"the {what} differs from the original, so nothing was written: "
             f"{failures[0].evidence}. This is a bug in wavefold; please report it"
         )
+    return verification
+
+
+def kept_checks(
+    by_length: Sequence[Sequence[OutputCheck]], what: str, trials: _core.Trials
+) -> Verification:
+    """A length too short to judge by gives way to the others.
+
+    What takes any length, as a stream always does, cannot pass at only one.
+    """
+    checks = [check for own in by_length for check in own]
+    if any(check.verdict == "failed" for check in checks):
+        return Verification.of(checks)
     decided = {check.output for check in checks if check.verdict == "passed"}
     kept = [c for c in checks if c.verdict == "passed" or not (c.is_inner or c.output in decided)]
     lengths = sum(any(check.verdict == "passed" for check in own) for own in by_length)

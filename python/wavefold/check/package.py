@@ -1,12 +1,14 @@
 """Runs a package on the CPU with the original's random draws, and watches its parts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from onnx import ValueInfoProto
 
 from wavefold import _core
 from wavefold.check.end_to_end import Expected, Watched, verdict_on
@@ -29,15 +31,24 @@ OpenOnChip = Callable[[Path], Callable[[Outputs], Outputs] | None]
 
 
 class WatchedPackage:
-    """The NPU's parts run on the CPU too, unless `on_chip` opens them."""
+    """The NPU's parts run on the CPU too, unless `on_chip` opens them.
+
+    A run also shows the tensors of `also`, which lie inside the CPU's parts.
+    """
 
     def __init__(
-        self, folder: Path, on_chip: OpenOnChip = lambda _: None, *, keeps_feeds: bool = False
+        self,
+        folder: Path,
+        on_chip: OpenOnChip = lambda _: None,
+        *,
+        keeps_feeds: bool = False,
+        also: Collection[str] = (),
     ) -> None:
         self.pieces: dict[str, Watched] = {}
         self._seen: Outputs = {}
         self._feeds: dict[str, list[list[Outputs]]] = defaultdict(list)
-        opener = partial(self._open, self.pieces, self._seen, on_chip, () if keeps_feeds else None)
+        keeps_all_but = () if keeps_feeds else None
+        opener = partial(self._open, self.pieces, self._seen, on_chip, keeps_all_but, also)
         self._package = Package(folder, open_session=opener)
 
     @staticmethod
@@ -46,10 +57,14 @@ class WatchedPackage:
         seen: Outputs,
         on_chip: OpenOnChip,
         keeps_all_but: Sequence[str] | None,
+        also: Collection[str],
         path: Path,
         part: dict[str, Any],
     ) -> SimpleNamespace:
         model, names = repeatable(read_model(path)), part["outputs"]
+        graph = model.proto.graph
+        shown = {name for node in graph.node for name in node.output if name in also} - {*names}
+        graph.output.extend(ValueInfoProto(name=name) for name in sorted(shown))
 
         def afresh(_: object, feeds: Outputs) -> list[Any]:
             # As in the original's runs, each new session starts its draws from the seed.

@@ -71,8 +71,22 @@ def _parse_value(text: str) -> tuple[str, list[float]]:
     raise InputError(f"cannot read --value '{text}'; write it as NAME=16000, or NAME=1,2,3")
 
 
+def _parse_max_length(text: str) -> tuple[str, int]:
+    """The name is empty if it was left out."""
+    name, _, count = text.rpartition("=")
+    if not re.fullmatch(r"\d{1,18}|\d{1,3}([,_]\d{3}){1,5}", count.strip()):
+        raise InputError(
+            f"cannot read --max-length '{text}'; give a count of samples or tokens, as NAME=160000"
+        )
+    return name.strip(), int(count.replace(",", ""))
+
+
 # The options that are a mapping, with the reader of one entry.
-_ENTRIES = {"shapes": _parse_shape, "values": _parse_value}
+_ENTRIES: dict[str, Callable[[str], tuple[str, Any]]] = {
+    "shapes": _parse_shape,
+    "values": _parse_value,
+    "max_length": _parse_max_length,
+}
 
 
 def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:

@@ -16,7 +16,8 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         run,
         "split a published model between the NPU and the CPU, to run at any length",
         "wavefold package voice.onnx -o voice --soc SM8650 --sample hello.npz",
-        "wavefold package voice.onnx -o voice --sample short.npz --sample long.npz",
+        "wavefold package voice.onnx -o voice --soc SM8550,SM8650 --slim --sample hello.npz",
+        "wavefold package encoder.onnx -o encoder --max-length audio=160000 --sample speech.wav",
         "wavefold package voice.onnx -o voice --soc QCS6490 --quantize w8a16 --sample *.npz",
     )
 
@@ -27,5 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     with stoppable_search() as controls:
         summary = package(**shared.keywords(PackageOptions, arguments), **controls)
     print(summary)
+    on = " --on emulator" if summary.is_slim else ""
+    output = "out.wav" if summary.makes_sound else "out.npz"
+    print(f"Next: `wavefold run DIR{on} --sample FILE.npz -o {output}`.")
     print(f"Wrote {printable(arguments.folder)}")
     return 0

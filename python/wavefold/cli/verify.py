@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 
 from wavefold.cli import arguments as shared
 from wavefold.options import Reporting, VerifyOptions
@@ -19,6 +20,7 @@ def add_parser(subparsers: shared.Subparsers) -> None:
         "check that two models compute the same thing",
         "wavefold verify model.onnx fast.onnx",
         "wavefold verify model.onnx fast.onnx --on emulator --soc SM8550 --sample speech.npz",
+        "wavefold verify voice.onnx voice --sample hello.npz",
         "wavefold verify quantized.onnx fast.onnx --reference float.onnx",
     )
     shared.add_options(parser, Reporting)
@@ -29,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     from wavefold.support.files import require_writable, write_text
 
     models = [arguments.original, arguments.result, arguments.reference]
-    require_writable([arguments.json], [*models, arguments.sample])
+    packaged = Path(arguments.result).glob("*")
+    require_writable([arguments.json], [*models, arguments.sample, *packaged])
     verification = verify(**shared.keywords(VerifyOptions, arguments))
     print(wrapped(verification.lines()))
     if arguments.json:

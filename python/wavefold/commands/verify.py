@@ -1,9 +1,11 @@
 """`wavefold.verify`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from wavefold import _core, formats
 from wavefold.check.checker import Checker
+from wavefold.commands.verify_package import verify_package
 from wavefold.options import VerifyOptions
 from wavefold.options.fields import takes
 from wavefold.qnn.emulator import Emulator
@@ -13,7 +15,7 @@ from wavefold.support.errors import InputError
 
 @takes(VerifyOptions)
 def verify(given: VerifyOptions) -> Verification:
-    """Check that the model in the file `result` computes what `original` does.
+    """Check that the model in the file `result`, or a package, computes what `original` does.
 
     They are compared in float32, and an fp16 or QDQ model in its real type too. The SNR against a
     `reference` also counts the error of the quantized weights.
@@ -21,6 +23,8 @@ def verify(given: VerifyOptions) -> Verification:
     Raises:
         InputError: A file or an option is at fault. A mismatch is a verdict, not an error.
     """
+    if Path(given.result).is_dir():
+        return verify_package(given)
     target, emulates = _core.find_chip(given.soc).target, given.on == "emulator"
     others = [given.result] if given.reference is None else [given.result, given.reference]
     source, (built, *floats) = formats.open(given.original, given).beside(others, given.sample)

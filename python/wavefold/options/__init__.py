@@ -285,10 +285,13 @@ class PackageOptions(Reporting, Pinning, Quantizing):
     model: Annotated[StrPath, About("an .onnx file, with its dynamic lengths", "MODEL")]
     folder: Annotated[StrPath, About("the folder to write", "DIR", "-o --output")]
     _: KW_ONLY
+    soc: Annotated[str, About("the chip, such as SM8550; or several, as SM8550,SM8650", "SOC")] = (
+        DEFAULT_SOC
+    )
     samples: Annotated[
         Sequence[Sample],
         About(
-            "real inputs: an .npz, .npy or .wav; with norms over time, the longest to expect",
+            "real inputs of typical lengths: an .npz, .npy or .wav",
             "FILE",
             flags="--sample",
         ),
@@ -300,6 +303,30 @@ class PackageOptions(Reporting, Pinning, Quantizing):
     inputs: Annotated[Sequence[str], About("start the NPU's work at these tensors", "TENSOR")] = ()
     outputs: Annotated[Sequence[str], About("end the NPU's work at these tensors", "TENSOR")] = ()
     sample_rate: Annotated[int | None, About("of the audio, if the model states none", "HZ")] = None
+    max_length: Annotated[
+        int | Mapping[str, int] | None,
+        About(
+            "the longest input that the NPU takes, in samples or tokens; NAME may be an output too",
+            "NAME=N",
+            in_python="the most samples or tokens that the NPU takes, by input or output",
+        ),
+    ] = None
+    exact_timing: Annotated[
+        bool, About("keep the layers ahead of a rounding, such as a duration's, on the CPU")
+    ] = False
+    slim: Annotated[
+        bool, About("keep only the compiled NPU parts; other chips and longer inputs get an error")
+    ] = False
+    fp16_weights: Annotated[
+        bool, About("store the NPU's weights in fp16, so that a run on the CPU is no longer exact")
+    ] = False
+
+    @property
+    def socs(self) -> list[str]:
+        """The chip to plan for comes first."""
+        typed = self.soc.split(",") if isinstance(self.soc, str) else self.soc
+        names = [_core.find_chip(name.strip()).name for name in typed if name.strip()]
+        return list(dict.fromkeys([_core.strictest_chip(names), *names]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -328,7 +355,7 @@ class ExplainOptions(Excerpt, Explaining):
 @dataclass(frozen=True)
 class VerifyOptions(Sampling, Excerpt, ForChip):
     original: Annotated[StrPath, About("the model's file as it was given", "ORIGINAL")]
-    result: Annotated[StrPath, About("the file that should compute the same", "RESULT")]
+    result: Annotated[StrPath, About("the file or package that should compute the same", "RESULT")]
     _: KW_ONLY
     on: Annotated[
         Literal["cpu", "emulator"], About("emulator also compares their SNR on the emulated chip")

@@ -1,31 +1,34 @@
-"""Makes the files of what the core's `package` lays out, and checks and compiles each piece."""
+"""Makes the files of what the core's `package` lays out, and checks each piece."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from wavefold import _core, qnn
+from wavefold import _core
+from wavefold.check.checker import Checker
 from wavefold.check.end_to_end import Expected, expected_at
+from wavefold.check.movement import count_moved
 from wavefold.check.package import Run, WatchedPackage, check_package
 from wavefold.formats.onnx.any_length import OnnxAnyLength
 from wavefold.formats.onnx.built import OnnxBuilt
+from wavefold.formats.onnx.cpu import open_on_cpu
+from wavefold.formats.onnx.lift import in_real_type
 from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.package_files import Contents, Part
-from wavefold.formats.onnx.parts import part_between
+from wavefold.formats.onnx.parts import cpu_part
 from wavefold.formats.onnx.source import OnnxSource
 from wavefold.formats.source import Outputs
 from wavefold.options.allowance import Allowance
 from wavefold.planning.search import optimize_source, plan
-from wavefold.qnn.contexts import compile_contexts, qairt_version
-from wavefold.qnn.estimator import Estimator
+from wavefold.qnn.emulator import Emulator
 from wavefold.records.pieces import step_of
 from wavefold.records.summary import Quantization, Summary
-from wavefold.records.verdicts import OutputCheck, Verification
-from wavefold.support.errors import MismatchError, RunError
+from wavefold.records.verdicts import Verification
+from wavefold.running.npus import EmulatedNpu
+from wavefold.support.errors import MismatchError
 from wavefold.support.files import scratch_folder
-from wavefold.support.text import listed
-
-_SECONDS_FOR_A_COMPILE = 900
 
 
 @contextmanager
@@ -38,29 +41,35 @@ def drafted(contents: Contents) -> Iterator[Path]:
 
 
 class Workshop:
-    """`laid_out` and `optimize` are the core's callbacks. They fill `contents`."""
+    """`laid_out`, `optimize` and `count_moved` are the core's callbacks. They fill `contents`."""
 
     def __init__(
         self, model: OnnxAnyLength, contents: Contents, options: _core.Options, *, emulator: bool
     ) -> None:
         self._model, self._contents, self._emulator = model, contents, emulator
-        self._progress = options.progress
+        self._progress, self._allowance = options.progress, Allowance.of(options)
+        self._padded: set[str] = set()
         self._real_feeds: dict[str, Outputs] = {}
         self.expected: list[Expected] = []
         self.networks: list[Model] = []  # the stretches of the original that go on the NPU
         self.summaries: dict[str, Summary] = {}
 
     def laid_out(self, made: _core.Package) -> None:
+        """A second layout replaces the first."""
         model, parts = self._model, self._contents.parts
+        for earlier in (parts, self._contents.steps, self.networks, self.summaries, self._padded):
+            earlier.clear()
         shapes = {name: [None if n < 0 else n for n in own] for name, own in made.edges.items()}
         self._contents.shapes = shapes
         for step in made.steps:
             own = step.original
-            original = part_between(model.model, model.graph, shapes, own)
+            original = cpu_part(model.model, shapes, own)
             for piece in step.pieces:
                 parts[piece.file] = Part("npu", model.source_of(piece.graph, None).model)
+            if step.kind == _core.StepKind.padded:
+                self._padded.update(piece.file for piece in step.pieces)
             if own.file:
-                parts[own.file] = Part("cpu", original)
+                parts[own.file] = Part("cpu", original, is_fallback=bool(step.pieces))
             if step.pieces:
                 self.networks.append(original)
             self._contents.steps.append(step_of(step))
@@ -94,6 +103,7 @@ class Workshop:
                 options,
                 emulator=self._emulator and scrutiny == _core.Scrutiny.emulator,
                 has_sample=self._model.has_sample,
+                keeps_range=file in self._padded,
             )
         except MismatchError as error:
             raise MismatchError(
@@ -108,6 +118,49 @@ class Workshop:
         part.checks, self.summaries[file] = checks, summary
         return optimized.result
 
+    def count_moved(self, made: _core.Package) -> _core.Movement:
+        steps = [step for step in made.steps if step.rounded_after]
+        files = {piece.file for step in steps for piece in step.pieces}
+        # A first piece that the emulator did not run is too slow for it, or was not meant to run.
+        checks = (self._contents.parts[step.pieces[0].file].checks for step in steps)
+        emulates = all(
+            any(c.method == "emulator" and not c.did_not_run for c in own) for own in checks
+        )
+        npu = EmulatedNpu({}, lambda: self._contents.socs[0]) if emulates else None
+
+        def in_fp16(path: Path) -> Callable[[Outputs], Outputs] | None:
+            if path.name not in files:
+                return None
+            if npu is None:
+                return open_on_cpu(in_real_type(self._contents.parts[path.name].model))
+            # Opening compiles, so only the pieces that a sample reaches are opened.
+            opened = cache(lambda: npu.open(path, path.name, None)[0])
+            return lambda feeds: opened()(feeds)
+
+        self._progress("Counting the rounded values that fp16 moves")
+        rounded = {name for step in steps for name in step.rounded_after}
+        with drafted(self._contents) as folder:
+            return count_moved(folder, rounded, self._model.samples, in_fp16, on_emulator=emulates)
+
+    def check_other_chips(self) -> None:
+        """What ran on the first chip's emulator runs on each other's. Raises MismatchError."""
+        for file, part in self._contents.parts.items():
+            if not any(each.method == "emulator" and not each.did_not_run for each in part.checks):
+                continue
+            for soc in self._contents.socs[1:]:
+                self._progress(f"{file}, Checking on the {soc} emulator")
+                source = OnnxSource(part.model, self._real_feeds.get(file))
+                emulator = Emulator(_core.find_chip(soc).target, allowance=self._allowance)
+                with closing(Checker(source, has_sample=self._model.has_sample)) as checker:
+                    check = checker.check(source.original, emulator)
+                if check.failures:
+                    raise MismatchError(
+                        f"{file} comes out wrong on the {soc} emulator, so nothing was written: "
+                        f"{check.failures[0].evidence}. Make a package for that chip alone"
+                    )
+                named = (replace(each, detail=f"{each.detail}, on {soc}") for each in check.checks)
+                part.checks = [*part.checks, *named]
+
     def finish(self) -> Quantization | None:
         """Call it after the core's `package`."""
         return None
@@ -115,57 +168,3 @@ class Workshop:
     def check(self, folder: Path, made: _core.Package) -> tuple[Verification, list[Run]]:
         """Of the package as it was written, with its run at each length that was tried."""
         return check_package(folder, self.expected, self.networks, made.trials)
-
-
-def _compile_step(
-    files: Sequence[Path], contents: Contents, options: _core.Options
-) -> list[OutputCheck]:
-    chip = _core.find_chip(options.soc)
-    try:
-        contexts = compile_contexts(
-            files, chip.target, _SECONDS_FOR_A_COMPILE, Allowance.of(options)
-        )
-    except RunError as error:
-        failure = f"{listed(file.name for file in files)} did not compile for {chip.name}"
-        if not error.gave_up:
-            raise MismatchError(f"{failure}, so nothing was written: {error}") from None
-        detail = f"{failure} ({error}), so a device must try that at each start"
-        return [OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)]
-    contents.qairt_version = qairt_version()
-    for file, context in zip(files, contexts, strict=True):
-        contents.parts[file.name].context = context.name
-    return []
-
-
-def compile_ahead(
-    made: _core.Package, contents: Contents, folder: Path, options: _core.Options
-) -> list[OutputCheck]:
-    """Add the contexts, and the estimates that are still missing. Gives what stays in doubt.
-
-    Raises MismatchError if the compiler refuses a piece.
-    """
-    if not qnn.is_installed():
-        return []
-    chip = _core.find_chip(options.soc)
-    options.progress(f"Compiling for {chip.name}")
-    sources = {
-        file: OnnxSource(part.model)
-        for file, part in contents.parts.items()
-        if part.device == "npu" and part.estimate_us is None
-    }
-    stages = {source.graph.structure(): source.stage for source in sources.values()}
-    doubts = []
-    with Estimator(
-        lambda graph, where: stages[graph.structure()](graph, where), Allowance.of(options)
-    ) as estimator:
-        waits = {
-            file: estimator.submit(source.graph, chip.estimator, _SECONDS_FOR_A_COMPILE)
-            for file, source in sources.items()
-        }
-        for step in (step for step in made.steps if step.pieces):
-            doubts += _compile_step(
-                [folder / piece.file for piece in step.pieces], contents, options
-            )
-        for file, wait in waits.items():
-            contents.parts[file].estimate_us = wait().microseconds
-    return doubts

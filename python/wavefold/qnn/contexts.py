@@ -25,8 +25,9 @@ def compile_contexts(
     target: _core.Target,
     time_limit: float,
     allowance: Allowance = UNLIMITED,
+    suffix: str = "",
 ) -> list[Path]:
-    """Write NAME_ctx.onnx and its binary beside each model, each within `time_limit`.
+    """Write NAME`suffix`_ctx.onnx and its binary beside each model, each within `time_limit`.
 
     Raises RunError, and then leaves none of them. The binaries do not share their weights: the
     emulator cannot load one that does, so it could not be checked.
@@ -36,7 +37,7 @@ def compile_contexts(
 
     def compile_one(model: Path) -> Path:
         with Worker(cancelled=cancelled, allowance=Allowance(1, allowance.seconds_left)) as worker:
-            files = _compile(worker, model, target, time_limit)
+            files = _compile(worker, model, f"{model.stem}{suffix}_ctx.onnx", target, time_limit)
         written.extend(files)
         return files[-1]
 
@@ -52,9 +53,11 @@ def compile_contexts(
             raise
 
 
-def _compile(worker: Worker, model: Path, target: _core.Target, time_limit: float) -> list[Path]:
+def _compile(
+    worker: Worker, model: Path, name: str, target: _core.Target, time_limit: float
+) -> list[Path]:
     """Gives the files that it wrote, with the context model last."""
-    context = model.with_name(f"{model.stem}_ctx.onnx")
+    context = model.with_name(name)
     job = {"task": "context", "model": str(model.absolute()), "context": context.name}
     with scratch_folder(model.parent, context) as folder:
         outcome = worker.run(job_for(target) | job, folder, time_limit)

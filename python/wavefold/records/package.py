@@ -1,6 +1,6 @@
 """What `package` made, as typed data and as JSON."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from wavefold.records.summary import Quantization, Refusal
 from wavefold.records.verdicts import Verification
@@ -10,23 +10,55 @@ from wavefold.support.text import to_json
 @dataclass(frozen=True)
 class NpuPart:
     file: str
-    kind: str  # "windows", "lengths" or "stream"
+    kind: str  # "windows", "lengths", "stream" or "padded"
     output_samples: int  # of audio, that one call covers at most
     estimate_us: float | None  # of one call
     is_compiled: bool
     snr_db: float | None  # on the emulator, against float32; None with `quantization`
+    longest: int | None = None  # of the step's input, for a part of fixed length
+
+
+@dataclass(frozen=True)
+class CpuTimes:
+    """Measured on one thread of the machine that made the package, and so no estimates."""
+
+    parts_us: float
+    first_output_us: float  # of the parts that run ahead of the first output
+    original_us: float
+
+
+@dataclass(frozen=True)
+class CpuWork:
+    """The layers that stay on the CPU for one reason."""
+
+    reason: str
+    layer: str  # the one with the most work
+    layers: int
+    ops: list[str]
+    share: float  # of the multiply-accumulates
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What fp16 did to the values that the model rounds, such as its durations, on the samples."""
+
+    values: int
+    moved: int
+    farthest: float  # in steps of the rounding
+    on_emulator: bool  # or else with fp16's rounding on the CPU
+    is_on_npu: bool  # whether the layers ahead of the rounding therefore run on the NPU
 
 
 @dataclass(frozen=True)
 class PackageSummary:
-    """Every time in it is the compiler's estimate for `estimator`, and of the NPU alone."""
+    """Each time outside `cpu` is the compiler's estimate for `estimator`, of the NPU alone."""
 
     soc: str
     estimator: str
     share_on_npu: float  # of the multiply-accumulates
     parts: list[NpuPart]
     sample_rate: int | None
-    signal_samples: int  # of the run that the next two are for
+    signal_samples: int  # of the run that the times are for
     npu_us: float | None
     first_output_us: float | None
     size_bytes: int
@@ -36,6 +68,12 @@ class PackageSummary:
     refusals: list[Refusal]
     notes: list[str]
     quantization: Quantization | None = None
+    other_socs: list[str] = field(default_factory=list)
+    is_slim: bool = False
+    makes_sound: bool = True  # whether the longest signal is an output, and not an input
+    cpu: CpuTimes | None = None
+    cpu_work: list[CpuWork] = field(default_factory=list)
+    movement: Movement | None = None
 
     def to_json(self) -> str:
         return to_json(asdict(self))

@@ -7,9 +7,13 @@ from typing import Any
 from wavefold import _core
 from wavefold.records.summary import MovedAxes
 
-FORMAT_VERSION = 1
+_STREAM_FORMAT_VERSION = 1
 
 Json = dict[str, Any]
+
+
+def _law(steps: Sequence[_core.LawStep]) -> list[list[int]]:
+    return [[step.add, step.divide, step.multiply] for step in steps]
 
 
 def _edges(piece: _core.Piece) -> dict[str, Json]:
@@ -29,7 +33,7 @@ def _timeline_of(clock: _core.Clock, piece: _core.Piece, moved: Sequence[MovedAx
             "name": signal.name,
             "axis": order.index(signal.axis),
             "per_hop": signal.per_hop,
-            "length": signal.length,
+            "length": _law(signal.length),
             "type": edges[signal.name]["type"],
             "shape": [shape[axis] for axis in order],
         }
@@ -57,15 +61,39 @@ def _piece_of(piece: _core.Piece) -> Json:
     }
 
 
+def _padded_step(step: _core.PackageStep) -> Json:
+    def described(edges: Sequence[_core.PaddedEdge]) -> list[Json]:
+        return [
+            {
+                "name": edge.name,
+                "type": edge.type,
+                "shape": [size if isinstance(size, int) else _law(size) for size in edge.shape],
+            }
+            for edge in edges
+        ]
+
+    clock = {"name": step.clock.name, "axis": step.clock.axis, "shortest": step.clock.shortest}
+    return {
+        "clock": clock if step.clock.name else None,
+        "inputs": described(step.padded.inputs),
+        "masks": described(step.padded.masks),
+        "outputs": described(step.padded.outputs),
+        "pieces": [{"file": piece.file, "longest": piece.longest} for piece in step.pieces],
+    }
+
+
+def _timed_step(step: _core.PackageStep) -> Json:
+    return {
+        "timeline": _timeline_of(step.clock, step.pieces[0]),
+        "pieces": [{"file": piece.file, **_piece_of(piece)} for piece in step.pieces],
+    }
+
+
 def step_of(step: _core.PackageStep) -> Json:
     if not step.pieces:
         return {"kind": step.kind.name, "part": step.original.file}
-    return {
-        "kind": step.kind.name,
-        "timeline": _timeline_of(step.clock, step.pieces[0]),
-        "pieces": [{"file": piece.file, **_piece_of(piece)} for piece in step.pieces],
-        "fallback": step.original.file or None,
-    }
+    own = _padded_step(step) if step.kind == _core.StepKind.padded else _timed_step(step)
+    return {"kind": step.kind.name, **own, "fallback": step.original.file or None}
 
 
 def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = (), least: int = 1) -> str:
@@ -77,7 +105,7 @@ def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = (), least
     names, count = list(_edges(piece)), len(piece.graph.inputs)
     return json.dumps(
         {
-            "format_version": FORMAT_VERSION,
+            "format_version": _STREAM_FORMAT_VERSION,
             "step": piece.hops * stream.clock.hop,
             "delay": stream.delay,
             "timeline": timeline,

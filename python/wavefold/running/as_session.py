@@ -56,6 +56,15 @@ def _declared(value: onnx.ValueInfoProto) -> NodeArg:
     return NodeArg(value.name, type_name(tensor.elem_type), sizes)
 
 
+def _open_axes(step: Mapping[str, Any], output: str) -> list[int]:
+    """Those of an output of the step's pieces that follow the length."""
+    if step["kind"] == "padded":
+        shapes = (each["shape"] for each in step["outputs"] if each["name"] == output)
+        return [i for shape in shapes for i, size in enumerate(shape) if isinstance(size, list)]
+    signals = step["timeline"]["outputs"] if step["kind"] != "call" else ()
+    return [signal["axis"] for signal in signals if signal["name"] == output]
+
+
 class PackageSession:
     """The parts keep the original's metadata, and those for the CPU its names for open axes."""
 
@@ -65,7 +74,8 @@ class PackageSession:
         self._run, self._manifest = run, manifest
         self._turn = threading.Lock()  # callers run a session from several threads at once
         parts = sorted(manifest["parts"], key=lambda part: part["device"] != "cpu")
-        models = [_graph_only(folder / part["file"]) for part in parts]
+        files = (p["file"] if p["file"] in manifest["files"] else p["context"] for p in parts)
+        models = [_graph_only(folder / file) for file in files]
         self._model = models[0]
         edges = (
             value for model in models[::-1] for value in (*model.graph.input, *model.graph.output)
@@ -85,8 +95,7 @@ class PackageSession:
     def _output(self, name: str) -> NodeArg:
         """An NPU part declares the length of its own window, which is not the output's."""
         own = self._declared.get(name) or next(i for i in self.get_inputs() if i.name == name)
-        timelines = (step["timeline"] for step in self._manifest["steps"] if step["kind"] != "call")
-        times = {s["axis"] for each in timelines for s in each["outputs"] if s["name"] == name}
+        times = {axis for step in self._manifest["steps"] for axis in _open_axes(step, name)}
         shape = [
             None if axis in times and isinstance(size, int) else size
             for axis, size in enumerate(own.shape)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import onnxruntime as ort
 
-from wavefold import _runtime, qnn
+from wavefold import _core, _runtime, qnn
 from wavefold.options.fields import one_of
 from wavefold.qnn.child import FASTEST_MODE, HTP_OPTIONS
 from wavefold.qnn.contexts import qairt_version
@@ -114,9 +114,12 @@ class Engine:
         )
         if npu:
             factory.loads_contexts, factory.qairt_version = True, qairt_version()
+        # The emulator also takes a chip by its product's name, which the runtime does not know.
+        is_emulated = self.soc and self.on == "emulator"
+        factory.soc = _core.find_chip(self.soc or "").name if is_emulated else self.soc or ""
         if load:
             return factory
-        factory.allow_cpu, factory.why_no_npu, factory.soc = self.allow_cpu, why_not, self.soc or ""
+        factory.allow_cpu, factory.why_no_npu = self.allow_cpu, why_not
         settings = {key: it for key, it in (HTP_OPTIONS | self._provider()).items() if key != _MODE}
         factory.compile_settings = f"{self.on} {ort.__version__} {sorted(settings.items())}"
         if self.cache_folder:

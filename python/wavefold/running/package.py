@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Generator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,12 @@ __all__ = ["Package", "Report"]
 
 PartEntry = dict[str, Any]
 OpenSession = Callable[[Path, PartEntry], Any]
+
+
+def read_manifest(folder: StrPath) -> dict[str, Any]:
+    """Raises InputError unless the runtime finds it sound."""
+    _runtime.check_manifest(Path(folder))
+    return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
 
 
 class Package:
@@ -54,11 +60,8 @@ class Package:
         cache_folder: CacheFolder = None,
         soc: str | None = None,
     ) -> None:
-        # Read only once the runtime has found it sound. These closures must not hold `self`:
-        # Python cannot collect a cycle that passes through C++.
-        @cache
-        def manifest() -> dict[str, Any]:
-            return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
+        # These closures must not hold `self`: Python cannot collect a cycle through C++.
+        manifest = cache(partial(read_manifest, folder))
 
         def load_own(model: _runtime.Model, file: str) -> Loaded:
             assert open_session

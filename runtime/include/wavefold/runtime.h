@@ -105,6 +105,8 @@ struct Part {
   Names outputs;
   std::optional<std::string> context;  ///< The same, compiled ahead.
   std::optional<double> estimate_us;
+  std::map<std::string, std::string> other_contexts;  ///< For the package's other chips, by name.
+  bool has_file = true;  ///< False in a slim package, which holds only the contexts.
 };
 
 /// A file's bytes, which stay valid for as long as a copy of `owner` lives.

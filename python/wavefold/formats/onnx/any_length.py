@@ -211,6 +211,10 @@ class OnnxAnyLength:
                     yield Trial(feeds, original, feeds, outputs)
                     break
 
+    def reread(self, graph: _core.Graph) -> _core.Graph:
+        """The core's callback: a part of the model, with all that its inputs' shapes decide."""
+        return to_graph(prepare(to_model(graph, self.model)))
+
     def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:
         model = replace(to_model(piece, self.model), files=self.model.files, values={})
         for key in (metadata.WINDOWS, metadata.STATE):

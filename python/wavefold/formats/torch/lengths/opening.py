@@ -72,8 +72,8 @@ def _observed(translation: Translation, sample: Inputs) -> list[_core.Observatio
 
 def _by_law(signal: _core.PieceSignal) -> sympy.Expr:
     length = LENGTH
-    for add, divide, multiply in signal.length:
-        length = FloorDiv(length + add, divide) * multiply
+    for step in signal.length:
+        length = FloorDiv(length + step.add, step.divide) * step.multiply
     return length
 
 

@@ -1,0 +1,100 @@
+"""`wavefold.verify` for a package."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wavefold import _core
+from wavefold.check.end_to_end import Expected, expected_at, kept_checks
+from wavefold.check.package import WatchedPackage
+from wavefold.check.rounded_package import LEAST_DB_ON_EMULATOR, RoundedPackage, checks_on
+from wavefold.formats.onnx.any_length import OnnxAnyLength
+from wavefold.formats.onnx.file import OnnxFile
+from wavefold.formats.onnx.model import Model
+from wavefold.options import DEFAULT_SOC, Excerpt, VerifyOptions
+from wavefold.records.verdicts import OutputCheck, Verification
+from wavefold.running.package import read_manifest
+from wavefold.support.errors import InputError, RunError
+from wavefold.support.files import is_pytorch_file
+from wavefold.support.text import listed
+
+_Manifest = dict[str, Any]
+
+# As a multiple of the length that was read. A longer trial runs more windows.
+_LONGEST_TRIAL = 4.0
+
+
+def _original(given: VerifyOptions, manifest: _Manifest) -> Model:
+    if is_pytorch_file(given.original):
+        raise InputError("a package is made from ONNX; give that file as the original")
+    if given.shapes or given.inputs or given.outputs or given.reference:
+        raise InputError(
+            "a package is checked whole; leave out --shape, --inputs, --outputs and --reference"
+        )
+    file = OnnxFile(given.original, Excerpt(values=given.values or manifest.get("values")))
+    file.forget_spent_values()
+    model = file.prepared(allow_dynamic=True)
+    edges = (
+        ("takes", model.inputs, [each["name"] for each in manifest["inputs"]]),
+        ("gives", model.proto.graph.output, manifest["outputs"]),
+    )
+    for verb, values, names in edges:
+        if {value.name for value in values} != set(names):
+            raise InputError(
+                f"'{given.original}' {verb} {listed(value.name for value in values)}, but the "
+                f"package {verb} {listed(names)}; give the model that it was made from"
+            )
+    return model
+
+
+def _filling(manifest: _Manifest, model: OnnxAnyLength) -> list[float]:
+    """As multiples of the length that was read: the longest input of each padded piece."""
+    return [
+        piece["longest"] / model.feeds[clock["name"]].shape[clock["axis"]]
+        for step in manifest["steps"]
+        if (clock := step.get("clock")) and clock["name"] in model.feeds
+        for piece in step["pieces"]
+    ]
+
+
+def _exactly(folder: Path, expected: list[Expected], trials: _core.Trials) -> Verification:
+    package = WatchedPackage(folder)
+    checks = [list(each.checks(package.run(each.trial.feeds).tensors)) for each in expected]
+    return kept_checks(checks, "package", trials)
+
+
+def _socs(given: VerifyOptions, manifest: _Manifest) -> list[str]:
+    """The default of --soc cannot be told from a choice, so it means each of the package's."""
+    own = [manifest["soc"], *(manifest.get("other_socs") or ())]
+    return own if given.soc == DEFAULT_SOC else [_core.find_chip(given.soc).name]
+
+
+def verify_package(given: VerifyOptions) -> Verification:
+    folder = Path(given.result)
+    manifest = read_manifest(folder)
+    if manifest.get("slim") and given.on == "cpu":
+        raise InputError("the package is slim, so it runs only on the emulator; add --on emulator")
+    rounding = manifest.get("rounding")
+    samples = [] if given.sample is None else [given.sample]
+    with OnnxAnyLength(_original(given, manifest), samples) as model:
+        trials = _core.trials_of(model.open_graph, _LONGEST_TRIAL, _filling(manifest, model))
+        is_exact = not rounding and not manifest.get("slim")
+        expected = expected_at(model, trials, None if is_exact else 1)
+    if not expected:
+        return Verification.of([], ["The original gives nothing; give a real input with --sample."])
+    checks: list[OutputCheck] = []
+    least_db = rounding["least_snr_db"] if rounding else LEAST_DB_ON_EMULATOR
+    # A quantized package keeps its timing, and its floor is that of the outputs.
+    steers = not rounding or rounding["to"] == "fp16 weights"
+    try:
+        whole = _exactly(folder, expected, trials) if is_exact else Verification.of([])
+        if rounding and given.on == "cpu":
+            checks = checks_on(RoundedPackage(folder, steers=steers), expected, least_db)
+        for soc in _socs(given, manifest) if given.on == "emulator" and not whole.failures else ():
+            package = RoundedPackage(folder, soc, steers=steers)
+            own = checks_on(package, expected[:1], min(least_db, LEAST_DB_ON_EMULATOR))
+            checks += (replace(check, detail=f"{check.detail}, on {soc}") for check in own)
+    except RunError as error:
+        failure = f"the package does not run: {error}"
+        return Verification.of([expected[0].unrun("float32", "failed", failure)])
+    return Verification.of([*whole.checks, *checks], list(whole.notes))

@@ -1,0 +1,13 @@
+// Sums up what a package leaves on the CPU.
+#pragma once
+
+#include "package/order.h"
+
+namespace wavefold {
+
+/// The parts' nodes by the reason that `why` gives, the most work first. Arithmetic on shapes and
+/// constants is left out.
+std::vector<CpuWork> work_on_cpu(const OpenModel& model, const std::vector<CpuNodes>& parts,
+                                 const std::function<std::string(std::int32_t)>& why);
+
+}  // namespace wavefold

@@ -1,0 +1,32 @@
+// Puts the NPU's parts in an order, and gives the CPU the nodes between them.
+#pragma once
+
+#include <variant>
+
+#include "padded/parts.h"
+#include "stream/network.h"
+
+namespace wavefold {
+
+using NpuPart = std::variant<Network, PaddedPart>;
+
+const Group& nodes_of(const NpuPart& part);
+std::vector<TensorId> outputs_of(const NpuPart& part);
+
+struct CpuNodes {
+  std::vector<std::int32_t> nodes;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+};
+
+struct Order {
+  std::vector<NpuPart> npu_parts;
+  /// One ahead of each NPU part and one after the last. One with no outputs has nothing to do.
+  std::vector<CpuNodes> cpu_parts;
+};
+
+/// Works back from the outputs. Each node goes to the first part that needs it, so that none runs
+/// twice. Gives a tensor instead if it is needed outside an NPU part that does not give it.
+std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPart> parts);
+
+}  // namespace wavefold

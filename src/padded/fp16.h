@@ -1,0 +1,14 @@
+// Which nodes of a padded part would leave fp16's range.
+#pragma once
+
+#include "graph/marks.h"
+#include "lengths/open_model.h"
+
+namespace wavefold {
+
+/// The nodes that read and write nothing beyond fp16 on the samples. `growth` tells how many times
+/// longer than in the samples a size may get, since a sum over it grows with it.
+Marks nodes_within_fp16(const OpenModel& model, const std::vector<Observation>& samples,
+                        const std::function<double(const Length&)>& growth);
+
+}  // namespace wavefold

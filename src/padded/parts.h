@@ -1,0 +1,51 @@
+// Finds the stretches of a model that can run on the NPU at a padded length, whatever their ops.
+#pragma once
+
+#include "padded/tails.h"
+
+namespace wavefold {
+
+struct PaddedPart {
+  LengthRange range;
+  /// Those that no other part runs. The ops ahead of the first product are not among them, since
+  /// the CPU repeats those if it needs them too.
+  std::vector<std::int32_t> nodes;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> measured;  ///< Tensors from outside of which only the shape is read.
+  std::vector<TensorId> outputs;   ///< The caller adds those that it needs.
+  PaddingRules rules;
+
+  /// Whether the runtime can crop one of the nodes' outputs to its true elements.
+  bool can_give(const OpenModel& model, TensorId id);
+};
+
+/// Nodes that run as one.
+using Group = std::vector<std::int32_t>;
+
+class PartFinder {
+ public:
+  /// Of the `ranges` of one symbol, the first that suits the most nodes is used. A part needs
+  /// `least_macs` or more.
+  PartFinder(const OpenModel& model, const Marks& allowed, const std::vector<LengthRange>& ranges,
+             double least_macs);
+
+  /// Whether the node can be padded along some symbol.
+  [[nodiscard]] bool can_pad(std::int32_t node) const;
+  /// The nodes from the first op that needs the whole signal to the last, such as a stack of
+  /// attention layers. The nodes of `served` need no padding to be exact.
+  [[nodiscard]] Marks cores(const Marks& served) const;
+  /// The heaviest parts among `allowed` that can each run in one call, before or after each group.
+  [[nodiscard]] std::vector<PaddedPart> parts(Marks allowed, std::vector<Group> groups) const;
+
+ private:
+  struct Choice {
+    LengthRange range;
+    PaddingRules rules;  ///< With every node that may go on the NPU.
+  };
+
+  const OpenModel& model_;
+  std::vector<Choice> choices_;
+  double least_macs_;
+};
+
+}  // namespace wavefold

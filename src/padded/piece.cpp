@@ -1,0 +1,288 @@
+#include "padded/piece.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/operands.h"
+#include "graph/ops.h"
+#include "graph/tidy.h"
+#include "stream/spelling.h"
+
+namespace wavefold {
+namespace {
+
+/// The sizes that the part's masks run along. Each has one mask input.
+Sizes masked_sizes(const OpenModel& model, const PaddedPart& part) {
+  Sizes sizes;
+  for (std::size_t index = 0; index < part.rules.masks.size(); ++index) {
+    for (const Masking& masking : part.rules.masks[index].value_or(std::vector<Masking>())) {
+      for (const Index axis : masking.axes) {
+        const Length size = model.size(model.graph.nodes[index].inputs[masking.input], axis);
+        if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
+      }
+    }
+  }
+  return sizes;
+}
+
+std::string mask_name(Index number) {
+  return std::string(kMaskInput) + "_" + std::to_string(number);
+}
+
+/// The part's nodes with the shapes and the constants that they have at another length.
+Graph read_again(const OpenModel& model, const PaddedPart& part, Index length,
+                 const Reread& reread) {
+  std::vector<TensorId> given = part.inputs;
+  given.insert(given.end(), part.measured.begin(), part.measured.end());
+  Marks is_steady(model.graph.tensors.size());
+  for (TensorId id = 0; id < std::ssize(is_steady); ++id) is_steady[id] = model.is_steady(id);
+  Graph graph = tidy_cut(model.graph, is_steady, given, part.outputs);
+  for (const TensorId id : graph.inputs) {
+    Shape& shape = graph.tensors[id].shape.emplace(*model.graph.tensors[id].shape);
+    for (Index axis = 0; axis < std::ssize(shape); ++axis) {
+      const Length size = model.size(id, axis);
+      if (part.range.covers(size)) shape[axis] = size.at(length);
+    }
+  }
+  std::map<std::string, Tensor> found;
+  for (Tensor& tensor : reread(graph).tensors) found[tensor.name] = std::move(tensor);
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.outputs) {
+      if (id == kNoTensor || is_steady[id]) continue;
+      const Tensor& tensor = graph.tensors[id] = found.at(graph.tensors[id].name);
+      if (!tensor.shape || (model.is_from_length[id] && !tensor.data)) {
+        throw InputError("the layer '" + node.layer + "' does not run at a length of " +
+                         std::to_string(length) + "; give a lower --max-length");
+      }
+    }
+  }
+  return cut_out(graph, Marks(graph.nodes.size(), true), graph.outputs);
+}
+
+class MaskWriter {
+ public:
+  MaskWriter(const OpenModel& model, const PaddedPart& part, Graph& graph)
+      : model_(model),
+        part_(part),
+        graph_(graph),
+        builder_(graph, marked_names(graph)),
+        sizes_(masked_sizes(model, part)) {}
+
+  void write() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      builder_.set_layer(node.layer);
+      const auto masks = part_.rules.masks[node.origin].value_or(std::vector<Masking>());
+      if (is_op(node, "Where") && feeds_only_softmax(model_, node.outputs[0])) bound_scores(node);
+      const TensorId replacement = masks.empty() ? kNoTensor : written_anew(node, masks[0]);
+      if (replacement != kNoTensor) {
+        graph_.nodes.push_back({.op = "Identity",
+                                .name = node.name,
+                                .layer = node.layer,
+                                .inputs = {replacement},
+                                .outputs = {node.outputs[0]}});
+        continue;
+      }
+      Node masked_node = node;
+      for (const Masking& masking : masks)
+        masked_node.inputs[masking.input] = masked(node, masking);
+      graph_.nodes.push_back(std::move(masked_node));
+    }
+  }
+
+ private:
+  TensorId number(float value, TensorId like) {
+    return builder_.constant(float_weights({value}, {}), builder_.type(like));
+  }
+
+  /// 1 at the true elements of one axis of the node's input, as [1, 1, size] in that input's type.
+  TensorId mask_along(const Node& node, std::size_t position, Index axis) {
+    const Length size = model_.size(model_.graph.nodes[node.origin].inputs[position], axis);
+    const Index number = std::ranges::find(sizes_, size) - sizes_.begin();
+    const auto [input, is_new] = inputs_.try_emplace(number);
+    if (is_new) {
+      const Shape shape{1, 1, builder_.size(node.inputs[position], axis)};
+      input->second = builder_.placeholder(ElementType::Float32, shape, {});
+      graph_.tensors[input->second].name = mask_name(number);
+      graph_.inputs.push_back(input->second);
+    }
+    return builder_.cast(input->second, builder_.type(node.inputs[position]));
+  }
+
+  /// A mask as a condition that broadcasts over `x`.
+  TensorId condition(TensorId mask, TensorId x, Index axis) {
+    const Shape shape = with_size(Shape(builder_.shape(x).size(), 1), axis, builder_.size(mask, 2));
+    return builder_.less(number(0.5F, x), builder_.reshape(mask, shape));
+  }
+
+  TensorId fill_of(const Node& node, const Masking& masking) {
+    const TensorId x = node.inputs[masking.input];
+    switch (masking.fill) {
+      case Fill::Ignored:
+        return number(may_be_below_fp16(x) ? 2 * kLowestScore : kLowestScore, x);
+      case Fill::Lowest:
+        return number(-kLargestFp16, x);
+      case Fill::Highest:
+        return number(kLargestFp16, x);
+      case Fill::PadValue:
+        return node.inputs[2];
+      default:
+        return builder_.zero_like(x);
+    }
+  }
+
+  TensorId masked(const Node& node, const Masking& masking) {
+    TensorId x = node.inputs[masking.input];
+    // A row that the model hides wholly has equal weights, which the tail must not take.
+    if (masking.fill == Fill::Ignored && may_be_below_fp16(x))
+      x = builder_.compute({.op = "Max", .inputs = {x, number(kLowestScore, x)}},
+                           builder_.shape(x));
+    for (const Index axis : masking.axes) {
+      x = builder_.where(condition(mask_along(node, masking.input, axis), x, axis), x,
+                         fill_of(node, masking));
+    }
+    return x;
+  }
+
+  [[nodiscard]] bool is_low_constant(const Graph& graph, TensorId id) const {
+    const Tensor& tensor = graph.tensors[id];
+    return tensor.data && is_float(tensor.type) &&
+           std::ranges::any_of(to_floats({.type = tensor.type, .data = tensor.data}),
+                               [](float value) { return value <= kLowestScore; });
+  }
+
+  /// Whether a mask of the model's own may have put such values in these scores. The search goes
+  /// back through the model as far as the products.
+  [[nodiscard]] bool may_be_below_fp16(TensorId scores) const {
+    std::set<TensorId> seen;
+    for (std::vector<TensorId> open{scores}; !open.empty();) {
+      const TensorId id = open.back();
+      open.pop_back();
+      if (!seen.insert(id).second) continue;
+      const bool is_held = graph_.tensors[id].data != nullptr;
+      if (is_low_constant(is_held ? graph_ : model_.graph, id)) return true;
+      const std::int32_t from = model_.links.producer[id];
+      if (from < 0 && !is_held && is_float(graph_.tensors[id].type)) return true;
+      if (is_held || from < 0 || macs(model_.graph, model_.graph.nodes[from]) > 0) continue;
+      std::ranges::copy(value_inputs(model_.graph.nodes[from]), std::back_inserter(open));
+    }
+    return false;
+  }
+
+  /// Replaces a fill such as minus infinity by one that fp16 holds, and that hides a score as well.
+  void bound_scores(Node& where) {
+    for (TensorId& id : std::span(where.inputs).subspan(1)) {
+      if (element_count(builder_.shape(id)) == 1 && is_low_constant(graph_, id))
+        id = builder_.reshape(number(kLowestScore, id), builder_.shape(id));
+    }
+  }
+
+  /// The output of an op that a mask ahead of it does not mend. kNoTensor for any other op.
+  TensorId written_anew(const Node& node, const Masking& masking) {
+    if (masking.fill == Fill::Copies) return with_copies(node, masking.axes[0]);
+    if (is_one_of(node, {"GlobalAveragePool", "ReduceMean"})) return mean(node, masking);
+    if (is_one_of(node, {"GroupNormalization", "InstanceNormalization"}))
+      return norm(node, masking);
+    return kNoTensor;
+  }
+
+  /// The mean over the padded length is scaled, since a sum could overflow fp16.
+  TensorId mean(const Node& node, const Masking& masking) {
+    Node padded = node;
+    padded.inputs[0] = masked(node, masking);
+    padded.origin = -1;
+    TensorId y = builder_.compute(std::move(padded), builder_.shape(node.outputs[0]));
+    for (const Index axis : masking.axes) {
+      const TensorId share = builder_.reduce("ReduceMean", mask_along(node, 0, axis), {2}, {});
+      y = binary(builder_, "Div", y, builder_.reshape(share, Shape(builder_.shape(y).size(), 1)));
+    }
+    return y;
+  }
+
+  TensorId norm(const Node& node, const Masking& masking) {
+    constexpr float kUsualEpsilon = 1e-5F;
+    const Shape shape = builder_.shape(node.inputs[0]);
+    NormalizeTime norm{.groups = attribute(node, "num_groups", shape[1]),
+                       .epsilon = attribute(node, "epsilon", kUsualEpsilon)};
+    const bool is_by_group = builder_.size(node.inputs[1], 0) == norm.groups;
+    if (is_by_group) norm.parameters = {node.inputs[1], node.inputs[2]};
+    const TensorId x = builder_.reshape(masked(node, masking), {shape[0], shape[1], 1, shape[2]});
+    const TensorId mask = builder_.reshape(mask_along(node, 0, 2), {1, 1, 1, shape[2]});
+    TensorId y = masked_norm(builder_, norm, x, x, mask);
+    for (std::size_t i = 1; !is_by_group && i <= 2; ++i) {
+      y = binary(builder_, i == 1 ? "Mul" : "Add", y,
+                 builder_.reshape(node.inputs[i], {1, shape[1], 1, 1}));
+    }
+    return builder_.reshape(y, shape);
+  }
+
+  /// Each sample after the true end is chosen from a shifted copy of the signal.
+  TensorId with_copies(const Node& pad, Index axis) {
+    const auto [before, after] = (*padding_of(graph_, pad))[axis];
+    const auto mode = attribute<std::string>(pad, "mode", "");
+    const TensorId x =
+        builder_.pad(builder_.pad(pad.inputs[0], axis, before, 0, mode), axis, 0, after);
+    const Index size = builder_.size(x, axis);
+    const auto delayed = [&](TensorId id, Index along, Index by) {
+      return builder_.slice(builder_.pad(id, along, by, 0), along, 0, size);
+    };
+    const TensorId inside = builder_.pad(mask_along(pad, 0, axis), 2, before, after);
+    TensorId y = x;
+    for (Index by = 1; by <= after; ++by) {
+      const TensorId place =
+          binary(builder_, "Sub", delayed(inside, 2, by), delayed(inside, 2, by - 1));
+      y = builder_.where(condition(place, x, axis), delayed(x, axis, mode == "edge" ? by : 2 * by),
+                         y);
+    }
+    return y;
+  }
+
+  const OpenModel& model_;
+  const PaddedPart& part_;
+  Graph& graph_;
+  Builder builder_;
+  Sizes sizes_;
+  std::map<Index, TensorId> inputs_;
+};
+
+}  // namespace
+
+Piece padded_piece(const OpenModel& model, const PaddedPart& part, Index longest,
+                   const Reread& reread) {
+  Piece piece{
+      .graph = read_again(model, part, longest, reread), .hops = longest, .longest = longest};
+  MaskWriter(model, part, piece.graph).write();
+  remove_dead_nodes(piece.graph);
+  return piece;
+}
+
+PaddedEdges edges_of(const OpenModel& model, const PaddedPart& part, const Piece& piece) {
+  LengthRange range = part.range;
+  const auto edge = [&](TensorId id) {
+    PaddedEdge described{model.graph.tensors[id].name, model.graph.tensors[id].type};
+    for (const Length& size : *model.lengths.facts[id].sizes) {
+      described.shape.push_back(size.varies() ? PaddedSize(range.law_of(size).value())
+                                              : PaddedSize(size.at(0)));
+    }
+    return described;
+  };
+  PaddedEdges edges;
+  std::set<std::string> masks;
+  for (const TensorId id : piece.graph.inputs) {
+    if (id < std::ssize(model.graph.tensors)) {
+      edges.inputs.push_back(edge(id));
+    } else {
+      masks.insert(piece.graph.tensors[id].name);
+    }
+  }
+  std::ranges::transform(part.outputs, std::back_inserter(edges.outputs), edge);
+  const Sizes sizes = masked_sizes(model, part);
+  for (Index number = 0; number < std::ssize(sizes); ++number) {
+    if (!masks.contains(mask_name(number))) continue;
+    edges.masks.push_back({mask_name(number),
+                           ElementType::Float32,
+                           {Index{1}, Index{1}, range.law_of(sizes[number]).value()}});
+  }
+  return edges;
+}
+
+}  // namespace wavefold

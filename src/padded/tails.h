@@ -1,0 +1,56 @@
+// Derives which ops give the same values when their tensors are longer than the true length, and
+// which of their inputs must be masked for that.
+#pragma once
+
+#include "graph/marks.h"
+#include "lengths/open_model.h"
+#include "padded/range.h"
+
+namespace wavefold {
+
+/// What one axis of a padded tensor holds beside its true elements.
+struct Tail {
+  /// The true elements begin at offset(padded length) - offset(true length). That is 0 for most
+  /// axes, but a table of relative positions grows at both ends.
+  Length offset = 0;
+  /// Whether the other elements are zero, where the remaining axes are at true elements.
+  bool is_zero = false;
+};
+using Tails = std::vector<Tail>;
+
+/// What a mask puts in a tail.
+enum class Fill : std::uint8_t {
+  Zero,
+  Ignored,   ///< So low that a Softmax gives it no weight.
+  Lowest,    ///< Of fp16.
+  Highest,   ///< Likewise.
+  PadValue,  ///< The Pad's own.
+  Copies,    ///< The samples that a reflect or edge Pad puts after the true end.
+};
+
+struct Masking {
+  std::size_t input = 0;  ///< Its position.
+  Shape axes;
+  Fill fill = Fill::Zero;
+};
+
+/// The scores that a model's own mask hides are raised to this, and a tail gets twice as much.
+inline constexpr float kLowestScore = -30'000;
+
+struct PaddingRules {
+  /// For each node, the masks with which it is exact. None if no masks make it so.
+  std::vector<std::optional<std::vector<Masking>>> masks;
+  /// For each tensor that is a constant at the padded length, or that a node with masks writes.
+  /// The inner tensors of a skew have an empty list.
+  std::vector<std::optional<Tails>> tails;
+};
+
+/// Only `allowed` nodes and those that depend on nothing but lengths are considered. What any other
+/// node writes is taken to arrive padded with zeros.
+PaddingRules padding_rules(const OpenModel& model, const Marks& allowed, LengthRange& range);
+
+/// Whether the tensor is only added to or chosen among attention scores, on its way to a Softmax.
+/// There a value below fp16's range is harmless.
+bool feeds_only_softmax(const OpenModel& model, TensorId id);
+
+}  // namespace wavefold
