@@ -223,7 +223,7 @@ TensorId Builder::transpose(TensorId x, const Shape& permutation) {
 TensorId Builder::reduce(const std::string& op, TensorId x, const Shape& axes,
                          const std::optional<Quantization>& grid) {
   Shape result = shape(x);
-  for (const Index axis : axes) result[axis] = 1;
+  for (const Index axis : axes) result[floor_mod(axis, std::ssize(result))] = 1;
   Node node{.op = op, .inputs = {x}, .attributes = {{"keepdims", Index{1}}}};
   if (opset() >= (op == "ReduceSum" ? kOpsetWithSumAxesInput : kOpsetWithReduceAxesInput)) {
     node.inputs.push_back(integers(axes));

@@ -15,6 +15,8 @@ using Index = std::int64_t;
 
 /// Before this opset, Slice, Pad, Clip and Resize have other forms than those that wavefold writes.
 inline constexpr Index kOldestOpset = 11;
+inline constexpr Index kOpsetWithLayerNorm = 17;
+inline constexpr Index kOpsetWithGelu = 20;
 
 /// The provider leaves an op with a tensor of more axes to the CPU.
 inline constexpr Index kHighestRank = 5;

@@ -16,6 +16,10 @@ void mark(const std::vector<TensorId>& ids, Marks& marks) {
   }
 }
 
+void mark_too(const Marks& more, Marks& marks) {
+  for (std::size_t i = 0; i < more.size(); ++i) marks[i] = marks[i] || more[i];
+}
+
 Marks tensors_of(const Graph& graph, const std::vector<TensorId>& ids) {
   Marks tensors(graph.tensors.size());
   mark(ids, tensors);

@@ -10,6 +10,7 @@ using Marks = std::vector<bool>;
 
 bool any_marked(const std::vector<TensorId>& ids, const Marks& marks);
 void mark(const std::vector<TensorId>& ids, Marks& marks);
+void mark_too(const Marks& more, Marks& marks);
 Marks tensors_of(const Graph& graph, const std::vector<TensorId>& ids);
 
 /// The nodes that the values of the marked tensors go to, or come from. The search does not pass

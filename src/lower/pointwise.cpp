@@ -8,7 +8,6 @@
 namespace wavefold {
 namespace {
 
-constexpr Index kOpsetWithGelu = 20;
 
 TensorId by_channel(Builder& builder, Weights weights, Index phases, ElementType type) {
   if (weights.shape[0] == 1) {
@@ -69,6 +68,26 @@ TensorId spelled_gelu(Builder& builder, TensorId x) {
   const TensorId product =
       builder.compute({.op = "Mul", .inputs = {x, with_number(builder, "Add", erf, 1)}}, shape);
   return with_number(builder, "Mul", product, 0.5F);
+}
+
+/// Over the last axis, in the order that runtimes recognise and fuse. Unfused, it loses 3 dB.
+TensorId spelled_layer_norm(Builder& builder, TensorId x, const AcrossChannels& norm) {
+  const Shape shape = builder.shape(x);
+  const auto apply = [&](const char* op, TensorId a, TensorId b) {
+    return builder.compute({.op = op, .inputs = {a, b}}, shape);
+  };
+  const auto parameter = [&](std::size_t i) {
+    if (i < norm.parameters.size()) return norm.parameters[i];
+    const std::vector<float> idle(shape.back(), i == 0 ? 1 : 0);
+    return builder.constant(float_weights(idle, {shape.back()}), builder.type(x));
+  };
+  const TensorId centred = apply("Sub", x, builder.reduce("ReduceMean", x, {-1}, std::nullopt));
+  const TensorId variance =
+      builder.reduce("ReduceMean", with_number(builder, "Pow", centred, 2), {-1}, std::nullopt);
+  const TensorId raised =
+      with_number(builder, "Add", variance, std::get<float>(norm.attributes.at("epsilon")));
+  const TensorId root = builder.compute({.op = "Sqrt", .inputs = {raised}}, builder.shape(raised));
+  return apply("Add", apply("Mul", apply("Div", centred, root), parameter(0)), parameter(1));
 }
 
 /// The compiler has no cost for a Cast to Bool, nor for Greater.
@@ -155,6 +174,9 @@ TensorId join_channels(Builder& builder, const std::vector<Folded>& inputs, cons
 TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorId x,
                          const Signal& output) {
   if (across.op.starts_with("Reduce")) return builder.reduce(across.op, x, {1}, output.grid);
+  if (across.is_spelled && builder.opset() < kOpsetWithLayerNorm) {
+    return builder.transpose(spelled_layer_norm(builder, builder.transpose(x, kChannelsLast), across), kChannelsFirst);
+  }
   Node node{.op = across.op, .inputs = {x}, .attributes = across.attributes};
   node.inputs.insert(node.inputs.end(), across.parameters.begin(), across.parameters.end());
   if (across.op == "BatchNormalization")

@@ -77,8 +77,8 @@ class Splitter {
   void bar(const Marks& nodes, const std::string& reason) {
     for (std::size_t index = 0; index < nodes.size(); ++index) {
       if (nodes[index] && why_barred_[index].empty()) why_barred_[index] = reason;
-      on_cpu_[index] = on_cpu_[index] || nodes[index];
     }
+    mark_too(nodes, on_cpu_);
   }
 
   [[nodiscard]] std::vector<Region> regions() const {
@@ -107,19 +107,24 @@ class Splitter {
       for (const std::int32_t node : region.nodes)
         served[node] = !means.contains(graph_.nodes[node].layer);
     }
-    const Marks cores = finder_->cores(served);
-    has_core_ = std::ranges::count(cores, true) > 0;
-    for (std::size_t index = 0; index < on_cpu_.size(); ++index)
-      on_cpu_[index] = on_cpu_[index] || cores[index];
+    Cores cores = finder_->cores(served);
+    mark_too(cores.inside, on_cpu_);
+    beside_core_ = std::move(cores.attached);
   }
 
-  /// A network with a norm over time has fixed lengths anyway, so it saves a call by joining.
+  /// A network beside a core saves a call by joining it. One that raises the sample rate stays in
+  /// windows, for an early first sound, unless a norm over time rules those out.
   bool joins_padded_part(const Network& network) {
     const auto can_pad = [&](std::int32_t index) {
       const Node& node = graph_.nodes[index];
       return finder_->can_pad(index) || model_.is_steady(node) || model_.follows_from_lengths(node);
     };
-    return has_core_ && network.has_norm_over_time() &&
+    const auto is_faster = [&](const Terminal& output) {
+      return network.timing.per_hop[output.signal] > network.timing.hop;
+    };
+    return finder_ &&
+           std::ranges::any_of(network.region.nodes, [&](std::int32_t node) -> bool { return beside_core_[node]; }) &&
+           (network.has_norm_over_time() || std::ranges::none_of(network.outputs, is_faster)) &&
            std::ranges::all_of(network.region.nodes, can_pad) &&
            move_to_cpu(network.region, [](std::int32_t) { return true; });
   }
@@ -373,7 +378,7 @@ class Splitter {
   Marks on_cpu_;  // Unless a padded part takes them.
   Marks may_be_padded_;
   std::optional<PartFinder> finder_;
-  bool has_core_ = false;
+  Marks beside_core_;
   double total_macs_;
 };
 

@@ -168,15 +168,14 @@ double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph) 
 }
 
 std::vector<double> filling_trials(const std::vector<PackageStep>& steps, const Graph& graph) {
-  // A length that depends on the data follows the inputs only roughly.
+  // Some padding is left, so that the checks see the masks at work. Also, a length that depends on
+  // the data follows the inputs only roughly.
   constexpr double kNearlyFull = 0.85;
   std::vector<double> factors;
   for (const PackageStep& step : steps) {
-    const auto is_clock = [&](TensorId id) { return graph.tensors[id].name == step.clock.name; };
-    const double share = std::ranges::any_of(graph.inputs, is_clock) ? 1 : kNearlyFull;
     for (const Piece& piece : step.pieces) {
       if (!piece.longest || step.clock.name.empty()) continue;
-      factors.push_back(share * static_cast<double>(*piece.longest) /
+      factors.push_back(kNearlyFull * static_cast<double>(*piece.longest) /
                         static_cast<double>(length_as_read(graph, step.clock)));
     }
   }

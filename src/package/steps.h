@@ -12,7 +12,7 @@ std::vector<PackageStep> steps_for(const Split& split, const OpenModel& model, c
 /// As a multiple of the length that was read: enough for a few of each step's longest pieces.
 double longest_trial(const std::vector<PackageStep>& steps, const Graph& graph);
 
-/// As such multiples: the lengths that fill each piece of fixed length.
+/// As such multiples: the lengths that nearly fill each piece of fixed length.
 std::vector<double> filling_trials(const std::vector<PackageStep>& steps, const Graph& graph);
 
 /// Either the steps that lie ahead of a rounding, or the others. The former must come first.

@@ -40,6 +40,7 @@ class OpRule {
       return elementwise();
     if (is_one_of(node_, {"GlobalMaxPool", "ReduceMax", "ReduceMin"})) return reduction();
     if (is_op(node_, "LogSoftmax")) return across_one_axis();
+    if (is_op(node_, "Mod")) return model_.follows_from_lengths(node_) && elementwise();
     if (is_op(node_, "Gemm")) return gemm();
     if (is_op(node_, "Gather")) return gather();
     if (is_op(node_, "Range")) return range();

@@ -232,9 +232,9 @@ bool PartFinder::can_pad(std::int32_t node) const {
                              [&](const Choice& own) { return own.rules.masks[node].has_value(); });
 }
 
-Marks PartFinder::cores(const Marks& served) const {
+Cores PartFinder::cores(const Marks& served) const {
   const Graph& graph = model_.graph;
-  Marks found(graph.nodes.size());
+  Cores found{Marks(graph.nodes.size()), Marks(graph.nodes.size())};
   for (const Choice& choice : choices_) {
     const Marks legal = legal_nodes(choice.rules);
     Marks seeds(legal.size());
@@ -249,9 +249,10 @@ Marks PartFinder::cores(const Marks& served) const {
                      (op.family == Family::MatMul && std::ranges::none_of(node.inputs, is_steady));
     }
     const Marks core = spread(graph, seeds, spread(graph, seeds, legal, true), false);
-    if (macs_in(graph, core) < least_macs_) continue;
-    for (std::size_t index = 0; index < core.size(); ++index)
-      found[index] = found[index] || core[index];
+    if (macs_in(graph, core) == 0) continue;
+    mark_too(core, found.inside);
+    for (const bool forwards : {false, true})
+      mark_too(spread(graph, core, legal, forwards), found.attached);
   }
   return found;
 }

@@ -22,6 +22,13 @@ struct PaddedPart {
 /// Nodes that run as one.
 using Group = std::vector<std::int32_t>;
 
+struct Cores {
+  /// The nodes from the first op that needs the whole signal to the last, such as a stack of
+  /// attention layers.
+  Marks inside;
+  Marks attached;  ///< The nodes ahead of those and after them that could run in the same call.
+};
+
 class PartFinder {
  public:
   /// Of the `ranges` of one symbol, the first that suits the most nodes is used. A part needs
@@ -31,9 +38,8 @@ class PartFinder {
 
   /// Whether the node can be padded along some symbol.
   [[nodiscard]] bool can_pad(std::int32_t node) const;
-  /// The nodes from the first op that needs the whole signal to the last, such as a stack of
-  /// attention layers. The nodes of `served` need no padding to be exact.
-  [[nodiscard]] Marks cores(const Marks& served) const;
+  /// The nodes of `served` need no padding to be exact.
+  [[nodiscard]] Cores cores(const Marks& served) const;
   /// The heaviest parts among `allowed` that can each run in one call, before or after each group.
   [[nodiscard]] std::vector<PaddedPart> parts(Marks allowed, std::vector<Group> groups) const;
 

@@ -11,17 +11,20 @@
 namespace wavefold {
 namespace {
 
-/// The sizes that the part's masks run along. Each has one mask input.
+/// The sizes that the part's masks may run along. Each has one mask input.
 Sizes masked_sizes(const OpenModel& model, const PaddedPart& part) {
   Sizes sizes;
-  for (std::size_t index = 0; index < part.rules.masks.size(); ++index) {
-    for (const Masking& masking : part.rules.masks[index].value_or(std::vector<Masking>())) {
-      for (const Index axis : masking.axes) {
-        const Length size = model.size(model.graph.nodes[index].inputs[masking.input], axis);
-        if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
-      }
+  const auto add = [&](TensorId id, const Shape& axes) {
+    for (const Index axis : axes) {
+      const Length size = model.size(id, axis);
+      if (std::ranges::find(sizes, size) == sizes.end()) sizes.push_back(size);
     }
+  };
+  for (std::size_t index = 0; index < part.rules.masks.size(); ++index) {
+    for (const Masking& masking : part.rules.masks[index].value_or(std::vector<Masking>()))
+      add(model.graph.nodes[index].inputs[masking.input], masking.axes);
   }
+  for (const TensorId id : part.outputs) add(id, model.lengths.open_axes(id));
   return sizes;
 }
 
@@ -61,9 +64,10 @@ Graph read_again(const OpenModel& model, const PaddedPart& part, Index length,
 
 class MaskWriter {
  public:
-  MaskWriter(const OpenModel& model, const PaddedPart& part, Graph& graph)
+  MaskWriter(const OpenModel& model, const PaddedPart& part, Index length, Graph& graph)
       : model_(model),
         part_(part),
+        length_(length),
         graph_(graph),
         builder_(graph, marked_names(graph)),
         sizes_(masked_sizes(model, part)) {}
@@ -87,25 +91,39 @@ class MaskWriter {
         masked_node.inputs[masking.input] = masked(node, masking);
       graph_.nodes.push_back(std::move(masked_node));
     }
+    for (TensorId& id : graph_.outputs) id = with_clean_tail(id);
   }
 
  private:
+  /// The runtime crops the tail, but the checks of a piece compare whole tensors.
+  TensorId with_clean_tail(TensorId output) {
+    if (!is_float(builder_.type(output))) return output;
+    builder_.set_layer(model_.graph.nodes[model_.links.producer[output]].layer);
+    TensorId y = output;
+    for (const Index axis : model_.lengths.open_axes(output)) {
+      if (!(*part_.rules.tails[output])[axis].is_zero || model_.lengths.open_axes(output).size() > 1)
+        y = builder_.where(condition(mask_along(output, axis), y, axis), y, builder_.zero_like(y));
+    }
+    std::swap(graph_.tensors[y].name, graph_.tensors[output].name);
+    return y;
+  }
+
   TensorId number(float value, TensorId like) {
     return builder_.constant(float_weights({value}, {}), builder_.type(like));
   }
 
-  /// 1 at the true elements of one axis of the node's input, as [1, 1, size] in that input's type.
-  TensorId mask_along(const Node& node, std::size_t position, Index axis) {
-    const Length size = model_.size(model_.graph.nodes[node.origin].inputs[position], axis);
+  /// 1 at the true elements of one axis of a tensor of the model, as [1, 1, size] in its type.
+  TensorId mask_along(TensorId id, Index axis) {
+    const Length size = model_.size(id, axis);
     const Index number = std::ranges::find(sizes_, size) - sizes_.begin();
     const auto [input, is_new] = inputs_.try_emplace(number);
     if (is_new) {
-      const Shape shape{1, 1, builder_.size(node.inputs[position], axis)};
+      const Shape shape{1, 1, size.at(length_)};
       input->second = builder_.placeholder(ElementType::Float32, shape, {});
       graph_.tensors[input->second].name = mask_name(number);
       graph_.inputs.push_back(input->second);
     }
-    return builder_.cast(input->second, builder_.type(node.inputs[position]));
+    return builder_.cast(input->second, model_.graph.tensors[id].type);
   }
 
   /// A mask as a condition that broadcasts over `x`.
@@ -137,7 +155,7 @@ class MaskWriter {
       x = builder_.compute({.op = "Max", .inputs = {x, number(kLowestScore, x)}},
                            builder_.shape(x));
     for (const Index axis : masking.axes) {
-      x = builder_.where(condition(mask_along(node, masking.input, axis), x, axis), x,
+      x = builder_.where(condition(mask_along(node.inputs[masking.input], axis), x, axis), x,
                          fill_of(node, masking));
     }
     return x;
@@ -178,6 +196,7 @@ class MaskWriter {
 
   /// The output of an op that a mask ahead of it does not mend. kNoTensor for any other op.
   TensorId written_anew(const Node& node, const Masking& masking) {
+    if (is_op(node, "MaxPool")) return pooled(node, masking);
     if (masking.fill == Fill::Copies) return with_copies(node, masking.axes[0]);
     if (is_one_of(node, {"GlobalAveragePool", "ReduceMean"})) return mean(node, masking);
     if (is_one_of(node, {"GroupNormalization", "InstanceNormalization"}))
@@ -185,14 +204,24 @@ class MaskWriter {
     return kNoTensor;
   }
 
+  /// The fill is taken out again, since it would overflow in the next layer's tail.
+  TensorId pooled(const Node& node, const Masking& masking) {
+    const TensorId y = on_masked_input(node, masking);
+    return builder_.where(builder_.less(number(-kLargestFp16, y), y), y, builder_.zero_like(y));
+  }
+
+  TensorId on_masked_input(Node node, const Masking& masking) {
+    node.inputs[0] = masked(node, masking);
+    node.origin = -1;
+    const Shape shape = builder_.shape(node.outputs[0]);
+    return builder_.compute(std::move(node), shape);
+  }
+
   /// The mean over the padded length is scaled, since a sum could overflow fp16.
   TensorId mean(const Node& node, const Masking& masking) {
-    Node padded = node;
-    padded.inputs[0] = masked(node, masking);
-    padded.origin = -1;
-    TensorId y = builder_.compute(std::move(padded), builder_.shape(node.outputs[0]));
+    TensorId y = on_masked_input(node, masking);
     for (const Index axis : masking.axes) {
-      const TensorId share = builder_.reduce("ReduceMean", mask_along(node, 0, axis), {2}, {});
+      const TensorId share = builder_.reduce("ReduceMean", mask_along(node.inputs[0], axis), {2}, {});
       y = binary(builder_, "Div", y, builder_.reshape(share, Shape(builder_.shape(y).size(), 1)));
     }
     return y;
@@ -206,7 +235,7 @@ class MaskWriter {
     const bool is_by_group = builder_.size(node.inputs[1], 0) == norm.groups;
     if (is_by_group) norm.parameters = {node.inputs[1], node.inputs[2]};
     const TensorId x = builder_.reshape(masked(node, masking), {shape[0], shape[1], 1, shape[2]});
-    const TensorId mask = builder_.reshape(mask_along(node, 0, 2), {1, 1, 1, shape[2]});
+    const TensorId mask = builder_.reshape(mask_along(node.inputs[0], 2), {1, 1, 1, shape[2]});
     TensorId y = masked_norm(builder_, norm, x, x, mask);
     for (std::size_t i = 1; !is_by_group && i <= 2; ++i) {
       y = binary(builder_, i == 1 ? "Mul" : "Add", y,
@@ -225,7 +254,7 @@ class MaskWriter {
     const auto delayed = [&](TensorId id, Index along, Index by) {
       return builder_.slice(builder_.pad(id, along, by, 0), along, 0, size);
     };
-    const TensorId inside = builder_.pad(mask_along(pad, 0, axis), 2, before, after);
+    const TensorId inside = builder_.pad(mask_along(pad.inputs[0], axis), 2, before, after);
     TensorId y = x;
     for (Index by = 1; by <= after; ++by) {
       const TensorId place =
@@ -238,6 +267,7 @@ class MaskWriter {
 
   const OpenModel& model_;
   const PaddedPart& part_;
+  Index length_;
   Graph& graph_;
   Builder builder_;
   Sizes sizes_;
@@ -250,7 +280,7 @@ Piece padded_piece(const OpenModel& model, const PaddedPart& part, Index longest
                    const Reread& reread) {
   Piece piece{
       .graph = read_again(model, part, longest, reread), .hops = longest, .longest = longest};
-  MaskWriter(model, part, piece.graph).write();
+  MaskWriter(model, part, longest, piece.graph).write();
   remove_dead_nodes(piece.graph);
   return piece;
 }

@@ -28,7 +28,6 @@ TensorId gated_by(Speller& speller, TensorId gate) {
 
 /// The variant says where the half is: on the product, or on its first or second operand.
 bool write_gelu(Speller& speller) {
-  constexpr Index kOpsetWithGelu = 20;
   const bool halves_product = speller.variant() == 0;
   const Node* product = halves_product
                             ? speller.cover(beside_number(speller, &speller.node(), 0.5), {"Mul"})

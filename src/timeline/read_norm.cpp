@@ -9,7 +9,6 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
 constexpr Index kOpsetWithAxisSoftmax = 13;
-constexpr Index kOpsetWithLayerNorm = 17;
 
 enum class Over : std::uint8_t { Time, Channels, Other };
 
@@ -92,10 +91,30 @@ const Node* square_of(const Tracer& tracer, TensorId id) {
   return nullptr;
 }
 
+/// Takes the gain and the bias that follow a layer norm into it, as runtimes do when they fuse it.
+/// Apart, each would round the values once more. Gives the last tensor.
+TensorId with_parameters(Tracer& tracer, TensorId normal, Pattern& pattern, AcrossChannels& norm) {
+  const Shape& shape = tracer.shape(normal);
+  Pattern longer = pattern;
+  std::vector<TensorId> parameters;
+  TensorId last = normal;
+  for (const char* op : {"Mul", "Add"}) {
+    const Node* node = longer.next(last, op);
+    if (node == nullptr || node->inputs.size() != 2) return normal;
+    const TensorId other = node->inputs[node->inputs[0] == last ? 1 : 0];
+    const Tensor& tensor = tracer.graph.tensors[other];
+    if (!tensor.data || tensor.shape != Shape{shape.back()}) return normal;
+    parameters.push_back(other);
+    last = node->outputs[0];
+  }
+  for (const TensorId id : parameters) norm.parameters.push_back(tracer.read_tensor(id));
+  pattern.nodes = longer.nodes;
+  return last;
+}
+
 /// (x - mean) / sqrt(mean((x - mean)^2) + epsilon). The native norm is faster, and unlike the
 /// square it does not overflow in fp16.
 bool read_spelled_norm(Tracer& tracer, const Node& mean, Axes axes, Over over) {
-  if (over == Over::Channels && tracer.graph.opset < kOpsetWithLayerNorm) return false;
   const TensorId x = mean.inputs[0];
   const Shape& shape = tracer.shape(x);
   Pattern pattern(tracer);
@@ -124,9 +143,13 @@ bool read_spelled_norm(Tracer& tracer, const Node& mean, Axes axes, Over over) {
     return false;
   }
   Operation norm = NormalizeTime{.groups = shape[axes.channel], .epsilon = *epsilon};
-  if (over == Over::Channels)
-    norm = AcrossChannels{.op = "LayerNormalization", .attributes = {{"epsilon", *epsilon}}};
-  tracer.compute(divide->outputs[0], axes, std::move(norm), {tracer.read(x, axes)});
+  TensorId y = divide->outputs[0];
+  if (over == Over::Channels) {
+    AcrossChannels across{.op = "LayerNormalization", .attributes = {{"epsilon", *epsilon}}, .is_spelled = true};
+    if (axes.channel == std::ssize(shape) - 1) y = with_parameters(tracer, y, pattern, across);
+    norm = std::move(across);
+  }
+  tracer.compute(y, axes, std::move(norm), {tracer.read(x, axes)});
   tracer.absorb(pattern.nodes);
   return true;
 }
