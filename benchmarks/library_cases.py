@@ -115,5 +115,4 @@ LIBRARY_CASES = {
 
 
 def export_with_open_length(name: str, axis: int, path: Path) -> None:
-    build, shape = _RANDOM[name]
-    _export(build, shape, True, path, dynamic_shapes=({axis: torch.export.Dim.DYNAMIC},))
+    LIBRARY_CASES[name](path, dynamic_shapes=({axis: torch.export.Dim.AUTO},))

@@ -261,7 +261,9 @@ def voice(frames_a_letter=3.0, bottleneck=False):
     x = net.conv(relative_attention(net, relative_attention(net, x)), 3)
     durations = net.op("Mul", net.op("Sigmoid", net.conv(x, outputs=1)), frames_a_letter)
     ends = net.op("CumSum", net.op("Ceil", durations), 2)
-    frames = net.op("Range", 0.0, net.op("ReduceMax", ends, keepdims=0), 100.0 if bottleneck else 1.0)
+    frames = net.op(
+        "Range", 0.0, net.op("ReduceMax", ends, keepdims=0), 100.0 if bottleneck else 1.0
+    )
     is_over = net.op("LessOrEqual", net.op("Transpose", ends, perm=[0, 2, 1]), frames)
     letters = net.op(
         "ReduceSum", net.op("Cast", is_over, to=onnx.TensorProto.INT64), [0, 1], keepdims=0
