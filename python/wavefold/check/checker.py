@@ -30,7 +30,7 @@ def _labelled(check: OutputCheck) -> OutputCheck:
 
 def _exactly(reference: Reference, actual: Outputs, chosen: Selection) -> Iterator[OutputCheck]:
     for check in reference.compare("float32", actual, chosen):
-        # A mask, or a length, may well be a constant.
+        # A constant output is normally inconclusive, but a mask or a length may well be constant.
         may_be_constant = check.is_inner or reference.outputs[check.output].dtype.kind != "f"
         if check.verdict != "inconclusive" or (check.error or 0) > TOLERANCE or not may_be_constant:
             yield check
@@ -51,7 +51,7 @@ def _in_real_type(reference: Reference, result: Built, chosen: Selection) -> lis
 def _off_chip(
     reference: Reference, before: Emulated | None, after: Emulated, notes: list[str]
 ) -> list[OutputCheck]:
-    """What ran on the CPU instead says nothing of the chip."""
+    """Judge the ops that fell back to the CPU, since the emulator did not check them."""
     if not after.cpu_ops and after.ran_on_chip:
         return []
     ops = (
@@ -148,7 +148,7 @@ class Checker:
             except BaseException:  # Ctrl-C
                 self.close()
                 raise
-        # One set of inputs may show what another could not.
+        # Drop an inconclusive CPU check if another set of inputs decided the same output.
         decided = {(c.output, c.method) for c in checks if c.verdict != "inconclusive"}
         kept = (
             c
@@ -233,7 +233,7 @@ class Checker:
         """
         references = self._references_with(()) if self.emulates_original else []
         if references and references[0].emulated is None:
-            # Under a time limit, the result's check must not be lost for the original's sake.
+            # Under a time limit, leave half of the remaining time for the result's own check.
             seconds = min(emulator.time_limit, emulator.allowance.seconds_left() / 2)
             own, original = replace(emulator, time_limit=seconds), self._source.original
             references[0].emulated = self._emulate(original, references[0].feeds, own, compiled)
@@ -266,7 +266,7 @@ class Checker:
             unrun = reference.unrun("emulator", verdict, f"the result does not run: {error}")
             return [replace(unrun, did_not_run=True)]
 
-        # What the original computed on the CPU, in float32, is no yardstick for the chip's fp16.
+        # If more of the original ran on the CPU, in float32, it is an unfair baseline for fp16.
         on_chip = before.outputs if before and len(before.cpu_ops) <= len(after.cpu_ops) else None
         checks = reference.compare("emulator", after.outputs, chosen, on_chip)
         return [*_off_chip(reference, before, after, notes), *checks]

@@ -12,14 +12,14 @@ from wavefold.records.verdicts import Method, OutputCheck
 TOLERANCE = 1e-4
 ALLOWED_LOSS_DB: dict[Method, float] = {"real type": 0.5, "emulator": 1.0}
 LOWEST_MEANINGFUL_SNR_DB = 20.0
-# A difference is the original's own if it is at most this many times what jitter does to it.
+# A difference counts as rounding noise up to this many times the effect of jitter on the original.
 _ROOM_OVER_SENSITIVITY = 4
 _LOOSEST_TOLERANCE = 0.05
 # Rounding spreads its error over all samples. A fault of the compiler spoils some entirely.
 _SPOILED_SAMPLE = 0.2
 _ROOM_BELOW_ROUNDING_DB = 10.0
 _GOOD_ENOUGH_ALONE_DB = 25.0
-# A result this good needs no yardstick, as when it has mended an overflow of the original.
+# A result this good passes by itself if the original is wrong, as after an fp16 overflow.
 _MENDED_DB = 40.0
 _HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
 _SAME_SIGNAL_DB = 100.0
@@ -91,9 +91,9 @@ def compare_exact(
 ) -> OutputCheck:
     """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak.
 
-    Past that, `sensitivity` is asked how far the original itself moves when its long sums round
-    otherwise. A difference of that order is the original's own. With `has_sample`, which says that
-    the user gave the inputs, no verdict asks for them.
+    Past that, `sensitivity` says how far the original's output moves when its long sums are rounded
+    differently. A difference of that order is rounding noise. `has_sample` says that the user gave
+    real inputs, so that no verdict asks for a sample.
     """
     expected, actual = _signal(original), _signal(result)
     check = OutputCheck(output, "float32", "failed", "")
@@ -161,8 +161,8 @@ def compare_emulated(
     """Compare two runs on the emulator, of which the original's may be missing or miscomputed.
 
     `rounded` gives the original on the CPU, rounded as the chip would round it. A run that is far
-    worse than that was miscomputed, and is no yardstick for the other. A model that
-    `is_float32` did not ask for that rounding, so on a real sample it is no excuse.
+    worse than that was miscomputed, and is no baseline for the other run. If the model
+    `is_float32`, a very low SNR on a real sample fails even where fp16 rounding explains it.
     """
     if reason := _shows_nothing(_signal(reference), has_sample):
         return OutputCheck(output, "emulator", "inconclusive", reason)

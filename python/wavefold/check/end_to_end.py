@@ -1,4 +1,4 @@
-"""Holds what a stream or a package gives against its original, on a whole signal."""
+"""Compares the output of a stream or a package with the original's, on a whole signal."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -46,7 +46,7 @@ class RefusedLengthError(InputError):
 
 
 def streamed(session: Watched, made: _core.Stream, feeds: Outputs, least: int = 1) -> Outputs:
-    """All steps, joined. Raises RefusedLengthError."""
+    """Run the stream over the whole signal, and join its outputs. Raises RefusedLengthError."""
     stream, piece = Stream(session, metadata=stream_metadata(made, least=least)), made.piece
     tensors = piece.graph.tensors()
     taken = {tensors[index].name for index in piece.graph.inputs}
@@ -67,7 +67,7 @@ class Expected(Reference):
         self.trial = trial
 
     def checks(self, actual: Outputs) -> Iterator[OutputCheck]:
-        """Of a run of the model as it is written, which is rounded if the original is."""
+        """Judge a run of the result in its own types, so by SNR if the original is fp16 or QDQ."""
         for name, wanted in self.outputs.items():
             found = actual[name]
             is_signal = wanted.dtype.kind == "f" and found.shape == wanted.shape
@@ -106,9 +106,9 @@ def verdict_on(
 def kept_checks(
     by_length: Sequence[Sequence[OutputCheck]], what: str, trials: _core.Trials
 ) -> Verification:
-    """A length too short to judge by gives way to the others.
+    """Merge the checks of all lengths, ignoring inconclusive ones where another length passed.
 
-    What takes any length, as a stream always does, cannot pass at only one.
+    A stream, or a package of open length, is inconclusive if only one length passed.
     """
     checks = [check for own in by_length for check in own]
     if any(check.verdict == "failed" for check in checks):

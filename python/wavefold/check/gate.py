@@ -1,4 +1,4 @@
-"""The checks that stand between a plan and the disk."""
+"""The checks that a plan must pass before it is written."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -40,7 +40,7 @@ def _require_right_on_device(result: _core.Result) -> None:
 
 
 def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verification:
-    """Raises MismatchError on a refusal. A compile that was not finished decides nothing."""
+    """Raises MismatchError if the compiler refuses the model, but not if it hits a limit."""
     compiled, soc = result.compile_for_chip, result.chip.soc
     if not compiled.failure:
         return check
@@ -90,7 +90,7 @@ class Gate:
         self._checker.close()
 
     def note_compile(self, wait: Callable[[], _core.Estimate]) -> None:
-        """The core asks for the original's compile first. A second means that plans will follow."""
+        """Note a compile. The first is the original's, and a second means that plans follow."""
         if self._original_compile is None:
             self._original_compile = wait
         elif self._emulator and self._emulator.allowance.has_room_for_one_more():
@@ -105,7 +105,7 @@ class Gate:
     def _check(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Verification:
         key = graph.structure()
         if key not in self._verdicts:
-            # The emulator compiles too, so it would only give up again, and later.
+            # If the original's compile hit a limit, its compile for the emulator would too.
             if self._emulator and self._checker.emulates_original and self._original_compile:
                 self._checker.emulates_original = not self._original_compile().gave_up
             if emulator := self._emulator:
@@ -140,7 +140,7 @@ class Gate:
                 "even with no layer rewritten, the result differs from the original, so nothing "
                 f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
             )
-        if not check.passed_on_emulator:  # which shows that it compiles
+        if not check.passed_on_emulator:  # a pass on the emulator shows that the model compiles
             check = _with_range_hazards(_with_compile_for_chip(check, result), result)
         if check.failures:
             raise self._miscomputed(result, check.failures)

@@ -1,4 +1,4 @@
-"""The original's runs on one set of inputs, and the one place that holds another run to them."""
+"""The original's runs on one set of inputs, and the comparison of any other run with them."""
 
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future
@@ -53,14 +53,14 @@ class Reference:
         return [self.original.in_float32(self.feeds, self.inner, seed) for seed in _JITTER_SEEDS]
 
     def _sensitivity(self, name: str) -> float:
-        """How far an output moves when the original's long sums round otherwise."""
+        """How far an output moves when the original's long sums are rounded differently."""
         return max(largest_error(self.outputs[name], run[name]) for run in self._jittered)
 
     def _is_inner(self, name: str) -> bool:
         return name.removesuffix(AHEAD_OF_TANH) in self.inner
 
     def selection(self, actual: Outputs) -> Selection:
-        """Ahead of a Tanh, only the samples that come from one in both models can be compared."""
+        """The samples to compare. Ahead of a Tanh, only those that feed one in both models."""
         chosen: Selection = {}
         for name in (name for name in self.outputs if name in actual):
             output = name.removesuffix(AHEAD_OF_TANH)

@@ -23,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def _with_flag_for_each_sample(self, words: Sequence[str]) -> Iterator[str]:
-        """`--sample A.npz B.npz` is a list, but `--sample A.npz MODEL` is not."""
+        """Repeat the flag in `--sample A.npz B.npz`, but not in `--sample A.npz MODEL`."""
         is_repeated = isinstance(
             self._option_string_actions.get("--sample"), argparse._AppendAction
         )

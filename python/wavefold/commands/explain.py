@@ -60,7 +60,7 @@ def _cut(cut: _core.Cut, model: Model, path: StrPath, soc: str) -> records.Cut:
 
 
 def _main_cut(model: Model, path: StrPath, soc: str) -> list[records.Cut]:
-    """What `package` would choose. It may read several signals, whose lengths only a run tells."""
+    """The region that `package` would choose. The model is run to find its inputs' lengths."""
     try:
         with OnnxAnyLength(model) as given:
             piece, convs = _core.main_network(given.open_graph, make_options(soc=soc), _HOPS)

@@ -27,8 +27,8 @@ from wavefold.support.files import require_writable
 class Timing:
     file: str
     median_us: float
-    p10_us: float  # a tenth of the runs were faster
-    p90_us: float  # and a tenth slower
+    p10_us: float  # a tenth of the runs were faster than this
+    p90_us: float  # a tenth of the runs were slower than this
     speedup: float  # over the first model
     snr_db: float  # of its worst output against the first model's; 200 when equal
     ops_off_chip: int

@@ -38,7 +38,7 @@ _EQUAL_DB = 200.0  # a part is compared with nothing but itself
 class PartTiming(Timing):
     """Its times are those of one call."""
 
-    ran_on: str  # "npu" or "cpu", or "host" for this machine's CPU beside another's NPU
+    ran_on: str  # "npu", "cpu", or "host" for this machine's CPU when the NPU is a remote device's
     calls: int
     calls_to_first_output: int
 
@@ -68,10 +68,10 @@ class _Recorded:
 
 class _Subject(Protocol):
     files: list[Path]
-    recorded: dict[str, _Recorded]  # each part, if it was opened with no place to run on
+    recorded: dict[str, _Recorded]  # each part's session, if the subject was opened without `on`
 
     def run(self) -> Report:
-        """Once over the sample. The report is of that run alone."""
+        """Run once over the sample, and report on that run alone."""
 
 
 class _PackageSubject:
@@ -155,7 +155,7 @@ def _notes(report: Report) -> list[str]:
 
 
 def _here(subject: _Subject, runs: int, names: Mapping[str, str]) -> Breakdown:
-    """Through the runtime, as an app would run it."""
+    """Time the parts on this machine through the runtime, as an app would run them."""
     timed = [_timed(subject.run) for _ in range(WARM_UP_RUNS + runs)][WARM_UP_RUNS:]
     by_part: dict[str, list[float]] = defaultdict(list)
     for _, each in timed:
@@ -175,7 +175,7 @@ def _here(subject: _Subject, runs: int, names: Mapping[str, str]) -> Breakdown:
 def _elsewhere(
     subject: _Subject, device: Device, runs: int, names: Mapping[str, str], progress: Progress
 ) -> Breakdown:
-    """The device has no ONNX Runtime, so it times each NPU part on what the CPU fed it here."""
+    """Time each NPU part alone, on inputs recorded here, since the device has no ONNX Runtime."""
     report = subject.run()
     called = {file: subject.recorded[file] for file in +Counter(report.calls)}
     sent = {file: part for file, part in called.items() if part.is_for_npu}

@@ -22,7 +22,7 @@ _REMEDIES = {
 
 
 def _adb(*words: str | Path, seconds: float = _QUICK_SECONDS) -> str:
-    """Give what it prints. Raises RunError with its last words."""
+    """Run adb and return its output. Raises RunError with the end of adb's error message."""
     program = shutil.which("adb")
     if program is None:
         raise InputError("there is no adb program on the PATH; install Android's platform tools")
@@ -96,10 +96,10 @@ class Adb:
 
     @contextmanager
     def scratch_folder(self) -> Iterator[str]:
-        """A name for a folder on the phone, which goes however the block ends."""
+        """A name for a folder on the phone, which is removed however the block ends."""
         folder = f"/data/local/tmp/wavefold-{uuid.uuid4().hex}"
         try:
             yield folder
         finally:
-            with suppress(RunError):  # the phone has gone, and the error on its way up says so
+            with suppress(RunError):  # the phone is disconnected, which an earlier error reports
                 _adb("-s", self.serial, "shell", shlex.join(["rm", "-rf", folder]))

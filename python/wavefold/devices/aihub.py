@@ -17,7 +17,7 @@ from wavefold.support.files import scratch_folder
 from wavefold.support.text import listed, one_line, suggestion
 
 _JOB_NAME = "wavefold"
-_LINK_OPTIONS = "--qnn_options default_graph_htp_optimizations=O=3"  # as plans are ranked
+_LINK_OPTIONS = "--qnn_options default_graph_htp_optimizations=O=3"  # the level that ranks plans
 
 _Submitted = tuple[qai_hub.InferenceJob, dict[str, str]]  # and each output's name on AI Hub
 

@@ -47,7 +47,7 @@ def read_signature(path: Path) -> tuple[list[Tensor], list[Tensor]]:
 
 
 def write_inputs(inputs: list[Tensor], feeds: Arrays, folder: Path) -> list[Path]:
-    """They go by position, since the list has no way to quote a tensor's name."""
+    """Write the inputs by position, since the input list has no way to quote a tensor's name."""
     files = [folder / f"input_{index}.raw" for index in range(len(inputs))]
     for tensor, file in zip(inputs, files, strict=True):
         if tensor.name not in feeds:

@@ -161,7 +161,7 @@ class Phone:
 
     def _install_sdk(self, there: str) -> None:
         self._adb.push(self._sdk_files, there)
-        try:  # a push from Windows, or from an unzipped SDK, leaves them without the right to run
+        try:  # a push from Windows, or from an unzipped SDK, leaves the programs not executable
             self._adb.shell("chmod", "+x", *PROGRAMS, folder=there)
         except RunError as error:
             raise InputError(f"the phone lets no program be installed ({error})") from None

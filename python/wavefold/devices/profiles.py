@@ -18,7 +18,8 @@ _UNIT = re.compile(r" \((us|count)\)$")  # ExecuTorch adds it
 _OP = re.compile(r"(.*)([: ])OpId_\d+ \(cycles\)", re.DOTALL)
 _EDGES = {"Input": "(graph inputs)", "Output": "(graph outputs)"}
 _UNATTRIBUTED = "(unattributed)"
-# After a layer's name, this makes it another name. A runtime's own endings start otherwise.
+# If this follows a layer's name, the op belongs to another layer with a longer name. The suffixes
+# that runtimes add never start this way.
 _NAME_GOES_ON = re.compile(r"[a-z]|_?\d")
 
 
@@ -36,7 +37,7 @@ def is_etdump(path: Path) -> bool:
 
 
 def _runs_by_graph(events: Iterable[Event]) -> list[list[_Run]]:
-    """A model that is partly on the CPU is several graphs, which their ops tell apart."""
+    """Group the runs by their ops, since a model that is partly on the CPU is several graphs."""
     runs = [_Run()]
     for event in events:
         if event.name == _RUN_STARTS or event.name in runs[-1].cycles:
@@ -53,7 +54,7 @@ def _runs_by_graph(events: Iterable[Event]) -> list[list[_Run]]:
 
 
 def _layer_of(event: str, layers: Collection[str], sources: Mapping[str, str]) -> str:
-    """Runtimes and wavefold name an op by adding to its layer's name, so take the longest start."""
+    """The longest layer name that the op's name starts with, since runtimes only add suffixes."""
     found = _OP.fullmatch(event)
     assert found
     if found[2] == " " and found[1] in _EDGES:

@@ -47,12 +47,12 @@ class Device(Protocol):
 
 
 def in_turns(contestants: Sequence[_T], turn: int) -> Iterator[_T]:
-    """Another goes first in each turn, so that heat and load weigh on all alike."""
+    """Rotate the order in each turn, so that heat and load affect all models alike."""
     for index in range(len(contestants)):
         yield contestants[(turn + index) % len(contestants)]
 
 
 def why_incomplete(staged: Staged) -> str:
-    """The time of a model that lost ops on the way is not that model's."""
+    """Why a model cannot be timed if some of its ops had to be left out to load it."""
     layers = listed(op.layer for op in staged.left_out)
     return f"ONNX Runtime cannot run {layers}" if layers else ""

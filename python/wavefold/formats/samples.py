@@ -75,7 +75,7 @@ def _frames_of(path: Path, rate: int | None) -> NDArray[np.float32]:
 
 
 def require_rate(samples: Iterable[Sample], rate: int | None) -> None:
-    """Of those samples that are sounds."""
+    """Refuse a WAV sample whose rate differs from `rate`."""
     for path in map(Path, filter(None, map(file_of, samples))):
         if path.suffix.lower() == ".wav" and path.is_file():
             _frames_of(path, rate)
@@ -127,7 +127,7 @@ def file_of(sample: Sample | None) -> StrPath | None:
 def _agrees(given: NDArray[Any], pinned: NDArray[Any]) -> bool:
     if given.dtype.kind not in "biuf" or not given.size:
         return False
-    if given.dtype.kind == pinned.dtype.kind == "f":  # 0.667 is another number in each precision
+    if given.dtype.kind == pinned.dtype.kind == "f":  # 0.667 differs between float types
         coarser = min(given.dtype, pinned.dtype, np.dtype(np.float32), key=lambda t: t.itemsize)
         given, pinned = given.astype(coarser), pinned.astype(coarser)
     if given.size == pinned.size:

@@ -75,7 +75,7 @@ class Source(Protocol):
         """What the checks leave out."""
 
     def input_sets(self) -> Iterable[Iterable[Feeds]]:
-        """The inputs to check on. Within a set, each is for a model that the one before upsets."""
+        """The inputs to check on. Within a set, later inputs are tried if earlier ones fail."""
 
     def ranges(self) -> dict[str, _core.Range]:
         """Of the float tensors of `graph`, on the first inputs. Empty if they do not run."""
@@ -101,7 +101,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Trial:
-    """A whole signal, on which to hold a stream or a package against its original."""
+    """A whole signal, on which to compare a stream or a package with its original."""
 
     feeds: Outputs  # by the names in the graph
     original: Built
@@ -123,7 +123,7 @@ class AnyLength(Protocol):
         """Whether the user gave real inputs."""
 
     def to_stream(self, step: int, options: _core.Options) -> tuple[_core.OpenGraph, int]:
-        """Its graph, and the least length of the clock at which the model is that graph."""
+        """The model's graph, and the shortest input length at which that graph is valid."""
 
     def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
         """On the samples, and at those of the input shapes that the original can take."""

@@ -48,7 +48,7 @@ class Allowance:
         return cls(options.jobs, seconds_left or UNLIMITED.seconds_left)
 
     def has_room_for_one_more(self) -> bool:
-        """Whether a long job fits beside the compiles. Run last, it would leave cores idle."""
+        """Whether a long job fits beside the compiles, so that it need not run alone after them."""
         return self.jobs > 1 and memory.usable_bytes() >= (self.jobs + 1) * BYTES_PER_JOB
 
 

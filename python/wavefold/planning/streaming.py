@@ -21,7 +21,7 @@ from wavefold.records.summary import StreamFacts
 from wavefold.records.verdicts import OutputCheck, Verification
 
 Optimize = Callable[[Source, _core.Options], Optimized]
-# Gives the quantized step, and what the last argument makes of it.
+# Quantizes a stream's step. Gives the quantized step, and the result of calling `Optimize` on it.
 Quantize = Callable[[_core.Stream, Source, _core.Options, Optimize], tuple[Source, Optimized]]
 
 
@@ -110,7 +110,7 @@ def stream_of(
     shop = _Workshop(model, least, quantize, emulator=emulator, device=device)
     made = _core.stream(graph, options, within_range, shop.optimize, shop.laid_out)
     whole = shop.plain_check
-    if not quantize:  # A quantized stream is held to its floor instead.
+    if not quantize:  # A quantized stream is checked against its minimum SNR instead.
         options.progress("Checking the stream against the original")
         whole = _check(Watched(shop.optimized.built.session()), made, shop.expected, least)
     summary, tensors = shop.optimized.summary, {t.name: t for t in made.piece.graph.tensors()}
@@ -125,7 +125,7 @@ def stream_of(
         check=whole,
         metadata=stream_metadata(made, summary.moved_axes, least),
     )
-    # Every layer of the user's is in the stream, so any other refusal is of the state's own ops.
+    # All of the user's layers stream, so without --leave-alone a refusal is of an op that we added.
     refusals = summary.refusals if options.leave_alone else []
     summary = replace(
         summary, stream=facts, state=[], windows=[], short_inputs=[], refusals=refusals

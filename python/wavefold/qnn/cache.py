@@ -71,9 +71,9 @@ class Cache:
         ran_out_at: float | None = None,
         graph: _core.Graph | None = None,
     ) -> None:
-        """Store an estimate. One that `ran_out_at` a limit of CPU time answers no longer limit."""
+        """Store an estimate. A timeout at `ran_out_at` seconds is not reused for a longer limit."""
         entry = {name: getattr(estimate, name) for name in _FIELDS}
-        # Graphs that share a key may differ in their names.
+        # Graphs that share a key may name their nodes differently, so store positions.
         names = set(estimate.nodes_off_chip)
         places = [
             i

@@ -22,7 +22,7 @@ Tasks = Mapping[str, Callable[[Job], Job]]
 HTP_OPTIONS = {
     "enable_htp_fp16_precision": "1",
     "htp_graph_finalization_optimization_mode": "3",
-    # Or else a QDQ model's first and last ops go to the CPU whenever any op may.
+    # Otherwise a QDQ model's first and last ops go to the CPU whenever CPU fallback is allowed.
     "offload_graph_io_quantization": "0",
 }
 
@@ -34,7 +34,7 @@ _kept: dict[str, Any] = {}  # sessions, by their model's path
 
 
 def disable_telemetry() -> None:
-    """Call before importing ONNX Runtime, which else reports home and leaves a log per process."""
+    """Call before importing ONNX Runtime, or it sends telemetry and leaves a log per process."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
@@ -61,10 +61,11 @@ def open_session(
     fuses: bool = False,
     saves_memory: bool = False,
 ) -> Any:
-    """On one of `qnn_devices`, whose `provider` options overrule ours, or else on the CPU.
+    """Open a session on `device`, one of `qnn_devices`, or else on the CPU.
 
-    The CPU runs node for node unless it `fuses`, since a chaotic model agrees with its parts only
-    if each rounds as the other does.
+    `provider` overrules our QNN options. On the CPU, graph optimizations are off unless `fuses` is
+    set. They change the rounding slightly, and some models amplify that until a package no longer
+    matches its original.
     """
     import onnxruntime as ort
 
@@ -73,7 +74,7 @@ def open_session(
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = not saves_memory
     entries = {
-        # An idle session's threads would spin, and take the cores from the one that runs.
+        # An idle session's threads would spin, and take cores from the session that is running.
         "session.intra_op.allow_spinning": "0",
         "session.disable_prepacking": str(int(saves_memory)),
         "session.record_ep_graph_assignment_info": "1",

@@ -86,7 +86,7 @@ def job_for(target: _core.Target) -> Job:
 
 
 def _dram_bytes(log: str, profile: dict[str, int]) -> int | None:
-    """The log's totals come first, since the profile's wrap around at 32 bits."""
+    """Prefer the log's totals, since the profile's counters wrap around at 32 bits."""
     traffic = [int(count) for count in _DRAM_IN_LOG.findall(log)]
     traffic = traffic or [profile[event] for event in _DRAM if event in profile]
     return sum(traffic) if traffic else None

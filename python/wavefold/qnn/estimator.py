@@ -121,6 +121,6 @@ class Estimator:
 
 
 def _would_repeat(compilation: Compilation, folder: Path) -> bool:
-    """A kill, a stall, a full disk or memory that others had taken says nothing of the graph."""
+    """Whether to cache the outcome. A kill, a stall, or a lack of memory or disk may not recur."""
     is_own_doing = compilation.ending not in ("stopped", "out of memory")
     return is_own_doing and shutil.disk_usage(folder).free > _ROOMY_DISK_BYTES

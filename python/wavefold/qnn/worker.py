@@ -23,7 +23,7 @@ from wavefold.support.text import one_line
 
 # For two children together, which keeps a whole run under 8 GB. Each further job adds its share.
 MEMORY_LIMIT_BYTES = 2 * BYTES_PER_JOB
-# The compiler does not give back what a large graph took, so past this share it starts afresh.
+# The compiler never frees a large graph's memory, so a child restarts past this share of its limit.
 _RESTART_SHARE = 1 / 6
 # Compiles and emulations have limits of their own, which together can exceed the machine.
 _SHARE_FOR_ALL_CHILDREN = 0.75
@@ -57,14 +57,14 @@ def _forward_lines(stream: IO[str], lines: "queue.SimpleQueue[str]") -> None:
 
 
 def _with_our_libraries() -> dict[str, str]:
-    """A user of ExecuTorch has another SDK's compiler on the library path."""
+    """The child's environment, in which our QNN libraries win over those of ExecuTorch's SDK."""
     folders = (library_folder(), os.environ.get("LD_LIBRARY_PATH"))
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(str(f) for f in folders if f)}
 
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A child inherits the mask, so a terminal's Ctrl-C cannot kill one that is still starting."""
+    """Block SIGINT. A child inherits the mask, so Ctrl-C cannot kill it while it is starting."""
     if sys.platform == "win32":
         yield
         return
@@ -76,7 +76,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _cpu_seconds(pid: int) -> float:
-    """Of a process and all that it started."""
+    """The CPU time of a process and of all its descendants."""
     total = 0.0
     with suppress(psutil.Error):
         process = psutil.Process(pid)

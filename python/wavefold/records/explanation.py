@@ -101,7 +101,7 @@ class Profile:
     runs: int
     microseconds: float | None  # on the accelerator
     cycles: int
-    layers: list[ProfiledLayer]  # dearest first
+    layers: list[ProfiledLayer]  # slowest first
     is_emulated: bool  # no HVX thread ran, so its times say nothing of a device
 
 

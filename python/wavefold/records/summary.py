@@ -31,7 +31,7 @@ class Comparison:
 
     @property
     def speedup(self) -> float | None:
-        """Of the ops on the NPU. None unless both times are for all of those, and the same ones."""
+        """The speed-up on the NPU. None if ops were left out, or if ops moved onto the NPU."""
         if self.left_out or self.before.ops_off_chip > self.after.ops_off_chip:
             return None
         before, after = self.before.microseconds, self.after.microseconds
@@ -115,7 +115,7 @@ class Rejection:
 
     check: str  # "cpu", "emulator", "compiler" or "chip"
     reason: str
-    layer: str  # the first of the region or stage at fault; empty if none was singled out
+    layer: str  # the first layer of the region or stage at fault; empty if none was found
     plan: list[str]
 
 
@@ -138,17 +138,17 @@ class Hazard:
 
 @dataclass(frozen=True)
 class StateSlot:
-    """One of the original's states, as a stretch of a packed one."""
+    """Where one of the original's state tensors lies inside a packed state tensor."""
 
     input: str
     output: str
-    offset: int  # in elements; from there lies transpose(state, permutation)
+    offset: int  # in elements, to the start of transpose(state, permutation)
     permutation: list[int]
 
 
 @dataclass(frozen=True)
 class StatePair:
-    """An output that is the next step's input. All zeros is the first state."""
+    """An output that is the next step's input. The state starts as zeros."""
 
     input: str
     output: str
@@ -163,8 +163,8 @@ class StreamFacts:
     delay: int
     state_tensors: int
     state_values: int
-    window_microseconds: float | None  # estimated, for an overlapping window that keeps a step
-    length_remainder: int | None  # if set, a signal's length must leave this by the hop
+    window_microseconds: float | None  # estimated, for a window with the output of one step
+    length_remainder: int | None  # if set, a signal's length modulo `hop` must equal this
     hop: int
     check: Verification  # of all steps joined, against the original
     metadata: str
@@ -252,7 +252,7 @@ class Summary:
     stream: StreamFacts | None = None
     must_be_quantized_to: str = ""  # set for a float model and a chip with no fp16
     expected_gain: ExpectedGain | None = None
-    measured_on: str = ""  # the device of `finalists`, whose times alone are no estimates
+    measured_on: str = ""  # the device that measured the times in `finalists`
     finalists: list[Finalist] = field(default_factory=list)
     # If it is set, every "before" and `check` are of the quantized model, not yet rewritten.
     quantization: Quantization | None = None

@@ -21,7 +21,7 @@ class OutputCheck:
     error: float | None = None  # the largest difference, relative to the output's peak
     original_snr_db: float | None = None  # against the original in float32
     result_snr_db: float | None = None
-    is_inner: bool = False  # a rewritten region's output, and none of the model's
+    is_inner: bool = False  # the output of a rewritten region, not of the model
     original_miscomputed: bool = False  # by Qualcomm's compiler
     did_not_run: bool = False  # so nothing was compared
 
@@ -87,7 +87,7 @@ class Verification:
     def lines(self) -> list[str]:
         """The verdict, then the evidence that decided it."""
         shown = [check for check in self.checks if check.verdict == self.verdict]
-        if self.passed:  # of the exact comparisons, the worst speaks for all
+        if self.passed:  # of the float32 comparisons, only the worst is shown
             exact = [check for check in shown if check.method == "float32"]
             worst = sorted(exact, key=lambda c: (not c.is_inner, c.error or 0))[-1:]
             rounded = [check for check in shown if check.method != "float32"]

@@ -45,7 +45,7 @@ YARDSTICKS = {
     "SM8850": Yardstick(81, "Galaxy S26", 2.40),
 }
 SCATTER = 1.25  # of one CNN about its chip's ratio
-# Each estimator's gain on one folded Piper decoder, which ties it to the ratios of SA8255's.
+# Each estimator's speed-up on one folded Piper decoder, which relates its scale to SA8255's.
 PIPER_GAINS = {"SA8255": 11.6, "QCS9100": 11.6, "SA8797": 17.3}
 # The range is not stretched to a model far smaller than those timed, or to a far larger gain.
 SHORTEST_MICROSECONDS = 1000 * PIPER.estimate / 10
@@ -55,7 +55,7 @@ _UNTIMED = "No folded model has been timed on a device."
 
 
 def overpricing(chip: str) -> list[float]:
-    """For each vocoder, how much more SA8255's estimate flatters it than it does a 2-D CNN."""
+    """For each vocoder, SA8255's estimate over the device's time, relative to that of 2-D CNNs."""
     ratio = YARDSTICKS[chip].cnn_ratio
     return [each.estimate / each.times[chip] / ratio for each in VOCODERS.values()]
 

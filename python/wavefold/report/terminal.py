@@ -273,6 +273,6 @@ def render(explanation: Explanation) -> str:
     for part in _parts(explanation):
         console.print(part)
     lines = [line.rstrip() for line in page.getvalue().splitlines()]
-    if cuts := explanation.models[0].cuts:  # never folded, so that it can be pasted
+    if cuts := explanation.models[0].cuts:  # the command is never wrapped, so that it can be pasted
         lines.append(wording.shell_command([printable(word) for word in cuts[0].command]))
     return "\n".join(lines)

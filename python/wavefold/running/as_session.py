@@ -57,7 +57,7 @@ def _declared(value: onnx.ValueInfoProto) -> NodeArg:
 
 
 def _open_axes(step: Mapping[str, Any], output: str) -> list[int]:
-    """Those of an output of the step's pieces that follow the length."""
+    """The axes of a step's output that vary with the length."""
     if step["kind"] == "padded":
         shapes = (each["shape"] for each in step["outputs"] if each["name"] == output)
         return [i for shape in shapes for i, size in enumerate(shape) if isinstance(size, list)]
@@ -66,7 +66,7 @@ def _open_axes(step: Mapping[str, Any], output: str) -> list[int]:
 
 
 class PackageSession:
-    """The parts keep the original's metadata, and those for the CPU its names for open axes."""
+    """Reads the original's metadata from the parts, and its axis names from the CPU parts."""
 
     def __init__(
         self, run: Callable[[Feeds], Arrays], folder: Path, manifest: Mapping[str, Any]

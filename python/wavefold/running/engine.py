@@ -21,7 +21,7 @@ Loaded = tuple[Call, _runtime.SessionInfo]
 Load = Callable[[_runtime.Model, str], Loaded]  # it also gets the plain file of the model's part
 
 _MODE = "htp_performance_mode"
-# The provider only warns of any other, and then runs at its slow default.
+# For an unknown mode the QNN provider only warns, and then runs at its slow default.
 _MODES = (
     *(FASTEST_MODE, "sustained_high_performance", "high_performance", "balanced", "low_balanced"),
     *("high_power_saver", "power_saver", "low_power_saver", "extreme_power_saver", "default"),
@@ -69,7 +69,7 @@ class Engine:
         return options
 
     def _checked_provider(self) -> dict[str, str]:
-        """A bare file name is left to the system's loader."""
+        """The provider's options, with the backend's path checked unless it is a bare file name."""
         provider = self._provider()
         backend = Path(provider.get("backend_path", ""))
         if len(backend.parts) > 1 and not backend.exists():

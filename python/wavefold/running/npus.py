@@ -80,7 +80,7 @@ class EmulatedNpu:
 
 
 def _logged_error(action: Callable[[], object]) -> str:
-    """The first that ONNX Runtime logs. From Python its log can only be had on standard error."""
+    """The first error that ONNX Runtime logs. Python can read that log only on standard error."""
     with tempfile.TemporaryFile() as log:
         usual = os.dup(_STANDARD_ERROR)
         try:

@@ -15,7 +15,7 @@ _ROUNDED_PEAK = 1.001  # one step of fp16 above 1
 
 
 def write_npz(path: Path, outputs: Arrays) -> None:
-    """numpy.savez would take an output named "file" for its own argument."""
+    """Avoids numpy.savez, which would take an output named "file" for its own argument."""
     with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

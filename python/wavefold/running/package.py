@@ -24,7 +24,7 @@ OpenSession = Callable[[Path, PartEntry], Any]
 
 
 def read_manifest(folder: StrPath) -> dict[str, Any]:
-    """Raises InputError unless the runtime finds it sound."""
+    """Read a package's manifest. Raises InputError if the runtime rejects it."""
     _runtime.check_manifest(Path(folder))
     return dict(json.loads(Path(folder, "manifest.json").read_bytes()))
 
@@ -82,7 +82,7 @@ class Package:
 
     @property
     def report(self) -> Report:
-        """Of the run that started last, so far."""
+        """The report of the most recent run, which may still be in progress."""
         return record_of(Report, self._package.report)
 
     def run(self, feeds: Feeds) -> Arrays:
@@ -91,7 +91,7 @@ class Package:
         return in_order(outputs, self._package.outputs)
 
     def stream(self, feeds: Feeds) -> Generator[Arrays, None, None]:
-        """Give the same piece by piece, computing each only when it is asked for.
+        """Give the outputs of `run` piece by piece, computing each only when it is asked for.
 
         An output that is finished before the last step comes whole, with the first piece.
         """

@@ -44,7 +44,7 @@ def open_on_cpu(path: Path, threads: int = 0) -> ort.InferenceSession:
 
 
 def port_of(name: str, element: str, shape: Sequence[object]) -> _runtime.Port:
-    # ONNX Runtime gives an unknown rank as it does a scalar's.
+    # ONNX Runtime reports an unknown rank as an empty shape, like a scalar's.
     sizes = [size if isinstance(size, int) else -1 for size in shape] or None
     return _runtime.Port(name, _CODES.get(element, 0), sizes)
 

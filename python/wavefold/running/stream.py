@@ -97,7 +97,7 @@ class Stream:
 
     @property
     def report(self) -> Report:
-        """Since the stream was opened."""
+        """The report of all calls since the stream was opened."""
         return record_of(Report, self._stream.report)
 
     @property

@@ -35,7 +35,7 @@ def _clear_abandoned(parent: Path) -> None:
 
 @contextmanager
 def naming_failures(path: Path) -> Iterator[None]:
-    """A failed write names no file, or a draft that the user never sees. Name `path` instead."""
+    """Put `path` in a write's error, which would otherwise name no file or a temporary one."""
     try:
         yield
     except OSError as error:

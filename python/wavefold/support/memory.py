@@ -11,7 +11,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def _container_limits() -> Iterator[int]:
-    """Those of the process's control group and of each one above it, in either version."""
+    """The memory limits of this process's cgroup and its ancestors, in cgroup v1 or v2."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
@@ -32,5 +32,5 @@ def usable_bytes() -> int:
 
 
 def tells_of_exhaustion(message: str) -> bool:
-    """ONNX Runtime and the compiler report a failed allocation as any other error."""
+    """Whether the message is of a failed allocation, which has no error type of its own."""
     return any(words in message for words in ("bad_alloc", "Failed to allocate", "MemoryError"))

@@ -67,7 +67,7 @@ class CandidateFolder:
             summary.candidates.append(record_of(Candidate, candidate, file=str(path)))
 
     def remove_earlier(self) -> None:
-        """Or `measure` would rank another run's plans."""
+        """Remove an earlier run's candidates, which `measure` would otherwise rank with these."""
         for file in self._earlier():
             file.unlink()
 

@@ -25,7 +25,7 @@ _LITTER = re.compile(r"\..*|lost\+found|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 def _earlier_package(folder: Path) -> list[Path]:
-    """The files that are as a manifest of ours records them, and last that manifest."""
+    """The files that still match a wavefold manifest in the folder, followed by that manifest."""
     path = folder / MANIFEST
     if path.is_file() and not path.is_symlink():
         with suppress(OSError, ValueError, AttributeError):
@@ -82,9 +82,9 @@ def require_replaceable(
 def staged_folder(folder: Path, inputs: Sequence[StrPath | None]) -> Iterator[Path]:
     """Give an empty folder, whose files replace the package in `folder` on success.
 
-    The folder itself stays, since it may be a mount point or someone's working directory. A
-    manifest is the last of its files to go and the first to come. So whatever a crash leaves
-    does not open, and the next run can still tell that it is ours.
+    The folder itself stays, since it may be a mount point or someone's working directory. The old
+    manifest is removed last, and the new one arrives first. So after a crash the incomplete package
+    does not open, and the next run still recognises its files.
     """
     target = folder.resolve()
     with scratch_folder(target if target.is_dir() else target.parent, folder) as scratch:

@@ -40,10 +40,10 @@ def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
 
 
 def _resized(feeds: Feeds, shapes: Shapes) -> list[Feeds]:
-    """Cut short, or repeated, to be tried in order.
+    """The feeds, cut or repeated to `shapes`, as one or two sets to try in order.
 
-    An integer input that equals such a length follows it in the first. It may also be a speaker's
-    number, so it stays in the second.
+    An integer input that equals an old length may state that length, so the first set updates it.
+    It may also be a speaker's id, so the second set leaves it unchanged.
     """
     result, lengths = dict(feeds), {}
     for name, array in feeds.items():
@@ -119,7 +119,7 @@ class OnnxAnyLength:
 
     @cached_property
     def _readings(self) -> list[tuple[Feeds, _core.Readings]]:
-        """For each sample, or for none. The longest comes last."""
+        """The input shapes to read the model at, for each sample or for none. Longest last."""
         graph = to_graph(self._open, self._facts)
         return [
             (given, _core.readings_of(graph, self._open_shapes, self._pinned | _shapes_of(given)))
@@ -212,7 +212,7 @@ class OnnxAnyLength:
                     break
 
     def reread(self, graph: _core.Graph) -> _core.Graph:
-        """The core's callback: a part of the model, with all that its inputs' shapes decide."""
+        """The core's callback: infer a part's shapes and constants again from its inputs."""
         return to_graph(prepare(to_model(graph, self.model)))
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, Array] | None) -> OnnxSource:

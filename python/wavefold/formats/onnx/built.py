@@ -28,7 +28,7 @@ from wavefold.records.summary import MovedAxes, Summary
 
 # Up to this output a Tanh passes on a fifth or more of an error, and so hides none.
 _TANH_SATURATES_AT = 0.9
-# A layer's error reaches many samples, so it cannot hide in this share of them.
+# A layer's error reaches many samples, so it cannot hide if only this share of them is saturated.
 _FEW_SAMPLES = 0.01
 
 
@@ -143,7 +143,7 @@ class OnnxBuilt:
         model = (self.as_saved or self.model).copy()
         if summary and summary.moved_axes:
             model.set_metadata(metadata.MOVED_AXES, metadata.encode(summary.moved_axes))
-        # An earlier run saw the time axis before it was folded, and knew it better.
+        # Keep the windows that an earlier `optimize` recorded, since it saw the time axis unfolded.
         if summary and (summary.moved_axes or metadata.WINDOWS not in model.metadata):
             windows = metadata.encode(summary.windows) if summary.windows else None
             model.set_metadata(metadata.WINDOWS, windows)

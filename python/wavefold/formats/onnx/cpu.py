@@ -18,7 +18,7 @@ NEWEST_OPSET = 26
 
 
 def loadable(model: Model) -> Model:
-    """A copy that ONNX Runtime accepts, which trails the onnx package by a release or two."""
+    """A copy that ONNX Runtime accepts, although it trails the onnx package by a release or two."""
     model = model.copy()
     rename_repeated_nodes(model.proto.graph)
     model.proto.ir_version = min(model.proto.ir_version, NEWEST_IR_VERSION)

@@ -16,7 +16,8 @@ def keep_between(
 ) -> Model:
     """Keep what `outputs` need, going back no further than `inputs`.
 
-    The inputs of the result are those of `inputs` that it reads, then the model's own that it does.
+    The result's inputs are the members of `inputs` that it reads, followed by any of the model's
+    own inputs that it reads.
     """
     part = model.copy()
     graph = part.proto.graph
@@ -63,8 +64,9 @@ def _can_feed(fact: Fact) -> bool:
 def without_foreign_ops(model: Model) -> tuple[Model, list[NodeProto]]:
     """Take out the ops that ONNX Runtime lacks, so that the rest can be run and compiled.
 
-    What they read becomes an output and what they write an input. Where the shape of that is
-    unknown, the nodes that read it go too. Gives the rest, and the nodes taken out.
+    The inputs of a removed op become model outputs, and its outputs become model inputs. If such an
+    output has no known shape, its readers are removed too. Gives the remaining model and the
+    removed nodes.
     """
     graph = model.proto.graph
     functions = {(function.domain, function.name) for function in model.proto.functions}

@@ -23,7 +23,7 @@ from wavefold.support.text import listed
 
 
 def moved_between(original: Model, other: Model) -> list[MovedAxes]:
-    """The inputs and outputs that --channels-last turned in `other`."""
+    """The inputs and outputs that --channels-last transposed in `other`."""
     already = moved_axes_in(original.metadata)
     return [moved for moved in moved_axes_in(other.metadata) if moved not in already]
 
@@ -95,7 +95,7 @@ class OnnxFile:
         return self._latest
 
     def forget_spent_values(self) -> None:
-        """For a model that stands beside another: a result of `optimize` has lost those inputs."""
+        """Drop `--value` for inputs that this model lacks, as a result of `optimize` does."""
         inputs = {value.name for value in self.whole.inputs}
         values = {name: x for name, x in (self._excerpt.values or {}).items() if name in inputs}
         self._excerpt = replace(self._excerpt, values=values)
@@ -110,7 +110,7 @@ class OnnxFile:
 
     def any_length(self, sample: Sample | None) -> OnnxAnyLength:
         model, excerpt, declared = self.prepared(allow_dynamic=True), self._excerpt, None
-        if excerpt.shapes:  # They say where to read the model, and what was open stays so.
+        if excerpt.shapes:  # The shapes only set the length for reading. Open axes stay open.
             cut = partial(prepare, inputs=excerpt.inputs, outputs=excerpt.outputs)
             unpinned = cut(self.whole, values=excerpt.values, allow_dynamic=True)
             declared = {value.name: open_shape(value) for value in unpinned.inputs}

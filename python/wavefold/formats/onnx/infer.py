@@ -79,7 +79,7 @@ def _of_tensor(model: Model, tensor: TensorProto) -> Fact:
 
 
 def _anonymous(node: NodeProto) -> NodeProto:
-    """The node with names by position, so that equal questions get one answer."""
+    """The node with its tensors named by position, so that equal nodes share a cached result."""
     return NodeProto(
         op_type=node.op_type,
         domain="" if is_standard(node) else node.domain,
@@ -105,7 +105,7 @@ class _Inference:
         except InputError:
             if node.output[0] not in self._traced:
                 raise
-            # It ran, so ONNX is stricter here than the runtime.
+            # The node ran, so ONNX's inference is stricter here than ONNX Runtime.
             element = self.facts[node.input[0]].element
             facts = [Fact(helper.make_tensor_value_info("", element, None))] * len(node.output)
         for name, fact in zip(node.output, facts, strict=False):

@@ -105,7 +105,7 @@ class _Generator:
         return noise
 
     def _only_gates(self, name: str, shape: list[int]) -> bool:
-        """Whether it has one long axis, and is only ever a factor on every channel of a signal."""
+        """Whether the input looks like a mask: one long axis, and only multiplied with signals."""
 
         def spreads(node: NodeProto) -> bool:
             product = self._facts[node.output[0]].shape or []
@@ -130,7 +130,7 @@ class _Generator:
 
 
 def feeds_to_try(model: Model, sample: Feeds) -> Iterator[Feeds]:
-    """Inputs in order of preference: a later set is for a model that an earlier one upsets."""
+    """Sets of inputs in order of preference, in case the model fails on an earlier set."""
     missing = [value for value in model.inputs if value.name not in sample]
     if any(value.type.tensor_type.elem_type not in NUMPY_TYPES for value in missing):
         return

@@ -33,7 +33,7 @@ def _quantizes(node: NodeProto) -> bool:
 
 
 def _is_quantized(model: Model) -> bool:
-    """A QuantizeLinear of a weight rounds no activation."""
+    """Whether the model quantizes an activation. A QuantizeLinear of a weight does not count."""
     graph = model.proto.graph
     weights = {tensor.name for tensor in graph.initializer}
     weights.update(node.output[0] for node in graph.node if is_op(node, "Constant"))
@@ -166,8 +166,8 @@ def lift(model: Model, original: Model) -> Model:
 def in_real_type(model: Model) -> Model:
     """The model with every activation rounded as the chip holds it, which for float32 is fp16.
 
-    The CPU provider runs a chain of fp16 ops in float32 and rounds only where an op moves data.
-    That would flatter the original, so each op's rounding is spelled out.
+    The CPU provider runs a chain of fp16 ops in float32 and rounds only where an op moves data. The
+    original would then look more precise than on the chip, so each op gets explicit rounding.
     """
     if _is_quantized(model) and not _has_half(model):
         return model

@@ -177,7 +177,7 @@ def require_fixed_inputs(model: Model, other_way: str = "") -> None:
 
 
 def _require_complete_cut(part: Model, inputs: Sequence[str]) -> None:
-    """Refuse a cut that still needs an open input of the whole model, and name the way round it."""
+    """Refuse a cut that still needs an open input of the whole model, and name what to add."""
     strays = [v.name for v in part.inputs if v.name not in inputs and fixed_shape(v) is None]
     if not inputs or not strays:
         return

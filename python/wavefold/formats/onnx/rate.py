@@ -1,4 +1,4 @@
-"""The sample rate that a model states, to which a sample's sound is held."""
+"""The sample rate that a model states, which a WAV sample must match."""
 
 import json
 from contextlib import suppress

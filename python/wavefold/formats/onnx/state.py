@@ -1,4 +1,4 @@
-"""Between a stateful model's own state, and the tensors that --repack-state joined it into."""
+"""Converts between a model's own state tensors and the packed ones of --repack-state."""
 
 import math
 from collections.abc import Mapping

@@ -72,7 +72,7 @@ def expose_ahead_of_tanh(model: Model) -> Model:
         AHEAD_OF_TANH,
         starts=lambda node: is_op(node, "Tanh"),
         carries=lambda node, _: is_op(node, "Cast", "Pad", "Where", *MOVING_OPS),
-        # Their scales fit the range of a Tanh, and would clip.
+        # The Q/DQ scales after a Tanh fit its range, so they would clip the values ahead of it.
         skips=lambda node: any(
             is_quantization(node, op) for op in ("QuantizeLinear", "DequantizeLinear")
         ),

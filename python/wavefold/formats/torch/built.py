@@ -31,7 +31,7 @@ class Names(Protocol):
 
 
 def _named(emulated: lowering.Run, names: list[str]) -> Emulated:
-    # The inputs that the model changes come first.
+    # ExecuTorch returns any inputs that the model mutates ahead of the real outputs.
     values = [y for y in emulated.outputs if y is not None][-len(names) :]
     outputs = dict(zip(names, map(as_array, values), strict=False))
     return Emulated(outputs, emulated.cpu_ops, emulated.delegates > 0)
@@ -99,7 +99,7 @@ class TorchBuilt:
         return _named(found, names)
 
     def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
-        if summary and summary.stream:  # these formats have no place for it
+        if summary and summary.stream:  # a .pt2 or a .pte has no place for the stream's metadata
             path.with_name(f"{path.name}.json").write_text(summary.stream.metadata, "utf-8")
         if path.suffix.lower() != ".pte":
             lowering.save(self.program, path)

@@ -153,7 +153,7 @@ def _require_cpu(module: nn.Module, inputs: Inputs) -> None:
 
 
 def _capture_module(module: nn.Module, inputs: Inputs) -> Program:
-    is_captured = isinstance(module, fx.GraphModule)  # whose flag means nothing
+    is_captured = isinstance(module, fx.GraphModule)  # a captured module's `training` means nothing
     if module.training and not is_captured:
         raise InputError("the model is in training mode; call model.eval() first")
     _require_cpu(module, inputs)

@@ -106,7 +106,7 @@ class TorchSource:
             seen = magnitudes(translation, self.input_sets()[0][0])
         except (RuntimeError, IndexError, AssertionError):  # The check reports it.
             return {}
-        for call in translation.calls:  # A call's earlier ops come close to its result.
+        for call in translation.calls:  # A call's inner ops are given the range of its result.
             if (last := call.ops[-1].outputs[0]) in seen:
                 seen |= dict.fromkeys((op.outputs[0] for op in call.ops), seen[last])
         values = dict.fromkeys(translation.network.values())

@@ -159,6 +159,6 @@ def _rms_norm(
 def _vector_norm(
     build: Builder, x: Value, order: float, axes: list[int] | None, keep: bool, _dtype: object
 ) -> Value:
-    """As ExecuTorch spells it. In fp16 the squares would overflow where PyTorch's do not."""
+    """Spelled as in ExecuTorch. Float32 only, since in fp16 the squares could overflow."""
     require(order == 2 and x.type == TensorProto.FLOAT)
     return build.add("Sqrt", _reduce("ReduceSum", build, build.add("Mul", x, x), axes, keep))

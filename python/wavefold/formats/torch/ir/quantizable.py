@@ -1,9 +1,9 @@
 """Prepares a result for QnnQuantizer.
 
-The quantizer gives `cat` the extremes of all calibration samples as its range, and every other op
-a moving average. Each halo would so widen the range and round the signal again, which costs up to
-1.5 dB at 8 bits. It has no rule for the synonym `concatenate`, whose range is then observed by the
-op that reads it, like any other.
+The quantizer gives `cat` the extremes of all calibration samples as its range, and every other op a
+moving average. So each halo's `cat` would widen the range and round the signal again, which costs
+up to 1.5 dB at 8 bits. The quantizer has no rule for the synonym `concatenate`, so the op that
+reads its result observes the range in the usual way.
 """
 
 from __future__ import annotations

@@ -84,7 +84,7 @@ def _conv(build: Builder, op: Op) -> Value | None:
 
 
 def _transposed_conv(build: Builder, op: Op) -> Value | None:
-    """The same goes for a transposed conv, whose padding crops."""
+    """PyTorch's transposed convs crop both ends alike, so any difference needs its own op."""
     pads = op.attributes.get("pads", [])
     before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
     if before == after:
@@ -260,4 +260,4 @@ def respelled_layers(network: OpGraph) -> list[str]:
     changed = (op for op in network.pruned().ops if op.origin not in kept)
     return list(
         dict.fromkeys(op.layer for op in changed if op.kind != "Conv")
-    )  # ExecuTorch's way too
+    )  # ExecuTorch respells a Conv in the same way

@@ -38,7 +38,7 @@ def _first(holds: Callable[[int], bool], lengths: range) -> int:
 def past_short_signals(
     guards: Iterable[Guard], sizes: Iterable[sympy.Basic], clock: _core.Clock, read: int
 ) -> tuple[list[Guard], int]:
-    """The guards without the short lengths at which they fail, and the least length that is left.
+    """Return the guards limited to longer lengths, and the shortest length at which all hold.
 
     `sizes` are those of the model's tensors. While one of them is 1, an op's guards fail although
     the op is the same, since they ask whether it is contiguous or broadcasts.
@@ -51,7 +51,7 @@ def past_short_signals(
         if guard.holds.free_symbols != {LENGTH}:
             continue
         holds = _as_function(guard.holds)
-        # If it fails within a hop of the example, the stream can only end on the example's hops.
+        # If the guard fails within a hop of the example, only lengths whole hops from it count.
         stride = 1 if all(map(holds, range(read, read + clock.hop))) else clock.hop
         lengths = range((read - 1) % stride + 1, read, stride)
         start = _first(holds, lengths[len(range(lengths.start, settled, stride)) :])

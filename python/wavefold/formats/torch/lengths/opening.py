@@ -80,7 +80,7 @@ def _by_law(signal: _core.PieceSignal) -> sympy.Expr:
 def open_graph_of(
     program: Program, fixed: Translation, request: Request
 ) -> tuple[_core.OpenGraph, int]:
-    """The graph, and the least length at which the model is that graph. Raises InputError."""
+    """The graph, and the shortest length at which it is valid. Raises InputError."""
     names = [x.name for x in fixed.network.inputs]
     _name_values(fixed, names, request.output_names)
     closed = to_core(fixed.network)
@@ -92,7 +92,7 @@ def open_graph_of(
     if found is None:
         return _core.OpenGraph(closed, {}, _observed(fixed, request.sample)), 1
 
-    # The runtime holds every other signal's length to its law, so one symbol serves for all.
+    # The runtime checks that each signal's length follows its law, so one symbol serves for all.
     laws = {found.lengths[place]: _by_law(signal) for place, signal in signals.items()}
     laws = {symbol: law for symbol, law in laws.items() if symbol.is_Symbol}
 

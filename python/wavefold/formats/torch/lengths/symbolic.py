@@ -165,7 +165,7 @@ def export_symbolic(program: Program, axes: Mapping[int, int]) -> Symbolic | Non
     None if the export fixed the length only because an op fails at any other.
     """
     found, cause = None, ""
-    # Only the strict export follows a length through int() and len(), but it takes less Python.
+    # Only the strict export follows a length through int() and len(), but it supports less Python.
     for strict in (False, True):
         try:
             with quietly(), _without_logs():
