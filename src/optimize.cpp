@@ -21,7 +21,7 @@ namespace {
 
 void describe_model(const Graph& graph, const Timeline& timeline, Result& result) {
   result.refusals = timeline.refusals;
-  // The ops that pack a state are no layers of the user's.
+  // The ops that pack the state are not the user's layers, so their refusals are not reported.
   for (const StatePair& pair : result.state) {
     if (pair.slots.empty()) continue;
     std::erase_if(result.refusals, [&](const Refusal& own) { return own.layer == pair.input; });

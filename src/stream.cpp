@@ -11,11 +11,11 @@ namespace wavefold {
 namespace {
 
 constexpr double kLongestStreamTrial = 2;
-// Of a time limit. The rest is for the comparison with a window, and for the last check.
+// The search's share of a time limit. The rest is for comparing with a window, and the last check.
 constexpr double kShareForSearch = 0.9;
 
-/// A model of fixed length runs at others too if none of its layers has that length written into
-/// it. It is then read as open, so that it is checked at more than one.
+/// A model of fixed length also runs at other lengths if no layer has that length built in. Such a
+/// model is read again with an open length, so that it is checked at several lengths.
 void open_fixed_length(const OpenGraph& given, Precision precision, Network& network,
                        Trials& trials) {
   Shapes open_shapes;

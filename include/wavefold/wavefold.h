@@ -23,7 +23,7 @@ class InputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// ONNX's codes. Those that are not listed pass through untouched.
+/// ONNX's codes for element types. A code that is not listed passes through untouched.
 enum class ElementType : std::uint8_t {
   Unknown = 0,
   Float32 = 1,
@@ -119,9 +119,9 @@ struct Estimate {
   std::int64_t ops_off_chip = 0;  ///< Ops left to the CPU, which make the estimate partial.
   std::optional<std::int64_t> dram_bytes;
   double compile_seconds = 0;
-  bool gave_up = false;  ///< The failure is a limit of time or memory, and no refusal.
+  bool gave_up = false;  ///< The compile hit a time or memory limit, and was not refused.
   bool skipped = false;  ///< No compile was asked for, so nothing is known.
-  std::vector<std::string> nodes_off_chip;  ///< Their names, as far as they are known.
+  std::vector<std::string> nodes_off_chip;  ///< The ops left to the CPU, by name, where known.
 };
 
 /// Qualcomm's compiler, or anything else that can rank graphs.
@@ -139,7 +139,7 @@ enum class Effort : std::uint8_t { Fast, Normal, Thorough };
 /// What the Estimator is asked about.
 enum class CompilerUse : std::uint8_t {
   Everything,
-  PlansOnly,  ///< The graph as given is no baseline, and is neither compiled nor emulated as one.
+  PlansOnly,  ///< Only plans are compiled and emulated. The original is not.
   Nothing,    ///< The Estimator is ignored.
 };
 
@@ -156,22 +156,22 @@ struct MovedAxes {
 struct Objection {
   std::string check;  ///< Which one it failed, such as "cpu" or "emulator".
   std::string reason;
-  bool original_too = false;  ///< So leaving a region as it was may be no cure.
+  bool original_too = false;  ///< The original fails too, so leaving a region alone may be no cure.
 };
 
-/// Checks a graph that would be the result, which may be the unchanged one. None accepts it.
+/// Checks a candidate for the result, which may be the unchanged graph. No Objection means a pass.
 using Accept = std::function<std::optional<Objection>(std::shared_ptr<const Graph>,
                                                       const std::vector<MovedAxes>&)>;
 
-/// A tensor of the original's state, as a stretch of a packed one.
+/// Where one of the original's state tensors lies inside a packed state tensor.
 struct StateSlot {
   std::string input;
   std::string output;
-  std::int64_t offset = 0;  ///< In elements. From there lies transpose(state, permutation).
+  std::int64_t offset = 0;  ///< In elements, to the start of transpose(state, permutation).
   Shape permutation;
 };
 
-/// An output that is the next step's input. All zeros is the first state.
+/// An output that is the next step's input. The state starts as zeros.
 struct StatePair {
   std::string input;
   std::string output;
@@ -184,7 +184,8 @@ struct Measurement {
   double microseconds = 0;
 };
 
-/// Times the graphs in turns. The first is the original, and the others are changed by MovedAxes.
+/// Times the graphs in turns. The first graph is the original. The inputs and outputs of the others
+/// differ from it as the MovedAxes say.
 using Measure = std::function<std::vector<Measurement>(
     const std::vector<std::shared_ptr<const Graph>>&, const std::vector<MovedAxes>&)>;
 
@@ -233,8 +234,8 @@ struct Options {
   Precision precision = Precision::Float16;
   bool channels_last = false;  ///< Change the inputs and outputs to that layout.
   std::int32_t keep_candidates = 0;
-  std::int32_t max_plans = 0;  ///< The most plans to compile. With 0 the effort decides.
-  /// Gets "phase" or "phase: how far it is".
+  std::int32_t max_plans = 0;  ///< The most plans to compile. With 0, `effort` decides.
+  /// Receives each progress message, as "phase" or "phase: detail".
   std::function<void(const std::string&)> progress;
   /// Patterns of layers to keep as they are, in which * stands for any text and ? for any one
   /// character. A pattern also covers what lies below it, after a "/" or a ".".
@@ -246,8 +247,8 @@ struct Options {
   /// in the same way, so that the two can share them.
   std::vector<StagePlan> same_weights_as;
   CompilerUse compiler_use = CompilerUse::Everything;
-  /// The compiles that the Estimator runs at once. More make the search faster, and never change
-  /// it.
+  /// How many compiles the Estimator runs at once. More jobs make the search faster, and never
+  /// change its result.
   std::int32_t jobs = 2;
   /// The time that is left. The search ends early enough to check its best plan. Once it is zero or
   /// less, no further check counts, and the result is the best plan that had passed by then.
@@ -302,9 +303,9 @@ struct Respelling {
 
 /// A plan that was dropped.
 struct Rejection {
-  std::string check;  ///< "compiler", "chip", or that of the Objection.
+  std::string check;  ///< "compiler", "chip", or the Objection's `check`.
   std::string reason;
-  std::string layer;  ///< The first of the region or stage at fault. Empty if none was singled out.
+  std::string layer;  ///< The first layer of the region or stage at fault, if one was found.
   std::vector<std::string> plan;
 };
 
@@ -332,7 +333,7 @@ struct Finalist {
 };
 
 struct Result {
-  /// Starts with the input's tensors under the same ids. Those that no node uses are dead.
+  /// Starts with the input graph's tensors, under the same ids. Some may no longer be used.
   std::shared_ptr<const Graph> graph;
   bool changed = false;
   Target chip;
@@ -355,11 +356,13 @@ struct Result {
   std::vector<Respelling> respelled;
   /// The share of the original's time that lay in regions or respelled ops. None if it is unknown.
   std::optional<double> share_in_reach;
-  std::string dearest_op_out_of_reach;    ///< The op type that takes most of the rest.
-  std::vector<std::string> short_inputs;  ///< Those that are no longer than their windows' context.
-  std::vector<StatePair> state;           ///< Of a stateful model, as the result has it.
+  std::string dearest_op_out_of_reach;  ///< The slowest op type outside that share.
+  /// Inputs that are no longer than their windows' context.
+  std::vector<std::string> short_inputs;
+  std::vector<StatePair> state;  ///< Of a stateful model, as the result has it.
   std::vector<Finalist> finalists;
-  /// What was planned for. It differs from the option for a float model and a chip with no fp16.
+  /// The precision that was planned for. It differs from Options::precision when the model is float
+  /// and the chip has no fp16.
   Precision precision = Precision::Float16;
   /// The compile of `graph` for `chip`, at any effort. If it failed and did not merely give up, no
   /// plan was found that the chip can run.

@@ -16,13 +16,13 @@ OrtOptions options_of(const wavefold_option* options);
 Reader reader_of(const wavefold_reader* reader);
 Reader reader_of(const wavefold_file* files, std::size_t count);
 
-/// Fills `views`, and allocates only if it has never held so many.
+/// Fills `views`. It allocates only if `count` exceeds their capacity.
 void view_each(const wavefold_tensor* tensors, std::size_t count, std::vector<TensorView>& views);
 
-/// Describes tensors that lie elsewhere, and allocates only for more than it has had.
+/// Describes tensors without copying them. It allocates only for more tensors than it held before.
 class LentTensors {
  public:
-  /// Those of `order` that `tensors` has.
+  /// The tensors that `order` names, skipping any that are missing.
   wavefold_tensors lend(const Tensors& tensors, const Names& order);
   wavefold_tensors lend(const std::vector<Port>& ports);
 

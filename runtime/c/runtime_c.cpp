@@ -29,7 +29,7 @@ struct wavefold_stream {
 
 namespace {
 
-// Of a fixed size, so that running out of memory can be reported too.
+// The buffer has a fixed size, so that running out of memory can be reported too.
 thread_local std::array<char, 4096> last_message;
 
 wavefold_status failure(wavefold_status status, const char* message) {

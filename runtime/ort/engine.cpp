@@ -86,8 +86,8 @@ std::vector<Ort::ConstEpDevice> qnn_devices_of(const Ort::Env& env) {
 
 void register_plugin(Ort::Env& env, const fs::path& plugin) {
   static std::mutex mutex;
-  // ONNX Runtime has one environment, and forgets its plug-ins with the last reference to it. This
-  // one stays, since a plug-in that lists no device cannot otherwise be told from an absent one.
+  // ONNX Runtime has one environment, and forgets its plug-ins with the last reference to it.
+  // Keeping a reference also records that the plug-in is registered, even if it lists no device.
   static const Ort::Env* kept = nullptr;
   const std::scoped_lock lock(mutex);
   if (kept != nullptr || !qnn_devices_of(env).empty()) return;
@@ -187,14 +187,15 @@ std::string Engine::compile_settings() const {
 Ort::Session Engine::load(const Model& model, FirstLoggedError& logged) {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(options_.threads);
-  // An idle part's threads would spin, and take the cores from the one that runs.
+  // An idle part's threads would spin, and take cores from the part that is running.
   options.AddConfigEntry("session.intra_op.allow_spinning", "0");
   if (model.for_npu) {
     logged.listen_to(options);
     options.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
     add_qnn(options);
   } else {
-    // A chaotic model agrees with its parts only if nothing is fused.
+    // Graph optimizations change the rounding slightly, and some models amplify that until the
+    // package no longer matches the original.
     options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
   }
   if (!model.keep_at.empty()) {

@@ -26,7 +26,7 @@ std::vector<Port> inputs_of(const Ort::Session& session) {
     if (type.GetONNXType() != ONNX_TYPE_TENSOR) throw InputError("'" + name + "' is not a tensor");
     const auto info = type.GetTensorTypeAndShapeInfo();
     ports.push_back({name, static_cast<Type>(info.GetElementType())});
-    // ONNX Runtime gives an unknown rank as it does a scalar's.
+    // ONNX Runtime reports an unknown rank as an empty shape, like a scalar's.
     if (info.GetDimensionsCount() > 0) ports.back().shape = info.GetShape();
   }
   return ports;

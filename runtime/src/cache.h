@@ -19,7 +19,7 @@ class CacheEntry {
   std::filesystem::path find() const;
   /// Where the engine should write, or an empty path if the folder is not writable.
   std::filesystem::path begin_draft();
-  /// Makes the draft the entry, and removes the least recently used of too many.
+  /// Makes the draft the entry. If the cache is full, removes the least recently used entries.
   bool commit();
 
  private:

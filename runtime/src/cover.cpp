@@ -16,7 +16,7 @@ double rate_of(const Candidate& candidate) {
   return (candidate.cost + kCostOfACall) / static_cast<double>(candidate.hops);
 }
 
-/// A window that would run past its last place is moved back over what is done.
+/// A window cannot start after its `latest` hop, so it moves back and overlaps finished hops.
 Index place_of(const Candidate& candidate, Index done) { return std::min(done, candidate.latest); }
 
 /// For each count of hops done, the candidate to run next.
@@ -40,8 +40,9 @@ std::vector<std::size_t> best_moves(const std::vector<Candidate>& candidates, In
 
 }  // namespace
 
-// Among any N windows, some add up to a multiple of N hops, which the thriftiest window, N long,
-// covers for no more. So a long signal's middle is all that window, and only the rest is searched.
+// Let the window with the least cost per hop be N hops long. Among any N windows, some add up to a
+// multiple of N hops, which that window covers at no more cost. So the middle of a long signal uses
+// only that window, and only the rest is searched.
 std::vector<Windows> cheapest_cover(std::vector<Candidate> candidates, Index done, Index total) {
   std::size_t thriftiest = 0;
   Index longest = 0;

@@ -11,7 +11,7 @@ FileRecord record_of(std::string_view bytes);
 FileRecord record_of(std::istream& file);
 /// The record as text that may stand in a file's name.
 std::string fingerprint_of(FileRecord record);
-/// Whether a file of that name lies in the folder that the name starts from.
+/// Whether the relative path stays inside the folder that it starts from.
 bool stays_inside(const std::string& name);
 /// Throws InputError if the file cannot be read.
 Blob read_file(const std::filesystem::path& path);

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 /// Tells cheaply whether a file may have changed.
 struct Stamp {
-  std::pair<std::uintmax_t, std::uintmax_t> identity;  ///< Its device, and its number there.
+  std::pair<std::uintmax_t, std::uintmax_t> identity;  ///< The device and inode numbers.
   Index bytes = 0;
   Index status_changed = 0;
   fs::file_time_type written;

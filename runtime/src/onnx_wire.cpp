@@ -61,7 +61,7 @@ std::vector<std::string_view> all_of_field(std::string_view message, Number numb
   return contents;
 }
 
-/// The last, as protobuf has it.
+/// The last field with this number, since in protobuf the last one wins.
 WireField field_of(std::string_view message, Number number) {
   WireField found;
   while (const std::optional<WireField> field = take_field(message)) {

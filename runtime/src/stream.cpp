@@ -67,7 +67,8 @@ struct Stream::State {
     return waiting.at(signal.name).shape[signal.axis];
   }
 
-  /// Without the model's inputs, any that the runtime does not make itself is taken on trust.
+  /// The ports to check feeds against when the model's inputs are unknown: any feed is accepted,
+  /// unless the runtime makes that input itself.
   std::vector<Port> ports_for(std::span<const TensorView> given) const {
     std::vector<Port> ports = inputs;
     for (const TensorView& feed : given) {
@@ -160,7 +161,8 @@ struct Stream::State {
       lengths.push_back(stepper.hop() * signal.per_hop + samples_waiting(signal));
     }
     const Index length = lengths[timeline.clock];
-    // Off the hop, a model that pads by its length may give something below `empty_below`.
+    // A model that pads by its length may give output even below `empty_below`, if the length has
+    // another remainder than the timeline's.
     const bool is_off_hop = timeline.remainder && length % timeline.hop != *timeline.remainder;
     const bool has_rest = length > 0 && (length >= timeline.empty_below || is_off_hop);
     if (const std::string why = has_rest ? why_inexact(timeline, lengths) : ""; !why.empty()) {

@@ -79,7 +79,7 @@ struct WindowedModel::State {
   Index first = 0;
   Index last = kEndless;
 
-  /// How many steps in lies the window that ends with the signal. Negative for a short one.
+  /// The start, in steps, of the window that ends with the signal. Negative for a short signal.
   Index last_shift(const Tensors& feeds, bool exact) const {
     std::vector<Index> shifts;
     for (const Signal& signal : inputs) {

@@ -28,7 +28,8 @@ std::set<TensorId> channel_first_edges(const Graph& graph, const std::vector<Reg
           region.signals[port.signal]);
     }
   }
-  // A subgraph reads an edge by name and expects its old axes, so such an edge stays as it is.
+  // A subgraph reads a model input or output by name and expects its old axes, so it stays as it
+  // is.
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.captures) edges.erase(id);
   }

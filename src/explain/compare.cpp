@@ -52,14 +52,14 @@ std::vector<double> times_of(const Report& report, double microseconds) {
 struct Pair {
   const LayerReport* first;
   const LayerReport* second;
-  double gap;  ///< What the slower model spends more on it.
+  double gap;  ///< How much more time the slower model spends on this layer.
 };
 
 std::string layout_of(const LayerReport& layer) {
   return layer.layout.empty() ? "no op of its own" : layer.layout;
 }
 
-/// Where the layouts read the same, it is the pieces that differ.
+/// Names the two layouts or, if they are the same, the pieces that differ.
 std::string title_of(const LayerReport& first, const LayerReport& second) {
   if (first.layout != second.layout || first.pieces.empty() || second.pieces.empty())
     return layout_of(first) + " against " + layout_of(second);
@@ -177,7 +177,8 @@ std::vector<Difference> differences(const Report& first, const Report& second,
   const LayerReport absent;
   std::map<Form, std::vector<Pair>> by_slower_form;
   for (const auto& [a, b] : match_layers(first, second)) {
-    // A layer that only the slower model has, such as one folded into a weight, is all gap.
+    // Skip a layer that only the faster model has. One that only the slower model has counts in
+    // full.
     if (!(gap > 0 ? a : b)) continue;
     const Pair pair{a ? &first.layers[*a] : &absent, b ? &second.layers[*b] : &absent,
                     ((a ? first_times[*a] : 0) - (b ? second_times[*b] : 0)) / gap};

@@ -20,7 +20,7 @@ struct Difference {
 /// By name, and where names differ, by op, size and order.
 std::vector<LayerMatch> match_layers(const Report& first, const Report& second);
 
-/// At most two. The times say which model is slower and by how much; the cost model divides them.
+/// At most two differences. The times give the gap, and the cost model shares it among the layers.
 std::vector<Difference> differences(const Report& first, const Report& second,
                                     double first_microseconds, double second_microseconds);
 

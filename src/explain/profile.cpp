@@ -24,8 +24,8 @@ Profile::Profile(const Graph& graph, const Target& estimator, std::span<const Sc
     microseconds += costs[index];
   }
   for (RunningNode& site : sites) {
-    // Neither source will do alone: the model cannot see what the compiler did, and the schematic
-    // has no times.
+    // The weight uses both sources, since the cost model cannot see what the compiler did, and the
+    // schematic has no times.
     const double modelled = cost_share(site);
     site.weight = tiling.compiled ? (modelled + activity(site.tiling->traffic)) / 2 : modelled;
   }

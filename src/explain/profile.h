@@ -39,7 +39,7 @@ class Profile {
   void find_stages();
 };
 
-/// `part / whole`, or 0 of nothing.
+/// `part / whole`, or 0 if `whole` is 0.
 template <typename T>
 double share(T part, T whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;

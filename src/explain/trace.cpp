@@ -153,7 +153,7 @@ class Tracer {
     }
   }
 
-  /// Gives an edge the layout changes that the front end or wavefold put next to it.
+  /// Attributes to a graph input or output the layout changes that were added next to it.
   void claim_edge(std::string_view op, std::int32_t edge,
                   std::vector<std::size_t> Source::* inwards) {
     std::vector<std::size_t> pending;

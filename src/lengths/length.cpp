@@ -10,7 +10,7 @@ namespace {
 using Stretch = Length::Stretch;
 using Formula = std::function<Index(Index)>;
 
-// No audio network's strides multiply to more, and each line takes memory.
+// Each line takes memory, and no audio network's strides multiply to more than this.
 constexpr Index kMostLines = Index{1} << 16;
 constexpr Index kMostStretches = 256;
 // With these, no value at any length overflows.
@@ -37,7 +37,8 @@ bool agrees(const Stretch& stretch, const Formula& formula, Index from, Index en
   return true;
 }
 
-/// Lines that meet at two points are the same line, so two common periods decide.
+/// Whether `other` continues the formula of `stretch`. Two points fix a line, so it is enough to
+/// compare two common periods.
 bool continues(const Stretch& stretch, const Stretch& other, Index other_end) {
   const Index period = std::lcm(std::ssize(stretch.lines), std::ssize(other.lines));
   return agrees(

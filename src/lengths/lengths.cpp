@@ -30,7 +30,8 @@ class Inference {
     findings_.has_news = false;
     assumed_.clear();
     for (Symbol& symbol : lengths_.symbols) {
-      // What it equalled is written in a symbol that has gone. The op will state it again.
+      // Drop a bound that refers to a symbol which is now bound itself. The op's rule sets it
+      // again.
       if (symbol.bound && symbol.bound->varies() && lengths_.symbols[symbol.bound->symbol()].bound)
         symbol.bound.reset();
       symbol.thresholds.clear();
@@ -70,7 +71,8 @@ class Inference {
     return assumed_[known->second];
   }
 
-  /// Takes the rule's sizes where the run agrees, then the format's own, and else a new symbol.
+  /// Uses the rule's size if the run agrees, or else the size that the file states, or else a new
+  /// symbol.
   void set_sizes(TensorId id, std::optional<Sizes> sizes) {
     const Tensor& tensor = graph_.tensors[id];
     const auto found = open_shapes_.find(tensor.name);
@@ -154,8 +156,8 @@ class Inference {
            fix_inputs_where([&](const Symbol& own) { return holds_features(own); });
   }
 
-  /// Where convolutions run along an open axis and every input's looks idle, as in a sample of one
-  /// frame, the last open axis of the first input is taken for the length.
+  /// If convolutions run along an open axis but no input axis looks like time, as in a sample of
+  /// one frame, the last open axis of the first input is taken for the length.
   const Symbol* only_length(const std::function<bool(const Symbol&)>& is_idle) const {
     const Symbol* found = nullptr;
     bool has_signal = false;
@@ -244,7 +246,8 @@ Length Findings::broadcast(const Length& a, const Length& b) {
     }
     return equal(a, b);
   }
-  // Only an input can be held to a size, so any other symbol may still turn out to be 1.
+  // Only an input's size can be required. Any other symbol may be 1 and broadcast, so it stays
+  // open.
   const Length& open = a.varies() ? a : b;
   const Length& fixed = a.varies() ? b : a;
   if (open.is_symbol() && lengths_.symbols[open.symbol()].is_input) bind(open, fixed);

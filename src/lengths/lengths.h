@@ -21,7 +21,7 @@ struct Symbol {
   bool is_mapped = false;     ///< A pointwise convolution runs along it.
   bool is_across = false;     ///< A kernel lies across it, as in a 1xW network.
   bool is_batch = false;
-  bool may_be_one = false;      ///< It meets another input's in an op that also takes a size of 1.
+  bool may_be_one = false;      ///< It is broadcast against another input's axis, so it may be 1.
   std::optional<Length> bound;  ///< What an op needs it to equal.
   Index period = 1;             ///< After this step, the remainders of all its expressions repeat.
   std::set<Index> thresholds;

@@ -53,9 +53,9 @@ class Findings {
   Length equal(const Length& a, const Length& b);
   /// The same for an op that also takes a size of 1 for either.
   Length broadcast(const Length& a, const Length& b);
-  /// The op fails unless it is above zero.
+  /// The op fails unless `length` is above zero.
   void positive(const Length& length);
-  /// The same for the channels of a convolution, which leave a few values at most to their symbol.
+  /// The op fails unless `length` equals a convolution's `channels`. That fixes an input's symbol.
   void has_channels(const Length& length, const Length& channels);
   /// Sets a flag of the length's symbol, if it has one.
   void mark(const Length& length, bool Symbol::* flag);

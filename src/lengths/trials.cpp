@@ -8,8 +8,9 @@
 namespace wavefold {
 namespace {
 
-// With no sample, wavefold tries a count of frames and then of audio samples. Many strides divide
-// each. A voice can stretch one made-up token to a second of audio, so it gets few of those.
+// With no sample, wavefold tries a length that suits frames, and then lengths that suit audio. Many
+// strides divide each. A voice can stretch a made-up token to a second of audio, so token inputs
+// are kept short.
 const Shape kGuessedLengths = {128, 7'680, 61'440};
 const Shape kGuessedTokens = {12, 128};
 constexpr Index kShortestReadSignal = 8;
@@ -103,7 +104,8 @@ Readings readings_of(Graph graph, const Shapes& open_shapes, const Shapes& sampl
       setting[id] = value_of(lengths.symbols[id]);
     return shapes_at(graph, lengths, setting);
   };
-  // A stream of a model that pads by its length ends where the length that was read does.
+  // Round up to whole periods. If a model pads by its length, its stream can only end at lengths
+  // with the same remainder as the length that was read.
   const auto rounded = [](const Symbol& own, Index value) {
     return round_up(std::max(value, own.least), own.period);
   };
@@ -167,7 +169,7 @@ Trials trials_for(const Graph& graph, const Lengths& lengths, double longest,
                                  graph.tensors[symbol.origin.first].name + "'");
         continue;
       }
-      // Two lines that meet share a point, so the second begins there or one further on.
+      // The formulas on both sides may agree at the threshold, so check its neighbours too.
       for (const Index value : {threshold - 1, threshold, threshold + 1})
         add(scaled(lengths, symbols, id, value));
     }

@@ -21,7 +21,8 @@ Number fraction(const Length& top, Index bottom) {
   return bottom <= kLargestBottom ? Number{top, bottom} : Number();
 }
 
-/// A rounded quotient stays on its side of every whole number when a whole number is added.
+/// A rounded quotient plus a whole number still has the right floor. Plus a fraction it may not, so
+/// that sum is unknown.
 Number sum_of(const Number& a, const Number& b) {
   if (!(is_exact(a) && is_exact(b)) && a.bottom > 1 && b.bottom > 1) return {};
   const Index bottom = std::lcm(a.bottom, b.bottom);

@@ -10,8 +10,8 @@
 namespace wavefold {
 namespace {
 
-// All of these are powers of two. A tensor that is too large is scaled to a peak of 2^12, and one
-// that is too small to a peak of 1, which leaves room for louder input.
+// These constants are exponents of two. A tensor that is too large is scaled to a peak of 2^12, and
+// one that is too small to a peak of 1, which leaves room for louder input.
 constexpr int kLoweredPeak = 12;
 // Below this peak most of a tensor is subnormal.
 constexpr int kFaintPeak = -12;
@@ -123,7 +123,7 @@ class Rescaler {
     const TensorId y = node.outputs.at(0);
     if (node.outputs.size() != 1 || peak(y) == 0 || own_exponent(y) != 0) return false;
     if (node.op == "ReduceL2" && peak(y) * peak(y) > kLargestFp16) return true;
-    // Beside a larger term, what a faint one loses does not count.
+    // In a sum, the precision that a faint term loses is negligible beside the larger term.
     const bool may_amplify = operands_of_sum(node).empty();
     return std::ranges::any_of(reads_of(node), [&](TensorId id) {
       return own_exponent(id) < 0 || (may_amplify && own_exponent(id) > 0);
@@ -161,7 +161,8 @@ class Rescaler {
   }
 
  private:
-  /// On silence, a sum or a maximum falls to its constant, which the sample may not show.
+  /// Records the scaled tensor's range. On silence, an Add, a Clip or a Max falls to its constant,
+  /// so that counts as its least value even if the sample has no silence.
   void note_range(const Node& node, TensorId scaled, int exponent) {
     Range range = range_of(speller_.source, ranges_, node.outputs[0]);
     for (const TensorId id : reads_of(node)) {
@@ -237,7 +238,7 @@ class Rescaler {
     std::array own{own_exponent(x), own_exponent(node.inputs[1])};
     const int sign = node.op == "Div" ? -1 : 1;
     const int rest = wanted - own[0] - (sign * own[1]);
-    // What must go ahead of the product goes to the operand with the most room for it.
+    // The rest of the scaling must come before the product, on the operand with the most headroom.
     if (rest * wanted > 0) {
       const bool first_is_larger =
           std::ldexp(peak(x), own[0]) > std::ldexp(peak(node.inputs[1]), own[1]);

@@ -237,7 +237,7 @@ class Cell {
 };
 
 std::vector<Group> find_cells(const Speller& speller, std::string_view op) {
-  // Layers behind equally many recurrent ones cannot feed each other.
+  // Two layers with equally many recurrent layers upstream cannot feed each other.
   std::vector<Index> depths(speller.source.tensors.size());
   std::map<Shape, std::pair<std::size_t, Index>> open;  // A group, and the width of its cell.
   std::vector<Group> groups;

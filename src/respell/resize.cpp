@@ -1,4 +1,4 @@
-// A nearest Resize that rounds otherwise than the provider can.
+// A nearest Resize whose rounding mode the QNN provider does not support.
 #include <algorithm>
 #include <cmath>
 
@@ -45,7 +45,7 @@ std::optional<Shape> picked_samples(const Node& node, Index from, Index to, doub
   return picked;
 }
 
-/// By how many samples they lead a plain repetition of each input sample.
+/// By how many samples the `picked` indices lead a plain repetition of each input sample.
 std::optional<Index> lead_over_repeats(const Shape& picked, Index from) {
   const Index factor = std::ssize(picked) / from;
   if (factor < 2 || factor * from != std::ssize(picked)) return std::nullopt;

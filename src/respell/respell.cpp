@@ -93,7 +93,8 @@ class Rounds {
     result_.graph = graph_with(result_.sites, false);
   }
 
-  /// A replacement can lead the compiler into a fault at a neighbour, by where it starts in a tile.
+  /// Adopts only sites that trigger no new compiler fault. A replacement can trigger one in a
+  /// neighbouring op, by changing where a tensor starts within a tile.
   void adopt_harmless(std::span<Site> sites) {
     const auto faults_with = [&](std::span<const Site> more) {
       std::vector<Site> all = result_.sites;

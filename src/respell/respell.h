@@ -8,8 +8,8 @@ namespace wavefold {
 /// The sites that give the same outputs, of which at most one is used.
 using Spellings = std::vector<Site>;
 
-/// For each place, puts the spelling to use first, and sets its `is_better`. The graph has the
-/// tensors of all of them, and the nodes that they would replace.
+/// For each place in the graph, moves the best spelling to the front and sets its `is_better`. The
+/// graph has the tensors of all spellings, and the nodes that they would replace.
 using Choose = std::function<void(const Graph&, std::vector<Spellings>&)>;
 
 /// Takes the first spelling, if it is sure to gain.

@@ -77,7 +77,7 @@ Graph with_sites(const Graph& given, const std::vector<Site>& sites,
     const Site& site = sites[index];
     const Index origin = site.originals.back().origin;
     const auto is_output = [&](TensorId id) { return std::ranges::count(site.outputs, id) > 0; };
-    // The other nodes of a site that is not chosen are there for a later site that reads them.
+    // A site that is not chosen still offers its inner nodes, since a later site may read them.
     for (const Node& node : site.replacement) {
       if (chosen[index] || std::ranges::none_of(node.outputs, is_output))
         writers.offer(node, origin < 0 ? last : origin);

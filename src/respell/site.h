@@ -5,12 +5,12 @@
 
 namespace wavefold {
 
-/// Why a site is respelled when there is no compiler to ask.
+/// Decides whether a site is respelled when there is no compiler to ask.
 enum class Merit : std::uint8_t {
-  Unknown,   ///< It is not.
+  Unknown,   ///< Never.
   Modelled,  ///< If the cost model prices it lower.
   Sure,      ///< Always, since the provider refuses the original, or it is known to be slow.
-  Needed,    ///< Always, and whatever a compiler says of its time: the original comes out wrong.
+  Needed,    ///< Always, even if it is estimated slower, since the original is miscomputed.
 };
 
 /// A few nodes, and one other way to compute what they give.
@@ -20,7 +20,7 @@ struct Site {
   Merit merit = Merit::Unknown;
   /// A region can take the replacement in, so it may be worth having although it loses by itself.
   bool joins_regions = false;
-  bool is_better = true;  ///< By itself.
+  bool is_better = true;  ///< Whether it beats the original when compiled alone.
   std::vector<Node> originals;
   std::vector<TensorId> outputs;   ///< Both the originals and the replacement write these.
   std::vector<Node> replacement;   ///< Empty if the node is removed.
@@ -34,8 +34,8 @@ struct Respelled {
   Ranges ranges;  ///< Also of the tensors that were rescaled.
 };
 
-/// `given` with the `chosen` sites respelled. `rewritten` has the tensors of all of them, and
-/// nodes that stand for yet others, which take precedence.
+/// `given` with the `chosen` sites respelled. `rewritten` has the tensors of all sites. Its nodes
+/// take precedence over any others that write the same tensors.
 Graph with_sites(const Graph& given, const std::vector<Site>& sites,
                  const std::vector<bool>& chosen, Graph rewritten);
 

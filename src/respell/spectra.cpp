@@ -85,7 +85,7 @@ bool write_stft(Speller& speller) {
   return stft && speller.give(speller.transpose(spectrum(speller, *stft, {0, 1}), {0, 2, 1}));
 }
 
-/// The real and the imaginary parts never meet on an axis of 2, so a region can take all of it.
+/// Avoids a last axis of 2 for the real and imaginary parts, so that a region can hold every op.
 bool write_stft_power(Speller& speller) {
   const Node& node = speller.node();
   TensorId x = speller.input();
@@ -148,7 +148,7 @@ bool write_dft(Speller& speller) {
   };
   y = speller.reshape(swapped(y, {ahead, samples, between, parts}),
                       {1, 1, ahead * between, filter[1]});
-  // The compiler refuses some MatMuls that follow a Reshape, and no such convolution.
+  // The compiler refuses some MatMuls that follow a Reshape, but accepts this convolution.
   y = speller.convolve(speller.transpose(y, kChannelsFirst),
                        speller.floats(std::move(factors), filter, x), kNoTensor, {{}, {}},
                        {1, ahead * between});

@@ -1,4 +1,4 @@
-// What a row of the table writes its replacement with.
+// The helper with which each respelling in table.cpp builds its replacement.
 #pragma once
 
 #include <set>
@@ -88,7 +88,7 @@ class Speller : public Builder {
   /// An op whose operands broadcast.
   TensorId apply(const std::string& op, const std::vector<TensorId>& operands,
                  Attributes attributes = {});
-  /// The same, with the node's op and attributes.
+  /// An op with the type and attributes of `model`.
   TensorId apply_like(const Node& model, std::vector<TensorId> operands, Shape sizes);
   TensorId matmul(TensorId left, TensorId right);
   TensorId gather(TensorId x, const Shape& indices, Index axis);

@@ -36,8 +36,7 @@ bool is_thin_conv(const Speller& speller, const Node& node) {
          slides_of(speller.source, node);
 }
 
-/// The plane behind changes of shape that end where they began, as converters from TensorFlow
-/// write.
+/// Looks back through reshapes that cancel out, which converters from TensorFlow often write.
 TensorId plane_behind(const Speller& speller, TensorId id) {
   TensorId plane = id;
   while (const Node* writer =
@@ -81,7 +80,7 @@ bool follows_a_chain(const Speller& speller, const Node& node) {
   const TensorId y = node.outputs[0];
   const Op& op = op_of(node);
   if (op.family == Family::Concat) {
-    // Its channels come out in another order, which only a convolution's weights can follow.
+    // A folded Concat reorders the channels, which only a convolution's weights can make up for.
     const auto convolves = [&](std::int32_t reader) {
       return is_thin_conv(speller, speller.source.nodes[reader]);
     };

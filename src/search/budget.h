@@ -42,7 +42,7 @@ class Deadline {
   /// The time that the search must leave for what follows it.
   void keep_back(double seconds) { kept_back_ = seconds; }
 
-  /// Asked only by work that would otherwise go on.
+  /// Whether to stop now. Call it only when work remains, since it records the search as cut short.
   bool cuts_short() {
     has_cut_ = has_cut_ || seconds_left() <= kept_back_ ||
                (options_.wants_to_stop && options_.wants_to_stop());

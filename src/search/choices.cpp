@@ -33,7 +33,7 @@ Index widest_reach(const StagedRegion& staged, const Stage& stage) {
   return reach;
 }
 
-/// Sin and Cos are priced in rows of whole vectors, so they want a width that 32 divides.
+/// The compiler prices Sin and Cos by whole vectors, so they are best at a width that 32 divides.
 bool has_waves(const StagedRegion& staged, const Stage& stage) {
   return std::ranges::any_of(stage.steps, [&](Index step) {
     const auto* map = staged.region.steps[step].as<Elementwise>();
@@ -162,7 +162,7 @@ std::vector<std::shared_ptr<const StagedRegion>> chunk_choices(const Region& reg
   for (const Index share : {4, 8, 16, 32}) {
     const Index budget = estimator.vtcm_mb * kMegabyte / share;
     const Index count = std::min(ceil_div(bytes(largest), budget), kMostChunks);
-    // A stage that follows is taken along while it is large or cheap to join.
+    // A following stage joins the chunks if it is too large for the budget, or is no shorter.
     Index first = largest;
     Index last = largest;
     while (first > 0 && bytes(first - 1) > 2 * budget) --first;

@@ -51,7 +51,8 @@ Compiles::Compiles(Estimator* estimator, const Options& options, std::shared_ptr
       seconds_each_(std::min(budget_for(options.effort, 0).seconds_each, most_seconds_)),
       given_fingerprint_(fingerprint_of(*given)),
       skips_given_(has_compiler() && options.compiler_use == CompilerUse::PlansOnly) {
-  // An original that is unlikely to compile in time gets only a short try, since the plans wait.
+  // An original that is unlikely to compile in time gets a short limit, so as not to delay the
+  // plans.
   const bool is_hopeless =
       has_compiler() && predicted_seconds(*given) > budget_for(options.effort, 0).seconds_each;
   if (is_hopeless)

@@ -16,7 +16,7 @@ inline bool refused(const Estimate& estimate) {
 double score_of(const Estimate& estimate);
 inline bool has_time(const Estimate& estimate) { return std::isfinite(score_of(estimate)); }
 
-/// Whether more of its ops have no cost, or leave the chip, than of `other`'s.
+/// Whether `plan` has more ops with no cost data, or more ops on the CPU, than `other`.
 bool hides_more_work(const Estimate& plan, const Estimate& other);
 
 /// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
@@ -41,7 +41,7 @@ class Compiles {
   /// From the graph alone, so that what follows from it repeats on any machine.
   [[nodiscard]] double predicted_seconds(const Graph& graph) const;
 
-  /// A graph that one estimator could not compile in time would only time out again on another.
+  /// The original's estimate. If it hit a limit for `ranks`, it is not compiled for another chip.
   Estimate given_on(const Target& target);
   /// The same for any graph that may be the given one.
   Estimate result_on(std::shared_ptr<const Graph> built, const Target& target);

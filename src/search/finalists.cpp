@@ -10,8 +10,8 @@ namespace {
 
 constexpr Index kMostFinalists = 4;
 
-/// The winner, then the winner with other layouts in its dearest region. Plans that the estimate
-/// ranks below the original are worth only a device's time.
+/// The winner, then the winner with other layouts in its slowest region. A plan that is estimated
+/// slower than the original is included only if a device will time it.
 std::vector<Plan> rivals_of(const Problem& problem, const Ranking& ranking, const Plan& winner,
                             Checks& checks, Index wanted, bool takes_slower) {
   if (wanted <= 0 || !winner.rewrites_a_region()) return {};

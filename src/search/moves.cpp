@@ -24,7 +24,7 @@ bool has_long_kernel(const Step& step) {
 }
 
 /// The plan with its longest kernels on the compiler's general convolution, wherever a stage has no
-/// phases. That can make a plan the best that is far from it otherwise.
+/// phases. This change alone can turn a poor plan into the best one.
 RegionPlan with_longest_kernels_aligned(RegionPlan plan) {
   const std::vector<Step>& steps = plan.staged->region.steps;
   const auto taps = [&](std::size_t step) {
@@ -60,7 +60,7 @@ class MoveList {
       if (layout == plan_.layouts[stage]) continue;
       planner_.set_layout(trial, stage, layout);
       const double change = planner_.stage_cost(trial, stage) - now;
-      // The cost model could not tell them apart, so nothing runs in this stage's layout.
+      // An equal cost means that no step runs in this stage's layout, so there is nothing to try.
       if (change == 0) continue;
       // The cost model tends to underprice the change of layout between two stages.
       const bool saves_a_border = matches_a_neighbour(stage, layout);

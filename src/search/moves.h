@@ -15,7 +15,7 @@ struct Move {
   /// Ranks the moves that could mend a plan which the cost model has badly misjudged: another
   /// proposal, or a large convolution as it was. 0 for any other.
   double as_rescue = 0;
-  /// What it has in common with other moves. One that loses clearly speaks against those too.
+  /// What this move has in common with others. If it loses clearly, they become less likely too.
   std::vector<std::string> traits;
 };
 

@@ -174,7 +174,7 @@ double Planner::border_cost(const RegionPlan& plan, Index stage) {
              reader.as<Retime>() == nullptr && reader.as<JoinTime>() == nullptr;
     });
   };
-  // An entry or exit costs what the layout on the other side of a border makes it cost.
+  // The cost of an entry or an exit also depends on the layouts of the neighbouring stages.
   std::set<Index> near{stage};
   for (const Index index : known.border_steps) {
     const Step& step = staged.region.steps[index];

@@ -87,7 +87,7 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
 std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const {
   if (!scope) return whole(plan);
   const Region& region = plan.regions[*scope].staged->region;
-  // A region that ends inside a site's replacement has no other form to be cut out of.
+  // If a region ends inside a site's replacement, its exit exists only with that site respelled.
   Plan around = plan;
   for (std::size_t site = 0; site < sites.size(); ++site) {
     const auto ends_inside = [&](const Node& node) {
@@ -98,7 +98,7 @@ std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const
   }
   const std::shared_ptr<const Graph> held = whole(around);
   const Graph& built = *held;
-  // A node is known by what it writes, since one that stands for a site has no origin.
+  // Nodes are identified by their outputs, since the nodes of a replacement have no origin.
   std::vector<bool> is_elsewhere(built.tensors.size());
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.outputs) {

@@ -23,7 +23,7 @@ struct Plan {
   /// With every region left alone.
   [[nodiscard]] Plan only_sites() const;
 
-  /// What a region that is left alone would have been does not count.
+  /// Ignores the layouts and methods of a region that is left alone.
   bool operator==(const Plan& other) const;
 };
 
@@ -33,8 +33,8 @@ inline constexpr std::nullopt_t kWholeModel = std::nullopt;
 
 class Problem {
  public:
-  /// `adapted` has its final inputs and outputs. The regions are those of `respelled`, its other
-  /// form.
+  /// `adapted` is the model with its final inputs and outputs. `respelled` is that model with every
+  /// site respelled, and `regions` were found in it.
   Problem(const Graph& adapted, const Respelled& respelled, const std::vector<Region>& regions,
           Compiles& own_compiles, const Options& options);
 

@@ -10,16 +10,16 @@
 namespace wavefold {
 namespace {
 
-// The cost model must promise this much before it alone may rewrite a region.
+// With no compiler, a region is rewritten only if its modelled time falls below this share.
 constexpr double kWorthRewriting = 0.7;
-// The stand-in is the nearer guess at the chip, so the other estimator counts for less.
+// The stand-in estimator is closer to the real chip, so the second estimator has less weight.
 constexpr double kWeightOfSecond = 0.25;
 // A finalist is at most this much slower than the best plan.
 constexpr double kFinalistMargin = 1.3;
 // To overturn this gain, the other estimator would have to call the plan 27 times slower.
 constexpr double kSureGainOnBoth = 3;
-// A region is compiled alone, and its gain may shrink inside the model. It is kept only if it takes
-// under the first share of its old time, and compiled again in place unless under the second.
+// A region is compiled alone, and its gain may shrink inside the model. A plan must take under
+// kLeastGainAlone of the old time. Above kSureGainAlone, it is also compiled in the whole model.
 constexpr double kLeastGainAlone = 0.97;
 constexpr double kSureGainAlone = 0.7;
 // A model that is slow to compile is slow to check too, so its search may be this much more
@@ -33,7 +33,8 @@ Ranking rank_by_cost_model(const Problem& problem) {
   for (std::size_t region = 0; region < untouched.regions.size(); ++region) {
     Alternatives& alternatives = ranking.regions.emplace_back();
     double as_given = problem.costs_left_alone[region];
-    if (std::ranges::count(ranking.respelled, false) > 0) {  // That cost is of respelled sites.
+    // That cost assumes all sites respelled.
+    if (std::ranges::count(ranking.respelled, false) > 0) {
       const auto alone = problem.build({ranking.respelled, untouched.regions}, region);
       as_given = std::min(
           as_given, modelled_total(*alone, problem.compiles.ranks, problem.compiles.precision));
@@ -65,7 +66,7 @@ class Ranker {
     const std::vector<Kind> kinds = in_place_ ? std::vector<Kind>{{{0}, 1}} : kinds_of_region();
     std::vector<SearchTask> tasks;
     for (const Kind& kind : kinds) {
-      // Regions of one structure get the same answers, so only the first one's cost a compile.
+      // Regions of one structure share their estimates, so only the first of them needs compiles.
       for (const std::size_t region : kind.regions) tasks.push_back(task_for(region, kind.share));
     }
     std::vector<std::vector<Trial>> trials = search(problem_, tasks, deadline_, options_);
@@ -94,7 +95,8 @@ class Ranker {
     return base_.with(region, problem_.proposals[region][0].plan);
   }
 
-  /// The shares go by the time that each kind still takes in its first plan.
+  /// Groups the regions by structure. Each group's share of the budget follows its first plan's
+  /// time.
   std::vector<Kind> kinds_of_region() {
     std::map<std::size_t, std::size_t> by_structure;
     std::vector<Kind> kinds;

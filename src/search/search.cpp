@@ -20,18 +20,20 @@ constexpr double kSmallestShare = 0.01;
 constexpr double kSmallestGain = 0.002;
 // A gain below this share does not renew the search's patience.
 constexpr double kRealGain = 0.01;
-// A move that makes its plan this much slower halves the promise of those like it.
+// A move that slows its plan by this share halves the expected gain of similar moves.
 constexpr double kHalvingLoss = 0.05;
-// However long its compiles take, a search has not converged before this many brought no real gain.
+// However long its compiles take, a search goes on until this many have brought no real gain.
 constexpr std::size_t kLeastPatience = 5;
-// Out of moves, a search starts again from this many plans that came within this share of its best.
+// When it runs out of moves, a search restarts at most this many times, each time from a plan
+// within kRestartMargin of its best.
 constexpr std::size_t kMostRestarts = 2;
 constexpr double kRestartMargin = 0.1;
-// A search chooses its next move while this many are undecided, on any machine.
+// A search has up to this many moves waiting for an estimate. The number is fixed, so that the
+// result is the same on any machine.
 constexpr std::size_t kInFlight = 3;
 // The search also ends once the compiles have really taken this many times their budget.
 constexpr double kOverdraft = 2;
-// A plan this much slower than the cost model's price has a layer that the model misjudges.
+// A plan that is this many times slower than modelled has a layer that the cost model misjudges.
 constexpr double kSurprise = 2;
 
 std::string text_of(const Trial& trial, const std::optional<Move>& move) {
@@ -118,8 +120,8 @@ class Search {
   }
 
   std::vector<Trial> trials() && {
-    // A slight gain on one chunk says nothing of the whole. The plan that was tried first then
-    // leads, since the cost model promised most of it.
+    // A slight gain on one chunk may not hold for the whole region. Among such ties the earliest
+    // plan leads, since the cost model expected most of it.
     const auto is_tied = [&](const Trial& trial) {
       return score_of(trial.estimate) < (1 + kRealGain) * lowest_score_;
     };
@@ -182,7 +184,7 @@ class Search {
     return true;
   }
 
-  /// The modelled gain if all goes well, less for a knob that has disappointed.
+  /// The move's modelled gain at best, reduced if earlier moves of the same knob have lost.
   double promise(const Move& move) {
     const auto tried = tried_.find(move.key);
     if (tried != tried_.end()) return tried->second;
@@ -238,8 +240,8 @@ class Search {
     return false;
   }
 
-  /// Leaves a local best for the next plan in other layouts. False if there is none. A search
-  /// that has converged has seen enough of the plans nearby, so it goes only to a distant one.
+  /// Leaves a local optimum for the next best plan in other layouts. False if there is none. A
+  /// converged search has tried enough plans nearby, so it restarts only from a distant plan.
   bool restart() {
     left_behind_.push_back(best_.plan);
     if (!task_.doubtful.empty() || left_behind_.size() > kMostRestarts) return false;
@@ -265,8 +267,9 @@ class Search {
     return true;
   }
 
-  /// The original can take minutes to compile, so it is waited for only if it decides. That of a
-  /// long region never is, and the charge for ops with no cost steers the search instead.
+  /// False if the plan's estimate omits more ops than the original's. The original can take minutes
+  /// to compile, so this waits for it only when necessary, and never for a long region. There the
+  /// score's charge for ops with no cost steers the search instead.
   [[nodiscard]] bool could_win(const Estimate& plan) const {
     if (long_region_) return true;
     const Estimate hides_nothing{.microseconds = 0};
@@ -296,7 +299,7 @@ class Search {
     const double score = could_win(trial.estimate) ? score_of(trial.estimate) : HUGE_VAL;
     if (done.move && score < done.score_before * (1 - kSmallestGain) &&
         std::isfinite(done.score_before)) {
-      // It helped the plan it was made from. If another move has won meanwhile, try both together.
+      // The move helped its own plan. If another move has won meanwhile, try both together.
       misses_[done.move->knob] /= 2;
       tried_[done.move->key] = HUGE_VAL;
     }

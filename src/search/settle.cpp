@@ -8,8 +8,8 @@
 namespace wavefold {
 namespace {
 
-// One rejection may be a fluke of one method, so the next plan is simply tried. Two point to a
-// stage, which is then looked for. After the last the region stays as it was.
+// After one rejection in a region, its next plan is simply tried. After two, the stage at fault is
+// searched for. After kMostStrikes, the region is left alone.
 constexpr int kStrikesToSuspectAStage = 2;
 constexpr int kMostStrikes = 5;
 
@@ -130,7 +130,8 @@ class Settler {
       alternatives.insert(alternatives.begin() + (leads ? 0 : 1), std::move(repaired));
   }
 
-  /// Turns off, in all of the region's plans, the first less precise switch that is at fault.
+  /// Finds a switch that trades precision for speed and causes the failure, and turns it off in all
+  /// of the region's plans. False if there is none.
   bool is_cured_by_precision(const RegionPlan& faulty, std::size_t region) {
     for (const Switch& each : kSwitches) {
       RegionPlan precise = faulty;

@@ -11,8 +11,8 @@
 namespace wavefold {
 namespace {
 
-// A site is compiled alone, and its gain may shrink inside the model. So it must take under this
-// share of its old time or, on the cost model's word alone, under the second.
+// A site is compiled alone, and its gain may shrink inside the model. So a spelling must take under
+// these shares of the old time: the first by the compiler, the second by the cost model.
 constexpr double kLeastGainOfSite = 0.97;
 constexpr double kLeastModelledGainOfSite = 0.7;
 

@@ -10,7 +10,7 @@ namespace wavefold {
 struct Switch {
   std::string_view name;
   bool RegionPlan::* flag;
-  /// On, it is faster and less precise. So it starts on, and only a failed check turns it off.
+  /// The switch trades precision for speed. It starts on, and only a failed check turns it off.
   bool is_less_precise = false;
 };
 

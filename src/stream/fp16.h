@@ -11,11 +11,11 @@ struct Overflow {
   Refusal refusal;
 };
 
-/// The largest magnitude that the samples showed in it.
+/// The tensor's largest magnitude on the samples.
 float peak_of(const Tensor& tensor, const std::vector<Observation>& samples);
 
-/// Among the tensors that the region's float steps read and write. A square that a norm takes in is
-/// none of those.
+/// Finds overflows among the tensors that the region's float steps read and write. The square
+/// inside a spelled-out norm is not among them, since the norm becomes one step.
 std::vector<Overflow> find_overflows(const Graph& graph, const Region& region,
                                      const std::vector<Observation>& samples);
 

@@ -34,8 +34,9 @@ void merge_repeated_activations(Region& region) {
   replace_signals(region, replacement);
 }
 
-/// A port moves out to the model's own input or output, if only axes of size 1 lie between the two
-/// at every length. A stream has nowhere else to go, and gives its time axis even at a length of 1.
+/// Makes a terminal of each port. The terminal is the model's own input or output if, at every
+/// length, only axes of size 1 differ between the two. A stream must use the model's own tensor,
+/// and keeps the time axis even at a length of 1.
 void add_terminals(const OpenModel& model, const Graph& read, Extent extent, Network& network) {
   const Links links(read);
   const auto terminal = [&](const Port& port, const std::optional<Edge>& edge) {
@@ -64,7 +65,7 @@ void add_terminals(const OpenModel& model, const Graph& read, Extent extent, Net
   }
 }
 
-/// Holds each input's expression against its law. False if an axis other than time is sure to vary.
+/// Checks each input's length against its law. False if an axis other than time is sure to vary.
 bool prove_laws(const OpenModel& model, Network& network) {
   const Timing& timing = network.timing;
   const Length clock = model.size(network.clock().tensor, network.clock().time_axis);

@@ -23,7 +23,7 @@ struct Network {
   std::vector<Terminal> outputs;
   /// The source's nodes that compute what the steps read whole, such as gains from a style vector.
   Graph beside;
-  /// The shortest clock that the original may take, which can be less than the laws hold for.
+  /// The shortest clock length that the original may accept. It can be below Timing::shortest.
   Index shortest_taken = 1;
   /// Whether it is proven that every input which the original takes has the shape of its law.
   bool inputs_follow_laws = false;

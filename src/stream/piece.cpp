@@ -28,10 +28,11 @@ struct Value {
   TensorId tensor = kNoTensor;
   Span span;
   bool is_clean = false;  ///< It is zero outside the signal.
-  Index key = -1;         ///< The same in each writing. That of the mask input is -1.
+  Index key = -1;         ///< Identifies the value across both passes. The mask input has -1.
 };
 
-/// What only the end of a writing knows, and its start needs. So a piece is written twice.
+/// How much state and mask the steps need. That is known only once every step is written, but the
+/// inputs come first, so a piece is written in two passes.
 struct Needs {
   std::map<Index, Index> pasts;  ///< By a Value's key.
   Span mask;

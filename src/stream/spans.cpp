@@ -42,8 +42,8 @@ Spans stream_spans(const Network& network, Index hops) {
       delay =
           std::max(delay, floor_div(taps.last() + (taps.upsample * earliest[input]), taps.stride));
   }
-  // A short branch waits at its start, where it shares the state of a long one. Waiting at its end
-  // would take a delay line of its own.
+  // A short branch is delayed at its start, where it shares the state of a longer branch. A delay
+  // at its end would need state of its own.
   std::vector<Index> delays(region.signals.size(), std::numeric_limits<Index>::max());
   for (const Port& exit : region.exits) delays[exit.signal] = earliest[exit.signal];
   for (auto step = region.steps.rbegin(); step != region.steps.rend(); ++step) {
@@ -79,7 +79,7 @@ Spans window_spans(const Network& network, Index hops) {
     }
   }
   // Signals of one rate get one span, so that they share a layout and no crop lies between them.
-  // Their edges then hold wrong samples, which a step with poles could turn into NaN.
+  // Their edges then hold wrong samples, which an op such as Log or Div could turn into NaN.
   const bool has_poles = std::ranges::any_of(region.steps, may_leave_its_domain);
   if (has_poles) stages = Partition(spans.size());
   for (const Port& entry : region.entries) {

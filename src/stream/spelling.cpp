@@ -130,8 +130,8 @@ TensorId masked_norm(Builder& builder, const NormalizeTime& norm, TensorId x, Te
     mean = builder.reduce("ReduceMean", by_group(builder, mean, norm.groups), {2}, std::nullopt);
     mean = by_channel(builder, mean, shape[1]);
   }
-  // Louder by 1 / root, the masked signal has the true variance over the whole length. So the
-  // native norm serves, with the same epsilon, and nothing is squared in fp16.
+  // Scaled by 1 / root, the masked signal has the true variance over the whole length. So the
+  // native norm works, with the same epsilon, and nothing is squared in fp16.
   const TensorId louder =
       binary(builder, "Mul", mask, binary(builder, "Div", filled(1, {1, 1, 1, 1}), root));
   const TensorId centred = binary(builder, "Sub", x, binary(builder, "Div", mean, share));

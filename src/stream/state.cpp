@@ -113,8 +113,9 @@ bool is_slid_along(const Graph& graph, const Links& links, TensorId id, Index ax
   });
 }
 
-/// A step that is as long as its history hands on the whole chunk, so no cut marks that as state.
-/// Only an input that is joined just ahead of that very chunk, along time, continues it.
+/// Finds the input that `output` continues when a step is as long as its history. The output is
+/// then the whole chunk, with no Slice to mark it as state. The input must be the one that is
+/// concatenated just ahead of that chunk, along time.
 TensorId history_of(const Graph& graph, const Links& links, TensorId output,
                     const std::set<TensorId>& inputs) {
   const TensorId chunk = original_of(graph, links, output);
@@ -231,7 +232,7 @@ std::vector<StatePair> find_state(const Graph& graph) {
     const TensorId input = nearest_of(graph, links, output, inputs);
     if (inputs.erase(input) > 0) input_of[output] = input;
   }
-  // A cut has the first claim, since a chunk may also be an output for its own sake.
+  // Sliced outputs were paired first, since a whole chunk may also be an ordinary output.
   for (const TensorId output : graph.outputs) {
     if (inputs.empty() || input_of.contains(output)) continue;
     const TensorId input = history_of(graph, links, output, inputs);
@@ -260,7 +261,7 @@ std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& 
     }
     const Tensor& tensor = graph.tensors[history->input];
     const Index depth = element_count(*tensor.shape) % kTileDepth == 0 ? kTileDepth : 1;
-    // One tensor has one scale, and the chip would round a quantized state that it moved as floats.
+    // States are packed together only if they share a scale, since a tensor has just one.
     const auto group = std::ranges::find_if(groups, [&](const auto& other) {
       return (history->grid || !will_be_quantized) && other.first == depth &&
              other.second[0].grid == history->grid &&

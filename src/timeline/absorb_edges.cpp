@@ -3,7 +3,7 @@
 namespace wavefold {
 namespace {
 
-// A longer kernel may be fastest in a layout of its own, and those take only zeros as padding.
+// A longer kernel may be fastest in a layout of its own, and such layouts pad only with zeros.
 constexpr Index kMostTaps = 15;
 
 }  // namespace

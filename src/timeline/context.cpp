@@ -69,7 +69,7 @@ bool set_hops(const Region& region, const std::vector<Index>& steps, Context& co
   return true;
 }
 
-/// Those of the shortest input.
+/// The number of whole hops in the shortest input of the steps.
 Index whole_hops(const Region& region, const std::vector<Index>& steps, const Context& context) {
   std::vector<bool> is_made(region.signals.size());
   Index hops = std::numeric_limits<Index>::max();

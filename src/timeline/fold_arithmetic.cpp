@@ -13,7 +13,7 @@ namespace {
 // The chip holds weights in fp16, which overflows above 65504 and loses bits below 2^-14.
 constexpr float kLargestWeight = 16384;
 constexpr float kSmallestPeak = 1.0F / 1024;
-// A signal may travel this much louder or quieter than the source had it.
+// Moving a factor may scale the signals in between up or down by at most this much.
 constexpr float kLargestDetour = 16;
 
 bool is_uniform(const std::vector<float>& values) {
@@ -244,7 +244,7 @@ class Folder {
   }
 
  private:
-  /// Makes `sum` louder, and returns the step that must follow it.
+  /// Scales `sum` by the inner factor, and returns the step that must follow to undo that.
   std::optional<Step> factor_out(Uses& uses, Step& sum, SignalId x, SignalId term) {
     const Index last = uses.producer[term];
     const Signal plain = region_.signals[x];

@@ -8,7 +8,8 @@ namespace wavefold {
 Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes) {
   const auto has = [&](const char* name) { return node.attributes.contains(name); };
   if (!axes.channels_last() || tracer.shape(node.outputs[0]).size() != 3) return kShapesDisagree;
-  // A state of zeros must stay so until the signal begins, which a Sigmoid would not let it.
+  // A zero state must stay zero until the signal begins. Other activations, such as a Sigmoid on
+  // the state, would change it.
   const auto named = attribute<std::string>(node, "activations", "");
   const bool has_own_gates =
       has("activations") && (node.op == "RNN"   ? named != "Tanh" && named != "Relu"

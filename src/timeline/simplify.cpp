@@ -69,7 +69,7 @@ bool fuses_as_written(const Region& region, const Uses& uses, const Step& step) 
   const Index writer = uses.producer[step.inputs[0]];
   const auto* conv = writer < 0 ? nullptr : region.steps[writer].as<Convolve>();
   if (conv == nullptr || conv->groups > 1 || conv->taps.upsample > 1) return false;
-  // ONNX Runtime moves a Transpose ahead of the activation, where it parts that from the Conv.
+  // ONNX Runtime would move the Transpose between the Conv and its activation, preventing fusion.
   if (region.signals[step.output].is_transposed) return false;
   const Step& convolution = region.steps[writer];
   return fuses_activation(as_row_conv(*conv, region.signals[convolution.inputs[0]],

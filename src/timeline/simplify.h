@@ -27,11 +27,12 @@ void fold_arithmetic(Region& region, bool will_be_quantized);
 std::optional<Affine> affine_of(std::string_view op, const std::vector<float>& values,
                                 bool constant_first, Index channels);
 
-/// Both as one float32 convolution. None if its weights would not survive fp16 as well.
+/// `conv` and then `affine`, as one float32 convolution. None if its weights would suit fp16 less.
 std::optional<Convolve> followed_by(Convolve conv, const Affine& affine);
 
-/// Where a stateful model joins a signal's past to it, the convolutions and crops of the whole read
-/// the two apart, so that the signal can stay folded. It must follow absorb_movement.
+/// Where a stateful model concatenates a signal's past to it, makes the convolutions and crops that
+/// follow read the past and the signal as two inputs, so that the signal can stay folded. It must
+/// run after absorb_movement.
 void absorb_past(Region& region);
 
 /// Moves edge padding into the convolutions that read it, so that the signal keeps its length and

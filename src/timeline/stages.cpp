@@ -27,8 +27,9 @@ SignalId pace_setter(const Step& step) {
   return at_input ? step.inputs[0] : step.output;
 }
 
-/// A network may go up to a higher rate and back many times, as an anti-aliased activation does.
-/// Each trip would add two stages, which could only be slower for having different layouts.
+/// Merges the stages of a network that goes up to a higher rate and back many times, as
+/// anti-aliased activations do. Each trip would add two stages, and different layouts could only
+/// slow them.
 void join_round_trips(const Region& region, Partition& parts) {
   std::map<Shape, SignalId> reached;
   const auto key = [&](SignalId from, Index up, Index down, SignalId to) {

@@ -6,8 +6,8 @@
 namespace wavefold {
 
 struct Stage {
-  Index length = 1;        ///< What its layout must hold.
-  Index frame_length = 1;  ///< What it must hold for its steps to run without a wider copy of it.
+  Index length = 1;        ///< The samples that its layout must hold.
+  Index frame_length = 1;  ///< The samples that it must hold so that no step needs a wider copy.
   Index channels = 1;      ///< Of its widest signal.
   Index batch = 1;
   SignalId first_signal = 0;

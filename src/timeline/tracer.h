@@ -78,7 +78,8 @@ class Tracer {
   std::vector<std::optional<Axes>> hints_;
   std::vector<bool> escapes_;
   std::vector<SignalId> owner_;  // For each node that was taken in, a signal of its region.
-  // How many region ends lie upstream. Regions never mix generations, so none can feed itself.
+  // For each tensor, how many region borders lie upstream. A region holds only one generation, so
+  // its output can never feed back into it.
   std::vector<Index> generations_;
   std::map<std::tuple<TensorId, Index, Index, Index>, SignalId> entries_;
   std::int32_t node_ = -1;

@@ -80,7 +80,7 @@ struct Port {
 /// What an engine knows of a model that it has loaded.
 struct SessionInfo {
   std::string runs_on = "unknown";  ///< "cpu", "npu" or "emulator".
-  Index ops_off_chip = 0;           ///< Those that the NPU or the emulator left to the CPU.
+  Index ops_off_chip = 0;           ///< How many ops fell back to the CPU.
   std::string stream_metadata;      ///< See kStreamMetadata.
   std::optional<std::vector<Port>> inputs;
 };
@@ -91,8 +91,8 @@ class Session {
   virtual ~Session() = default;
   /// Gives every output of the model.
   virtual Tensors run(const Tensors& inputs) = 0;
-  /// The same, where `outputs` holds the last call's. Reuse their memory to spare a stream any
-  /// allocation.
+  /// Like `run`, but `outputs` holds the previous call's tensors. Reuse their memory, so that a
+  /// stream need not allocate.
   virtual void run_into(const Tensors& inputs, Tensors& outputs) { outputs = run(inputs); }
   virtual SessionInfo session_info() const { return {}; }
 };
@@ -103,7 +103,7 @@ struct Part {
   bool on_npu = false;
   Names inputs;
   Names outputs;
-  std::optional<std::string> context;  ///< The same, compiled ahead.
+  std::optional<std::string> context;  ///< The file of this part compiled ahead of time.
   std::optional<double> estimate_us;
   std::map<std::string, std::string> other_contexts;  ///< For the package's other chips, by name.
   bool has_file = true;  ///< False in a slim package, which holds only the contexts.
@@ -124,7 +124,8 @@ struct Model {
   std::string name;
   std::filesystem::path path;  ///< Empty if only `read` can give it.
   Names companions;            ///< The files that it refers to: its weights, or a context's binary.
-  Reader read;                 ///< Gives it or a companion, until `load` returns.
+  /// Reads the model or a companion. It is valid until `load` returns.
+  Reader read;
   bool for_npu = false;
   /// Unless this is empty, the engine writes what it compiles there, as one file that it can load.
   std::filesystem::path keep_at;
@@ -137,10 +138,11 @@ struct SessionFactory {
   bool loads_contexts = false;
   std::string qairt_version;  ///< Such as "2.51.0". If it is empty, every context is tried.
 
-  /// Takes the place of `open`. A Reader and the members below need it.
+  /// Takes the place of `open`. It is required with a Reader, and for the members below.
   std::function<std::unique_ptr<Session>(const Model& model, const Part& part)> load;
   std::filesystem::path cache_folder;  ///< Keeps what the device compiles. Empty for no cache.
-  std::string compile_settings;        ///< Whatever else, if it changes, outdates the cache.
+  /// Any other settings whose change must invalidate the cache.
+  std::string compile_settings;
   std::string soc;  ///< The device's chip, such as "SM8650". If it is empty, the system is asked.
   bool allow_cpu = false;  ///< Whether a part is loaded for the CPU after an NpuError.
   std::string why_no_npu;  ///< For the report, if the NPU was wanted and the engine has none.
@@ -171,18 +173,18 @@ class Package {
   /// Opens every part but the fallbacks, which wait until they are needed. Each file is checked
   /// when it is loaded. A run throws InputError if a file that it needs has changed since.
   Package(const std::filesystem::path& folder, SessionFactory factory);
-  /// The same for files that lie in no folder. `reader` is kept, for the fallbacks.
+  /// Opens a package whose files come from `reader`, which is kept to load the fallbacks later.
   Package(Reader reader, SessionFactory factory);
 
   /// What the original model returns.
   Tensors run(Tensors feeds);
-  /// The same, piece by piece, until `receive` returns false. Outputs that an earlier step than
-  /// the last makes come whole, with the first piece.
+  /// Gives the outputs piece by piece, until `receive` returns false. An output that is finished
+  /// before the last step comes whole, with the first piece.
   void stream(Tensors feeds, const std::function<bool(Tensors piece)>& receive);
-  /// The same pieces, for a caller that would rather pull them.
+  /// Like `stream`, for a caller that would rather pull the pieces.
   std::unique_ptr<Run> start(Tensors feeds);
 
-  /// Of the run that started last, so far.
+  /// The report of the most recent run, which may still be in progress.
   Report report() const;
   const std::vector<Port>& inputs() const;
   const Names& outputs() const;
@@ -225,7 +227,7 @@ class Stream {
   const Tensors& push_borrowed(std::span<const TensorView> feeds);
   const Tensors& flush_borrowed();
 
-  /// Since the stream was opened. It has one part.
+  /// The report of all calls since the stream was opened. It lists one part.
   Report report() const;
 
   Index step() const;   ///< In samples of the clock input.

@@ -134,15 +134,15 @@ WAVEFOLD_API wavefold_status wavefold_package_open_memory(const wavefold_file* f
 WAVEFOLD_API wavefold_status wavefold_package_open_reader(const wavefold_reader* reader,
                                                           const wavefold_option* options,
                                                           wavefold_package** package);
-/* It takes null. Never call it from the package's own callback. */
+/* Accepts null. Never call it from the package's own callback. */
 WAVEFOLD_API void wavefold_package_close(wavefold_package* package);
 
-/* With no data. An axis of any length is -1, and an input that declares no shape has rank 0. */
+/* The inputs, without data. An open axis is -1, and an input that declares no shape has rank 0. */
 WAVEFOLD_API wavefold_tensors wavefold_package_inputs(const wavefold_package* package);
 /* In Hz, or 0 if the package records none. */
 WAVEFOLD_API int64_t wavefold_package_sample_rate(const wavefold_package* package);
 
-/* Gives what the original model does, in its order. That is valid until the next run. */
+/* Gives the original model's outputs, in its order. They are valid until the next run. */
 WAVEFOLD_API wavefold_status wavefold_package_run(wavefold_package* package,
                                                   const wavefold_tensor* inputs, size_t count,
                                                   wavefold_tensors* outputs);
@@ -150,12 +150,12 @@ WAVEFOLD_API wavefold_status wavefold_package_run(wavefold_package* package,
 /* Returns 1 to go on, or 0 to cancel. The piece is valid until it returns. */
 typedef int (*wavefold_callback)(void* context, wavefold_tensors piece);
 
-/* The same, piece by piece. An output of an earlier step comes whole, with the first piece. */
+/* Gives the outputs piece by piece. One that is finished early comes whole, in the first piece. */
 WAVEFOLD_API wavefold_status wavefold_package_generate(wavefold_package* package,
                                                        const wavefold_tensor* inputs, size_t count,
                                                        wavefold_callback callback, void* context);
 
-/* Of the run that started last. It is valid until the next report. */
+/* The report of the most recent run. It is valid until the next report. */
 WAVEFOLD_API wavefold_status wavefold_package_report(wavefold_package* package,
                                                      wavefold_report* report);
 
@@ -172,10 +172,10 @@ WAVEFOLD_API wavefold_status wavefold_stream_open_reader(const char* model,
                                                          const wavefold_reader* reader,
                                                          const wavefold_option* options,
                                                          wavefold_stream** stream);
-/* It takes null. */
+/* Accepts null. */
 WAVEFOLD_API void wavefold_stream_close(wavefold_stream* stream);
 
-/* As those of a package. The signals come first. */
+/* The inputs, described as by wavefold_package_inputs. The signals come first. */
 WAVEFOLD_API wavefold_tensors wavefold_stream_inputs(const wavefold_stream* stream);
 /* In input samples: what one run of the model takes, and by how much the slowest output trails. */
 WAVEFOLD_API int64_t wavefold_stream_step(const wavefold_stream* stream);
@@ -194,7 +194,7 @@ WAVEFOLD_API wavefold_status wavefold_stream_flush(wavefold_stream* stream,
                                                    wavefold_tensors* outputs);
 /* Forgets the signal so far. */
 WAVEFOLD_API wavefold_status wavefold_stream_reset(wavefold_stream* stream);
-/* Since the stream was opened. It is valid until the next report. */
+/* The report of all calls since the stream was opened. It is valid until the next report. */
 WAVEFOLD_API wavefold_status wavefold_stream_report(wavefold_stream* stream,
                                                     wavefold_report* report);
 

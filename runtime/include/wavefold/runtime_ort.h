@@ -8,8 +8,8 @@ namespace wavefold::runtime {
 enum class Device : std::uint8_t {
   kCpu,
   kNpu,
-  /// Qualcomm's, on x86. It needs "soc_model" among the options, such as "57" for SM8650. It runs
-  /// in this process, so a fault in it ends the process.
+  /// Qualcomm's emulator, on x86. It needs "soc_model" among the options, such as "57" for SM8650.
+  /// It runs in this process, so a crash in it ends the process.
   kEmulator,
 };
 
@@ -27,7 +27,7 @@ struct OrtOptions {
   bool allow_cpu = false;
   /// The provider's "htp_performance_mode". Burst is the fastest, and is what `measure` times.
   std::string performance_mode = "burst";
-  int threads = 0;                     ///< Of each part on the CPU. 0 is one for each core.
+  int threads = 0;                     ///< Threads for each CPU part. 0 is one for each core.
   std::filesystem::path cache_folder;  ///< See SessionFactory.
   std::string soc;                     ///< Likewise.
 };

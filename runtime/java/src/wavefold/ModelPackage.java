@@ -28,12 +28,12 @@ public final class ModelPackage implements AutoCloseable {
     return Native.inputShapes(handle());
   }
 
-  /** Of the run that started last. */
+  /** The report of the most recent run. */
   public synchronized Report getReport() {
     return Native.reportOf(handle());
   }
 
-  /** Gives what the original model does, by name and in its order. */
+  /** Gives the original model's outputs, by name and in its order. */
   public Map<String, Tensor> run(Map<String, Tensor> inputs) {
     Native.Receiver outputs = new Native.Receiver(null);
     run(inputs, outputs);

@@ -34,7 +34,7 @@ public final class ModelStream implements AutoCloseable {
     return Native.inputShapes(handle());
   }
 
-  /** Since the stream was opened. */
+  /** The report of all calls since the stream was opened. */
   public synchronized Report getReport() {
     return Native.reportOf(handle());
   }

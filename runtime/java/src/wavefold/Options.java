@@ -29,7 +29,7 @@ public final class Options {
     return set("allow_cpu", String.valueOf(isAllowed));
   }
 
-  /** Keeps what the device compiles there, so that only the first launch waits for it. */
+  /** Keeps compiled models in this folder, so that only the first launch waits for a compile. */
   public Options cacheFolder(File folder) {
     return set("cache_folder", folder.getPath());
   }
@@ -39,7 +39,7 @@ public final class Options {
     return set("performance_mode", mode);
   }
 
-  /** Of each part on the CPU. 0, the default, is one for each core. */
+  /** The threads for each CPU part. 0, the default, is one for each core. */
   public Options threads(int count) {
     return set("threads", String.valueOf(count));
   }

@@ -12,12 +12,12 @@ public final class Report {
     public final String file;
     /** "cpu", "npu" or "emulator". Empty until the part is loaded. */
     public final String ranOn;
-    /** Those that the NPU left to the CPU. */
+    /** How many ops fell back to the CPU. */
     public final long opsOffChip;
 
     public final long calls;
     public final long callsToFirstOutput;
-    /** Of its calls, together. */
+    /** The total time of this part's calls. */
     public final double microseconds;
 
     Part(String file, String ranOn, long opsOffChip, long calls, long first, double microseconds) {
