@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from wavefold.running.package import Report
 
 _USUAL_RATE = 22_050
-_HIGHEST_RATE = 1 << 26
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:
@@ -61,13 +60,14 @@ def _lines(report: "Report") -> Iterator[str]:
 
 def run(arguments: argparse.Namespace) -> int:
     from wavefold.commands.run import feeds_for, files_of
+    from wavefold.formats.samples import HIGHEST_RATE
     from wavefold.running.package import Package
     from wavefold.support.files import require_writable, write_text
 
     output = Path(arguments.output)
     if output.suffix.lower() not in (".wav", ".npz"):
         raise InputError(f"cannot tell what to write to '{output}'; end it in .wav or .npz")
-    if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= _HIGHEST_RATE:
+    if arguments.sample_rate is not None and not 0 < arguments.sample_rate <= HIGHEST_RATE:
         raise InputError(f"--sample-rate is {arguments.sample_rate}; give one such as 24000")
     package = Package(arguments.package, on=arguments.on, allow_cpu=arguments.allow_cpu)
     require_writable(

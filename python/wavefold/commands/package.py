@@ -12,8 +12,8 @@ from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.nodes import defined_names
 from wavefold.formats.onnx.package_files import Contents
 from wavefold.formats.onnx.prepare import require_known
-from wavefold.formats.onnx.rate import HIGHEST_RATE, stated_rate
-from wavefold.formats.samples import file_of, require_rate
+from wavefold.formats.onnx.rate import stated_rate
+from wavefold.formats.samples import HIGHEST_RATE, file_of, require_rate
 from wavefold.options import Excerpt, PackageOptions
 from wavefold.options.fields import takes
 from wavefold.planning import package_summary as facts

@@ -17,6 +17,7 @@ from wavefold.support.text import counted, listed, suggestion
 # Each input's shape and type. None stands for any.
 Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 
+HIGHEST_RATE = 1_000_000  # in Hz
 _UNNAMED = "arr_0"  # what numpy.savez calls an array that it is given no name for
 _MOST_CHANNELS = 2  # an axis as short as this is not taken for time
 

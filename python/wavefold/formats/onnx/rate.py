@@ -5,10 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from wavefold.formats.onnx.model import Array, Model
-from wavefold.formats.samples import Signature, read_sample
+from wavefold.formats.samples import HIGHEST_RATE, Signature, read_sample
 from wavefold.options import Sample
-
-HIGHEST_RATE = 1_000_000
 
 
 def stated_rate(model: Model) -> int | None:
