@@ -71,14 +71,15 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
   for (const auto& [known, built] : latest_) {
     if (known == plan) return built;
   }
-  const bool is_untouched = !plan.rewrites_a_region() && !plan.respells_a_site();
-  Graph built = is_untouched
-                    ? adapted_
-                    : with_only(adapted_, respelled_, plan.respelled,
-                                plan.rewrites_a_region() ? assemble(graph, plan.regions) : graph);
-  if (is_untouched)
+  Graph built;
+  if (plan.rewrites_a_region() || plan.respells_a_site()) {
+    built = with_only(adapted_, respelled_, plan.respelled,
+                      plan.rewrites_a_region() ? assemble(graph, plan.regions) : graph);
+  } else {
+    built = adapted_;
     built.tensors.insert(built.tensors.end(), graph.tensors.begin() + std::ssize(built.tensors),
                          graph.tensors.end());
+  }
   if (!has_where_) replace_where(built);
   if (latest_.size() == kKept) latest_.pop_front();
   return latest_.emplace_back(plan, std::make_shared<const Graph>(std::move(built))).second;
