@@ -33,7 +33,7 @@ void open_fixed_length(const OpenGraph& given, Precision precision, Network& net
 
 void require_fp16_range(const Network& network, const std::vector<Observation>& samples) {
   for (const Overflow& overflow : find_overflows(*network.source, network.region, samples)) {
-    throw InputError("'" + overflow.refusal.layer + "' would be wrong on the chip: " +
+    throw InputError("'" + short_name(overflow.refusal.layer) + "' would be wrong on the chip: " +
                      overflow.refusal.reason + "; scale the input down, or cut with --inputs");
   }
 }

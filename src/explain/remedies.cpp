@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "explain/words.h"
+#include "graph/print.h"
 #include "htp/cost_model.h"
 
 namespace wavefold {
@@ -72,7 +73,7 @@ std::string Remedies::for_layers(const std::vector<std::string>& layers) const {
   }
   if (sum.region == nullptr) {
     if (respelling != nullptr)
-      return "Respells '" + respelling->layer + "': " + respelling->what + ".";
+      return "Respells '" + short_name(respelling->layer) + "': " + respelling->what + ".";
     if (all_are_ours && outcomes_.contains(layers.front()))
       return "Wrote these layers itself. On the original model, a higher --effort may do better.";
     if (sum.refusal != nullptr) return "Cannot rewrite this: " + sum.refusal->reason + ".";

@@ -21,4 +21,13 @@ std::string to_string(const Graph& graph) {
   return text + "outputs " + listed(graph.outputs) + "\n";
 }
 
+std::string short_name(const std::string& name) {
+  constexpr std::size_t kLongest = 80;
+  if (name.size() <= kLongest) return name;
+  std::size_t start = name.size() - (kLongest - 3);
+  // A cut inside a UTF-8 character would leave a message that Python cannot decode.
+  while (start < name.size() && (static_cast<unsigned char>(name[start]) & 0xC0U) == 0x80U) ++start;
+  return "..." + name.substr(start);
+}
+
 }  // namespace wavefold

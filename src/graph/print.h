@@ -1,4 +1,4 @@
-// A graph as text, for debugging.
+// A graph as text, for debugging, and its names as messages show them.
 #pragma once
 
 #include "graph/graph.h"
@@ -7,5 +7,8 @@ namespace wavefold {
 
 /// A line for each node that is not a constant.
 std::string to_string(const Graph& graph);
+
+/// Shortens a long name at its start, since layers' names differ at their ends.
+std::string short_name(const std::string& name);
 
 }  // namespace wavefold

@@ -4,6 +4,8 @@
 #include <set>
 #include <sstream>
 
+#include "graph/print.h"
+
 namespace wavefold {
 
 float peak_of(const Tensor& tensor, const std::vector<Observation>& samples) {
@@ -46,7 +48,8 @@ void require_runnable_on(const Chip& chip, const Network& network) {
     const bool is_float_conv =
         step.as<Convolve>() != nullptr && !network.region.signals[step.inputs[0]].grid;
     if (is_float_conv && chip.lacks(kFp16)) {
-      throw InputError(chip.name + " has no fp16, so it cannot run the float layer '" + step.layer +
+      throw InputError(chip.name + " has no fp16, so it cannot run the float layer '" +
+                       short_name(step.layer) +
                        "'; add --quantize w8a16, and real inputs with --sample");
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops.h"
+#include "graph/print.h"
 #include "respell/respell.h"
 #include "stream/batch_first.h"
 #include "timeline/planes.h"
@@ -12,7 +13,7 @@ namespace wavefold {
 namespace {
 
 [[noreturn]] void refuse(const std::string& layer, const std::string& reason) {
-  throw InputError("'" + layer + "' cannot stream: " + reason +
+  throw InputError("'" + short_name(layer) + "' cannot stream: " + reason +
                    "; cut the model ahead of it or after it, with --outputs or --inputs");
 }
 
@@ -59,9 +60,10 @@ bool leaves_at(const Graph& read, const Links& links, const Region& region, Tens
   });
   const TensorId id = stray == read.outputs.end() ? read.outputs.at(0) : *stray;
   const std::string& name = read.tensors[id].name;
-  throw InputError("'" + (links.producer[id] < 0 ? name : read.nodes[links.producer[id]].layer) +
-                   "' cannot stream: not every output comes from one network along time, and '" +
-                   name + "' does not; choose with --outputs");
+  throw InputError(
+      "'" + short_name(links.producer[id] < 0 ? name : read.nodes[links.producer[id]].layer) +
+      "' cannot stream: not every output comes from one network along time, and '" + name +
+      "' does not; choose with --outputs");
 }
 
 /// The one region of a model that can stream. `read` becomes the graph that it was read from.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/print.h"
+
 namespace wavefold {
 namespace {
 
@@ -97,10 +99,11 @@ Index hops_to_pad(const Retime& pad, Index growth, const Context::Margins& input
 
 std::string why_uncuttable(const Step& step) {
   if (step.as<NormalizeTime>() != nullptr)
-    return "the norm " + step.layer + " pools over the whole signal";
-  if (step.as<ReduceTime>() != nullptr) return step.layer + " reduces over the whole signal";
+    return "the norm " + short_name(step.layer) + " pools over the whole signal";
+  if (step.as<ReduceTime>() != nullptr)
+    return short_name(step.layer) + " reduces over the whole signal";
   if (step.as<JoinTime>() != nullptr || has_past(step))
-    return step.layer + " joins signals along time";
+    return short_name(step.layer) + " joins signals along time";
   return "";
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/ops.h"
+#include "graph/print.h"
 #include "timeline/handlers.h"
 #include "timeline/simplify.h"
 
@@ -100,7 +101,7 @@ void account_for_convs(const Graph& graph, Timeline& timeline) {
       refuse(layer,
              layer == node.layer
                  ? why_unknown(node)
-                 : "it is inside the " + node.op + " '" + node.layer +
+                 : "it is inside the " + node.op + " '" + short_name(node.layer) +
                        (node.op == "If" ? "'; pin the input that picks its branch, with --value"
                                         : "', and wavefold does not rewrite subgraphs"));
     }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/ops.h"
+#include "graph/print.h"
 #include "timeline/context.h"
 
 namespace wavefold {
@@ -45,7 +46,8 @@ std::string why_conditioning_varies(const Graph& graph, const Region& region,
   }
   for (const Index index : steps) {
     const Step& step = region.steps[index];
-    if (any_varies(side_inputs(step))) return step.layer + " reads a statistic of the whole signal";
+    if (any_varies(side_inputs(step)))
+      return short_name(step.layer) + " reads a statistic of the whole signal";
   }
   return "";
 }
@@ -61,9 +63,10 @@ void add_windows(const Graph& graph, const Links& links, const Region& region, S
     if (const auto edge = input_edge(graph, links, entry, region.signals[entry.signal])) {
       inputs.emplace_back(*edge, entry.signal);
     } else if (inexact.empty()) {
-      inexact = entry.layer + (graph.tensors[entry.tensor].data
-                                   ? " depends on the position in the signal"
-                                   : " reads a signal that is not an input of the model");
+      inexact =
+          short_name(entry.layer) + (graph.tensors[entry.tensor].data
+                                         ? " depends on the position in the signal"
+                                         : " reads a signal that is not an input of the model");
     }
   }
   if (inputs.empty()) return;

@@ -14,7 +14,7 @@ from wavefold.records.reading import records_of
 from wavefold.records.summary import MovedAxes
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.support.errors import MismatchError, RunError
-from wavefold.support.text import listed
+from wavefold.support.text import listed_layers
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
 # A run compiles first, and ExecuTorch's passes alone take minutes on thousands of nodes.
@@ -46,7 +46,7 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
         return check
     # A model that is yet to be quantized was compiled with placeholders, and not as it will be.
     if not compiled.gave_up and result.precision == _core.Precision.fp16:
-        at = f" at {listed([result.refused_layer])}" if result.refused_layer else ""
+        at = f" at {listed_layers([result.refused_layer])}" if result.refused_layer else ""
         why = [each.reason for each in result.refusals if each.layer == result.refused_layer]
         raise MismatchError(
             f"the model does not compile for {soc}{at}, and no plan mends that, so nothing was "
@@ -60,7 +60,9 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
 def _with_range_hazards(check: Verification, result: _core.Result) -> Verification:
     """The CPU computes in float32, so its check cannot see a value that fp16 has no room for."""
     doubts = [
-        OutputCheck("", "compiler", "inconclusive", f"at {listed([each.layer])}, it {each.what}")
+        OutputCheck(
+            "", "compiler", "inconclusive", f"at {listed_layers([each.layer])}, it {each.what}"
+        )
         for each in result.hazards
         if each.kind == "fp16_range"
     ]
@@ -165,7 +167,5 @@ class Gate:
             layer = miscomputed_layer(self._source, feeds, self._emulator, has_sample=has_sample)
         if known := [each for each in result.hazards if layer in ("", each.layer)]:
             likely = "" if layer else "likely "
-            return (
-                f" The {likely}cause is {listed([known[0].layer])}: the compiler {known[0].what}."
-            )
-        return f" The first layer that is wrong is {listed([layer])}." if layer else ""
+            return f" The {likely}cause is {listed_layers([known[0].layer])}: the compiler {known[0].what}."
+        return f" The first layer that is wrong is {listed_layers([layer])}." if layer else ""

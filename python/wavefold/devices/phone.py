@@ -20,7 +20,7 @@ from wavefold.qnn.compiler import CONTEXT_FILE, Stager, compile_with
 from wavefold.qnn.worker import Worker
 from wavefold.support.errors import InputError, RunError
 from wavefold.support.files import scratch_folder
-from wavefold.support.text import counted, listed
+from wavefold.support.text import counted, listed_layers
 
 _COMPILE_SECONDS = 1800
 # Each turn starts a process and loads the context, so a turn is many runs.
@@ -70,7 +70,7 @@ class _Contestant:
         elif not failure and done.off_chip:
             failure = (
                 f"{counted(len(done.off_chip), 'op')} would fall to the CPU "
-                f"({listed(op.layer for op in done.off_chip)}), and qnn-net-run has only the NPU"
+                f"({listed_layers(op.layer for op in done.off_chip)}), and qnn-net-run has only the NPU"
             )
         self.measured = Measured(ops_off_chip=len(done.off_chip), failure=failure)
 

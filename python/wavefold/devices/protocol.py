@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wavefold.options import Progress
 from wavefold.qnn.compiler import Staged, Stager
-from wavefold.support.text import listed
+from wavefold.support.text import listed_layers
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -54,5 +54,5 @@ def in_turns(contestants: Sequence[_T], turn: int) -> Iterator[_T]:
 
 def why_incomplete(staged: Staged) -> str:
     """Why a model cannot be timed if some of its ops had to be left out to load it."""
-    layers = listed(op.layer for op in staged.left_out)
+    layers = listed_layers(op.layer for op in staged.left_out)
     return f"ONNX Runtime cannot run {layers}" if layers else ""

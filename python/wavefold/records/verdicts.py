@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from wavefold.support.text import short_name
+
 Verdict = Literal["passed", "failed", "inconclusive"]
 Method = Literal["float32", "real type", "emulator", "compiler"]
 
@@ -29,7 +31,7 @@ class OutputCheck:
     def evidence(self) -> str:
         if self.method == "compiler":  # it is of the whole model
             return self.detail
-        place = f"'{self.output}'{' ahead of Tanh' * self.ahead_of_tanh}"
+        place = f"'{short_name(self.output)}'{' ahead of Tanh' * self.ahead_of_tanh}"
         return f"{place} ({self.method}): {self.detail}"
 
 

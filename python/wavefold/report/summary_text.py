@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from wavefold.records.summary import CUT_SHORT, Comparison, Estimate, Summary, Window
 from wavefold.report.quantization_text import exactness_lines, quantization_lines
-from wavefold.support.text import counted, listed, wrapped
+from wavefold.support.text import counted, listed_layers, wrapped
 
 _MOST_SHOWN = 3
 _NEARLY_ALL = 0.95
@@ -165,14 +165,14 @@ def _checks(summary: Summary) -> Iterator[str]:
 def hazard_warnings(summary: Summary) -> Iterator[str]:
     if not summary.passed_on_emulator:
         for what, layers in _grouped((h.what, h.layer) for h in summary.hazards).items():
-            yield f"WARNING: {listed(layers, 2)} may come out wrong: the compiler {what}."
+            yield f"WARNING: {listed_layers(layers, 2)} may come out wrong: the compiler {what}."
 
 
 def _dropped(summary: Summary, most: int) -> Iterator[str]:
     if summary.rejected:
         yield f"Dropped {counted(len(summary.rejected), 'plan')}:"
     lines = (
-        f"  {f'for {listed([each.layer])}, ' if each.layer else ''}"
+        f"  {f'for {listed_layers([each.layer])}, ' if each.layer else ''}"
         f"by the {each.check} check: {each.reason}"
         for each in summary.rejected
     )
@@ -208,7 +208,7 @@ def _first_few(lines: list[str], most: int) -> Iterator[str]:
 def _plans(summary: Summary) -> Iterator[str]:
     for region in sorted(summary.regions, key=lambda region: -region.macs):
         size = f"{counted(len(region.layers), 'layer')}, {region.macs / 1e6:,.1f} MMAC"
-        title = f"Region from {listed(region.layers[:1])} ({size}):"
+        title = f"Region from {listed_layers(region.layers[:1])} ({size}):"
         yield title if region.rewritten else f"{title} left alone"
         yield from (f"  {line}" for line in region.plan if region.rewritten)
 
@@ -217,7 +217,9 @@ def _left_alone(summary: Summary, most: int) -> Iterator[str]:
     if groups := _grouped((refusal.reason, refusal.layer) for refusal in summary.refusals):
         yield "Left alone:"
         shown = max(most - 1, 2)
-        yield from _first_few([f"  {listed(ls, shown)}: {why}" for why, ls in groups.items()], most)
+        yield from _first_few(
+            [f"  {listed_layers(ls, shown)}: {why}" for why, ls in groups.items()], most
+        )
 
 
 def _window(window: Window) -> str:
@@ -273,7 +275,7 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
     if verbose:
         yield from _plans(summary)
         for what, layers in _grouped((each.what, each.layer) for each in summary.respelled).items():
-            yield f"{listed(layers, most)}: {what}"
+            yield f"{listed_layers(layers, most)}: {what}"
     yield from _left_alone(summary, most)
     if summary.windows and (verbose or not all(w.inexact_because for w in summary.windows)):
         yield "Windows (context in input samples):"

@@ -12,7 +12,7 @@ from rich.text import Text
 from wavefold.records.explanation import Explanation, Finding, Layer, ModelReport
 from wavefold.report import wording
 from wavefold.report.quantization_text import LOSSES_HEADINGS, LOSSES_LEAD, loss_rows
-from wavefold.support.text import counted, printable
+from wavefold.support.text import counted, printable, short_name
 
 _WIDTH = 100
 _MOST_LINES = 15
@@ -101,7 +101,7 @@ def _summary(explanation: Explanation) -> _Parts:
     for letter, model in zip(_LETTERS, models, strict=False):
         side = f" in {letter}" if len(models) == 2 else ""
         if model.cpu_ops:
-            rows = [[op.layer, op.op, op.reason] for op in model.cpu_ops[:_MOST_LINES]]
+            rows = [[short_name(op.layer), op.op, op.reason] for op in model.cpu_ops[:_MOST_LINES]]
             yield ""
             yield _table([f"On the CPU{side}", "Op", "Reason"], rows)
         if len(model.cpu_ops) > _MOST_LINES:

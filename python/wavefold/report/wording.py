@@ -14,7 +14,7 @@ from wavefold.records.explanation import (
     StageReport,
     comparable_times,
 )
-from wavefold.support.text import counted
+from wavefold.support.text import counted, short_name
 
 COST_SHARE_NOTE = (
     "The compiler gives no time per layer: each share of the cost is from wavefold's cost model."
@@ -50,7 +50,7 @@ def shape(sizes: Sequence[int]) -> str:
 
 def first_names(names: Sequence[str], limit: int = 4) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    return ", ".join(map(short_name, names[:limit])) + rest
 
 
 def stage_name(stage: StageReport) -> str:
@@ -67,7 +67,8 @@ def pieces(layer: Layer) -> str:
 
 
 def layout(layer: Layer) -> str:
-    return layer.layout or (f"fused into {layer.fused_into}" if layer.fused_into else "")
+    fused = f"fused into {short_name(layer.fused_into)}" if layer.fused_into else ""
+    return layer.layout or fused
 
 
 def difference_title(difference: Difference) -> str:

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 JSON_FORMAT_VERSION = 1
+_LONGEST_NAME = 80  # as in src/graph/print.cpp
 
 
 def printable(text: str) -> str:
@@ -49,6 +50,16 @@ def listed(names: Iterable[str], limit: int = 5) -> str:
     quoted = [f"'{name}'" for name in names]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def short_name(name: str) -> str:
+    """Shorten a long name at its start, since layers' names differ at their ends."""
+    return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+
+
+def listed_layers(layers: Iterable[str], limit: int = 5) -> str:
+    """Quote the first few layers, shortened. Use `listed` for names that a user must type."""
+    return listed(map(short_name, layers), limit)
 
 
 def counted(count: int, noun: str) -> str:

@@ -183,6 +183,15 @@ def test_layer_names_cannot_drive_the_terminal():
     assert "'\\x1b[2J\\nlayer'" in optimize_fast(model).in_full()
 
 
+def test_a_long_layer_name_is_shortened_in_words_and_whole_in_json():
+    model = vocoder()
+    name = model.graph.node[0].name = "block/" * 50 + "Conv"
+    summary = optimize_fast(model)
+    assert f"'...{name[-77:]}'" in summary.in_full()
+    assert name not in summary.in_full()
+    assert name in summary.to_json()
+
+
 @pytest.mark.qualcomm
 def test_measure_never_times_the_emulator(cli):
     ran = cli("measure", saved(vocoder()))

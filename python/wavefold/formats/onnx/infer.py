@@ -30,7 +30,7 @@ from wavefold.formats.onnx.nodes import (
     subgraphs,
 )
 from wavefold.support.errors import InputError, RunError
-from wavefold.support.text import one_line
+from wavefold.support.text import one_line, short_name
 
 RANDOM_OPS = (
     *("Bernoulli", "Dropout", "Multinomial"),
@@ -261,7 +261,7 @@ def _has_disputed_length(node: NodeProto) -> bool:
 def _misfit(node: NodeProto, layer: str, operands: dict[str, Fact], cause: str) -> InputError:
     shapes = ", ".join(str(fact.shape) for fact in operands.values())
     return InputError(
-        f"{node.op_type} '{layer}' cannot take inputs of shapes {shapes}: {cause}; "
+        f"{node.op_type} '{short_name(layer)}' cannot take inputs of shapes {shapes}: {cause}; "
         "check the shapes of the model's inputs, or export it again"
     )
 

@@ -23,7 +23,7 @@ from wavefold.records import metadata
 from wavefold.records.reading import records_of
 from wavefold.records.summary import MovedAxes, StatePair
 from wavefold.support.errors import InputError, RunError
-from wavefold.support.text import listed
+from wavefold.support.text import listed_layers
 
 
 class OnnxSource:
@@ -49,7 +49,7 @@ class OnnxSource:
 
     @property
     def check_notes(self) -> list[str]:
-        layers = listed(node.name or node.op_type for node in self.original.runnable[1])
+        layers = listed_layers(node.name or node.op_type for node in self.original.runnable[1])
         note = f"ONNX Runtime cannot run {layers}; the rest was checked around that."
         return [note] if layers else []
 

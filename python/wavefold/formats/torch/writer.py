@@ -18,6 +18,7 @@ from wavefold.formats.torch.ir.spelling import spell
 from wavefold.formats.torch.program import Inputs, cloned, quietly
 from wavefold.formats.torch.reader import TranslatedCall, Translation, is_random, returns_several
 from wavefold.support.errors import InputError
+from wavefold.support.text import short_name
 
 # Calls that are written anew even when the core kept them.
 _NEVER_COPIED = {
@@ -181,7 +182,8 @@ def write_anew(translation: Translation, network: OpGraph) -> fx.GraphModule:
     for op in network.ops:
         if op.kind not in EMITTERS:
             raise InputError(
-                f"'{op.layer}' cannot go into a stream, since wavefold cannot write {op.kind}; "
+                f"'{short_name(op.layer)}' cannot go into a stream, "
+                f"since wavefold cannot write {op.kind}; "
                 "compute it outside the module, and pass its result in"
             )
         op.origin = -1

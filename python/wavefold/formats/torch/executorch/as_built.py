@@ -25,7 +25,7 @@ from wavefold.formats.torch.ir.network import (
     to_core,
 )
 from wavefold.formats.torch.ir.spelling import as_2d, respelled_layers, spell
-from wavefold.support.text import listed
+from wavefold.support.text import listed, listed_layers
 
 _WINDOWED = {"Conv", "ConvTranspose", "AveragePool", "MaxPool"}
 _NOT_IN_THAT_DOMAIN = {
@@ -194,7 +194,7 @@ def estimate_notes(network: OpGraph) -> list[str]:
         )
     if layers := respelled_layers(network):
         notes.append(
-            f"ExecuTorch lowers {listed(layers)} wrongly or poorly as written, so the result and "
+            f"ExecuTorch lowers {listed_layers(layers)} wrongly or poorly as written, so the result and "
             "both estimates use an equivalent form."
         )
     return notes

@@ -34,6 +34,7 @@ from wavefold.formats.torch.program import (
     quietly,
 )
 from wavefold.support.errors import InputError
+from wavefold.support.text import short_name
 
 _TORCH = Path(torch.__file__).parent
 
@@ -56,7 +57,7 @@ class Symbolic:
 
 
 def refusal(layer: str, reason: str) -> InputError:
-    return InputError(f"'{layer}' cannot stream: {reason}")
+    return InputError(f"'{short_name(layer)}' cannot stream: {reason}")
 
 
 def _callers() -> Iterator[FrameType]:
