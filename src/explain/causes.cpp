@@ -107,7 +107,7 @@ bool backward_slice(const RunningNode& site) {
 constexpr auto kCauses = std::to_array<Cause>({
     {"wrong_fold", "WRONG RESULTS are likely: a halo is longer than its row",
      "When the compiler (QAIRT 2.51) folds a conv whose padding exceeds an eighth of its length, "
-     "the output is wrong on its emulator; check with `wavefold verify --on emulator`.",
+     "the output is wrong on its emulator; check the model on the emulator before you use it.",
      0, halo_longer_than_row, true},
     {"strips", "Hx1 is cut into strips of 8 samples", kStrips, 0.75, in_strips},
     {"elementwise_at_height_one", "Ops between the convs are left at height 1",

@@ -223,8 +223,7 @@ std::vector<Finding> fault_findings(const Profile& profile) {
     finding.kind = fault->kind;
     finding.title = "WRONG RESULTS are possible: a known fault of the compiler";
     finding.layers.push_back(profile.node(node).layer());
-    finding.evidence =
-        "From the graph alone. `wavefold optimize` runs the emulator, which settles it.";
+    finding.evidence = "From the graph alone. `optimize` runs the emulator, which settles it.";
     finding.cause = "The compiler (QAIRT 2.51) " + std::string(fault->what) + ".";
     finding.weight = 2;
   }

@@ -6,6 +6,7 @@ from wavefold.cli import arguments as shared
 from wavefold.cli.progress import stoppable_search
 from wavefold.options import OptimizeOptions
 from wavefold.report import Summary
+from wavefold.report.summary_text import describe
 from wavefold.support.text import printable
 
 
@@ -31,7 +32,7 @@ def add_verbose(parser: argparse.ArgumentParser) -> None:
 
 
 def print_summary(summary: Summary, arguments: argparse.Namespace) -> None:
-    print(summary.in_full() if arguments.verbose else summary)
+    print(describe(summary, verbose=arguments.verbose, in_shell=True))
     print(f"Wrote {printable(arguments.output)}")
 
 

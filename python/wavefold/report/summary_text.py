@@ -58,7 +58,7 @@ def _why_unchanged(summary: Summary) -> str:
     return "Nothing to gain: the model is unchanged."
 
 
-def _estimates(summary: Summary) -> Iterator[str]:
+def _estimates(summary: Summary, *, in_shell: bool) -> Iterator[str]:
     ranking = summary.ranking
     if not summary.changed:
         why = _why_unchanged(summary)
@@ -81,8 +81,8 @@ def _estimates(summary: Summary) -> Iterator[str]:
         yield f"Second opinion, estimated for {second.soc}: {_times(second, changed=True)}"
         if second.speedup is not None and second.speedup < 1:
             yield (
-                "  The estimators disagree: this one calls the result slower. Let a device "
-                "decide, with --keep-candidates and `wavefold measure`."
+                "  The estimators disagree: this one calls the result slower. Let a device decide"
+                + (", with --keep-candidates and `wavefold measure`." if in_shell else ".")
             )
 
 
@@ -168,7 +168,7 @@ def hazard_warnings(summary: Summary) -> Iterator[str]:
             yield f"WARNING: {listed_layers(layers, 2)} may come out wrong: the compiler {what}."
 
 
-def _dropped(summary: Summary, most: int) -> Iterator[str]:
+def _dropped(summary: Summary, most: int, *, in_shell: bool) -> Iterator[str]:
     if summary.rejected:
         yield f"Dropped {counted(len(summary.rejected), 'plan')}:"
     lines = (
@@ -176,7 +176,7 @@ def _dropped(summary: Summary, most: int) -> Iterator[str]:
         f"by the {each.check} check: {each.reason}"
         for each in summary.rejected
     )
-    yield from _first_few(list(dict.fromkeys(lines)), most)
+    yield from _first_few(list(dict.fromkeys(lines)), most, in_shell=in_shell)
 
 
 def _on_chip(chip: Comparison, changed: bool) -> Iterator[str]:
@@ -199,10 +199,10 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _first_few(lines: list[str], most: int) -> Iterator[str]:
+def _first_few(lines: list[str], most: int, *, in_shell: bool) -> Iterator[str]:
     yield from lines[:most]
     if len(lines) > most:
-        yield f"  and {len(lines) - most} more (see --verbose)"
+        yield f"  and {len(lines) - most} more (see {'--verbose' if in_shell else 'in_full()'})"
 
 
 def _plans(summary: Summary) -> Iterator[str]:
@@ -213,13 +213,12 @@ def _plans(summary: Summary) -> Iterator[str]:
         yield from (f"  {line}" for line in region.plan if region.rewritten)
 
 
-def _left_alone(summary: Summary, most: int) -> Iterator[str]:
+def _left_alone(summary: Summary, most: int, *, in_shell: bool) -> Iterator[str]:
     if groups := _grouped((refusal.reason, refusal.layer) for refusal in summary.refusals):
-        yield "Left alone:"
+        yield "Left alone (these layers are not made faster; `explain` shows what they cost):"
         shown = max(most - 1, 2)
-        yield from _first_few(
-            [f"  {listed_layers(ls, shown)}: {why}" for why, ls in groups.items()], most
-        )
+        lines = [f"  {listed_layers(ls, shown)}: {why}" for why, ls in groups.items()]
+        yield from _first_few(lines, most, in_shell=in_shell)
 
 
 def _window(window: Window) -> str:
@@ -239,7 +238,7 @@ def _short_windows(summary: Summary) -> Iterator[str]:
         )
 
 
-def _next_step(summary: Summary) -> Iterator[str]:
+def _next_step(summary: Summary, *, in_shell: bool) -> Iterator[str]:
     if not summary.changed or summary.finalists:
         return
     if summary.must_be_quantized_to:
@@ -247,12 +246,15 @@ def _next_step(summary: Summary) -> Iterator[str]:
     elif summary.stream:
         yield "Next: run it with `wavefold.Stream`. No time above was measured."
     elif summary.not_emulated_because and not summary.quantization:
-        yield "Next: run `wavefold verify ORIGINAL RESULT --on emulator`, then time it on a device."
+        check = "run `wavefold verify ORIGINAL RESULT --on emulator`"
+        first = check if in_shell else "check it on the emulator"
+        yield f"Next: {first}, then time it on a device."
     else:
-        yield "Next: time it on a device with `wavefold measure`. No time above was measured."
+        tool = " with `wavefold measure`" if in_shell else ""
+        yield f"Next: time it on a device{tool}. No time above was measured."
 
 
-def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
+def _lines(summary: Summary, *, verbose: bool, in_shell: bool) -> Iterator[str]:
     most = sys.maxsize if verbose else _MOST_SHOWN
     if summary.must_be_quantized_to:
         yield (
@@ -264,22 +266,24 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
         yield from quantization_lines(summary.quantization, summary.soc)
     yield from _steps(summary)
     yield from _measured(summary)
-    yield from _estimates(summary)
+    yield from _estimates(summary, in_shell=in_shell)
     yield from _expected(summary)
     if summary.on_chip:
         yield from _on_chip(summary.on_chip, summary.changed)
     yield from _checks(summary)
-    yield from _dropped(summary, most)
+    yield from _dropped(summary, most, in_shell=in_shell)
     yield from _reach(summary)
     yield from _short_windows(summary)
     if verbose:
         yield from _plans(summary)
         for what, layers in _grouped((each.what, each.layer) for each in summary.respelled).items():
             yield f"{listed_layers(layers, most)}: {what}"
-    yield from _left_alone(summary, most)
+    yield from _left_alone(summary, most, in_shell=in_shell)
     if summary.windows and (verbose or not all(w.inexact_because for w in summary.windows)):
         yield "Windows (context in input samples):"
-        yield from _first_few([_window(window) for window in summary.windows], most)
+        yield from _first_few(
+            [_window(window) for window in summary.windows], most, in_shell=in_shell
+        )
     for moved in summary.moved_axes:
         yield f"'{moved.tensor}' is now channel-last: axes in the order {moved.permutation}."
     if summary.candidates:
@@ -288,8 +292,9 @@ def _lines(summary: Summary, *, verbose: bool) -> Iterator[str]:
             time = candidate.microseconds
             yield f"  {candidate.file}" + (f": estimated {time:,.0f} us" if time else "")
     yield from summary.notes
-    yield from _next_step(summary)
+    yield from _next_step(summary, in_shell=in_shell)
 
 
-def describe(summary: Summary, *, verbose: bool) -> str:
-    return wrapped(_lines(summary, verbose=verbose))
+def describe(summary: Summary, *, verbose: bool, in_shell: bool = False) -> str:
+    """Only `in_shell` names shell commands, since a Python caller may have no files for them."""
+    return wrapped(_lines(summary, verbose=verbose, in_shell=in_shell))

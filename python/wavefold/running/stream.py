@@ -20,7 +20,7 @@ from wavefold.support.errors import InputError
 def _metadata_of(session: Any) -> str:
     entries = session.get_modelmeta().custom_metadata_map
     if _runtime.STREAM_METADATA not in entries:
-        raise InputError("the model is not a stream; make one of it with `wavefold stream`")
+        raise InputError("the model is not a stream; make one with wavefold.stream")
     return str(entries[_runtime.STREAM_METADATA])
 
 

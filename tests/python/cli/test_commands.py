@@ -177,6 +177,13 @@ def test_summary_owns_up_to_what_it_does_not_know():
         assert words in str(summary)
 
 
+def test_only_the_command_line_suggests_shell_commands(cli):
+    assert "Next: " in (words := str(optimize_fast(vocoder())))
+    assert "`wavefold " not in words
+    ran = cli("optimize", saved(vocoder()), "-o", "out.onnx", "--effort", "fast")
+    assert re.search("Next: .*`wavefold (verify|measure)", ran.out)
+
+
 def test_layer_names_cannot_drive_the_terminal():
     model = vocoder()
     model.graph.node[0].name = "\x1b[2J\nlayer"
