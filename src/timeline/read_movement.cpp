@@ -59,7 +59,9 @@ Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& output = tracer.shape(node.outputs[0]);
   auto moved = reshaped_axes(tracer.shape(node.inputs[0]), axes, output);
   if (!moved && read_shuffle(tracer, node, axes)) return kAccepted;
-  if (!moved) return "it merges, splits or drops the batch, channel or time axis";
+  if (!moved)
+    return "it merges, splits or drops an axis, and wavefold needs the batch, the channels and "
+           "time on axes of their own";
   const auto wanted = tracer.axes_of(node.outputs[0]);
   if (wanted && same_signal(output, *wanted, *moved)) moved = wanted;
   tracer.write(node.outputs[0], tracer.read(node.inputs[0], axes), *moved);
@@ -69,7 +71,8 @@ Refused read_reshape(Tracer& tracer, const Node& node, Axes axes) {
 Refused read_transpose(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& input = tracer.shape(node.inputs[0]);
   const auto order = permutation_of(node, std::ssize(input));
-  if (!order) return "it moves the batch axis";
+  if (!order)
+    return "it moves the batch off axis 0, and wavefold needs a model that keeps the batch first";
   Shape expected;
   for (const Index axis : *order) expected.push_back(input[axis]);
   if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
@@ -88,11 +91,12 @@ Refused read_slice(Tracer& tracer, const Node& node, Axes axes) {
   if (expected != tracer.shape(node.outputs[0])) return kShapesDisagree;
   const bool keeps_batch = expected[0] == tracer.shape(node.inputs[0])[0] && (*runs)[0].step == 1;
   if (!keeps_batch || !fits_or_is_one_sample(expected, axes) || (*runs)[axes.time].step < 0)
-    return "it cuts the batch, reverses time or keeps nothing";
+    return "wavefold has no rule for a Slice that cuts the batch, reverses time or is empty";
   const std::int32_t writer = tracer.links.producer[node.inputs[0]];
   const bool may_be_state = writer >= 0 && (is_op(tracer.graph.nodes[writer], "Concat") ||
                                             is_dequantize(tracer.graph.nodes[writer]));
-  if (expected[axes.time] == 1 && !may_be_state) return "it keeps a single sample";
+  if (expected[axes.time] == 1 && !may_be_state)
+    return "it keeps a single sample, which leaves no time axis to rewrite";
   SignalId x = tracer.read(node.inputs[0], axes);
   x = keep(tracer, keep(tracer, x, false, (*runs)[axes.channel]), true, (*runs)[axes.time]);
   tracer.write(node.outputs[0], x, axes);
@@ -102,12 +106,13 @@ Refused read_slice(Tracer& tracer, const Node& node, Axes axes) {
 Refused read_split(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index axis = positive_axis(attribute<Index>(node, "axis", 0), std::ssize(input));
-  if (axis != axes.channel && axis != axes.time) return "it splits the batch";
+  if (axis != axes.channel && axis != axes.time)
+    return "wavefold has a rule only for a Split along the channels or time";
   Index total = 0;
   for (const TensorId id : node.outputs) {
     const Shape& part = tracer.shape(id);
     if (!fits(part, axes) || part != with_size(input, axis, part[axis]))
-      return "a part is empty or a single sample";
+      return "one of its outputs is empty or a single sample";
     total += part[axis];
   }
   if (total != input[axis]) return kShapesDisagree;
@@ -124,15 +129,15 @@ Refused read_concat(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& output = tracer.shape(node.outputs[0]);
   const Index axis = positive_axis(attribute<Index>(node, "axis", 0), std::ssize(output));
   if (!fits(output, axes) || (axis != axes.channel && axis != axes.time)) {
-    return "it joins along neither the channels nor time";
+    return "wavefold has a rule only for a Concat along the channels or time";
   }
   Index total = 0;
   for (const TensorId id : reads_of(node)) {
     const Shape& part = tracer.shape(id);
     if (!fits_or_is_one_sample(part, axes) || part != with_size(output, axis, part[axis]))
-      return "a part is empty";
+      return "one of its inputs is empty";
     if (tracer.holds_signal(id) && !same_signal(part, *tracer.axes_of(id), axes)) {
-      return "its parts have time on different axes";
+      return "its inputs have time on different axes";
     }
     total += part[axis];
   }

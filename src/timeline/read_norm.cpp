@@ -145,7 +145,8 @@ bool read_spelled_norm(Tracer& tracer, const Node& mean, Axes axes, Over over) {
   Operation norm = NormalizeTime{.groups = shape[axes.channel], .epsilon = *epsilon};
   TensorId y = divide->outputs[0];
   if (over == Over::Channels) {
-    AcrossChannels across{.op = "LayerNormalization", .attributes = {{"epsilon", *epsilon}}, .is_spelled = true};
+    AcrossChannels across{
+        .op = "LayerNormalization", .attributes = {{"epsilon", *epsilon}}, .is_spelled = true};
     if (axes.channel == std::ssize(shape) - 1) y = with_parameters(tracer, y, pattern, across);
     norm = std::move(across);
   }
@@ -175,13 +176,15 @@ std::optional<Affine> folded_batch_norm(const Tracer& tracer, const Node& node) 
   return affine;
 }
 
-constexpr const char* kNotChannelFirst = "it takes another axis for the channels";
+constexpr const char* kNotChannelFirst =
+    "it takes axis 1 for the channels, but the layers around it have them on another axis";
 
 }  // namespace
 
 Refused read_batch_norm(Tracer& tracer, const Node& node, Axes axes) {
   if (axes.channel != 1) return kNotChannelFirst;
-  if (attribute<Index>(node, "training_mode", 0) != 0) return "it is in training mode";
+  if (attribute<Index>(node, "training_mode", 0) != 0)
+    return "it is in training mode; export the model in eval mode";
   const auto parameters = parameters_of(tracer, node, 4, tracer.shape(node.inputs[0])[1]);
   if (!parameters || !keeps_shape(tracer, node)) return kShapesDisagree;
   const SignalId x = tracer.read(node.inputs[0], axes);
@@ -286,7 +289,7 @@ Refused read_reduce(Tracer& tracer, const Node& node, Axes axes) {
   if (op == "ReduceL2" && over == Over::Time) return "it takes the signal's norm along time";
   if (op == "ReduceMean" && read_spelled_norm(tracer, node, axes, over)) return kAccepted;
   if (!tracer.holds_signal(node.inputs[0]) && !tracer.axes_of(output))
-    return "it lies beside the region, and begins no norm";
+    return "it is neither part of a norm nor on the path between convolutions";
   if (over == Over::Channels) {
     if (tracer.shape(output) != with_size(input, axes.channel, 1))
       return "it drops the channel axis";

@@ -123,7 +123,7 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
     return kAccepted;
   }
   if (pads && (taps.step > 1 || std::max(slide->pad_before, overhang) >= taps.count)) {
-    return "its padded windows can miss the signal's edge";
+    return "wavefold has no rule for a padded MaxPool that is dilated, or pads a whole window";
   }
   SignalId x = tracer.read(node.inputs[0], *axes);
   // At another length, other windows would cover the padding.

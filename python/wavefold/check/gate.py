@@ -167,5 +167,6 @@ class Gate:
             layer = miscomputed_layer(self._source, feeds, self._emulator, has_sample=has_sample)
         if known := [each for each in result.hazards if layer in ("", each.layer)]:
             likely = "" if layer else "likely "
-            return f" The {likely}cause is {listed_layers([known[0].layer])}: the compiler {known[0].what}."
+            cause = listed_layers([known[0].layer])
+            return f" The {likely}cause is {cause}: the compiler {known[0].what}."
         return f" The first layer that is wrong is {listed_layers([layer])}." if layer else ""

@@ -70,7 +70,8 @@ class _Contestant:
         elif not failure and done.off_chip:
             failure = (
                 f"{counted(len(done.off_chip), 'op')} would fall to the CPU "
-                f"({listed_layers(op.layer for op in done.off_chip)}), and qnn-net-run has only the NPU"
+                f"({listed_layers(op.layer for op in done.off_chip)}), "
+                "and qnn-net-run has only the NPU"
             )
         self.measured = Measured(ops_off_chip=len(done.off_chip), failure=failure)
 

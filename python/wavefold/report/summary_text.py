@@ -215,7 +215,7 @@ def _plans(summary: Summary) -> Iterator[str]:
 
 def _left_alone(summary: Summary, most: int, *, in_shell: bool) -> Iterator[str]:
     if groups := _grouped((refusal.reason, refusal.layer) for refusal in summary.refusals):
-        yield "Left alone (these layers are not made faster; `explain` shows what they cost):"
+        yield "Left alone (`explain` estimates whether these layers cost enough to matter):"
         shown = max(most - 1, 2)
         lines = [f"  {listed_layers(ls, shown)}: {why}" for why, ls in groups.items()]
         yield from _first_few(lines, most, in_shell=in_shell)

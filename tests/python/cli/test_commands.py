@@ -180,7 +180,7 @@ def test_summary_owns_up_to_what_it_does_not_know():
 def test_only_the_command_line_suggests_shell_commands(cli):
     assert "Next: " in (words := str(optimize_fast(vocoder())))
     assert "`wavefold " not in words
-    ran = cli("optimize", saved(vocoder()), "-o", "out.onnx", "--effort", "fast")
+    ran = cli("optimize", saved(vocoder()), "-o", "other.onnx", "--effort", "fast")
     assert re.search("Next: .*`wavefold (verify|measure)", ran.out)
 
 

@@ -194,7 +194,7 @@ def estimate_notes(network: OpGraph) -> list[str]:
         )
     if layers := respelled_layers(network):
         notes.append(
-            f"ExecuTorch lowers {listed_layers(layers)} wrongly or poorly as written, so the result and "
-            "both estimates use an equivalent form."
+            f"ExecuTorch lowers {listed_layers(layers)} wrongly or poorly as written, "
+            "so the result and both estimates use an equivalent form."
         )
     return notes
