@@ -71,14 +71,15 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
   for (const auto& [known, built] : latest_) {
     if (known == plan) return built;
   }
-  const bool is_untouched = !plan.rewrites_a_region() && !plan.respells_a_site();
-  Graph built = is_untouched
-                    ? adapted_
-                    : with_only(adapted_, respelled_, plan.respelled,
-                                plan.rewrites_a_region() ? assemble(graph, plan.regions) : graph);
-  if (is_untouched)
+  Graph built;
+  if (plan.rewrites_a_region() || plan.respells_a_site()) {
+    built = with_only(adapted_, respelled_, plan.respelled,
+                      plan.rewrites_a_region() ? assemble(graph, plan.regions) : graph);
+  } else {
+    built = adapted_;
     built.tensors.insert(built.tensors.end(), graph.tensors.begin() + std::ssize(built.tensors),
                          graph.tensors.end());
+  }
   if (!has_where_) replace_where(built);
   if (latest_.size() == kKept) latest_.pop_front();
   return latest_.emplace_back(plan, std::make_shared<const Graph>(std::move(built))).second;
@@ -87,7 +88,7 @@ std::shared_ptr<const Graph> Problem::whole(const Plan& plan) const {
 std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const {
   if (!scope) return whole(plan);
   const Region& region = plan.regions[*scope].staged->region;
-  // A region that ends inside a site's replacement has no other form to be cut out of.
+  // If a region ends inside a site's replacement, its exit exists only with that site respelled.
   Plan around = plan;
   for (std::size_t site = 0; site < sites.size(); ++site) {
     const auto ends_inside = [&](const Node& node) {
@@ -98,7 +99,7 @@ std::shared_ptr<const Graph> Problem::build(const Plan& plan, Scope scope) const
   }
   const std::shared_ptr<const Graph> held = whole(around);
   const Graph& built = *held;
-  // A node is known by what it writes, since one that stands for a site has no origin.
+  // Nodes are identified by their outputs, since the nodes of a replacement have no origin.
   std::vector<bool> is_elsewhere(built.tensors.size());
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.outputs) {

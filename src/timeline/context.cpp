@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/print.h"
+
 namespace wavefold {
 namespace {
 
@@ -69,7 +71,7 @@ bool set_hops(const Region& region, const std::vector<Index>& steps, Context& co
   return true;
 }
 
-/// Those of the shortest input.
+/// The number of whole hops in the shortest input of the steps.
 Index whole_hops(const Region& region, const std::vector<Index>& steps, const Context& context) {
   std::vector<bool> is_made(region.signals.size());
   Index hops = std::numeric_limits<Index>::max();
@@ -97,10 +99,11 @@ Index hops_to_pad(const Retime& pad, Index growth, const Context::Margins& input
 
 std::string why_uncuttable(const Step& step) {
   if (step.as<NormalizeTime>() != nullptr)
-    return "the norm " + step.layer + " pools over the whole signal";
-  if (step.as<ReduceTime>() != nullptr) return step.layer + " reduces over the whole signal";
+    return "the norm " + short_name(step.layer) + " pools over the whole signal";
+  if (step.as<ReduceTime>() != nullptr)
+    return short_name(step.layer) + " reduces over the whole signal";
   if (step.as<JoinTime>() != nullptr || has_past(step))
-    return step.layer + " joins signals along time";
+    return short_name(step.layer) + " joins signals along time";
   return "";
 }
 

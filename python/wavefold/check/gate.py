@@ -1,4 +1,4 @@
-"""The checks that stand between a plan and the disk."""
+"""The checks that a plan must pass before it is written."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from wavefold.records.reading import records_of
 from wavefold.records.summary import MovedAxes
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.support.errors import MismatchError, RunError
-from wavefold.support.text import listed
+from wavefold.support.text import listed_layers
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
 # A run compiles first, and ExecuTorch's passes alone take minutes on thousands of nodes.
@@ -40,13 +40,13 @@ def _require_right_on_device(result: _core.Result) -> None:
 
 
 def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verification:
-    """Raises MismatchError on a refusal. A compile that was not finished decides nothing."""
+    """Raises MismatchError if the compiler refuses the model, but not if it hits a limit."""
     compiled, soc = result.compile_for_chip, result.chip.soc
     if not compiled.failure:
         return check
     # A model that is yet to be quantized was compiled with placeholders, and not as it will be.
     if not compiled.gave_up and result.precision == _core.Precision.fp16:
-        at = f" at {listed([result.refused_layer])}" if result.refused_layer else ""
+        at = f" at {listed_layers([result.refused_layer])}" if result.refused_layer else ""
         why = [each.reason for each in result.refusals if each.layer == result.refused_layer]
         raise MismatchError(
             f"the model does not compile for {soc}{at}, and no plan mends that, so nothing was "
@@ -60,7 +60,9 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
 def _with_range_hazards(check: Verification, result: _core.Result) -> Verification:
     """The CPU computes in float32, so its check cannot see a value that fp16 has no room for."""
     doubts = [
-        OutputCheck("", "compiler", "inconclusive", f"at {listed([each.layer])}, it {each.what}")
+        OutputCheck(
+            "", "compiler", "inconclusive", f"at {listed_layers([each.layer])}, it {each.what}"
+        )
         for each in result.hazards
         if each.kind == "fp16_range"
     ]
@@ -90,7 +92,7 @@ class Gate:
         self._checker.close()
 
     def note_compile(self, wait: Callable[[], _core.Estimate]) -> None:
-        """The core asks for the original's compile first. A second means that plans will follow."""
+        """Note a compile. The first is the original's, and a second means that plans follow."""
         if self._original_compile is None:
             self._original_compile = wait
         elif self._emulator and self._emulator.allowance.has_room_for_one_more():
@@ -105,7 +107,7 @@ class Gate:
     def _check(self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]) -> Verification:
         key = graph.structure()
         if key not in self._verdicts:
-            # The emulator compiles too, so it would only give up again, and later.
+            # If the original's compile hit a limit, its compile for the emulator would too.
             if self._emulator and self._checker.emulates_original and self._original_compile:
                 self._checker.emulates_original = not self._original_compile().gave_up
             if emulator := self._emulator:
@@ -140,7 +142,7 @@ class Gate:
                 "even with no layer rewritten, the result differs from the original, so nothing "
                 f"was written: {wrong[0].evidence}. This is a bug in wavefold; please report it"
             )
-        if not check.passed_on_emulator:  # which shows that it compiles
+        if not check.passed_on_emulator:  # a pass on the emulator shows that the model compiles
             check = _with_range_hazards(_with_compile_for_chip(check, result), result)
         if check.failures:
             raise self._miscomputed(result, check.failures)
@@ -165,7 +167,6 @@ class Gate:
             layer = miscomputed_layer(self._source, feeds, self._emulator, has_sample=has_sample)
         if known := [each for each in result.hazards if layer in ("", each.layer)]:
             likely = "" if layer else "likely "
-            return (
-                f" The {likely}cause is {listed([known[0].layer])}: the compiler {known[0].what}."
-            )
-        return f" The first layer that is wrong is {listed([layer])}." if layer else ""
+            cause = listed_layers([known[0].layer])
+            return f" The {likely}cause is {cause}: the compiler {known[0].what}."
+        return f" The first layer that is wrong is {listed_layers([layer])}." if layer else ""

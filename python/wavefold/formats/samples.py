@@ -17,6 +17,7 @@ from wavefold.support.text import counted, listed, suggestion
 # Each input's shape and type. None stands for any.
 Signature = Mapping[str, tuple[Sequence[int | None] | None, DTypeLike | None]]
 
+HIGHEST_RATE = 1_000_000  # in Hz
 _UNNAMED = "arr_0"  # what numpy.savez calls an array that it is given no name for
 _MOST_CHANNELS = 2  # an axis as short as this is not taken for time
 
@@ -75,7 +76,7 @@ def _frames_of(path: Path, rate: int | None) -> NDArray[np.float32]:
 
 
 def require_rate(samples: Iterable[Sample], rate: int | None) -> None:
-    """Of those samples that are sounds."""
+    """Refuse a WAV sample whose rate differs from `rate`."""
     for path in map(Path, filter(None, map(file_of, samples))):
         if path.suffix.lower() == ".wav" and path.is_file():
             _frames_of(path, rate)
@@ -127,7 +128,7 @@ def file_of(sample: Sample | None) -> StrPath | None:
 def _agrees(given: NDArray[Any], pinned: NDArray[Any]) -> bool:
     if given.dtype.kind not in "biuf" or not given.size:
         return False
-    if given.dtype.kind == pinned.dtype.kind == "f":  # 0.667 is another number in each precision
+    if given.dtype.kind == pinned.dtype.kind == "f":  # 0.667 differs between float types
         coarser = min(given.dtype, pinned.dtype, np.dtype(np.float32), key=lambda t: t.itemsize)
         given, pinned = given.astype(coarser), pinned.astype(coarser)
     if given.size == pinned.size:

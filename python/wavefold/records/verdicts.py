@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from wavefold.support.text import short_name
+
 Verdict = Literal["passed", "failed", "inconclusive"]
 Method = Literal["float32", "real type", "emulator", "compiler"]
 
@@ -21,7 +23,7 @@ class OutputCheck:
     error: float | None = None  # the largest difference, relative to the output's peak
     original_snr_db: float | None = None  # against the original in float32
     result_snr_db: float | None = None
-    is_inner: bool = False  # a rewritten region's output, and none of the model's
+    is_inner: bool = False  # the output of a rewritten region, not of the model
     original_miscomputed: bool = False  # by Qualcomm's compiler
     did_not_run: bool = False  # so nothing was compared
 
@@ -29,7 +31,7 @@ class OutputCheck:
     def evidence(self) -> str:
         if self.method == "compiler":  # it is of the whole model
             return self.detail
-        place = f"'{self.output}'{' ahead of Tanh' * self.ahead_of_tanh}"
+        place = f"'{short_name(self.output)}'{' ahead of Tanh' * self.ahead_of_tanh}"
         return f"{place} ({self.method}): {self.detail}"
 
 
@@ -87,7 +89,7 @@ class Verification:
     def lines(self) -> list[str]:
         """The verdict, then the evidence that decided it."""
         shown = [check for check in self.checks if check.verdict == self.verdict]
-        if self.passed:  # of the exact comparisons, the worst speaks for all
+        if self.passed:  # of the float32 comparisons, only the worst is shown
             exact = [check for check in shown if check.method == "float32"]
             worst = sorted(exact, key=lambda c: (not c.is_inner, c.error or 0))[-1:]
             rounded = [check for check in shown if check.method != "float32"]

@@ -177,10 +177,26 @@ def test_summary_owns_up_to_what_it_does_not_know():
         assert words in str(summary)
 
 
+def test_only_the_command_line_suggests_shell_commands(cli):
+    assert "Next: " in (words := str(optimize_fast(vocoder())))
+    assert "`wavefold " not in words
+    ran = cli("optimize", saved(vocoder()), "-o", "other.onnx", "--effort", "fast")
+    assert re.search("Next: .*`wavefold (verify|measure)", ran.out)
+
+
 def test_layer_names_cannot_drive_the_terminal():
     model = vocoder()
     model.graph.node[0].name = "\x1b[2J\nlayer"
     assert "'\\x1b[2J\\nlayer'" in optimize_fast(model).in_full()
+
+
+def test_a_long_layer_name_is_shortened_in_words_and_whole_in_json():
+    model = vocoder()
+    name = model.graph.node[0].name = "block/" * 50 + "Conv"
+    summary = optimize_fast(model)
+    assert f"'...{name[-77:]}'" in summary.in_full()
+    assert name not in summary.in_full()
+    assert name in summary.to_json()
 
 
 @pytest.mark.qualcomm

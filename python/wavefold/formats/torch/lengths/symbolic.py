@@ -34,6 +34,7 @@ from wavefold.formats.torch.program import (
     quietly,
 )
 from wavefold.support.errors import InputError
+from wavefold.support.text import short_name
 
 _TORCH = Path(torch.__file__).parent
 
@@ -56,7 +57,7 @@ class Symbolic:
 
 
 def refusal(layer: str, reason: str) -> InputError:
-    return InputError(f"'{layer}' cannot stream: {reason}")
+    return InputError(f"'{short_name(layer)}' cannot stream: {reason}")
 
 
 def _callers() -> Iterator[FrameType]:
@@ -165,7 +166,7 @@ def export_symbolic(program: Program, axes: Mapping[int, int]) -> Symbolic | Non
     None if the export fixed the length only because an op fails at any other.
     """
     found, cause = None, ""
-    # Only the strict export follows a length through int() and len(), but it takes less Python.
+    # Only the strict export follows a length through int() and len(), but it supports less Python.
     for strict in (False, True):
         try:
             with quietly(), _without_logs():
