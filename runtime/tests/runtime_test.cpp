@@ -174,7 +174,7 @@ TEST(OnnxWire, NoDamageReadsPastTheEnd) {
 TEST_F(PackageTest, AWrongManifestIsRefused) {
   const std::vector<std::array<const char*, 3>> cases{
       {"{", "[", "is not JSON"},
-      {"\"format_version\": 1", "\"format_version\": 2", "upgrade wavefold"},
+      {"\"format_version\": 1", "\"format_version\": 3", "upgrade wavefold"},
       {"\"hops\": 7", "\"hops\": 0", "steps[0].pieces[1].hops must be a number from 1"},
       {"\"hops\": 7", "\"hops\": 1e30", "hops must be a number"},
       {"\"hops\": 7", "\"hops\": 7.5", "hops must be a whole number"},

@@ -13,7 +13,7 @@ TensorId by_group(Builder& builder, TensorId x, Index groups);
 bool has_fast_group_norm(const Builder& builder, TensorId x, Index groups, float epsilon,
                          bool may_use_op);
 
-/// For float32, with a gain and a bias for each group.
+/// For float32, with a gain and a bias for each group. It costs 1 to 5 of 67 dB on the emulator.
 TensorId group_norm(Builder& builder, TensorId x, const std::vector<float>& gains,
                     const std::vector<float>& biases, float epsilon, bool may_use_op);
 

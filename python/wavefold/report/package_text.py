@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from wavefold.records import package
 from wavefold.report.quantization_text import exactness_lines, quantization_lines
-from wavefold.support.text import counted, listed, wrapped
+from wavefold.support.text import counted, listed_layers, wrapped
 
 USUAL_SAMPLE_RATE = 22_050
 
@@ -65,7 +65,7 @@ def _cpu_work(work: package.CpuWork) -> str:
     ops = ", ".join(work.ops[:_MOST_OPS_NAMED]) + ", ..." * (len(work.ops) > _MOST_OPS_NAMED)
     share = f", {work.share:.1%} of the work" if work.share else ""
     layers = f"{counted(work.layers, 'layer')} ({ops}){share}"
-    return f"  {layers}, such as {listed([work.layer])}: {work.reason}."
+    return f"  {layers}, such as {listed_layers([work.layer])}: {work.reason}."
 
 
 def _checks(summary: package.PackageSummary) -> Iterator[str]:
@@ -92,7 +92,7 @@ def _lines(summary: package.PackageSummary) -> Iterator[str]:
         yield "On the CPU:"
         yield from map(_cpu_work, summary.cpu_work)
     for refusal in summary.refusals:
-        yield f"Left on the CPU, from {listed([refusal.layer])} on: {refusal.reason}."
+        yield f"Left on the CPU, from {listed_layers([refusal.layer])} on: {refusal.reason}."
     yield from summary.notes
     socs = " and ".join([summary.soc, *summary.other_socs])
     partly = "" if all(part.is_compiled for part in summary.parts) else "partly "

@@ -142,6 +142,27 @@ def test_a_session_declares_the_padded_axis_as_open():
     assert not output.shape or output.shape[2] is None
 
 
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda step: step.update(pieces=[]), "pieces must not be empty"),
+        (lambda step: step.update(masks=[]), "must take the step's inputs and masks"),
+        (lambda step: step["clock"].update(name="gone"), "needs 'gone'"),
+        (lambda step: step["clock"].update(axis=7), "too few axes"),
+        (lambda step: step["masks"][0].update(shape=[[[0, 1, 2**26]]]), "too large"),
+        (lambda step: step["outputs"][0].update(shape=[1, 3, [[0, 1, 1]]]), "the output 'y' is"),
+    ],
+)
+def test_a_damaged_padded_step_is_refused(damage, cause):
+    net = Open()
+    packaged(net.model(attention(net, net.input("x", [1, DEPTH, "time"]))), signal(8), max_length=8)
+    manifest = json.loads(Path("package/manifest.json").read_text())
+    damage(manifest["steps"][0])
+    Path("package/manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(wavefold.InputError, match=cause):
+        wavefold.Package("package").run(signal(5))
+
+
 def test_work_ahead_of_a_rounding_moves_if_few_values_do():
     summary = packaged(voice(), sentence(90), sentence(150))
     movement = summary.movement

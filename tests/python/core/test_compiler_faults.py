@@ -214,3 +214,23 @@ def test_a_quantized_average_keeps_its_precision(folder):
     model = quantized(model, activation_type=QuantType.QUInt16)
     [(result, _)] = forced_plans(model, [0], plausible=True)
     assert emulated_snr(model, result) > emulated_snr(model, model) - 3
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize("opset", [13, 17])
+def test_a_layer_norm_that_is_spelled_out_keeps_its_precision(opset):
+    """Runtimes fuse it only along the last axis, and with its gain and bias."""
+    net = Layers(opset=opset)
+    x = net.input(64, 200)
+    for _ in range(3):
+        y = net.op("Transpose", net.conv(x, dilation=3), perm=[0, 2, 1])
+        centred = net.op("Sub", y, net.mean(y, -1))
+        spread = net.op("Sqrt", net.op("Add", net.mean(net.op("Pow", centred, 2.0), -1), 1e-5))
+        y = net.op(
+            "Add", net.op("Mul", net.op("Div", centred, spread), net.gains(64)), net.normal(64)
+        )
+        x = net.op("Transpose", y, perm=[0, 2, 1])
+    model = net.model(x)
+    [(result, _)] = forced_plans(model, [0], plausible=True)
+    onnx.checker.check_model(result, full_check=True)
+    assert emulated_snr(model, result) > emulated_snr(model, model) - 0.5

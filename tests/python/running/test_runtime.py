@@ -122,7 +122,7 @@ def test_a_wrong_input_is_named(change, message):
         (b"{", "is not JSON"),
         (b"\xff\xfe\xfd", "is not JSON"),
         (b"[" * 100_000, "is not JSON"),
-        (b'{"format_version": 2}', "format version 2.*upgrade wavefold"),
+        (b'{"format_version": 3}', "format version 3.*upgrade wavefold"),
         (b'{"format_version": true}', "format_version must be a number"),
         (b'{"format_version": NaN}', "is not JSON"),
     ],
