@@ -200,7 +200,7 @@ struct Bounds {
 };
 
 /// By a tensor's name: the most samples that the NPU must take along its open axis. An empty name
-/// stands for the one open input.
+/// stands for each open input.
 using MaxLengths = std::map<std::string, std::int64_t>;
 
 /// Gives the graph again, with the shapes and the constants that follow from its inputs' shapes.

@@ -292,6 +292,17 @@ Part read_part(const Field& field, const Manifest& manifest) {
   return part;
 }
 
+/// The runtime does not use these fields, but the tools that check a package do.
+void require_sound_notes(const Field& root) {
+  constexpr Index kMostDecibels = 1000;
+  if (root["other_socs"]) root["other_socs"].names();
+  if (root["values"]) root["values"].keys();
+  if (const Field rounding = root["rounding"]) {
+    rounding["to"].text();
+    rounding["least_snr_db"].number(-kMostDecibels, kMostDecibels);
+  }
+}
+
 /// Reads steps in order, and holds each to the tensors that exist by then.
 class StepReader {
  public:
@@ -311,6 +322,7 @@ class StepReader {
     Step step{static_cast<Step::Kind>(kind - kinds.begin())};
     const bool is_call = step.kind == Step::Kind::kCall;
     const bool is_padded = step.kind == Step::Kind::kPadded;
+    if (field["rounded_after"]) field["rounded_after"].names();
     if (is_padded) read_padded_pieces(field, step);
     if (!is_padded && !is_call) read_pieces(field, step);
     Names outputs = is_padded ? names_of(step.padding.outputs) : names_of(step.timeline.outputs);
@@ -384,6 +396,7 @@ Manifest read_manifest(std::string_view text) {
   if (root["soc"]) manifest.soc = root["soc"].text();
   if (root["qairt_version"]) manifest.qairt_version = root["qairt_version"].text();
   if (root["slim"]) manifest.is_slim = root["slim"].flag();
+  require_sound_notes(root);
   if (root["sample_rate"]) manifest.sample_rate = root["sample_rate"].whole(1);
   for (const Field& input : root["inputs"].list()) manifest.inputs.push_back(read_port(input));
   for (const std::string& name : root["files"].keys()) {

@@ -125,8 +125,12 @@ TensorId Builder::constant(const Weights& weights, ElementType type) {
   return is_float(weights.type) ? cast(id, type) : id;
 }
 
-TensorId Builder::less(TensorId number, TensorId x) {
-  return emit({.op = "Less", .inputs = {number, x}}, ElementType::Bool, shape(x));
+TensorId Builder::shape_of(TensorId x) {
+  return emit({.op = "Shape", .inputs = {x}}, ElementType::Int64, {std::ssize(shape(x))});
+}
+
+TensorId Builder::less(TensorId a, TensorId b) {
+  return emit({.op = "Less", .inputs = {a, b}}, ElementType::Bool, shape(shape(b).empty() ? a : b));
 }
 
 TensorId Builder::cast(TensorId x, ElementType to) {

@@ -68,7 +68,9 @@ class Builder {
   /// A scalar with the type and the grid of `x`.
   TensorId zero_like(TensorId x);
 
-  TensorId less(TensorId number, TensorId x);
+  TensorId shape_of(TensorId x);
+  /// One of the two is a number.
+  TensorId less(TensorId a, TensorId b);
   TensorId cast(TensorId x, ElementType to);
   /// One op with the type of its first value, rounded to `grid` if there is one.
   TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);

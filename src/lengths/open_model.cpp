@@ -7,6 +7,7 @@
 #include "graph/ops.h"
 #include "graph/quantization.h"
 #include "graph/validate.h"
+#include "lengths/law.h"
 #include "lengths/rules.h"
 
 namespace wavefold {
@@ -136,6 +137,32 @@ bool OpenModel::is_steady(const Node& node) const {
 
 bool OpenModel::follows_from_lengths(const Node& node) const {
   return any_marked(node.outputs, is_from_length);
+}
+
+TensorId OpenModel::input_behind(const Node& node) const {
+  if (!is_op(node, "Shape") || !lengths.facts[node.inputs[0]].sizes) return kNoTensor;
+  const Sizes sizes = sizes_in_shape_op(node, *lengths.facts[node.inputs[0]].sizes);
+  TensorId input = kNoTensor;
+  for (const Length& size : sizes) {
+    if (!size.varies()) continue;
+    if (!size.is_known()) return kNoTensor;
+    const Symbol& symbol = lengths.symbols[size.symbol()];
+    if (!symbol.is_input || !law_at_every_length(size, symbol.least) ||
+        (input != kNoTensor && input != symbol.origin.first)) {
+      return kNoTensor;
+    }
+    input = symbol.origin.first;
+  }
+  // A result that is constant needs no input, and any will do.
+  return input != kNoTensor || sizes.empty() || graph.inputs.empty() ? input : graph.inputs[0];
+}
+
+double OpenModel::work_in(Marks nodes) const {
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    nodes[index] = nodes[index] && !is_steady(node) && !follows_from_lengths(node);
+  }
+  return macs_in(graph, nodes);
 }
 
 std::optional<Index> OpenModel::time_axis(TensorId id) const {

@@ -23,6 +23,11 @@ struct OpenModel {
   /// The size of one axis. Unknown for a tensor whose rank is.
   [[nodiscard]] Length size(TensorId id, Index axis) const;
 
+  /// The input from whose shape the result of a Shape node can be computed. Otherwise kNoTensor.
+  [[nodiscard]] TensorId input_behind(const Node& node) const;
+  /// The multiply-accumulates of the nodes, less those on constants and shapes alone.
+  [[nodiscard]] double work_in(Marks nodes) const;
+
   /// Why the node does not do at every length what it does in `graph`, such as a Slice that drops
   /// another count of samples. Empty if it does. Only lengths where `where` is 1 count.
   [[nodiscard]] std::string why_by_length(const Node& node, const Length& where = 1) const;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/einsum.h"
 #include "graph/operands.h"
 #include "graph/ops.h"
 #include "lengths/rules.h"
@@ -125,6 +126,24 @@ Outputs of_matmul(const Operands& op, Findings& findings, Sizes x) {
   findings.equal(x.back(), w[w.size() - 2]);
   Sizes y = broadcast_together({x.begin(), x.end() - 2}, {w.begin(), w.end() - 2}, findings);
   y.insert(y.end(), {x[x.size() - 2], w.back()});
+  return {std::move(y)};
+}
+
+Outputs of_einsum(const Operands& op, Findings& findings, Sizes /*x*/) {  // NOLINT
+  const std::vector<std::string> terms = einsum_letters(op.node);
+  if (terms.empty()) return {};
+  std::map<char, Length> by_letter;
+  for (std::size_t i = 0; i + 1 < terms.size(); ++i) {
+    const auto& sizes = op.fact(i).sizes;
+    if (!sizes || sizes->size() != terms[i].size()) return {};
+    for (std::size_t axis = 0; axis < sizes->size(); ++axis) {
+      Length& size = by_letter.try_emplace(terms[i][axis], 1).first->second;
+      size = findings.broadcast(size, (*sizes)[axis]);
+    }
+  }
+  Sizes y;
+  for (const char letter : terms.back())
+    y.push_back(by_letter.contains(letter) ? by_letter[letter] : Length::unknown());
   return {std::move(y)};
 }
 
@@ -412,6 +431,7 @@ SizeRule rule_for(const Node& node) {
     add(of_reduction, {"ArgMax", "ArgMin"});
     table.insert({{"Concat", of_concat},
                   {"ConstantOfShape", of_filled},
+                  {"Einsum", of_einsum},
                   {"Expand", of_expand},
                   {"Flatten", of_flatten},
                   {"Gather", of_gather},

@@ -90,13 +90,13 @@ Readings readings_of(Graph graph, const Shapes& open_shapes, const Shapes& sampl
   }
   validate(graph);
   const Lengths lengths = infer_lengths(graph, open_shapes);
-  bool reads_tokens = false;
+  bool reads_tokens = true;
   for (const TensorId id : graph.inputs) {
     const Tensor& input = graph.tensors[id];
     if (lengths.open_axes(id).empty()) continue;
     if (!sample.empty() && !sample.contains(input.name))
       throw InputError("the sample lacks '" + input.name + "'; add that to it");
-    reads_tokens |= input.type == ElementType::Int64 || input.type == ElementType::Int32;
+    reads_tokens &= input.type == ElementType::Int64 || input.type == ElementType::Int32;
   }
   const auto with = [&](const std::function<Index(const Symbol&)>& value_of) {
     Setting setting;
@@ -131,6 +131,7 @@ bool shows_its_axes(const Graph& graph) {
   };
   bool has_signal = false;
   for (const Node& node : graph.nodes) {
+    has_signal |= is_op(node, "MatMul") && macs(graph, node) > 0;
     if (!node.op.starts_with("Conv") || input_at(node, 0) == kNoTensor || node.outputs.empty() ||
         node.outputs[0] == kNoTensor) {
       continue;

@@ -35,7 +35,7 @@ std::vector<CpuWork> work_on_cpu(const OpenModel& model, const std::vector<CpuNo
         by_reason[why(node)].push_back(node);
     }
   }
-  const double total = std::max(macs_in(graph, Marks(graph.nodes.size(), true)), 1.0);
+  const double total = std::max(model.work_in(Marks(graph.nodes.size(), true)), 1.0);
   const auto work_of = [&](std::int32_t node) { return macs(graph, graph.nodes[node]); };
   std::vector<CpuWork> found;
   for (const auto& [reason, nodes] : by_reason) {

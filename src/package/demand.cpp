@@ -17,29 +17,24 @@ constexpr Index kLeastTokens = 384;
 // The runtime's limit, which is over an hour at 16 kHz.
 constexpr Index kLongestSignal = Index{1} << 26;
 
-/// The size that a maximum limits. With no name, it is that of the first input that has one.
-Length limited_size(const OpenModel& model, const std::string& name) {
+/// The sizes that a maximum limits. With no name, it is that of each input.
+Sizes limited_sizes(const OpenModel& model, const std::string& name) {
   const Graph& graph = model.graph;
-  std::vector<TensorId> open;
-  std::ranges::copy_if(graph.inputs, std::back_inserter(open),
-                       [&](TensorId id) { return !model.lengths.open_axes(id).empty(); });
-  if (open.empty())
+  const auto is_open = [&](TensorId id) { return !model.lengths.open_axes(id).empty(); };
+  const auto first = std::ranges::find_if(graph.inputs, is_open);
+  if (first == graph.inputs.end())
     throw InputError("the model has no input of open length; leave out --max-length");
-  const auto last_size = [&](TensorId id) {
-    return model.size(id, model.lengths.open_axes(id).back());
-  };
-  const std::string remedy =
-      "name an input, as in --max-length " + graph.tensors[open[0]].name + "=N";
-  if (name.empty()) {
-    if (std::ranges::all_of(open, [&](TensorId id) { return last_size(id) == last_size(open[0]); }))
-      return last_size(open[0]);
-    throw InputError("the model's inputs have different lengths, so " + remedy);
+  Sizes sizes;
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
+    const bool is_meant =
+        name.empty() ? std::ranges::count(graph.inputs, id) > 0 : graph.tensors[id].name == name;
+    if (is_meant && is_open(id))
+      sizes.push_back(model.size(id, model.lengths.open_axes(id).back()));
   }
-  const auto tensor = std::ranges::find(graph.tensors, name, &Tensor::name);
-  const auto id = static_cast<TensorId>(tensor - graph.tensors.begin());
-  if (tensor == graph.tensors.end() || model.lengths.open_axes(id).empty())
-    throw InputError("'" + name + "' is no tensor of open length; " + remedy);
-  return last_size(id);
+  if (!sizes.empty()) return sizes;
+  throw InputError("'" + name +
+                   "' is no tensor of open length; name an input, as in --max-length " +
+                   graph.tensors[*first].name + "=N");
 }
 
 }  // namespace
@@ -48,13 +43,14 @@ Demand::Demand(const OpenModel& model, const std::vector<Observation>& samples,
                const MaxLengths& max_lengths)
     : model_(model), samples_(samples) {
   for (const auto& [name, most] : max_lengths) {
-    const Length size = limited_size(model, name);
-    const Index least = std::max<Index>(size.at(model.lengths.symbols[size.symbol()].least), 1);
-    if (most < least || most > kLongestSignal) {
-      throw InputError("--max-length is " + std::to_string(most) + "; give a count from " +
-                       std::to_string(least) + " to " + std::to_string(kLongestSignal));
+    for (const Length& size : limited_sizes(model, name)) {
+      const Index least = std::max<Index>(size.at(model.lengths.symbols[size.symbol()].least), 1);
+      if (most < least || most > kLongestSignal) {
+        throw InputError("--max-length is " + std::to_string(most) + "; give a count from " +
+                         std::to_string(least) + " to " + std::to_string(kLongestSignal));
+      }
+      maxima_.emplace_back(size, most);
     }
-    maxima_.emplace_back(size, most);
   }
 }
 

@@ -19,6 +19,30 @@ std::vector<TensorId> reads_of_part(const OpenModel& model, const NpuPart& part)
   return reads;
 }
 
+/// A shape that follows from an input's is computed from that, if the tensor comes after a padded
+/// part. The finder of those parts counts on it.
+Marks shapes_from_inputs(const OpenModel& model, const std::vector<NpuPart>& parts) {
+  const Graph& graph = model.graph;
+  Marks written(graph.tensors.size());
+  for (const NpuPart& part : parts) {
+    if (!std::holds_alternative<PaddedPart>(part)) continue;
+    for (const std::int32_t node : nodes_of(part)) mark(graph.nodes[node].outputs, written);
+  }
+  Marks nodes(graph.nodes.size());
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!any_marked(reads_of(node), written)) continue;
+    nodes[index] = model.input_behind(node) != kNoTensor;
+    if (!nodes[index]) mark(node.outputs, written);
+  }
+  return nodes;
+}
+
+std::vector<TensorId> reads_on_cpu(const OpenModel& model, const Order& order, std::int32_t index) {
+  const Node& node = model.graph.nodes[index];
+  return order.measures_input[index] ? std::vector{model.input_behind(node)} : reads_of(node);
+}
+
 /// A padded part gives whichever of its tensors are asked for.
 bool gives(const OpenModel& model, NpuPart& part, TensorId id) {
   if (std::ranges::count(outputs_of(part), id) > 0) return true;
@@ -30,7 +54,8 @@ bool gives(const OpenModel& model, NpuPart& part, TensorId id) {
 
 /// What a part makes from weights alone is not passed on: each part makes that for itself.
 void name_edges(const OpenModel& model, const std::vector<std::vector<TensorId>>& wanted,
-                std::vector<CpuNodes>& parts) {
+                Order& order) {
+  std::vector<CpuNodes>& parts = order.cpu_parts;
   const Graph& graph = model.graph;
   Marks is_read_later(graph.tensors.size());
   for (Index index = std::ssize(parts) - 1; index >= 0; --index) {
@@ -39,7 +64,7 @@ void name_edges(const OpenModel& model, const std::vector<std::vector<TensorId>>
     std::set<TensorId> reads;
     std::set<TensorId> writes;
     for (const std::int32_t node : part.nodes) {
-      for (const TensorId id : reads_of(graph.nodes[node])) reads.insert(id);
+      for (const TensorId id : reads_on_cpu(model, order, node)) reads.insert(id);
       writes.insert(graph.nodes[node].outputs.begin(), graph.nodes[node].outputs.end());
     }
     for (const TensorId id : writes) {
@@ -78,7 +103,7 @@ std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPa
     for (const TensorId id : written) owner[id] = part;
   }
   Marks is_ready = tensors_of(graph, graph.inputs);
-  Order order{.cpu_parts = {{}}};
+  Order order{.cpu_parts = {{}}, .measures_input = shapes_from_inputs(model, parts)};
   std::vector<Index> sequence;
   std::vector<std::vector<TensorId>> wanted;
   // Each tensor comes up twice: to ask for its inputs, and once those are ready.
@@ -95,7 +120,8 @@ std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPa
     if (is_ready[id] || node < 0) continue;
     if (part >= 0 && !gives(model, parts[part], id)) return id;
     if (std::ranges::count(sequence, part) > 0) continue;
-    const auto reads = part < 0 ? reads_of(graph.nodes[node]) : reads_of_part(model, parts[part]);
+    const auto reads =
+        part < 0 ? reads_on_cpu(model, order, node) : reads_of_part(model, parts[part]);
     if (std::ssize(open) > most_open) throw std::logic_error("the parts of a package form a cycle");
     if (!has_inputs) {
       open.emplace_back(id, true);
@@ -110,7 +136,7 @@ std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPa
     }
   }
   wanted.push_back(graph.outputs);
-  name_edges(model, wanted, order.cpu_parts);
+  name_edges(model, wanted, order);
   for (const Index part : sequence) order.npu_parts.push_back(std::move(parts[part]));
   return order;
 }

@@ -23,6 +23,7 @@ struct Order {
   std::vector<NpuPart> npu_parts;
   /// One ahead of each NPU part and one after the last. One with no outputs has nothing to do.
   std::vector<CpuNodes> cpu_parts;
+  Marks measures_input;  ///< The Shape nodes that read an input in place of their own operand.
 };
 
 /// Works back from the outputs. Each node goes to the first part that needs it, so that none runs

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "htp/faults.h"
 #include "stream/spans.h"
 
 namespace wavefold {
@@ -76,11 +77,16 @@ std::vector<Piece> halving(Piece longest, const Shape& samples, const Options& o
     const Options quick{.soc = options.soc, .effort = Effort::Fast, .precision = options.precision};
     return optimize(piece.graph, quick).modelled_after;
   };
+  const auto faults_in = [&](const Piece& piece) {
+    return find_miscomputed(piece.graph, options.precision).size();
+  };
   std::vector<Piece> pieces{std::move(longest)};
   std::optional<double> time;
   while (std::ssize(pieces) < kMostLengths && *pieces[0].longest >= std::ranges::min(samples)) {
     std::optional<Piece> piece = shorter(*pieces[0].longest / 2);
     if (!piece || *piece->longest >= *pieces[0].longest) break;
+    // The compiler miscomputes some layers only at short lengths.
+    if (faults_in(*piece) > faults_in(pieces[0])) break;
     if (megabytes > 1) {
       // Half of the inputs are taken to be like the samples, and half to have any length.
       const auto served =

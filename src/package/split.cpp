@@ -34,13 +34,14 @@ class Splitter {
         why_no_padding_(how.why_no_padding),
         why_barred_(graph_.nodes.size()),
         on_cpu_(graph_.nodes.size()),
-        total_macs_(macs_in(graph_, Marks(on_cpu_.size(), true))) {
+        total_macs_(model.work_in(Marks(on_cpu_.size(), true))) {
     bar(nodes_matching(graph_, options.leave_alone), "--leave-alone names it");
     keep_outside(how.bounds.inputs, true);
     keep_outside(how.bounds.outputs, false);
     if (chooses_) {
       bar(magnifiers_.roundings, "it rounds, which is left to float32");
-      bar(magnifiers_.ahead_of_sums, "it is or leads to a running sum, where fp16's errors would add up");
+      bar(magnifiers_.ahead_of_sums,
+          "it is or leads to a running sum, where fp16's errors would add up");
       if (!how.why_exact_timing.empty()) bar(magnifiers_.ahead_of_roundings, how.why_exact_timing);
     }
     if (why_no_padding_.empty()) prepare_padding();
@@ -123,7 +124,8 @@ class Splitter {
       return network.timing.per_hop[output.signal] > network.timing.hop;
     };
     return finder_ &&
-           std::ranges::any_of(network.region.nodes, [&](std::int32_t node) -> bool { return beside_core_[node]; }) &&
+           std::ranges::any_of(network.region.nodes,
+                               [&](std::int32_t node) -> bool { return beside_core_[node]; }) &&
            (network.has_norm_over_time() || std::ranges::none_of(network.outputs, is_faster)) &&
            std::ranges::all_of(network.region.nodes, can_pad) &&
            move_to_cpu(network.region, [](std::int32_t) { return true; });
@@ -328,7 +330,7 @@ class Splitter {
   [[nodiscard]] double share_of(const Group& group) const {
     Marks nodes(on_cpu_.size());
     for (const std::int32_t node : group) nodes[node] = true;
-    return macs_in(graph_, nodes) / std::max(total_macs_, 1.0);
+    return model_.work_in(nodes) / std::max(total_macs_, 1.0);
   }
 
   /// All but the heavy regions. Those may then join, where only a light one's end had parted them.

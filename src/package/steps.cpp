@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/tidy.h"
+#include "package/shape_reads.h"
 #include "package/sizes.h"
 #include "stream/optimize_piece.h"
 
@@ -90,9 +91,9 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId
   return names;
 }
 
-CpuPart part_between(const OpenModel& model, const std::vector<TensorId>& given,
+CpuPart part_between(const Graph& whole, const std::vector<TensorId>& given,
                      const std::vector<TensorId>& outputs) {
-  Graph graph = tidy_cut(model.graph, model.is_static, given, outputs);
+  Graph graph = tidy_cut(whole, static_tensors(whole), given, outputs);
   return {.inputs = names_of(graph, graph.inputs),
           .outputs = names_of(graph, outputs),
           .graph = std::move(graph)};
@@ -130,11 +131,12 @@ std::vector<PackageStep> steps_for(const Split& split, const OpenModel& model, c
   const auto file = [&](const std::string& about) {
     return std::to_string(files++) + "_" + about + ".onnx";
   };
+  const Graph for_cpu = with_shapes_from_inputs(model, split.measures_input);
   std::vector<TensorId> known = model.graph.inputs;
   std::vector<PackageStep> steps;
   for (std::size_t i = 0; i < split.cpu_parts.size(); ++i) {
     if (const CpuNodes& part = split.cpu_parts[i]; !part.outputs.empty()) {
-      steps.push_back({.original = part_between(model, part.inputs, part.outputs)});
+      steps.push_back({.original = part_between(for_cpu, part.inputs, part.outputs)});
       steps.back().original.file = file("cpu");
       std::ranges::copy(part.outputs, std::back_inserter(known));
     }
@@ -144,7 +146,7 @@ std::vector<PackageStep> steps_for(const Split& split, const OpenModel& model, c
         [&](const auto& own) { return step_for(model, own, demand, how, options); }, part);
     for (Piece& piece : step.pieces)
       piece.file = file(piece.hops > 0 ? "npu_" + std::to_string(piece.hops) : "npu");
-    step.original = part_between(model, known, outputs_of(part));
+    step.original = part_between(for_cpu, known, outputs_of(part));
     const auto* network = std::get_if<Network>(&part);
     if (network != nullptr ? needs_fallback(*network, step.kind) : !step.clock.name.empty())
       step.original.file = file("cpu_any");

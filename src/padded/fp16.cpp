@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "padded/tails.h"
+#include "padded/scores.h"
 #include "stream/fp16.h"
 
 namespace wavefold {
@@ -27,15 +27,17 @@ Marks nodes_within_fp16(const OpenModel& model, const std::vector<Observation>& 
   Marks is_large(graph.tensors.size());
   for (TensorId id = 0; id < std::ssize(is_large); ++id) {
     double peak = peak_of(graph.tensors[id], samples);
-    if (const std::int32_t from = model.links.producer[id];
-        from >= 0 && is_op(graph.nodes[from], "ReduceSum")) {
+    const std::int32_t from = model.links.producer[id];
+    if (from >= 0 && is_op(graph.nodes[from], "ReduceSum")) {
       const TensorId summed = graph.nodes[from].inputs[0];
       const Shape open = model.lengths.open_axes(summed);
       if (open.size() > model.lengths.open_axes(id).size())
         peak *= std::max(growth(model.size(summed, open.back())), 1.0);
     }
-    is_large[id] =
-        peak > kLargestFp16 && !feeds_only_softmax(model, id) && !feeds_only_root(model, id);
+    // Scores that overflow by themselves show it in their product. After that it is a mask's doing.
+    const bool is_product = from >= 0 && macs(graph, graph.nodes[from]) > 0;
+    is_large[id] = peak > kLargestFp16 && (is_product || !feeds_only_softmax(model, id)) &&
+                   !feeds_only_root(model, id);
   }
   Marks within;
   for (const Node& node : graph.nodes)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/einsum.h"
 #include "graph/operands.h"
 #include "graph/ops.h"
 #include "graph/weights.h"
@@ -45,7 +46,10 @@ class OpRule {
     if (is_op(node_, "Gather")) return gather();
     if (is_op(node_, "Range")) return range();
     if (is_op(node_, "ConstantOfShape")) return true;
-    if (is_one_of(node_, {"Einsum", "Tile"})) return has_fixed_sizes();
+    if (is_op(node_, "Einsum")) return has_fixed_sizes() || einsum();
+    if (is_op(node_, "Trilu"))
+      return keeps_offsets() && model_.follows_from_lengths(node_) && has_plain_tails();
+    if (is_op(node_, "Tile")) return has_fixed_sizes();
     return by_family();
   }
 
@@ -115,6 +119,11 @@ class OpRule {
     return std::ranges::none_of(node_.inputs.begin() + 1, node_.inputs.end(), [&](TensorId id) {
       return id != kNoTensor && !model_.lengths.open_axes(id).empty();
     });
+  }
+
+  bool has_plain_tails() {
+    return std::ranges::all_of(tails(),
+                               [&](const Tail& own) { return range_.is_steady(own.offset); });
   }
 
   bool keeps_tails() {
@@ -187,6 +196,22 @@ class OpRule {
     return true;
   }
 
+  bool einsum() {
+    const std::vector<std::string> terms = einsum_letters(node_);
+    if (terms.size() != 3) return false;
+    for (const std::size_t side : {0, 1}) {
+      if (terms[side].size() != sizes(side).size()) return false;
+      Shape summed;
+      for (Index axis = 0; axis < std::ssize(terms[side]); ++axis) {
+        const std::size_t kept = terms[2].find(terms[side][axis]);
+        if (kept != std::string::npos && !meet(side, axis, static_cast<Index>(kept))) return false;
+        if (kept == std::string::npos && sizes(side)[axis].varies()) summed.push_back(axis);
+      }
+      if (!mask(side, summed)) return false;
+    }
+    return true;
+  }
+
   bool gemm() {
     const Index rows = attribute<Index>(node_, "transA", 0) != 0 ? 1 : 0;
     return rank() == 2 && has_fixed_parameters() && !varies(1 - rows) && meet(0, rows, 0);
@@ -233,9 +258,7 @@ class OpRule {
         attribute<std::string>(node_, "mode", "nearest") == "nearest" &&
         (places == "asymmetric" ? rounds == "floor"
                                 : places == "half_pixel" && rounds != "floor" && rounds != "ceil");
-    const auto is_plain = [&](const Tail& tail) { return range_.is_steady(tail.offset); };
-    return repeats && keeps_tails() && std::ranges::all_of(tails(), is_plain) &&
-           model_.why_by_length(node_).empty();
+    return repeats && keeps_tails() && has_plain_tails() && model_.why_by_length(node_).empty();
   }
 
   /// An open axis stays one if the same elements lie ahead of it on both sides. It may then also

@@ -90,6 +90,8 @@ class Levels {
     const Node& node = model_.graph.nodes[index];
     const bool is_legal = rules_.masks[index].has_value();
     std::vector<std::int32_t> sources;
+    // The CPU computes such a shape from an input's, and so need not wait for the NPU.
+    if (model_.input_behind(node) != kNoTensor) return;
     for (const TensorId id : reads_of(node)) {
       if (model_.links.producer[id] >= 0 && !(is_legal && is_folded(model_, rules_, node, id)))
         sources.push_back(model_.links.producer[id]);
@@ -246,7 +248,8 @@ Cores PartFinder::cores(const Marks& served) const {
           op.family == Family::Convolution || op.family == Family::Pool || op.moves();
       const auto is_steady = [&](TensorId id) { return model_.is_steady(id); };
       seeds[index] = (!is_local && !choice.rules.masks[index]->empty()) ||
-                     (op.family == Family::MatMul && std::ranges::none_of(node.inputs, is_steady));
+                     ((op.family == Family::MatMul || is_op(node, "Einsum")) &&
+                      std::ranges::none_of(node.inputs, is_steady));
     }
     const Marks core = spread(graph, seeds, spread(graph, seeds, legal, true), false);
     if (macs_in(graph, core) == 0) continue;

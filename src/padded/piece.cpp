@@ -1,11 +1,14 @@
 #include "padded/piece.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "graph/operands.h"
 #include "graph/ops.h"
+#include "graph/print.h"
 #include "graph/tidy.h"
+#include "padded/scores.h"
 #include "stream/spelling.h"
 
 namespace wavefold {
@@ -32,9 +35,26 @@ std::string mask_name(Index number) {
   return std::string(kMaskInput) + "_" + std::to_string(number);
 }
 
+/// Attention grows with the square of the length, and the checks must hold its scores in memory.
+void require_modest_tensors(const OpenModel& model, const PaddedPart& part, Index length) {
+  constexpr double kMostElements = 0x1p28;
+  for (const std::int32_t index : part.nodes) {
+    const Node& node = model.graph.nodes[index];
+    double elements = 1;
+    for (const Length& size : model.lengths.facts[node.outputs[0]].sizes.value_or(Sizes()))
+      elements *= part.range.covers(size) ? static_cast<double>(size.at(length)) : 1;
+    if (elements > kMostElements) {
+      throw InputError("at a length of " + std::to_string(length) + ", the layer '" +
+                       short_name(node.layer) +
+                       "' would hold over 2^28 values; give a lower --max-length");
+    }
+  }
+}
+
 /// The part's nodes with the shapes and the constants that they have at another length.
 Graph read_again(const OpenModel& model, const PaddedPart& part, Index length,
                  const Reread& reread) {
+  require_modest_tensors(model, part, length);
   std::vector<TensorId> given = part.inputs;
   given.insert(given.end(), part.measured.begin(), part.measured.end());
   Marks is_steady(model.graph.tensors.size());
@@ -54,7 +74,7 @@ Graph read_again(const OpenModel& model, const PaddedPart& part, Index length,
       if (id == kNoTensor || is_steady[id]) continue;
       const Tensor& tensor = graph.tensors[id] = found.at(graph.tensors[id].name);
       if (!tensor.shape || (model.is_from_length[id] && !tensor.data)) {
-        throw InputError("the layer '" + node.layer + "' does not run at a length of " +
+        throw InputError("the layer '" + short_name(node.layer) + "' does not run at a length of " +
                          std::to_string(length) + "; give a lower --max-length");
       }
     }
@@ -76,7 +96,7 @@ class MaskWriter {
     for (Node& node : std::exchange(graph_.nodes, {})) {
       builder_.set_layer(node.layer);
       const auto masks = part_.rules.masks[node.origin].value_or(std::vector<Masking>());
-      if (is_op(node, "Where") && feeds_only_softmax(model_, node.outputs[0])) bound_scores(node);
+      if (is_op(node, "Where")) raise_fill(node);
       const TensorId replacement = masks.empty() ? kNoTensor : written_anew(node, masks[0]);
       if (replacement != kNoTensor) {
         graph_.nodes.push_back({.op = "Identity",
@@ -101,7 +121,8 @@ class MaskWriter {
     builder_.set_layer(model_.graph.nodes[model_.links.producer[output]].layer);
     TensorId y = output;
     for (const Index axis : model_.lengths.open_axes(output)) {
-      if (!(*part_.rules.tails[output])[axis].is_zero || model_.lengths.open_axes(output).size() > 1)
+      if (!(*part_.rules.tails[output])[axis].is_zero ||
+          model_.lengths.open_axes(output).size() > 1)
         y = builder_.where(condition(mask_along(output, axis), y, axis), y, builder_.zero_like(y));
     }
     std::swap(graph_.tensors[y].name, graph_.tensors[output].name);
@@ -135,8 +156,11 @@ class MaskWriter {
   TensorId fill_of(const Node& node, const Masking& masking) {
     const TensorId x = node.inputs[masking.input];
     switch (masking.fill) {
-      case Fill::Ignored:
-        return number(may_be_below_fp16(x) ? 2 * kLowestScore : kLowestScore, x);
+      case Fill::Ignored: {
+        const Hiding hiding = hiding_in(model_, graph_, x);
+        if (hiding.has_other) return number(-std::numeric_limits<float>::infinity(), x);
+        return number(hiding.can_be_raised() ? 2 * kLowestScore : kLowestScore, x);
+      }
       case Fill::Lowest:
         return number(-kLargestFp16, x);
       case Fill::Highest:
@@ -150,8 +174,7 @@ class MaskWriter {
 
   TensorId masked(const Node& node, const Masking& masking) {
     TensorId x = node.inputs[masking.input];
-    // A row that the model hides wholly has equal weights, which the tail must not take.
-    if (masking.fill == Fill::Ignored && may_be_below_fp16(x))
+    if (masking.fill == Fill::Ignored && hiding_in(model_, graph_, x).can_be_raised())
       x = builder_.compute({.op = "Max", .inputs = {x, number(kLowestScore, x)}},
                            builder_.shape(x));
     for (const Index axis : masking.axes) {
@@ -161,41 +184,55 @@ class MaskWriter {
     return x;
   }
 
-  [[nodiscard]] bool is_low_constant(const Graph& graph, TensorId id) const {
-    const Tensor& tensor = graph.tensors[id];
-    return tensor.data && is_float(tensor.type) &&
-           std::ranges::any_of(to_floats({.type = tensor.type, .data = tensor.data}),
-                               [](float value) { return value <= kLowestScore; });
-  }
-
-  /// Whether a mask of the model's own may have put such values in these scores. The search goes
-  /// back through the model as far as the products.
-  [[nodiscard]] bool may_be_below_fp16(TensorId scores) const {
-    std::set<TensorId> seen;
-    for (std::vector<TensorId> open{scores}; !open.empty();) {
-      const TensorId id = open.back();
-      open.pop_back();
-      if (!seen.insert(id).second) continue;
-      const bool is_held = graph_.tensors[id].data != nullptr;
-      if (is_low_constant(is_held ? graph_ : model_.graph, id)) return true;
-      const std::int32_t from = model_.links.producer[id];
-      if (from < 0 && !is_held && is_float(graph_.tensors[id].type)) return true;
-      if (is_held || from < 0 || macs(model_.graph, model_.graph.nodes[from]) > 0) continue;
-      std::ranges::copy(value_inputs(model_.graph.nodes[from]), std::back_inserter(open));
-    }
-    return false;
-  }
-
-  /// Replaces a fill such as minus infinity by one that fp16 holds, and that hides a score as well.
-  void bound_scores(Node& where) {
+  /// A Where that hides scores just ahead of a Softmax gets a fill that fp16 holds.
+  void raise_fill(Node& where) {
+    const auto is_softmax = [&](std::int32_t reader) {
+      return is_one_of(model_.graph.nodes[reader], {"Shape", "Softmax"});
+    };
+    const TensorId scores = where.outputs[0];
+    if (model_.links.is_output[scores] ||
+        !std::ranges::all_of(model_.links.readers[scores], is_softmax))
+      return;
+    const Hiding hiding = hiding_in(model_, graph_, scores);
+    if (!hiding.can_be_raised() || (hiding.has_infinity && hiding.has_huge)) return;
     for (TensorId& id : std::span(where.inputs).subspan(1)) {
-      if (element_count(builder_.shape(id)) == 1 && is_low_constant(graph_, id))
+      if (builder_.is_plain_constant(id) && element_count(builder_.shape(id)) == 1 &&
+          builder_.values(id)[0] < kLowestScore) {
         id = builder_.reshape(number(kLowestScore, id), builder_.shape(id));
+      }
     }
+  }
+
+  /// A row of nothing but minus infinity gives NaN, which the model finds and replaces by zeros.
+  /// Raised, such a row would have equal weights, so it gets its zeros here.
+  TensorId with_hidden_rows_zeroed(const Node& softmax, const Masking& masking) {
+    const TensorId scores = softmax.inputs[0];
+    const Hiding hiding = hiding_in(model_, graph_, scores);
+    const auto finds_nan = [&](std::int32_t reader) {
+      return is_op(model_.graph.nodes[reader], "IsNaN");
+    };
+    if (!hiding.has_infinity || !hiding.can_be_raised() ||
+        std::ranges::none_of(model_.links.readers[softmax.outputs[0]], finds_nan)) {
+      return kNoTensor;
+    }
+    TensorId visible = masked(softmax, masking);
+    TensorId hidden_below = number(kLowestScore * 0.999F, scores);
+    if (hiding.has_huge) {
+      const Index axis = masking.axes.back();
+      visible = builder_.where(condition(mask_along(scores, axis), scores, axis), scores,
+                               number(-std::numeric_limits<float>::infinity(), scores));
+      hidden_below = number(std::numeric_limits<float>::lowest(), scores);
+    }
+    const TensorId highest = builder_.reduce("ReduceMax", visible, masking.axes, {});
+    const TensorId y = on_masked_input(softmax, masking);
+    const TensorId is_hidden = builder_.less(highest, hidden_below);
+    return builder_.compute({.op = "Where", .inputs = {is_hidden, builder_.zero_like(y), y}},
+                            builder_.shape(y));
   }
 
   /// The output of an op that a mask ahead of it does not mend. kNoTensor for any other op.
   TensorId written_anew(const Node& node, const Masking& masking) {
+    if (is_op(node, "Softmax")) return with_hidden_rows_zeroed(node, masking);
     if (is_op(node, "MaxPool")) return pooled(node, masking);
     if (masking.fill == Fill::Copies) return with_copies(node, masking.axes[0]);
     if (is_one_of(node, {"GlobalAveragePool", "ReduceMean"})) return mean(node, masking);
@@ -221,7 +258,8 @@ class MaskWriter {
   TensorId mean(const Node& node, const Masking& masking) {
     TensorId y = on_masked_input(node, masking);
     for (const Index axis : masking.axes) {
-      const TensorId share = builder_.reduce("ReduceMean", mask_along(node.inputs[0], axis), {2}, {});
+      const TensorId share =
+          builder_.reduce("ReduceMean", mask_along(node.inputs[0], axis), {2}, {});
       y = binary(builder_, "Div", y, builder_.reshape(share, Shape(builder_.shape(y).size(), 1)));
     }
     return y;

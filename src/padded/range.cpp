@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "stream/timing.h"
+#include "lengths/law.h"
 
 namespace wavefold {
 namespace {
@@ -38,21 +38,9 @@ bool LengthRange::never_falls(const Length& length) {
 }
 
 std::optional<Law> LengthRange::law_of(const Length& length) {
-  if (!covers(length) || !length.varies()) return std::nullopt;
-  const auto jump_below = [&](Index value) {
-    while (value > shortest_ && length.at(value) == length.at(value - 1)) --value;
-    return value;
-  };
-  const Index last = jump_below(longest_);
-  const Index before = jump_below(last - 1);
-  if (before <= shortest_) return std::nullopt;
-  const Index divide = last - before;
-  const Index multiply = length.at(last) - length.at(before);
-  if (multiply < 1) return std::nullopt;
-  const Index add = floor_mod(-last, divide);
-  const Law law{{add, divide, multiply}, {length.at(last) - ((last + add) / divide * multiply)}};
-  return is_zero(length - length_at(law, Length::of(symbol_, shortest_))) ? std::optional(law)
-                                                                          : std::nullopt;
+  const auto law = covers(length) ? law_near(length, shortest_, longest_) : std::nullopt;
+  return law && is_zero(length - length_at(*law, Length::of(symbol_, shortest_))) ? law
+                                                                                  : std::nullopt;
 }
 
 }  // namespace wavefold

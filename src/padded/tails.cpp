@@ -8,6 +8,7 @@
 #include "graph/ops.h"
 #include "graph/weights.h"
 #include "padded/op_rules.h"
+#include "padded/scores.h"
 #include "padded/skew.h"
 
 namespace wavefold {
@@ -174,24 +175,6 @@ class Deriver {
 
 PaddingRules padding_rules(const OpenModel& model, const Marks& allowed, LengthRange& range) {
   return Deriver(model, allowed, range).run();
-}
-
-bool feeds_only_softmax(const OpenModel& model, TensorId id) {
-  constexpr int kMostOpsBetween = 3;
-  std::vector<TensorId> open{id};
-  for (int between = 0; !open.empty(); ++between) {
-    if (between > kMostOpsBetween) return false;
-    for (const TensorId each : std::exchange(open, {})) {
-      if (model.links.is_output[each]) return false;
-      for (const std::int32_t index : model.links.readers[each]) {
-        const Node& reader = model.graph.nodes[index];
-        if (is_one_of(reader, {"Shape", "Softmax"})) continue;
-        if (!is_one_of(reader, {"Add", "Cast", "Reshape", "Where"})) return false;
-        open.push_back(reader.outputs[0]);
-      }
-    }
-  }
-  return true;
 }
 
 }  // namespace wavefold

@@ -34,9 +34,6 @@ struct Masking {
   Fill fill = Fill::Zero;
 };
 
-/// The scores that a model's own mask hides are raised to this, and a tail gets twice as much.
-inline constexpr float kLowestScore = -30'000;
-
 struct PaddingRules {
   /// For each node, the masks with which it is exact. None if no masks make it so.
   std::vector<std::optional<std::vector<Masking>>> masks;
@@ -48,9 +45,5 @@ struct PaddingRules {
 /// Only `allowed` nodes and those that depend on nothing but lengths are considered. What any other
 /// node writes is taken to arrive padded with zeros.
 PaddingRules padding_rules(const OpenModel& model, const Marks& allowed, LengthRange& range);
-
-/// Whether the tensor is only added to or chosen among attention scores, on its way to a Softmax.
-/// There a value below fp16's range is harmless.
-bool feeds_only_softmax(const OpenModel& model, TensorId id);
 
 }  // namespace wavefold

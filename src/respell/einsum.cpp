@@ -1,6 +1,7 @@
 // The provider takes an Einsum only in a few forms, each a plain MatMul.
+#include "graph/einsum.h"
+
 #include <algorithm>
-#include <cctype>
 
 #include "respell/rows.h"
 
@@ -28,33 +29,20 @@ bool has(const std::string& letters, char letter) {
   return letters.find(letter) != std::string::npos;
 }
 
-bool are_distinct_letters(const std::string& letters) {
-  return std::ranges::all_of(letters, [&](char letter) {
-    return std::isalpha(static_cast<unsigned char>(letter)) != 0 &&
-           std::ranges::count(letters, letter) == 1;
-  });
-}
-
 }  // namespace
 
 /// For a product of two operands with a stated result, no ellipsis and no diagonal.
 bool write_einsum_as_matmul(Speller& speller) {
-  auto equation = attribute<std::string>(speller.node(), "equation", "");
-  std::erase(equation, ' ');
-  const std::size_t comma = equation.find(',');
-  const std::size_t arrow = equation.find("->");
-  if (speller.node().inputs.size() != 2 || arrow == std::string::npos || comma > arrow ||
-      !speller.is_plain_float(speller.input(0)) || !speller.is_plain_float(speller.input(1))) {
+  const std::vector<std::string> operands = einsum_letters(speller.node());
+  if (operands.size() != 3 || !speller.is_plain_float(speller.input(0)) ||
+      !speller.is_plain_float(speller.input(1))) {
     return false;
   }
-  const std::array operands{equation.substr(0, comma),
-                            equation.substr(comma + 1, arrow - comma - 1)};
-  const std::string result = equation.substr(arrow + 2);
+  const std::string& result = operands[2];
   Sizes sizes;
   for (std::size_t side = 0; side < 2; ++side) {
     const Shape shape = speller.shape(speller.input(side));
-    if (!are_distinct_letters(operands.at(side)) || shape.size() != operands.at(side).size())
-      return false;
+    if (shape.size() != operands.at(side).size()) return false;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (sizes.try_emplace(operands.at(side)[axis], shape[axis]).first->second != shape[axis])
         return false;

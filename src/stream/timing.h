@@ -1,17 +1,10 @@
 // How long each signal of a region is when its input has another length than it was read at.
 #pragma once
 
+#include "lengths/law.h"
 #include "timeline/region.h"
 
 namespace wavefold {
-
-/// Zero or less where the clock is too short.
-template <typename Count>
-Count length_at(const Law& law, Count clock_length) {
-  for (const LawStep& step : law)
-    clock_length = floor_div(clock_length + step.add, step.divide) * step.multiply;
-  return clock_length;
-}
 
 /// The sample of the clock that must exist for the signal to have one at `position`.
 Index deciding_sample(const Law& law, Index position);

@@ -110,7 +110,7 @@ def compare_exact(
             return check
         detail = f"largest error {error:.1e} of the peak; rounding moves the original by {own:.1e}"
         check = replace(check, detail=detail)
-        if error > _LOOSEST_TOLERANCE:
+        if error > _LOOSEST_TOLERANCE or math.isinf(own):
             detail += _asking(", which is too much to judge by", has_sample)
             return replace(check, verdict="inconclusive", detail=detail)
     if reason := _shows_nothing(expected, has_sample):

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from onnx import ValueInfoProto
 
 from wavefold import _core
@@ -106,13 +107,35 @@ def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCh
     return [replace(check, is_inner=True) for check in expected.checks(run.tensors)]
 
 
+def _is_tie(expected: Expected, run: Run, rounded: Collection[str]) -> bool:
+    """Whether one value lay so near a step of its rounding that float32's own error moved it."""
+    wanted = expected.original.in_float32(expected.trial.feeds, rounded)
+    pairs = [(wanted[name], run.tensors[name]) for name in rounded]
+    steps = sum(np.abs(a - b).sum() for a, b in pairs if a.shape == b.shape)
+    return bool(steps == 1)
+
+
+def whole_checks(expected: Expected, run: Run, rounded: Collection[str]) -> list[OutputCheck]:
+    """After a tie the original and the package are both right, but cannot be compared."""
+    checks = list(expected.checks(run.tensors))
+    has_failed = any(check.verdict == "failed" for check in checks)
+    if not (has_failed and rounded and _is_tie(expected, run, rounded)):
+        return checks
+    detail = "a rounded value, such as a duration, differs by one step in float32"
+    return [replace(check, verdict="inconclusive", detail=detail) for check in checks]
+
+
 def check_package(
-    folder: Path, expected: Sequence[Expected], networks: Sequence[Model], trials: _core.Trials
+    folder: Path,
+    expected: Sequence[Expected],
+    networks: Sequence[Model],
+    trials: _core.Trials,
+    rounded: Collection[str],
 ) -> tuple[Verification, list[Run]]:
     """`networks` are the stretches of the original that the NPU's parts stand for."""
-    package = WatchedPackage(folder)
+    package = WatchedPackage(folder, also=rounded)
     runs = [package.run(each.trial.feeds) for each in expected]
-    checks = [list(each.checks(run.tensors)) for each, run in zip(expected, runs, strict=True)]
+    checks = [whole_checks(each, run, rounded) for each, run in zip(expected, runs, strict=True)]
     for own, each, run in zip(checks, expected, runs, strict=True):
         for network in networks:
             own += _part_checks(network, run, has_sample=each.has_sample)

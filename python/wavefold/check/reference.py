@@ -1,9 +1,11 @@
 """The original's runs on one set of inputs, and the comparison of any other run with them."""
 
+import math
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ from wavefold.formats.source import AHEAD_OF_TANH, Built, Feeds, Outputs
 from wavefold.qnn.emulator import Emulated
 from wavefold.records.verdicts import Method, OutputCheck, Verdict
 
-_JITTER_SEEDS = (1, 2)
+_JITTERED_RUNS = 2
+_JITTER_SEEDS = range(1, 5)
 
 _Samples = NDArray[np.bool_] | slice
 _ALL = slice(None)
@@ -50,11 +53,15 @@ class Reference:
 
     @cached_property
     def _jittered(self) -> list[Outputs]:
-        return [self.original.in_float32(self.feeds, self.inner, seed) for seed in _JITTER_SEEDS]
+        """A run in which a duration has moved has another length, and cannot be compared."""
+        runs = (self.original.in_float32(self.feeds, self.inner, seed) for seed in _JITTER_SEEDS)
+        alike = (r for r in runs if all(r[n].shape == y.shape for n, y in self.outputs.items()))
+        return list(islice(alike, _JITTERED_RUNS))
 
     def _sensitivity(self, name: str) -> float:
         """How far an output moves when the original's long sums are rounded differently."""
-        return max(largest_error(self.outputs[name], run[name]) for run in self._jittered)
+        errors = (largest_error(self.outputs[name], run[name]) for run in self._jittered)
+        return max(errors, default=math.inf)
 
     def _is_inner(self, name: str) -> bool:
         return name.removesuffix(AHEAD_OF_TANH) in self.inner

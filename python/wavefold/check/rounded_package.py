@@ -1,6 +1,6 @@
 """Checks a package that is not exact: on the emulator, with fp16 weights, or quantized."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -93,9 +93,3 @@ class RoundedPackage:
         if verdict == "failed" and not expected.has_sample:
             verdict, detail = "inconclusive", f"{detail}; give a real input with --sample"
         return OutputCheck(name, self._method, verdict, detail, result_snr_db=snr)
-
-
-def checks_on(
-    package: RoundedPackage, expected: Sequence[Expected], least_db: float
-) -> list[OutputCheck]:
-    return [check for each in expected for check in package.checks(each, least_db)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wavefold import _core, qnn
-from wavefold.check.rounded_package import LEAST_DB_WITH_FP16_WEIGHTS, RoundedPackage, checks_on
+from wavefold.check.rounded_package import LEAST_DB_WITH_FP16_WEIGHTS, RoundedPackage
 from wavefold.formats.onnx.any_length import OnnxAnyLength
 from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.model import Model
@@ -85,7 +85,8 @@ def _shrink(
     contents.rounding = {"to": "fp16 weights", "least_snr_db": LEAST_DB_WITH_FP16_WEIGHTS}
     contents.shrink(folder, to_slim=False)
     real = shop.expected[: max(len(given.samples), 1)]
-    checks = checks_on(RoundedPackage(folder), real, LEAST_DB_WITH_FP16_WEIGHTS)
+    rounded = RoundedPackage(folder)
+    checks = [c for each in real for c in rounded.checks(each, LEAST_DB_WITH_FP16_WEIGHTS)]
     if failures := [check for check in checks if check.verdict == "failed"]:
         raise MismatchError(
             f"the weights lose too much in fp16, so nothing was written: {failures[0].evidence}. "
@@ -142,6 +143,7 @@ def package(given: PackageOptions) -> PackageSummary:
         run = facts.typical_run(whole, runs, len(given.samples))
         options.progress("Timing the CPU's parts and the original")
         cpu = facts.cpu_times(contents, run)
+        doubts += facts.doubts_from_faults(shop.summaries)
         doubts += _shrink(given, shop, contents, draft)
         length = facts.signal_samples(whole, run)
         summary = PackageSummary(

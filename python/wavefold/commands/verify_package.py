@@ -1,17 +1,19 @@
 """`wavefold.verify` for a package."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wavefold import _core
 from wavefold.check.end_to_end import Expected, expected_at, kept_checks
-from wavefold.check.package import WatchedPackage
-from wavefold.check.rounded_package import LEAST_DB_ON_EMULATOR, RoundedPackage, checks_on
+from wavefold.check.package import WatchedPackage, whole_checks
+from wavefold.check.rounded_package import LEAST_DB_ON_EMULATOR, RoundedPackage
 from wavefold.formats.onnx.any_length import OnnxAnyLength
 from wavefold.formats.onnx.file import OnnxFile
 from wavefold.formats.onnx.model import Model
 from wavefold.options import DEFAULT_SOC, Excerpt, VerifyOptions
+from wavefold.records.pieces import rounded_in
 from wavefold.records.verdicts import OutputCheck, Verification
 from wavefold.running.package import read_manifest
 from wavefold.support.errors import InputError, RunError
@@ -22,6 +24,7 @@ _Manifest = dict[str, Any]
 
 # As a multiple of the length that was read. A longer trial runs more windows.
 _LONGEST_TRIAL = 4.0
+_LONGEST_FILLING = 64.0
 
 
 def _original(given: VerifyOptions, manifest: _Manifest) -> Model:
@@ -49,17 +52,31 @@ def _original(given: VerifyOptions, manifest: _Manifest) -> Model:
 
 def _filling(manifest: _Manifest, model: OnnxAnyLength) -> list[float]:
     """As multiples of the length that was read: the longest input of each padded piece."""
-    return [
+    factors = (
         piece["longest"] / model.feeds[clock["name"]].shape[clock["axis"]]
         for step in manifest["steps"]
-        if (clock := step.get("clock")) and clock["name"] in model.feeds
+        if (clock := step.get("clock"))
+        and clock["name"] in model.feeds
+        and clock["axis"] < model.feeds[clock["name"]].ndim
         for piece in step["pieces"]
-    ]
+    )
+    return [factor for factor in factors if factor <= _LONGEST_FILLING]
 
 
-def _exactly(folder: Path, expected: list[Expected], trials: _core.Trials) -> Verification:
-    package = WatchedPackage(folder)
-    checks = [list(each.checks(package.run(each.trial.feeds).tensors)) for each in expected]
+def _taken(package: RoundedPackage, expected: list[Expected], least_db: float) -> list[OutputCheck]:
+    """On the sample or, with none, on the first made-up input that the package has a part for."""
+    for each in expected[:-1]:
+        with suppress(InputError):
+            return list(package.checks(each, least_db))
+    return list(package.checks(expected[-1], least_db))
+
+
+def _exactly(
+    folder: Path, manifest: _Manifest, expected: list[Expected], trials: _core.Trials
+) -> Verification:
+    rounded = rounded_in(manifest["steps"])
+    package = WatchedPackage(folder, also=rounded)
+    checks = [whole_checks(each, package.run(each.trial.feeds), rounded) for each in expected]
     return kept_checks(checks, "package", trials)
 
 
@@ -79,20 +96,21 @@ def verify_package(given: VerifyOptions) -> Verification:
     with OnnxAnyLength(_original(given, manifest), samples) as model:
         trials = _core.trials_of(model.open_graph, _LONGEST_TRIAL, _filling(manifest, model))
         is_exact = not rounding and not manifest.get("slim")
-        expected = expected_at(model, trials, None if is_exact else 1)
+        expected = expected_at(model, trials, 1 if samples and not is_exact else None)
     if not expected:
         return Verification.of([], ["The original gives nothing; give a real input with --sample."])
     checks: list[OutputCheck] = []
+    first = expected[:1] if samples else expected
     least_db = rounding["least_snr_db"] if rounding else LEAST_DB_ON_EMULATOR
     # A quantized package keeps its timing, and its floor is that of the outputs.
     steers = not rounding or rounding["to"] == "fp16 weights"
     try:
-        whole = _exactly(folder, expected, trials) if is_exact else Verification.of([])
+        whole = _exactly(folder, manifest, expected, trials) if is_exact else Verification.of([])
         if rounding and given.on == "cpu":
-            checks = checks_on(RoundedPackage(folder, steers=steers), expected, least_db)
+            checks = _taken(RoundedPackage(folder, steers=steers), first, least_db)
         for soc in _socs(given, manifest) if given.on == "emulator" and not whole.failures else ():
             package = RoundedPackage(folder, soc, steers=steers)
-            own = checks_on(package, expected[:1], min(least_db, LEAST_DB_ON_EMULATOR))
+            own = _taken(package, first, min(least_db, LEAST_DB_ON_EMULATOR))
             checks += (replace(check, detail=f"{check.detail}, on {soc}") for check in own)
     except RunError as error:
         failure = f"the package does not run: {error}"

@@ -88,7 +88,7 @@ def _output_samples(step: _core.PackageStep, piece: _core.Piece, whole: Model, r
     signal = max(piece.outputs, key=lambda each: each.per_hop)
     own = run.tensors.get(signal.name)
     factor = 1 if own is None else round(samples / own.shape[signal.axis])
-    return piece.hops * signal.per_hop * max(factor, 1)
+    return piece.hops * max(signal.per_hop * max(factor, 1), step.clock.hop)
 
 
 def npu_parts(made: _core.Package, contents: Contents, run: Run) -> list[NpuPart]:
@@ -148,6 +148,17 @@ def warnings(
         yield f"The emulator did not check {listed(unemulated)}."
     yield from _slow_parts(made, contents, summaries)
     yield from dict.fromkeys(line for own in summaries.values() for line in hazard_warnings(own))
+
+
+def doubts_from_faults(summaries: Mapping[str, Summary]) -> list[OutputCheck]:
+    """A layer that the compiler is known to miscompute passes only if the emulator clears it."""
+    return [
+        OutputCheck(
+            "", "compiler", "inconclusive", f"in {file}, the compiler {own.hazards[0].what}"
+        )
+        for file, own in summaries.items()
+        if own.hazards and not own.passed_on_emulator and own.hazards[0].kind != "fp16_range"
+    ]
 
 
 def worst_of(whole: Verification, contents: Contents, more: list[OutputCheck]) -> Verification:

@@ -23,7 +23,7 @@ from wavefold.formats.source import Outputs
 from wavefold.options.allowance import Allowance
 from wavefold.planning.search import optimize_source, plan
 from wavefold.qnn.emulator import Emulator
-from wavefold.records.pieces import step_of
+from wavefold.records.pieces import rounded_in, step_of
 from wavefold.records.summary import Quantization, Summary
 from wavefold.records.verdicts import Verification
 from wavefold.running.npus import EmulatedNpu
@@ -138,7 +138,7 @@ class Workshop:
             return lambda feeds: opened()(feeds)
 
         self._progress("Counting the rounded values that fp16 moves")
-        rounded = {name for step in steps for name in step.rounded_after}
+        rounded = rounded_in(self._contents.steps)
         with drafted(self._contents) as folder:
             return count_moved(folder, rounded, self._model.samples, in_fp16, on_emulator=emulates)
 
@@ -167,4 +167,5 @@ class Workshop:
 
     def check(self, folder: Path, made: _core.Package) -> tuple[Verification, list[Run]]:
         """Of the package as it was written, with its run at each length that was tried."""
-        return check_package(folder, self.expected, self.networks, made.trials)
+        rounded = rounded_in(self._contents.steps)
+        return check_package(folder, self.expected, self.networks, made.trials, rounded)

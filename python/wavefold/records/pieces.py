@@ -93,7 +93,13 @@ def step_of(step: _core.PackageStep) -> Json:
     if not step.pieces:
         return {"kind": step.kind.name, "part": step.original.file}
     own = _padded_step(step) if step.kind == _core.StepKind.padded else _timed_step(step)
-    return {"kind": step.kind.name, **own, "fallback": step.original.file or None}
+    own |= {"fallback": step.original.file or None, "rounded_after": step.rounded_after}
+    return {"kind": step.kind.name, **own}
+
+
+def rounded_in(steps: Sequence[Json]) -> set[str]:
+    """The rounded tensors that an error of the NPU's parts may move."""
+    return {name for step in steps for name in step.get("rounded_after") or ()}
 
 
 def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = (), least: int = 1) -> str:

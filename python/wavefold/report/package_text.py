@@ -12,6 +12,7 @@ USUAL_SAMPLE_RATE = 22_050
 _USUAL_INPUT_RATE = 16_000
 _WAYS = {"windows": "a window of", "lengths": "a whole signal of up to", "stream": "a step of"}
 _MOST_OPS_NAMED = 4
+_FEWEST_SAMPLES = 2000
 
 
 def _part(part: package.NpuPart) -> str:
@@ -34,16 +35,20 @@ def _times(summary: package.PackageSummary) -> Iterator[str]:
     if cpu := summary.cpu:
         rows.append(("+ CPU parts, measured here", cpu.first_output_us, cpu.parts_us))
         rows.append(("The original, measured here", cpu.original_us, cpu.original_us))
-    first = f"to the first {'sound' if summary.makes_sound else 'output'}"
-    yield f"{f'Time for {seconds:.1f} s of audio':<38}{first:>20}{'per second of audio':>22}"
+    # With no stated rate, so short an axis holds frames or features, and no samples of audio.
+    is_audio = summary.sample_rate is not None or summary.signal_samples >= _FEWEST_SAMPLES
+    heading = f"Time for {seconds:.1f} s of audio" if is_audio else "Time for one input"
+    first = f"to the first {'sound' if is_audio and summary.makes_sound else 'output'}"
+    yield f"{heading:<38}{first:>20}{'per second of audio' if is_audio else 'in all':>22}"
     for title, first_us, all_us in rows:
-        yield f"  {title:<36}{first_us / 1e3:>17,.2f} ms{all_us / seconds / 1e3:>19,.2f} ms"
+        later = all_us / (seconds if is_audio else 1)
+        yield f"  {title:<36}{first_us / 1e3:>17,.2f} ms{later / 1e3:>19,.2f} ms"
     yield "  An app waits for both kinds of part. The CPU times are for one thread of this machine."
     if summary.npu_us is None:
         yield f"  No estimate for {summary.estimator}: the compiler gave none for some part."
     elif summary.estimator != summary.soc:
         yield f"  The compiler has no estimate for {summary.soc}."
-    if summary.sample_rate is None:
+    if is_audio and summary.sample_rate is None:
         yield f"  The model states no sample rate, so {rate:,} Hz is assumed; see --sample-rate."
 
 

@@ -259,6 +259,11 @@ def test_a_difference_is_excused_only_by_the_originals_own_sensitivity():
     assert verify(magnifying(1e6), gathered(magnifying(1e6))).verdict == "inconclusive"
 
 
+def test_an_original_whose_sensitivity_cannot_be_measured_excuses_nothing():
+    check = compare_exact("y", [1.0, 2.0], [1.0, 2.01], lambda: np.inf)
+    assert check.verdict == "inconclusive"
+
+
 def test_a_mean_that_is_summed_in_another_order_is_the_originals_own_rounding():
     def centred(split, gain=1.0):
         net = Layers()

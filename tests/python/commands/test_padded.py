@@ -18,6 +18,7 @@ from padded_networks import (
     Open,
     attention,
     between_attention,
+    over_length,
     positions,
     random_blocks,
     sentence,
@@ -74,20 +75,51 @@ def test_random_networks_are_exact(seed):
     assert_same(model, map(signal, (29, 30, 47, 95, 200)), on_npu=False)
 
 
-def test_the_models_own_mask_still_hides_what_it_did():
+@pytest.mark.parametrize("by_where", [False, True])
+@pytest.mark.parametrize("fill", [LOWEST, -1e9, -1e5, -1e4])
+def test_the_models_own_mask_hides_what_it_did_even_in_a_row_with_no_key(fill, by_where):
     net = Open()
     x, mask = net.input("x", [1, DEPTH, "time"]), net.input("mask", [1, "time"])
-    hiding = net.op("Mul", net.op("Sub", 1.0, mask), LOWEST)
-    for _ in range(2):
-        x = attention(net, x, lambda scores, _: net.op("Add", scores, hiding))
-    model = net.model(x)
+    pairs = net.op("Mul", net.op("Transpose", mask), mask)
+    if by_where:
+        hiding = net.op("Where", net.op("Greater", pairs, 0.5), 0.0, fill)
+    else:
+        hiding = net.op("Mul", net.op("Sub", 1.0, pairs), fill)
+    model = net.model(attention(net, x, lambda scores, _: net.op("Add", scores, hiding)))
 
     def masked(length, heard):
         return signal(length) | {"mask": np.float32(np.arange(length) < heard)[None]}
 
-    assert packaged(model, masked(48, 40)).share_on_npu == 1
+    assert packaged(model, masked(48, 48), max_length=64).share_on_npu == 1
+    package = wavefold.Package("package")
+    for feeds in (masked(31, 31), masked(31, 9), masked(60, 0)):
+        # float32 rounds a score that is added to 1e5, so the last bits of the score show.
+        assert snr_db(run(model, feeds)[0], package.run(feeds)["y"]) > 60
+
+
+def test_what_the_cpu_computes_from_an_inner_length_does_not_cut_the_part():
+    model = between_attention(EXACT["strided conv"], over_length)
+    packaged(model)
     assert kinds() == ["call", "padded"]
-    assert_same(model, [masked(31, 31), masked(31, 9), masked(60, 0)])
+    assert_same(model, map(signal, (1, 2, 23, 72)))
+    assert_same(model, [signal(301)], on_npu=False)
+
+
+def test_attention_with_no_sample_is_read_at_a_modest_length():
+    net = Open()
+    x = net.op("MatMul", net.input("x", [1, "time", DEPTH]), net.normal(DEPTH, DEPTH, fan_in=DEPTH))
+    weights = net.op("Softmax", net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1])))
+    summary = packaged(net.model(net.op("MatMul", weights, x)), samples=[])
+    assert summary.parts[-1].longest == 192
+    assert "of audio" not in str(summary)
+
+
+def test_scores_beyond_fp16_are_computed_on_the_cpu():
+    model = between_attention(lambda net, x: attention(net, net.op("Mul", x, 200.0)))
+    packaged(model)
+    files = (step["part"] for step in steps() if step["kind"] == "call")
+    on_cpu = {n.op_type for file in files for n in onnx.load(f"package/{file}").graph.node}
+    assert {"MatMul", "Softmax"} <= on_cpu
 
 
 def test_max_length_sets_the_longest_input_whatever_the_samples(cli):
@@ -110,6 +142,7 @@ def test_max_length_sets_the_longest_input_whatever_the_samples(cli):
         ("x=10s", "count of samples"),
         ("x=0", "give a count from 1"),
         ("x=99999999999", "give a count from 1"),
+        ("x=100000", "over 2^28 values"),
         ("constant0=5", "no tensor of open length"),
     ],
 )
@@ -228,6 +261,7 @@ def test_the_cpus_parts_hold_no_constant_nodes_and_repeat_no_op():
 @pytest.mark.qualcomm
 def test_padded_parts_run_wholly_on_the_emulator():
     names = ("relative attention", "causal attention", "hidden rows", "ReduceMean", "reflect")
+    names += ("hidden rows as zeros",)
     model = between_attention(*(EXACT[name] for name in names))
     packaged(model, signal(40), max_length=40)
     package = wavefold.Package("package", on="emulator")

@@ -111,9 +111,9 @@ def test_a_slim_package_for_two_chips_runs_on_each_and_refuses_the_rest(cli):
     assert snr_db(run(model, signal(11))[0], package.run(signal(11))["y"]) > 40
     assert package.report.notices == []
     assert [output.name for output in package.as_session().get_outputs()] == ["y"]
-    with pytest.raises(wavefold.InputError, match="longest part takes 16.*--max-length"):
+    with pytest.raises(wavefold.InputError, match=r"longest part takes 16.*--max-length"):
         package.run(signal(17))
-    with pytest.raises(wavefold.InputError, match="slim.*compiled for SM8650 and SM8550"):
+    with pytest.raises(wavefold.InputError, match=r"slim.*compiled for SM8650 and SM8550"):
         wavefold.Package("package", on="emulator", soc="SM8750")
     with pytest.raises(wavefold.InputError, match="slim, so it runs only on an NPU"):
         wavefold.Package("package")

@@ -146,6 +146,31 @@ def attention_with_hidden_rows(net, x):
     return attention(net, x, lambda scores, _: net.op("Add", scores, hiding))
 
 
+def hidden_rows_as_zeros(net, x):
+    """As PyTorch exports scaled_dot_product_attention."""
+    is_hidden = net.op("Equal", net.op("Mod", net.op("Unsqueeze", net.steps(x), [1]), 3), 0)
+    queries, keys = _heads(net, x), net.op("Transpose", _heads(net, x), perm=[0, 1, 3, 2])
+    scores = net.op(
+        "Add", net.op("MatMul", queries, keys), net.op("Where", is_hidden, -np.inf, 0.0)
+    )
+    weights = net.op("Softmax", scores, axis=-1)
+    weights = net.op("Where", net.op("IsNaN", weights), 0.0, weights)
+    mixed = net.op("Transpose", net.op("MatMul", weights, _heads(net, x)), perm=[0, 1, 3, 2])
+    return net.op("Add", x, net.op("Reshape", mixed, [1, DEPTH, -1]))
+
+
+def einsum_attention(net, x):
+    scores = net.op("Einsum", net.conv(x), net.conv(x), equation="bcq,bck->bqk")
+    weights = net.op("Softmax", net.op("Mul", scores, 0.2), axis=-1)
+    return net.op("Einsum", weights, x, equation="bqk,bck->bcq")
+
+
+def triangular_mask(net, x):
+    ones = net.op("Expand", 1.0, net.joined(net.size(x), net.size(x)))
+    hiding = net.op("Mul", net.op("Trilu", ones, 1), -1e9)
+    return attention(net, x, lambda scores, _: net.op("Add", scores, hiding))
+
+
 def _reduced(net, op, x):
     return net.op(op, x, [2]) if op == "ReduceSum" else net.op(op, x, axes=[2])
 
@@ -191,6 +216,9 @@ EXACT = {
     "shifted attention": shifted_attention,
     "causal attention": causal_attention,
     "hidden rows": attention_with_hidden_rows,
+    "hidden rows as zeros": hidden_rows_as_zeros,
+    "einsum": einsum_attention,
+    "triangular mask": triangular_mask,
     "attentive pooling": attentive_pooling,
     **{op: gate(op) for op in ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2")},
     "global pool": gate("GlobalAveragePool"),
@@ -226,7 +254,6 @@ INEXACT = {
         "AveragePool", x, kernel_shape=[2], strides=[2], ceil_mode=1
     ),
     "linear resize": lambda net, x: net.op("Resize", x, "", [1.0, 1.0, 2.0], mode="linear"),
-    "over length": over_length,
     "wrapped rows": lambda net, x: relative_attention(net, x, first_column=0),
 }
 

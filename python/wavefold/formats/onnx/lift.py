@@ -196,6 +196,7 @@ def with_jitter(model: Model, seed: int) -> Model:
     facts = infer(model)
     model = model.copy()
     nodes: list[NodeProto] = []
+    whole: set[str] = set()  # A sum of whole numbers, such as durations, is exact in any order.
 
     def add_jitter(exact: str, moved: str) -> None:
         spread: dict[str, Any] = {"low": 1 - JITTER, "high": 1 + JITTER}
@@ -209,8 +210,13 @@ def with_jitter(model: Model, seed: int) -> Model:
             add_jitter(node.input[0], moved := f"{node.output[0]} (jittered)")
             node.input[0] = moved
         nodes.append(node)
+        if is_op(node, "Ceil", "Floor", "Round") or (
+            is_op(node, *MOVING_OPS) and node.input[0] in whole
+        ):
+            whole.update(node.output)
         # Changes to a mean's inputs would average out, so the mean itself is changed.
-        if is_op(node, *_MEANS) and facts[node.output[0]].element == TensorProto.FLOAT:
+        is_inexact_sum = is_op(node, *_MEANS) and node.input[0] not in whole
+        if is_inexact_sum and facts[node.output[0]].element == TensorProto.FLOAT:
             mean, node.output[0] = node.output[0], f"{node.output[0]} (unjittered)"
             add_jitter(node.output[0], mean)
     replace_all(model.proto.graph.node, nodes)

@@ -11,7 +11,7 @@ from wavefold.formats.onnx.cpu import loadable
 from wavefold.formats.onnx.model import Model
 from wavefold.formats.onnx.nodes import OpenShapes
 from wavefold.formats.onnx.rate import stated_rate
-from wavefold.formats.onnx.stored_weights import in_half, sharing_matrices
+from wavefold.formats.onnx.stored_weights import in_half, sharing_transposed
 from wavefold.formats.onnx.write import write_sharing_weights
 from wavefold.records.pieces import Json
 from wavefold.records.verdicts import OutputCheck
@@ -71,7 +71,7 @@ class Contents:
         """Let each fallback read the NPU's copy of a weight, where that is the same rearranged."""
         on_npu = [part.model for part in self.parts.values() if part.device == "npu"]
         for part in (part for part in self.parts.values() if part.is_fallback):
-            part.model = sharing_matrices(part.model, on_npu)
+            part.model = sharing_transposed(part.model, on_npu)
 
     def shrink(self, folder: Path, *, to_slim: bool) -> None:
         """Write the parts again: only those that always run on the CPU, or else all with the NPU's

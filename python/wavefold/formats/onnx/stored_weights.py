@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
@@ -19,14 +20,14 @@ def _float_weights(model: Model) -> Iterator[tuple[TensorProto, Array]]:
             yield tensor, model.array(tensor)
 
 
-def _store_as(model: Model, tensor: TensorProto, array: Array, op: str, **how: int) -> NodeProto:
+def _store_as(model: Model, tensor: TensorProto, array: Array, op: str, **how: Any) -> NodeProto:
     """Store another array in the weight's place. Gives the node that restores the weight."""
     name, tensor.name = tensor.name, f"{tensor.name} (stored)"
     del model.weights[name]
     tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
     tensor.dims[:] = array.shape
     model.store(tensor, bytes_of(array))
-    return helper.make_node(op, [tensor.name], [name], tensor.name, None, None, None, **how)
+    return helper.make_node(op, [tensor.name], [name], tensor.name, **how)
 
 
 def _with_first(model: Model, nodes: list[NodeProto]) -> Model:
@@ -49,18 +50,19 @@ def _digest(array: Array) -> bytes:
     return hashlib.sha256(bytes_of(array).data).digest()
 
 
-def sharing_matrices(model: Model, others: Iterable[Model]) -> Model:
-    """A copy that transposes a matrix at run time, if `others` store that matrix transposed.
+def sharing_transposed(model: Model, others: Iterable[Model]) -> Model:
+    """A copy that swaps a weight's last two axes at run time, if `others` store it that way.
 
-    A product by a matrix becomes a convolution on the NPU, whose weights are its transpose.
+    That happens when a MatMul becomes a convolution, and when a convolution's taps are gathered.
     """
     model = model.copy()
-    matrices = [(t, array) for t, array in _float_weights(model) if array.ndim == 2]
-    sizes = {array.nbytes for _, array in matrices}
+    weights = [(t, array) for t, array in _float_weights(model) if array.ndim > 1]
+    sizes = {array.nbytes for _, array in weights}
     stored = {_digest(x) for other in others for x in other.weights.values() if x.size in sizes}
-    transposes = [
-        _store_as(model, tensor, array.T, "Transpose")
-        for tensor, array in matrices
-        if stored and _digest(array) not in stored and _digest(array.T) in stored
-    ]
+    transposes = []
+    for tensor, array in weights:
+        order = [*range(array.ndim - 2), array.ndim - 1, array.ndim - 2]
+        swapped = array.transpose(order)
+        if stored and _digest(array) not in stored and _digest(swapped) in stored:
+            transposes.append(_store_as(model, tensor, swapped, "Transpose", perm=order))
     return _with_first(model, transposes)
