@@ -142,7 +142,15 @@ def test_the_lengths_share_their_weights():
 def test_it_finds_the_npus_part_and_keeps_the_rest_on_the_cpu(cli):
     np.savez("sample.npz", **sentence(12, noise=0.5))
     result = cli(
-        "package", saved(voice()), "-o", "package", "--sample", "sample.npz", "--json", "s"
+        "package",
+        saved(voice()),
+        "-o",
+        "package",
+        "--sample",
+        "sample.npz",
+        "--json",
+        "s",
+        "--exact-timing",
     )
     assert result.code == 0, result.err
     assert "Check: passed" in result.out

@@ -18,7 +18,6 @@ from padded_networks import (
     Open,
     attention,
     between_attention,
-    over_length,
     positions,
     random_blocks,
     sentence,
@@ -98,7 +97,10 @@ def test_the_models_own_mask_hides_what_it_did_even_in_a_row_with_no_key(fill, b
 
 
 def test_what_the_cpu_computes_from_an_inner_length_does_not_cut_the_part():
-    model = between_attention(EXACT["strided conv"], over_length)
+    def by_length(net, x):
+        return net.op("Mul", x, net.op("Cos", net.op("Cast", net.size(x), to=1)))
+
+    model = between_attention(EXACT["strided conv"], by_length)
     packaged(model)
     assert kinds() == ["call", "padded"]
     assert_same(model, map(signal, (1, 2, 23, 72)))
@@ -182,7 +184,7 @@ def test_a_session_declares_the_padded_axis_as_open():
         (lambda step: step.update(masks=[]), "must take the step's inputs and masks"),
         (lambda step: step["clock"].update(name="gone"), "needs 'gone'"),
         (lambda step: step["clock"].update(axis=7), "too few axes"),
-        (lambda step: step["masks"][0].update(shape=[[[0, 1, 2**26]]]), "too large"),
+        (lambda step: step["masks"][0].update(shape=[1, 9, [[0, 1, 2**26]]]), "too large"),
         (lambda step: step["outputs"][0].update(shape=[1, 3, [[0, 1, 1]]]), "the output 'y' is"),
     ],
 )

@@ -254,6 +254,7 @@ INEXACT = {
         "AveragePool", x, kernel_shape=[2], strides=[2], ceil_mode=1
     ),
     "linear resize": lambda net, x: net.op("Resize", x, "", [1.0, 1.0, 2.0], mode="linear"),
+    "over length": over_length,
     "wrapped rows": lambda net, x: relative_attention(net, x, first_column=0),
 }
 
