@@ -107,7 +107,10 @@ Folded Lowering::first_input(const Step& step, const Layout& layout) {
 Folded Lowering::spread(const Folded& x, const Signal& from, Index channels) {
   Signal wide = from;
   wide.channels = channels;
-  return convolve(builder_, x, channel_picker(std::vector<Index>(channels), from), wide, {});
+  Folded joined = x;
+  if (const Index copies = copies_to_pick_from(from); copies > 1)
+    joined.tensor = join_channels(builder_, std::vector(copies, x), from);
+  return convolve(builder_, joined, channel_picker(std::vector<Index>(channels), from), wide, {});
 }
 
 Flat Lowering::flat(SignalId id, bool channels_last) {

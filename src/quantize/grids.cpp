@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/ops.h"
+#include "htp/sums.h"
 #include "stream/state.h"
 
 namespace wavefold {
@@ -94,11 +95,15 @@ Quantization grid_over(ValueRange range, Index bits, Index opset) {
   const double steps = std::ldexp(1, static_cast<int>(bits)) - 1;
   const double width = static_cast<double>(range.high) - range.low;
   if (width == 0) return grid_with(1 / (steps + 1), 0, bits, opset);
-  double scale = std::max(width / steps, kLeastScale);
+  const double spare = bits == 16 ? kSumStep : 0;
+  double scale = std::max(width / (steps - spare), kLeastScale);
   // Hexagon v68 and v69 rescale a sum by a factor of 11 bits. Rounding that factor would cost each
   // layer 15 dB, so the scales are such that it needs no rounding.
   if (bits == 16 || (range.is_whole && scale < 1)) scale = std::exp2(std::ceil(std::log2(scale)));
-  return grid_with(scale, std::round(steps * -range.low / width), bits, opset);
+  // The steps that are left over go to both sides, in proportion.
+  const double zero = (steps - spare) * -range.low / width;
+  return grid_with(scale, spare > 0 ? spare * std::ceil(zero / spare) : std::round(zero), bits,
+                   opset);
 }
 
 Quantization as_signed(Quantization grid) {

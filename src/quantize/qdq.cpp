@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/builder.h"
+#include "htp/sums.h"
 #include "quantize/stored.h"
 
 namespace wavefold {
@@ -13,12 +14,14 @@ namespace {
 class QdqWriter {
  public:
   QdqWriter(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
-            bool in_halves)
+            std::int32_t architecture, BiasesFor biases)
       : roles_(roles),
         calibration_(calibration),
         grids_(calibration.grids),
         layers_(layers),
-        in_halves_(in_halves),
+        architecture_(architecture),
+        biases_(biases),
+        in_halves_(architecture < kFirstWith16BitWeights),
         graph_(roles.graph),
         builder_(graph_, marked_names(graph_)),
         current_(graph_.tensors.size()) {
@@ -86,34 +89,74 @@ class QdqWriter {
                : rounded(current_[id], grid);
   }
 
-  void set_weights(Index index, Node& node, Bits bits) {
-    const bool is_wide = bits.weights == 16 && roles_.begins_a_layer(index) && !is_halved(index);
-    const Weights weights =
-        is_wide ? in_16_bits(roles_, grids_, index) : calibration_.rounded.at(index);
+  /// A depthwise convolution of one tap runs as a product, which the chip rounds well. The sums
+  /// that make a mask have no low bits to lose.
+  [[nodiscard]] bool is_rounded_down(Index index) const {
+    const Node& node = roles_.graph.nodes[index];
+    const Shape& weights = *graph_.tensors[node.inputs[1]].shape;
+    const bool is_product =
+        attribute<Index>(node, "group", 1) > 1 && element_count(weights) == weights[0];
+    return roles_.of_node[index] == Role::Mixes && roles_.begins_a_layer(index) &&
+           bits_of(index).activations == 16 && !is_product;
+  }
+
+  [[nodiscard]] Quantization grid_of_sums(Index index) const {
+    const TensorId id = roles_.graph.nodes[index].outputs[0];
+    const Node* relu =
+        is_clamped_for_free(id) ? &roles_.graph.nodes[roles_.links.readers[id][0]] : nullptr;
+    return grids_.of(relu != nullptr ? relu->outputs[0] : id, 16);
+  }
+
+  /// Gives the node these weights and this `bias`, which is empty for none. What the chip cannot
+  /// add of the bias is left in it.
+  void set_weights(Index index, Node& node, const Weights& weights, std::vector<float>& bias) {
     node.inputs[1] = builder_.constant(weights, ElementType::Float32);
-    if (bits.activations == 0 || input_at(node, 2) == kNoTensor) return;
-    const Weights bias =
-        stored_bias(roles_, index, *builder_.quantization(node.inputs[0]), weights);
-    node.inputs[2] = builder_.constant(bias, ElementType::Float32);
+    if (bits_of(index).activations == 0) return;
+    const bool offsets =
+        biases_ == BiasesFor::Chip && node.op != "MatMul" && is_rounded_down(index);
+    if (offsets) bias.resize(builder_.size(node.outputs[0], 1));
+    if (bias.empty()) return;
+    Quantization grid = grid_of_bias(*builder_.quantization(node.inputs[0]), weights);
+    const Quantization output = grid_of_sums(index);
+    const double zero = static_cast<double>(output.scales[0]) * output.zero_points[0];
+    std::vector<double> steps;
+    steps.reserve(bias.size());
+    for (float& value : bias) {
+      const double scale = grid.scales[steps.size() % grid.scales.size()];
+      const OffsettingBias own =
+          offsets ? offsetting_bias(value / scale, zero / scale, 8 * element_bytes(weights.type),
+                                    architecture_)
+                  : OffsettingBias{.stored = value / scale};
+      steps.push_back(own.stored);
+      value = static_cast<float>(own.missing * scale);
+    }
+    const TensorId given = input_at(roles_.graph.nodes[index], 2);
+    Shape shape = given == kNoTensor ? Shape{std::ssize(bias)} : builder_.shape(given);
+    node.inputs.resize(3);
+    node.inputs[2] = builder_.constant(stored_bias(steps, std::move(shape), std::move(grid)),
+                                       ElementType::Float32);
+  }
+
+  /// Gives what is left of the bias.
+  std::vector<float> set_own_weights(Index index, Node& node) {
+    const bool is_wide =
+        bits_of(index).weights == 16 && roles_.begins_a_layer(index) && !is_halved(index);
+    const TensorId given = input_at(roles_.graph.nodes[index], 2);
+    std::vector<float> bias = given == kNoTensor ? std::vector<float>() : roles_.values(given);
+    Weights weights = is_wide ? in_16_bits(roles_, grids_, index) : calibration_.rounded.at(index);
+    if (bits_of(index).activations == 16 && picks_channels(roles_, index)) {
+      node.inputs[0] = builder_.concat(std::vector(kWeightsThatCopy.size(), node.inputs[0]), 1);
+      weights = exactly_picking(roles_, index);
+    }
+    set_weights(index, node, weights, bias);
+    return bias;
   }
 
   /// Both halves are rounded to the grid of their sum, so that adding them rounds nothing.
-  TensorId with_lower_half(Index index, Node node, TensorId upper) {
+  TensorId with_lower_half(Index index, Node node, TensorId upper, std::vector<float> bias) {
     const auto grid = builder_.quantization(upper);
-    const Weights weights = lower_half(roles_, grids_, index, calibration_.rounded.at(index));
-    node.inputs = {node.inputs[0], builder_.constant(weights, ElementType::Float32)};
-    if (roles_.of_node[index] == Role::Norms) {  // An InstanceNormalization must have a bias.
-      Weights zeros =
-          make_weights(ElementType::Int32, std::vector<std::int32_t>(element_count(weights.shape)),
-                       weights.shape);
-      zeros.quantization = {
-          ElementType::Int32,
-          {builder_.quantization(node.inputs[0])->scales[0] * weights.quantization->scales[0]},
-          {0},
-          0,
-          grid->domain};
-      node.inputs.push_back(builder_.constant(zeros, ElementType::Float32));
-    }
+    set_weights(index, node, lower_half(roles_, grids_, index, calibration_.rounded.at(index)),
+                bias);
     node.origin = -1;
     const TensorId lower = builder_.compute(std::move(node), builder_.shape(upper), grid);
     return builder_.compute({.op = "Add", .inputs = {upper, lower}}, builder_.shape(upper), grid);
@@ -132,14 +175,16 @@ class QdqWriter {
       }
     }
     for (TensorId& id : node.captures) id = current_[id];
-    if (bits.weights > 0 && has_weights(roles_.of_node[index])) set_weights(index, node, bits);
+    std::vector<float> bias_left;
+    if (bits.weights > 0 && has_weights(roles_.of_node[index]))
+      bias_left = set_own_weights(index, node);
     graph_.nodes.push_back(node);
     if (bits.activations == 0) return;
     for (const TensorId id : node.outputs) {
       if (!roles_.is_real(id) || is_clamped_for_free(id)) continue;
       const auto demanded = grids_.demanded_by(node, bits.activations);
       current_[id] = rounded(id, demanded.value_or(grids_.of(id, bits.activations)));
-      if (is_halved(index)) current_[id] = with_lower_half(index, node, current_[id]);
+      if (is_halved(index)) current_[id] = with_lower_half(index, node, current_[id], bias_left);
     }
   }
 
@@ -147,6 +192,8 @@ class QdqWriter {
   const Calibration& calibration_;
   const Grids& grids_;
   const std::vector<Bits>& layers_;
+  std::int32_t architecture_;
+  BiasesFor biases_;
   bool in_halves_;
   Graph graph_;
   Builder builder_;
@@ -156,8 +203,8 @@ class QdqWriter {
 }  // namespace
 
 Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
-                bool in_halves) {
-  return QdqWriter(roles, calibration, layers, in_halves).write();
+                std::int32_t architecture, BiasesFor biases) {
+  return QdqWriter(roles, calibration, layers, architecture, biases).write();
 }
 
 }  // namespace wavefold

@@ -11,9 +11,11 @@ struct Bits {
   std::int32_t activations = 0;
 };
 
-/// `in_halves` is for a chip with no 16-bit weights: such a layer is the sum of two with 8-bit
-/// ones.
+/// The chip rounds its sums down, so its biases are a little higher than the CPU's.
+enum class BiasesFor : std::uint8_t { Cpu, Chip };
+
+/// On an `architecture` with no 16-bit weights, such a layer is the sum of two with 8-bit ones.
 Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
-                bool in_halves);
+                std::int32_t architecture, BiasesFor biases);
 
 }  // namespace wavefold

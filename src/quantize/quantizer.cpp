@@ -19,7 +19,6 @@ namespace {
 constexpr double kMarginDb = 1;
 // The multiply-accumulates that measuring one layer's noise may take.
 constexpr Index kMacsToMeasure = 10'000'000'000;
-constexpr std::int32_t kFirstWith16BitWeights = 73;
 constexpr Index kEveryRun = std::numeric_limits<std::int32_t>::max();
 
 double noise_of(double snr_db) { return std::pow(10, -snr_db / 10); }
@@ -95,7 +94,7 @@ struct Quantizer::State {
         rungs(rungs_for(given)),
         roles(read_for_quantizing(std::move(graph), given)),
         calibration(calibrate(roles, samples, options)),
-        in_halves(find_chip(given.soc).architecture < kFirstWith16BitWeights),
+        architecture(find_chip(given.soc).architecture),
         rung_of(roles.layers.size()) {
     least_noise =
         noise_of(samples.snr_db(written(std::vector(rung_of.size(), rungs.back())), kEveryRun));
@@ -103,16 +102,17 @@ struct Quantizer::State {
     measure_layers();
   }
 
-  [[nodiscard]] std::shared_ptr<const Graph> written(const std::vector<Bits>& bits) const {
-    return std::make_shared<const Graph>(write_qdq(roles, calibration, bits, in_halves));
+  [[nodiscard]] std::shared_ptr<const Graph> written(const std::vector<Bits>& bits,
+                                                     BiasesFor biases = BiasesFor::Cpu) const {
+    return std::make_shared<const Graph>(write_qdq(roles, calibration, bits, architecture, biases));
   }
 
   void write() {
     std::vector<Bits> bits;
     bits.reserve(rung_of.size());
     for (const Index rung : rung_of) bits.push_back(rungs[rung]);
-    result = written(bits);
-    noise = noise_of(samples.snr_db(result, kEveryRun));
+    result = written(bits, BiasesFor::Chip);
+    noise = noise_of(samples.snr_db(written(bits), kEveryRun));
   }
 
   /// What an upgrade would remove is the noise that the rounding which it refines makes alone.
@@ -179,12 +179,12 @@ struct Quantizer::State {
   const std::vector<Bits> rungs;
   const Roles roles;
   const Calibration calibration;
-  const bool in_halves;
+  const std::int32_t architecture;
   std::vector<std::vector<Upgrade>> ladders;
   std::vector<double> noise_of_layer;
   std::vector<Index> rung_of;
   std::shared_ptr<const Graph> result;
-  double noise = 0;        ///< Of `result` on the CPU, as a share of the outputs' power.
+  double noise = 0;        ///< With the bits of `result`, as a share of the outputs' power.
   double least_noise = 0;  ///< With the most bits in every layer.
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "htp/sums.h"
+
 namespace wavefold {
 namespace {
 
@@ -153,18 +155,48 @@ Weights lower_half(const Roles& roles, const Grids& grids, Index node, const Wei
   return std::move(weights).stored(8, "lower half");
 }
 
-Weights stored_bias(const Roles& roles, Index node, const Quantization& input,
-                    const Weights& weights) {
-  const TensorId id = roles.graph.nodes[node].inputs[2];
+bool picks_channels(const Roles& roles, Index node) {
+  const Node& own = roles.graph.nodes[node];
+  if (own.op != "Conv" || roles.of_node[node] != Role::Mixes || roles.begins_a_layer(node) ||
+      attribute<Index>(own, "group", 1) > 1) {
+    return false;
+  }
+  const Shape& shape = *roles.graph.tensors[own.inputs[1]].shape;
+  const std::vector<float> values = roles.values(own.inputs[1]);
+  return std::ssize(values) == shape[0] * shape[1] &&
+         std::ranges::count(values, 1.0F) == shape[0] &&
+         std::ranges::count(values, 0.0F) == std::ssize(values) - shape[0];
+}
+
+Weights exactly_picking(const Roles& roles, Index node) {
+  const TensorId id = roles.graph.nodes[node].inputs[1];
+  Shape shape = *roles.graph.tensors[id].shape;
+  const std::vector<float> ones = roles.values(id);
+  std::vector<double> steps;
+  for (Index row = 0; row < shape[0]; ++row) {
+    for (const double weight : kWeightsThatCopy) {
+      for (const float one : std::span(ones).subspan(row * shape[1], shape[1]))
+        steps.push_back(weight * one);
+    }
+  }
+  shape[1] *= std::ssize(kWeightsThatCopy);
+  return stored_as(
+      steps, std::move(shape),
+      {ElementType::Int8, {1.0F / kSumStep}, {0}, 0, rounding_domain(roles.graph.opset)},
+      "picking" + std::to_string(node));
+}
+
+Quantization grid_of_bias(const Quantization& input, const Weights& weights) {
   Quantization grid = *weights.quantization;
   for (float& scale : grid.scales) scale *= input.scales[0];
   std::ranges::fill(grid.zero_points, 0);
   grid.stored = ElementType::Int32;
   grid.axis = 0;
-  std::vector<double> steps;
-  for (const double value : roles.values(id))
-    steps.push_back(value / grid.scales[steps.size() % grid.scales.size()]);
-  return stored_as(steps, *roles.graph.tensors[id].shape, std::move(grid), std::to_string(id));
+  return grid;
+}
+
+Weights stored_bias(const std::vector<double>& steps, Shape shape, Quantization grid) {
+  return stored_as(steps, std::move(shape), std::move(grid), "bias" + key_of(steps));
 }
 
 Weights on_grid(const Roles& roles, TensorId constant, const Quantization& grid) {

@@ -15,9 +15,16 @@ Weights in_16_bits(const Roles& roles, const Grids& grids, Index node);
 /// What the 8-bit weights `upper` leave of a node's own, in 8 bits again.
 Weights lower_half(const Roles& roles, const Grids& grids, Index node, const Weights& upper);
 
-/// A node's bias, in steps of its input's scale times its weights'.
-Weights stored_bias(const Roles& roles, Index node, const Quantization& input,
-                    const Weights& weights);
+/// Whether the node is a 1x1 convolution whose outputs are each one of its input channels.
+bool picks_channels(const Roles& roles, Index node);
+
+/// Weights with which such a node is exact, on its input joined once for each of kWeightsThatCopy.
+Weights exactly_picking(const Roles& roles, Index node);
+
+/// The grid of a bias, whose steps are the input's scale times the weights'.
+Quantization grid_of_bias(const Quantization& input, const Weights& weights);
+
+Weights stored_bias(const std::vector<double>& steps, Shape shape, Quantization grid);
 
 /// Any constant, with each value at the nearest point of a grid that has one scale.
 Weights on_grid(const Roles& roles, TensorId constant, const Quantization& grid);

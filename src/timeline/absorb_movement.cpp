@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "timeline/simplify.h"
 
@@ -104,6 +105,25 @@ std::optional<Convolve> absorbed_into_writer(const Region& region, Convolve conv
   return conv;
 }
 
+/// The matrix unit shuffles channels far faster than a strided Slice does.
+void pick_by_convolution(Region& region) {
+  for (Step& step : std::exchange(region.steps, {})) {
+    const auto* select = step.as<SelectChannels>();
+    if (select != nullptr && !is_contiguous(select->channels)) {
+      Signal input = region.signals[step.inputs[0]];
+      step.operation = channel_picker(select->channels, input);
+      if (const Index copies = copies_to_pick_from(input); copies > 1) {
+        input.channels *= copies;
+        const SignalId joined = region.add(std::move(input));
+        region.steps.push_back(
+            {JoinChannels(), std::vector(copies, step.inputs[0]), joined, step.layer});
+        step.inputs = {joined};
+      }
+    }
+    region.steps.push_back(std::move(step));
+  }
+}
+
 }  // namespace
 
 void absorb_movement(Region& region) {
@@ -123,13 +143,7 @@ void absorb_movement(Region& region) {
       }
     }
   }
-  // The matrix unit shuffles channels far faster than a strided Slice does.
-  for (Step& step : region.steps) {
-    const auto* select = step.as<SelectChannels>();
-    if (select != nullptr && !is_contiguous(select->channels)) {
-      step.operation = channel_picker(select->channels, region.signals[step.inputs[0]]);
-    }
-  }
+  pick_by_convolution(region);
   remove_dead_steps(region);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops.h"
+#include "htp/sums.h"
 
 namespace wavefold {
 
@@ -126,18 +127,28 @@ void remove_dead_steps(Region& region) {
   }
 }
 
+Index copies_to_pick_from(const Signal& input) {
+  return input.grid && element_bytes(input.grid->stored) == 2 ? std::ssize(kWeightsThatCopy) : 1;
+}
+
 Convolve channel_picker(const std::vector<Index>& channels, const Signal& input) {
   const Index width = input.channels;
-  return {.weights = rearrange(multiples_of(1, {1}, {1}, input.grid),
-                               {.shape = {std::ssize(channels), width, 1},
-                                .key = "pick" + key_of(channels),
-                                .start = [](Index) { return 0; },
-                                .pattern =
-                                    [channels, width](Index row) {
-                                      std::vector<Index> pattern(width, kZero);
-                                      pattern[channels[row]] = 0;
-                                      return pattern;
-                                    }})};
+  const Index copies = copies_to_pick_from(input);
+  Weights parts = multiples_of(1, {1}, {1}, input.grid);
+  if (copies > 1) {
+    parts = make_weights(ElementType::Int8,
+                         std::vector(kWeightsThatCopy.begin(), kWeightsThatCopy.end()), {copies});
+    parts.quantization = {ElementType::Int8, {1.0F / kSumStep}, {0}, 0, input.grid->domain};
+  }
+  const auto pattern = [channels, width, copies](Index row) {
+    std::vector<Index> elements(copies * width, kZero);
+    for (Index copy = 0; copy < copies; ++copy) elements[(copy * width) + channels[row]] = copy;
+    return elements;
+  };
+  return {.weights = rearrange(parts, {.shape = {std::ssize(channels), copies * width, 1},
+                                       .key = "pick" + key_of(channels),
+                                       .start = [](Index) { return 0; },
+                                       .pattern = pattern})};
 }
 
 }  // namespace wavefold

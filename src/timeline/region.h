@@ -233,6 +233,10 @@ struct Uses {
 /// Drops the steps, entries and signals that no exit needs.
 void remove_dead_steps(Region& region);
 
+/// How many times over a `channel_picker` reads the signal's channels, joined. The chip drops a
+/// sum's low bits, so one weight cannot copy 16.
+Index copies_to_pick_from(const Signal& input);
+
 /// 1x1 weights that copy the given input channels.
 Convolve channel_picker(const std::vector<Index>& channels, const Signal& input);
 
