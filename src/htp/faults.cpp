@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "graph/ops.h"
+#include "graph/quantization.h"
 #include "htp/chips.h"
 #include "htp/habits.h"
 #include "htp/remedies.h"
+#include "htp/sums.h"
 
 namespace wavefold {
 namespace {
@@ -70,17 +72,22 @@ bool padding_beyond_kernel(const Surroundings& around, const Node& node) {
 }
 
 /// The compiler moves an undilated kernel's start back to a tile's border, and computes garbage if
-/// that is further than the kernel reaches.
+/// that is further than the kernel reaches. Each phase of a ConvTranspose is such a kernel, padded
+/// by all that it reaches.
 std::optional<Index> axis_starting_too_far_back(const Surroundings& around, const Node& node) {
-  return axis_where(sliding(around, node, "Conv"), [&](const Sliding& conv, Index axis) {
-    if (conv.kernel[axis] == 1 || conv.slides.dilation(axis) > 1) return false;
+  const bool is_transposed = node.op == "ConvTranspose";
+  const auto op = sliding(around, node, is_transposed ? "ConvTranspose" : "Conv");
+  return axis_where(op, [&](const Sliding& conv, Index axis) {
+    const Index reach = conv.reach(axis) / (is_transposed ? conv.slides.stride(axis) : 1);
+    if (reach == 0 || conv.slides.dilation(axis) > 1) return false;
+    const Index padding = is_transposed ? reach : conv.slides.pad_before(axis);
     const bool is_width = axis + 1 == std::ssize(conv.kernel);
     const auto& grid = around.graph.tensors[node.inputs[0]].quantization;
     const Index tile = is_width ? tile_width(grid, around.precision) : kTileHeight;
     const Offsets offsets = around.offsets.along(node.inputs[0], axis + 2);
     for (Index offset = 0; offset < std::ssize(offsets); ++offset) {
-      const Index back = floor_mod(conv.slides.pad_before(axis) - offset, tile);
-      if (offset % tile != 0 && offsets.test(offset) && back > conv.reach(axis)) return true;
+      const Index back = floor_mod(padding - offset, tile);
+      if (offset % tile != 0 && offsets.test(offset) && back > reach) return true;
     }
     return false;
   });
@@ -209,6 +216,21 @@ bool overpadded_average(const Surroundings& around, const Node& node) {
   return axis_where(sliding(around, node, "AveragePool"), is_hit).has_value();
 }
 
+/// It shows in the QuantizeLinear after the convolution, which has the output's scale.
+bool vanishing_factor(const Surroundings& around, const Node& node) {
+  const Node* conv = is_quantize(node) ? around.producer(input_at(node, 0)) : nullptr;
+  if (conv == nullptr || op_of(*conv).family != Family::Convolution || conv->inputs.size() < 2 ||
+      conv->outputs[0] != node.inputs[0] || node.outputs.empty()) {
+    return false;
+  }
+  const auto& input = around.graph.tensors[conv->inputs[0]].quantization;
+  const auto& weights = around.graph.tensors[conv->inputs[1]].quantization;
+  const auto output = quantization_of(around.graph, node);
+  return input && weights && output && element_bytes(input->stored) == 2 &&
+         element_bytes(weights->stored) == 1 &&
+         input->scales[0] * std::ranges::min(weights->scales) < kLeastFactor * output->scales[0];
+}
+
 using enum Harm;
 
 constexpr auto kFaults = std::to_array<Fault>({
@@ -244,6 +266,10 @@ constexpr auto kFaults = std::to_array<Fault>({
     {"overpadded_average", WrongResults,
      "can miscompute an AveragePool of stride 1 with this padding",
      "Inside a region it becomes a convolution", overpadded_average},
+    {"vanishing_factor", WrongResults,
+     "miscomputes a w8a16 convolution if the input's scale times a weight's is below 2^-24 of the "
+     "output's",
+     "`--quantize` writes no such scale", vanishing_factor, nullptr, true},
     {"pad_ahead_of_max_pool", NoCompile,
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",
      "A Slice goes between them", pad_ahead_of_max_pool, copy_input},

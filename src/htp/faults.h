@@ -26,6 +26,7 @@ struct Fault {
   /// Changes the node's inputs so that the fault does not show. Null where only another layout or
   /// another spelling avoids it, which the lowering picks with the questions in remedies.h.
   void (*avoid)(Builder&, const Surroundings&, Node&) = nullptr;
+  bool is_in_every_layout = false;  ///< So it counts against no plan.
 };
 
 std::span<const Fault> all_faults();

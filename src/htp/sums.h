@@ -15,6 +15,10 @@ inline constexpr std::int32_t kSumStep = 256;
 /// A convolution copies 16 bits exactly if it reads its input three times, with these weights.
 inline constexpr std::array<std::int8_t, 3> kWeightsThatCopy{127, 127, 2};
 
+/// A sum is rescaled by the input's scale times the weights' over the output's. With 8-bit weights,
+/// a smaller factor than this gives garbage.
+inline constexpr float kLeastFactor = 0x1p-24F;
+
 inline constexpr std::int32_t kFirstWith16BitWeights = 73;
 
 /// In steps of the input's scale times the weights'.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include "graph/builder.h"
@@ -45,6 +46,8 @@ class ConstantFolder {
       const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
       if (may_change && (fold_into_writer(node) || spell_as_products(node))) continue;
+      if (roles_.of_node[index] != Role::Stays && (spell_clip(node) || spell_filling(node)))
+        continue;
 
       if (may_change) writer_[node.outputs[0]] = std::ssize(graph_.nodes);
       mixes_.resize(graph_.nodes.size());
@@ -189,7 +192,7 @@ class ConstantFolder {
 
   bool spell_as_products(const Node& node) {
     const Shape shape = builder_.shape(node.outputs[0]);
-    Node last{.op = "Mul", .name = node.name, .layer = node.layer, .outputs = node.outputs};
+    Node last{.op = "Mul"};
     if (const auto map = batch_norm_of(node)) {
       Shape channels(shape.size(), 1);
       channels[1] = shape[1];
@@ -204,8 +207,61 @@ class ConstantFolder {
     } else {
       return false;
     }
-    graph_.nodes.push_back(std::move(last));
+    write_in_place_of(node, std::move(last));
     return true;
+  }
+
+  /// The compiler drops a quantized Clip that follows a convolution, and leaves it to the grid.
+  bool spell_clip(const Node& node) {
+    if (!is_op(node, "Clip")) return false;
+    const TensorId low = input_at(node, 1);
+    const TensorId high = input_at(node, 2);
+    const auto is_fit = [&](TensorId id) { return id == kNoTensor || is_known(id); };
+    if (!is_fit(low) || !is_fit(high)) return false;
+    // Exporters state a missing bound as the largest float, or as infinity.
+    const auto bounds = [&](TensorId id) {
+      return id != kNoTensor &&
+             std::abs(builder_.values(id)[0]) < std::numeric_limits<float>::max();
+    };
+    Node last{.op = "Identity", .inputs = {node.inputs[0]}};
+    if (bounds(low) && builder_.values(low)[0] == 0) {
+      last.op = "Relu";
+    } else if (bounds(low)) {
+      last = {.op = "Max", .inputs = {node.inputs[0], low}};
+    }
+    if (bounds(high)) {
+      const TensorId x =
+          bounds(low) ? builder_.compute(last, builder_.shape(node.outputs[0])) : node.inputs[0];
+      last = {.op = "Min", .inputs = {x, high}};
+    }
+    write_in_place_of(node, std::move(last));
+    return true;
+  }
+
+  /// The compiler miscomputes a quantized Pad between two convolutions, unless it adds zeros.
+  bool spell_filling(const Node& node) {
+    const TensorId value = input_at(node, 2);
+    if (!is_op(node, "Pad") || !is_known(value) ||
+        attribute<std::string>(node, "mode", "constant") != "constant") {
+      return false;
+    }
+    const float filling = builder_.values(value)[0];
+    if (filling == 0 || !std::isfinite(filling)) return false;
+    Node pad{.op = "Pad", .inputs = node.inputs};
+    pad.inputs[0] = builder_.compute({.op = "Sub", .inputs = {node.inputs[0], value}},
+                                     builder_.shape(node.inputs[0]));
+    pad.inputs[2] = kNoTensor;
+    if (pad.inputs.size() == 3) pad.inputs.pop_back();
+    const TensorId padded = builder_.compute(std::move(pad), builder_.shape(node.outputs[0]));
+    write_in_place_of(node, {.op = "Add", .inputs = {padded, value}});
+    return true;
+  }
+
+  void write_in_place_of(const Node& node, Node last) {
+    last.name = node.name;
+    last.layer = node.layer;
+    last.outputs = node.outputs;
+    graph_.nodes.push_back(std::move(last));
   }
 
   const Roles roles_;

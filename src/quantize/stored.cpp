@@ -13,9 +13,8 @@ constexpr float kMost8BitSteps = 127;
 constexpr float kMost16BitSteps = 0x7f7f;
 // Half of an int32's range, which leaves room for the products.
 constexpr float kMostBiasSteps = 0x1p30F;
-// A sum is rescaled by the input's scale times the weights' over the output's. With 8-bit weights
-// and 16-bit activations, the emulator gives garbage for a factor below 2^-24.
-constexpr float kLeastFactor = 0x1p-23F;
+// Hexagon v68 can fail at the least factor itself.
+constexpr float kLeastSafeFactor = 2 * kLeastFactor;
 
 /// Rounded up so that its product with the activations' scales is a factor that every chip holds.
 float with_few_bits(float scale) {
@@ -86,7 +85,7 @@ class Scaled {
     const float input = grids.of(node_.inputs[0], 16).scales[0];
     const float output = grids.of(node_.outputs[0], 16).scales[0];
     const float least = roles_.of_node[index_] == Role::Mixes
-                            ? kLeastFactor * (kMost8BitSteps / most) * output / input
+                            ? kLeastSafeFactor * (kMost8BitSteps / most) * output / input
                             : largest * 0x1p-12F;
     for (float& scale : scales_) scale = std::max(scale, least);
     if (has_bias && input_at(node_, 2) != kNoTensor) {

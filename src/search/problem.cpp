@@ -137,8 +137,9 @@ Estimate Problem::repeated(Estimate of_chunk, const RegionPlan& plan) {
 
 bool Problem::would_miscompute(const Graph& built) const {
   return std::ranges::any_of(
-      find_miscomputed(built, compiles.precision),
-      [&](const FoundFault& found) { return built.nodes[found.node].origin < 0; });
+      find_miscomputed(built, compiles.precision), [&](const FoundFault& found) {
+        return built.nodes[found.node].origin < 0 && !found.fault->is_in_every_layout;
+      });
 }
 
 }  // namespace wavefold
