@@ -1,6 +1,7 @@
 """`--quantize`, judged by ONNX Runtime on inputs that were no samples."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,13 @@ import soundfile
 
 import wavefold
 from families import FAMILIES
-from layers import Layers, count_ops, run
+from layers import Layers, count_ops, forced_plans, loaded, run
 from onnx_samples import parsed, quantized, saved, vocoder
 from open_networks import BLOCKS, CHANNELS, OpenNet, around
+from wavefold import _core
 from wavefold.check.quality import spectral_distance_db
+from wavefold.formats.onnx.staging import stage_model
+from wavefold.qnn.emulator import Emulator
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -342,3 +346,113 @@ def test_a_nearly_silent_channel_is_right_on_the_emulator(soc):
     samples = [noise(model, seed) for seed in range(4)]
     # The QCS6490 keeps this much only if it need not round the product of the scales.
     assert quantize(model, samples, soc=soc, min_snr=58)[0].quantization.snr_db > 58
+
+
+def on_emulator(model, feeds, soc="QCS6490"):
+    emulator = Emulator(_core.find_chip(soc).target, 60)
+    [found] = emulator.run(partial(stage_model, loaded(model)), feeds).outputs.values()
+    return found
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize(
+    ("soc", "has_bias", "floor"), [("QCS6490", 1, 20), ("QCS6490", 0, 65), ("SM8650", 1, 20)]
+)
+def test_the_chip_adds_no_offset_to_a_layer(soc, has_bias, floor):
+    text = f"g (float[1,2,512] x) => (float[1,64,512] y) {{ y = Conv(x, w{', b' * has_bias}) }}"
+    model = parsed(text, w=[64, 2, 1], b=[64])
+    result = quantize(model, [noise(model, seed) for seed in range(4)], soc=soc, min_snr=floor)[1]
+    feeds = {"x": noise(model, 9)["x"]}
+    feeds["x"] -= feeds["x"].mean(-1, keepdims=True)
+    offsets = (on_emulator(result, feeds, soc) - run(model, feeds)[0]).mean(-1)
+    # The output's step is 2^-11 or so. Left alone, the chip's sums would be a step or two too low.
+    assert abs(offsets.mean()) < 1e-4
+    if floor > 20:  # The lower half of the weights adds what the upper cannot.
+        assert offsets.std() < 1e-4
+
+
+@pytest.mark.qualcomm
+def test_a_rewrite_that_flips_channels_and_spreads_a_mask_changes_no_bit_on_the_chip():
+    text = """g (float[1,32,64] x, float[1,1,64] m) => (float[1,32,128] y)
+        <int64[1] back = {-1}, int64[1] past = {-99}, int64[1] one = {1}> {
+        flipped = Slice(x, back, past, one, back)  a = Conv<pads = [1, 1]>(x, v)
+        b = Add(a, flipped)  c = Mul(b, m)  y = ConvTranspose<strides = [2], pads = [1, 1]>(c, w) }"""
+    model = parsed(text, v=[32, 32, 3], w=[32, 32, 4])
+    samples = [noise(model, seed) | {"m": np.ones((1, 1, 64), "f4")} for seed in range(4)]
+    plain = quantize(model, samples, soc="QCS6490", leave_alone=["*"], emulator=False)[1]
+    wanted = on_emulator(plain, samples[0])
+    for result, forced in forced_plans(plain, range(4), plausible=True):
+        assert np.array_equal(on_emulator(result, samples[0]), wanted), forced.plan
+
+
+@pytest.mark.qualcomm
+def test_a_convolution_that_picks_channels_loses_no_bit_on_the_chip():
+    net = Layers()
+    model = net.model(net.conv(net.input(8, 48)))
+    flipped = onnx.ModelProto.FromString(model.SerializeToString())
+    last = flipped.graph.node[-1]
+    flipped.graph.node.append(onnx.helper.make_node("Conv", ["ahead", "flip"], last.output))
+    flipped.graph.node[-2].output[0] = "ahead"
+    flip = np.eye(8, dtype="f4")[::-1, :, None]
+    flipped.graph.initializer.append(onnx.numpy_helper.from_array(flip, "flip"))
+    samples = [noise(model, seed) for seed in range(4)]
+    wanted, found = (
+        on_emulator(quantize(own, samples, soc="QCS6490", emulator=False)[1], samples[0])
+        for own in (model, flipped)
+    )
+    assert np.array_equal(found, wanted[:, ::-1])
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda net, x: net.op("Clip", x, "", 0.5),
+        lambda net, x: net.op("Clip", x, 1e-5),
+        lambda net, x: net.op("Clip", x, -0.5, 0.3),
+        lambda net, x: net.op("Clip", x, 0.0, 1.0),
+        FAMILIES["pad with a value"],
+    ],
+)
+def test_a_clip_or_a_filling_pad_between_convolutions_is_right_on_the_chip(block):
+    net = Layers()
+    model = net.model(net.conv(block(net, net.conv(net.input(8, 48)))))
+    samples = [noise(model, seed) for seed in range(5)]
+    done = quantize(model, samples, soc="QCS6490")[0].quantization
+    assert done.measured_on == "emulator" and done.snr_db > 35
+
+
+@pytest.mark.parametrize("emulator", [False, pytest.param(True, marks=pytest.mark.qualcomm)])
+def test_inputs_too_short_for_a_quantized_norm_run_on_the_cpu(emulator):
+    net = OpenNet()
+    gains = [net.normal(CHANNELS) for _ in range(2)]
+    x = net.op("InstanceNormalization", net.conv(net.x, 1), *gains, epsilon=1e-6)
+    model = net.model(net.conv(x))
+
+    def slow(seed, length):
+        """It hardly varies over a few samples."""
+        phases = np.random.default_rng(seed).uniform(0, 7, (1, CHANNELS, 1))
+        return {
+            "x": np.sin(np.arange(length) * np.arange(1, 9)[:, None] / 200 + phases, dtype="f4")
+        }
+
+    samples = [slow(seed, 100 - seed) for seed in range(6)]
+    options = FAST | {"soc": "QCS6490", "min_snr": 35, "emulator": emulator}
+    wavefold.package(saved(model), "voice", samples=samples, **options)
+    package = wavefold.Package("voice", on="emulator" if emulator else "cpu")
+    for length in (1, 2, 3, 5, 7, 11, 20, 40, 90):
+        feeds = slow(9, length)
+        with np.errstate(divide="ignore"):
+            assert snr(run(model, feeds)[0], package.run(feeds)["y"]) > 35, length
+        if length in (2, 90):
+            assert package.report.used_fallback == (length == 2)
+
+
+def test_a_long_sample_is_cut_into_windows_of_a_whole_model_of_fixed_length():
+    text = """g (float[1,32,64] x) => (float[1,8,62] y) <float gain = {100}> {
+        loud = Mul(x, gain)  y = Conv(loud, w) }"""
+    model, samples = parsed(text, w=[8, 32, 3]), signals(200, 130)
+    samples[0]["x"][..., :128] /= 50  # Only the last window shows the range.
+    result = quantize(model, samples, inputs=["loud"])[1]
+    x = signal(7, length=64)
+    assert snr(run(model, {"x": x})[0], run(result, {"loud": 100 * x})[0]) > 35

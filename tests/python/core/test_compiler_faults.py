@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 
+import numpy as np
 import onnx
 import pytest
 from onnxruntime.quantization import QuantType
@@ -101,6 +102,12 @@ def pooled(net, x, op, pad, **attributes):
     return net.op(op, x, kernel_shape=[1, 2], pads=[0, pad, 0, pad], **attributes)
 
 
+def with_a_faint_channel(net, is_too_faint):
+    weights = 100 * np.random.default_rng(0).normal(size=(8, 8, 1, 1))
+    weights[0] *= 1e-6 if is_too_faint else 1e-2
+    return net.op("Conv", net.input(8, 64), net.constant(weights))
+
+
 # For each row of the table, a 1xW network that shows it, and one much like it that does not.
 SHOWING = {
     "fused_squashing": lambda n, bad: n.op("Tanh" if bad else "Relu", n.conv(n.input(8, 64))),
@@ -124,6 +131,7 @@ SHOWING = {
     "row_within_its_halo": lambda n, bad: n.conv(in_rows(n, 8, 16), dilation=8 + 8 * bad),
     "large_folded_transpose": lambda n, bad: n.conv(in_rows(n, 8, 16384 + bad)),
     "lone_depthwise_tap": lambda n, bad: n.conv(in_rows(n, 9, 4), kernel=2 - bad, groups=8),
+    "vanishing_factor": with_a_faint_channel,
 }
 
 
@@ -134,6 +142,8 @@ def faults_in(model):
 def showing(kind, bad):
     net = Layers("1xw")
     model = net.model(SHOWING[kind](net, bad))
+    if kind == "vanishing_factor":
+        return quantized(model, per_channel=True, weight_type=QuantType.QInt8)
     is_8_bit = kind == "lone_depthwise_tap"
     return quantized(model, activation_type=QuantType.QUInt8) if is_8_bit else model
 
@@ -146,7 +156,8 @@ def test_each_fault_is_detected_and_its_near_miss_is_not(kind, folder):
 
 @pytest.mark.qualcomm
 @pytest.mark.parametrize(
-    "kind", ["kernel_on_unaligned_slice", "halo_beyond_own_row", "overpadded_average"]
+    "kind",
+    ["kernel_on_unaligned_slice", "halo_beyond_own_row", "overpadded_average", "vanishing_factor"],
 )
 def test_the_detector_draws_the_line_where_the_emulator_does(kind, folder):
     wrong, right = showing(kind, True), showing(kind, False)
@@ -161,6 +172,31 @@ def test_a_padded_average_of_stride_one_comes_out_right_with_no_emulator(counts_
     model = net.model(net.op("AveragePool", net.input(8, 64), **window))
     optimize_fast(model)
     assert emulated_snr(model, model) < 20 < 60 < emulated_snr(model, onnx.load("out.onnx"))
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize(
+    ("kernel", "stride", "start"), [(4, 2, 1), (4, 2, 2), (5, 2, 2), (5, 2, 3)]
+)
+def test_a_transposed_convolution_on_an_unaligned_slice(kernel, stride, start, folder):
+    net = Layers("1xw")
+    x = net.conv(cropped(net, start), kernel=kernel, stride=stride, output_padding=0)
+    model = net.model(x)
+    is_wrong = emulated_snr(model, model) < 20
+    assert is_wrong == (start * stride >= kernel)
+    assert is_wrong == ("kernel_on_unaligned_slice" in faults_in(model))
+    for _, forced in forced_plans(model, range(12), plausible=True):
+        assert "kernel_on_unaligned_slice" not in dict(_core.find_faults(forced.graph))
+
+
+def test_a_vanishing_factor_is_named_and_keeps_no_layer_from_being_rewritten(folder):
+    net = Layers("1xw")
+    wide = net.conv(with_a_faint_channel(net, True), 32, kernel=16, stride=16, output_padding=0)
+    model = net.model(net.conv(net.op("LeakyRelu", wide), kernel=7, dilation=3))
+    summary = optimize_fast(quantized(model, per_channel=True, weight_type=QuantType.QInt8))
+    assert summary.regions[0].rewritten and "vanishing_factor" in {
+        each.kind for each in summary.hazards
+    }
 
 
 SPOILING = set(SHOWING) - {"fused_gelu", "row_within_its_halo", "large_folded_transpose"}

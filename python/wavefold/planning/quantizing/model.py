@@ -55,7 +55,7 @@ class SampleRuns:
             for tensor in source.graph.tensors()
             if tensor.name in self._state
         }
-        self._float = _session(source.model)
+        self.in_float = _session(source.model)
         size = sum(x.nbytes for x in (self._first_state | calibrating[0][0]).values())
         most = min(_MOST_CALIBRATING_RUNS, _MOST_CALIBRATING_BYTES / size)
         every = math.ceil(sum(map(len, calibrating)) / most)
@@ -63,7 +63,7 @@ class SampleRuns:
         most = min(_MOST_HELD_OUT_RUNS, _MOST_HELD_OUT_MACS / (_core.known_macs(source.graph) or 1))
         each = math.ceil(most / len(held_out))
         self._held_out = list(self._with_state([steps[:each] for steps in held_out]))
-        self._wanted = self.outputs_of(self._float)
+        self._wanted = self.outputs_of(self.in_float)
 
     def _with_state(self, samples: Sequence[Steps]) -> Iterator[_Run]:
         for steps in samples:
@@ -71,7 +71,7 @@ class SampleRuns:
             for number, given in enumerate(steps):
                 feeds = self._first_state | given | state
                 yield _Run(feeds, number > 0)
-                outputs = self._float(feeds) if self._state else {}
+                outputs = self.in_float(feeds) if self._state else {}
                 state = {name: outputs[output] for name, output in self._state.items()}
 
     @property

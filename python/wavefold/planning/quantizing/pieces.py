@@ -18,6 +18,8 @@ from wavefold.planning.packaging import Workshop, drafted
 from wavefold.planning.quantizing.floor import Floor, options_once_quantized
 from wavefold.planning.quantizing.model import QuantizedModel, SampleRuns, Steps
 from wavefold.planning.quantizing.samples import Samples, are_equal, stretches_of
+from wavefold.planning.quantizing.short_signals import shortest_faithful
+from wavefold.records.pieces import Json
 from wavefold.records.summary import Quantization
 from wavefold.records.verdicts import Verification
 from wavefold.support.errors import InputError
@@ -41,6 +43,8 @@ class QuantizingWorkshop(Workshop):
         self._models: dict[str, QuantizedModel] = {}
         self._asked: dict[str, tuple[_core.Options, _core.Scrutiny]] = {}
         self._optimized_with: dict[str, object] = {}
+        # Each step, its timeline in the manifest, and its held-out inputs.
+        self._with_norms: list[tuple[_core.PackageStep, Json, list[Outputs]]] = []
 
     def laid_out(self, made: _core.Package) -> None:
         super().laid_out(made)
@@ -58,7 +62,9 @@ class QuantizingWorkshop(Workshop):
             for trial in self._other_lengths() if _has_norms(made) else ():
                 draft.run(trial)
             at_other_lengths = draft.take_feeds()
-        for step in (step for step in made.steps if step.pieces):
+        for step, stored in zip(made.steps, self._contents.steps, strict=True):
+            if not step.pieces:
+                continue
             signals = [
                 [] if step.kind == _core.StepKind.stream else self._inputs_of(step.pieces[0], own)
                 for own in (self._samples.calibrating, self._samples.held_out)
@@ -74,6 +80,8 @@ class QuantizingWorkshop(Workshop):
                 # A masked norm's own values depend on how much of the piece the signal fills.
                 runs[0] += at_other_lengths[piece.file] if piece.longest else []
                 self._calibrate(piece, *runs)
+            if step.kind == _core.StepKind.lengths:
+                self._with_norms.append((step, stored["timeline"], signals[1]))
         self._floor.rehearse(list(self._models.values()), self._rehearsed)
 
     def _other_lengths(self) -> Iterator[Outputs]:
@@ -142,7 +150,16 @@ class QuantizingWorkshop(Workshop):
 
     def finish(self) -> Quantization:
         """Raises MismatchError if the floor cannot be met."""
-        return self._floor.meet(list(self._models.values()), self._made)
+        quantization = self._floor.meet(list(self._models.values()), self._made)
+        for step, timeline, held_out in self._with_norms:
+            file = step.pieces[0].file
+            self._progress(f"{file}, Measuring the SNR of short inputs")
+            model = self._contents.parts[file].model
+            with self._floor.session(OnnxBuilt(model, model)) as quantized:
+                calls = self._models[file].runs.in_float, quantized
+                shortest = shortest_faithful(step, held_out, calls, quantization.floor_db)
+            timeline["shortest"] = shortest  # Anything shorter goes to the step's fallback.
+        return quantization
 
     def check(self, folder: Path, made: _core.Package) -> tuple[Verification, list[Run]]:
         package = WatchedPackage(folder)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from wavefold import _core
 from wavefold.formats.onnx.built import OnnxBuilt
-from wavefold.formats.onnx.cpu import run_on_cpu
+from wavefold.formats.onnx.cpu import open_on_cpu, run_on_cpu
 from wavefold.formats.onnx.model import NUMPY_TYPES, Model
 from wavefold.formats.onnx.nodes import fixed_shape, open_shape
 from wavefold.formats.onnx.rate import stated_rate
+from wavefold.formats.onnx.to_core import to_graph
 from wavefold.formats.samples import Signature, file_of, read_arrays, read_sample
 from wavefold.formats.source import Outputs
 from wavefold.options import Sample
@@ -77,6 +78,20 @@ def _of_any_size(
     return feeds
 
 
+def _through(upstream: Model, sample: Outputs, cut: Model) -> Outputs:
+    """An `upstream` of fixed length runs window by window, and its outputs are joined."""
+    if any(fixed_shape(value) is None for value in (*upstream.inputs, *cut.inputs)):
+        return run_on_cpu(upstream, sample)
+    windows = windows_of(sample, upstream, _core.time_axes(to_graph(upstream)))
+    runs, axes = list(map(open_on_cpu(upstream), windows)), _core.time_axes(to_graph(cut))
+    return {
+        name: np.concatenate([run[name] for run in runs], axes.get(name, -1))
+        if first.ndim and (name in axes or any((run[name] != first).any() for run in runs))
+        else first
+        for name, first in runs[0].items()
+    }
+
+
 def read_real(
     sample: Sample,
     model: Model,
@@ -100,7 +115,7 @@ def read_real(
         needed = {value.name for value in rest.inputs}
         taken = {name: x for name, x in (model.values | arrays).items() if name in needed}
         try:
-            computed = run_on_cpu(rest, _of_any_size(taken or arrays, rest))
+            computed = _through(rest, _of_any_size(taken or arrays, rest), model)
         except RunError as error:
             raise InputError(f"the model does not run on a sample ({error}); check it") from None
         kept = own | model.values.keys()
