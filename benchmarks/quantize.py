@@ -146,11 +146,11 @@ def decoder(folder: Path, voice: str = "ljspeech", rival: str = "", **how: Any) 
     return figures | _quality(*([run(feeds) for feeds in windows] for run in runs))
 
 
-def package(folder: Path, voice: str = "ljspeech") -> Figures:
+def package(folder: Path, voice: str = "ljspeech", **how: Any) -> Figures:
     file, target, soc = hf_hub_download(*VOICES[voice]), folder / f"{voice}_w8a16", "QCS6490"
     samples, tests = (sentences(VOICES[voice], own) for own in (SAMPLES, TESTS))
     summary = wavefold.package(
-        file, target, soc=soc, quantize="w8a16", samples=samples, effort="fast", progress=_log
+        file, target, soc=soc, quantize="w8a16", samples=samples, progress=_log, **how
     )
     print(summary)
     assert summary.quantization
@@ -186,7 +186,11 @@ CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
     "decoder": ("Piper's decoder", decoder),
     "decoder_40": ("The same with `--min-snr 40`", partial(decoder, min_snr=40)),
     "decoder_john": ("Another voice's decoder", partial(decoder, voice="john")),
-    "package": ("A whole Piper voice, as a package for QCS6490, at `--effort fast`", package),
+    "package": ("A whole Piper voice, as a package for QCS6490", package),
+    "package_john": (
+        "Another voice's package, at `--effort fast`",
+        partial(package, voice="john", effort="fast"),
+    ),
     "wav2vec2": ("wav2vec2 on 2 s, at `--effort fast`", partial(wav2vec2, effort="fast")),
     "onnxruntime": ("ONNX Runtime's QNN recipe", partial(decoder, rival="onnxruntime")),
     "onnxruntime_per_channel": (
