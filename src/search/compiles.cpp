@@ -25,14 +25,8 @@ double score_of(const Estimate& estimate) {
 }
 
 bool hides_more_work(const Estimate& plan, const Estimate& other) {
-  if (!has_time(other)) return false;
-  // Such ops are counted by the tile, so a layout that is far faster may well have a few more.
-  constexpr double kGainPerGrowth = 4;
-  const double gain = has_time(plan) ? *other.microseconds / std::max(*plan.microseconds, 1.0) : 0;
-  const double allowed =
-      static_cast<double>(other.ops_without_cost) * std::max(gain / kGainPerGrowth, 1.0);
-  return static_cast<double>(plan.ops_without_cost) > allowed ||
-         plan.ops_off_chip > other.ops_off_chip;
+  return has_time(other) &&
+         (plan.ops_without_cost > other.ops_without_cost || plan.ops_off_chip > other.ops_off_chip);
 }
 
 bool beats(const Estimate& plan, const Estimate& original) {

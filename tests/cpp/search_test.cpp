@@ -141,16 +141,6 @@ TEST(Search, SaysSoIfEveryFasterPlanAddsOpsWithoutACost) {
   EXPECT_THAT(result.rejected[0].reason, testing::HasSubstr("ops that the estimate leaves out"));
 }
 
-TEST(Search, OnlyAFarFasterPlanMayMultiplyTheOpsWithoutACost) {
-  for (const double before : {500, 10'000}) {
-    const auto outcome = run([&](Index number, const Target&) {
-      return number == 0 ? Estimate{.microseconds = before, .ops_without_cost = 20}
-                         : Estimate{.microseconds = 200, .ops_without_cost = 40};
-    });
-    EXPECT_EQ(outcome.result.changed, before > 500);
-  }
-}
-
 TEST(Search, DoesNotBuildOnAPlanThatCannotWin) {
   const auto plans_tried = [](const Estimate& third) {
     ScriptedEstimator estimator(

@@ -376,7 +376,8 @@ def test_a_rewrite_that_flips_channels_and_spreads_a_mask_changes_no_bit_on_the_
     text = """g (float[1,32,64] x, float[1,1,64] m) => (float[1,32,128] y)
         <int64[1] back = {-1}, int64[1] past = {-99}, int64[1] one = {1}> {
         flipped = Slice(x, back, past, one, back)  a = Conv<pads = [1, 1]>(x, v)
-        b = Add(a, flipped)  c = Mul(b, m)  y = ConvTranspose<strides = [2], pads = [1, 1]>(c, w) }"""
+        b = Add(a, flipped)  c = Mul(b, m)
+        y = ConvTranspose<strides = [2], pads = [1, 1]>(c, w) }"""
     model = parsed(text, v=[32, 32, 3], w=[32, 32, 4])
     samples = [noise(model, seed) | {"m": np.ones((1, 1, 64), "f4")} for seed in range(4)]
     plain = quantize(model, samples, soc="QCS6490", leave_alone=["*"], emulator=False)[1]
