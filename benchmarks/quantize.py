@@ -3,26 +3,23 @@
 It needs espeak-ng. The `aimet` cases also need aimet-onnx, which no extra installs.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime as ort
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
-from scipy.signal import resample_poly
 
 import wavefold
 from arguments import chosen_cases
 from cases import PIPER_HIGH, PIPER_LATENTS, PIPER_MEDIUM, case_file, piper_decoder
+from speech import PIPER_JOHN, SAMPLES, TESTS, Voice, for_wav2vec2, sentences, transcript
 from tables import ROOT, fill, number, recorded, table
 from wavefold.check.package import WatchedPackage
 from wavefold.check.quality import FloatOutputs
@@ -32,33 +29,9 @@ from wavefold.formats.onnx.cpu import open_on_cpu, run_on_cpu
 from wavefold.formats.source import Outputs
 from wavefold.running.npus import EmulatedNpu
 
-sys.path.append(str(ROOT / "examples"))
-from speak import feeds_for, phoneme_ids
-
 SOC = "SA8255"
-PIPER_JOHN = ("rhasspy/piper-voices", "en/en_US/john/medium/en_US-john-medium.onnx")
 VOICES = {"ljspeech": PIPER_MEDIUM, "john": PIPER_JOHN, "cori": PIPER_HIGH}
-SAMPLES = (
-    "The harbour was quiet that morning, and a thin fog lay over the fishing boats.",
-    "Would you please check whether the orange parcel has arrived at the main office?",
-    "Six judges weighed the evidence, but only two of them changed their minds about the case.",
-    "She poured the tea, opened the window, and watched the children playing outside.",
-)
-# No tool sees these.
-TESTS = (
-    "A sudden storm knocked down three old trees near the village school.",
-    "How much does a return ticket cost if we leave on Thursday evening?",
-)
-
-Voice = tuple[str, str]
 Figures = dict[str, Any]
-
-
-def sentences(voice: Voice, texts: Sequence[str]) -> list[Outputs]:
-    """The voice's inputs, with its usual noise."""
-    settings = json.loads(Path(hf_hub_download(voice[0], f"{voice[1]}.json")).read_bytes())
-    scales = [settings["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
-    return [feeds_for(phoneme_ids(text, settings), scales) for text in texts]
 
 
 @cache
@@ -150,7 +123,14 @@ def package(folder: Path, voice: str = "ljspeech", **how: Any) -> Figures:
     file, target, soc = hf_hub_download(*VOICES[voice]), folder / f"{voice}_w8a16", "QCS6490"
     samples, tests = (sentences(VOICES[voice], own) for own in (SAMPLES, TESTS))
     summary = wavefold.package(
-        file, target, soc=soc, quantize="w8a16", samples=samples, progress=_log, **how
+        file,
+        target,
+        soc=soc,
+        quantize="w8a16",
+        samples=samples,
+        exact_timing=True,
+        progress=_log,
+        **how,
     )
     print(summary)
     assert summary.quantization
@@ -162,14 +142,7 @@ def package(folder: Path, voice: str = "ljspeech", **how: Any) -> Figures:
 
 
 def _speech(texts: Sequence[str]) -> list[Any]:
-    """At 16 kHz, and normalized as wav2vec2 expects."""
-    signals = (resample_poly(x.ravel(), 320, 441) for x in _spoken(PIPER_MEDIUM, texts, "output"))
-    return [((x - x.mean()) / x.std()).astype(np.float32)[None] for x in signals]
-
-
-def _transcript(outputs: Outputs) -> str:
-    letters = "    " + " ETAONIHSRDLUMWCFGYPBVK'XJQZ"
-    return "".join(letters[i] for i, _ in groupby(outputs["y"][0].argmax(-1)) if i).strip()
+    return [for_wav2vec2(sound) for sound in _spoken(PIPER_MEDIUM, texts, "output")]
 
 
 def wav2vec2(folder: Path, **how: Any) -> Figures:
@@ -178,7 +151,7 @@ def wav2vec2(folder: Path, **how: Any) -> Figures:
     windows = _windows("x", _speech(TESTS), 32_000)
     runs = open_on_cpu(load_model(source)), _emulator(SOC)(target)
     wanted, found = ([run(feeds) for feeds in windows] for run in runs)
-    transcripts = [[_transcript(each) for each in own] for own in (wanted, found)]
+    transcripts = [[transcript(each) for each in own] for own in (wanted, found)]
     return figures | _quality(wanted, found) | {"transcripts": transcripts}
 
 

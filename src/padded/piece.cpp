@@ -289,8 +289,12 @@ class MaskWriter {
     const TensorId x =
         builder_.pad(builder_.pad(pad.inputs[0], axis, before, 0, mode), axis, 0, after);
     const Index size = builder_.size(x, axis);
+    // What wraps around is never chosen. A Pad in its place would meet a fault of the compiler.
     const auto delayed = [&](TensorId id, Index along, Index by) {
-      return builder_.slice(builder_.pad(id, along, by, 0), along, 0, size);
+      if (by == 0) return id;
+      return builder_.concat(
+          {builder_.slice(id, along, size - by, size), builder_.slice(id, along, 0, size - by)},
+          along);
     };
     const TensorId inside = builder_.pad(mask_along(pad.inputs[0], axis), 2, before, after);
     TensorId y = x;

@@ -116,7 +116,7 @@ def _why_slow(summary: Summary) -> Iterator[str]:
     rewritten = {layer for region in summary.regions if region.rewritten for layer in region.layers}
     dropped = [each for each in summary.rejected if each.layer not in rewritten]
     if dropped and any(not region.rewritten for region in summary.regions):
-        yield f"a faster plan failed the {dropped[0].check} check ({dropped[0].reason})"
+        yield f"a faster plan was dropped by the {dropped[0].check} check ({dropped[0].reason})"
     if summary.ranking and (count := summary.ranking.after.ops_off_chip):
         yield f"ONNX Runtime leaves {counted(count, 'op')} of it to the CPU, outside the estimate"
 

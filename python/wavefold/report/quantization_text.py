@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from wavefold.records.summary import Quantization, QuantizedLayer
 from wavefold.records.verdicts import Verification
-from wavefold.support.text import counted, listed
+from wavefold.support.text import counted, listed, listed_layers
 
 _MOST_SHOWN = 3
 _USUAL_CALIBRATING_SAMPLES = 3
@@ -36,14 +36,16 @@ def quantization_lines(done: Quantization, soc: str) -> Iterator[str]:
         f"  Measured in {listed([done.output])}, on {counted(done.held_out_samples, 'sample')} "
         f"held out from the {done.calibrating_samples:,} that calibrated."
     )
-    worst = (f"{listed([own.layer])} ({own.snr_db:.1f} dB)" for own in done.layers[:_MOST_SHOWN])
+    worst = (
+        f"{listed_layers([own.layer])} ({own.snr_db:.1f} dB)" for own in done.layers[:_MOST_SHOWN]
+    )
     yield f"  Rounding costs the most in {', '.join(worst)}."
     if wider := [own.layer for own in done.layers if precision_of(own) != done.precision]:
         layers = counted(len(done.layers), "layer")
-        yield f"  {len(wider):,} of {layers} got more bits: {listed(wider, _MOST_SHOWN)}."
+        yield f"  {len(wider):,} of {layers} got more bits: {listed_layers(wider, _MOST_SHOWN)}."
     if done.left_in_float:
         first, names = done.left_in_float[0], (each.layer for each in done.left_in_float)
-        yield f"  Left in float: {listed(names, _MOST_SHOWN)}. For the first, {first.reason}."
+        yield f"  Left in float: {listed_layers(names, _MOST_SHOWN)}. For the first, {first.reason}."
     if starved := sum(own.has_few_samples for own in done.layers):
         yield (
             f"WARNING: the samples are too few to round {counted(starved, 'layer')} well. Give "
