@@ -8,7 +8,6 @@
 namespace wavefold {
 namespace {
 
-
 TensorId by_channel(Builder& builder, Weights weights, Index phases, ElementType type) {
   if (weights.shape[0] == 1) {
     weights.shape = {};
@@ -175,7 +174,8 @@ TensorId across_channels(Builder& builder, const AcrossChannels& across, TensorI
                          const Signal& output) {
   if (across.op.starts_with("Reduce")) return builder.reduce(across.op, x, {1}, output.grid);
   if (across.is_spelled && builder.opset() < kOpsetWithLayerNorm) {
-    return builder.transpose(spelled_layer_norm(builder, builder.transpose(x, kChannelsLast), across), kChannelsFirst);
+    return builder.transpose(
+        spelled_layer_norm(builder, builder.transpose(x, kChannelsLast), across), kChannelsFirst);
   }
   Node node{.op = across.op, .inputs = {x}, .attributes = across.attributes};
   node.inputs.insert(node.inputs.end(), across.parameters.begin(), across.parameters.end());

@@ -126,7 +126,8 @@ struct AcrossChannels {
   std::string op;
   Attributes attributes;
   std::vector<TensorId> parameters;
-  bool is_spelled = false;  ///< The source spells this layer norm out, so its opset may lack the op.
+  bool is_spelled =
+      false;  ///< The source spells this layer norm out, so its opset may lack the op.
 };
 
 /// Instance and group norm. Without parameters, the scale is 1 and the bias 0.

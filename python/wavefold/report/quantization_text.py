@@ -44,8 +44,8 @@ def quantization_lines(done: Quantization, soc: str) -> Iterator[str]:
         layers = counted(len(done.layers), "layer")
         yield f"  {len(wider):,} of {layers} got more bits: {listed_layers(wider, _MOST_SHOWN)}."
     if done.left_in_float:
-        first, names = done.left_in_float[0], (each.layer for each in done.left_in_float)
-        yield f"  Left in float: {listed_layers(names, _MOST_SHOWN)}. For the first, {first.reason}."
+        names = listed_layers((each.layer for each in done.left_in_float), _MOST_SHOWN)
+        yield f"  Left in float: {names}. For the first, {done.left_in_float[0].reason}."
     if starved := sum(own.has_few_samples for own in done.layers):
         yield (
             f"WARNING: the samples are too few to round {counted(starved, 'layer')} well. Give "
