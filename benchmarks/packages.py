@@ -4,6 +4,7 @@ A package that is already in --folder is measured as it is.
 """
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -153,16 +154,21 @@ def _against_original(case: Case, file: Path, target: Path) -> Figures:
         as_in_an_app.run(None, case.feeds(count))
 
     def milliseconds(device: str, calls: dict[str, int]) -> float:
+        """NaN if the compiler gave no estimate."""
         return sum(
-            calls[p["file"]]
-            * (p["estimate_us"] / 1e3 if device == "npu" else sessions[p["file"]].milliseconds)
-            for p in package.manifest["parts"]
-            if p["device"] == device and calls[p["file"]]
+            calls[part["file"]]
+            * (
+                (part["estimate_us"] or math.nan) / 1e3
+                if device == "npu"
+                else sessions[part["file"]].milliseconds
+            )
+            for part in package.manifest["parts"]
+            if part["device"] == device and calls[part["file"]]
         )
 
     report = package.report
     seconds = max(x.shape[-1] for x in (wanted, *feeds.values())) / case.sample_rate
-    return {
+    figures = {
         "seconds": seconds,
         "snr_db": min(snrs),
         "ms_a_second": milliseconds("npu", report.calls) / seconds,
@@ -171,6 +177,7 @@ def _against_original(case: Case, file: Path, target: Path) -> Figures:
         "original_ms": as_in_an_app.milliseconds,
         "cpu_percent": 100 * milliseconds("cpu", report.calls) / as_in_an_app.milliseconds,
     }
+    return {key: None if math.isnan(value) else value for key, value in figures.items()}
 
 
 def measure(name: str, folder: Path) -> Figures:

@@ -48,12 +48,13 @@ std::vector<std::string> limits_of(const Package& made, const OpenGraph& model,
     const auto is_clock = [&](TensorId id) {
       return model.graph.tensors[id].name == step.clock.name;
     };
-    const std::string longest = std::to_string(*step.pieces.back().longest);
-    limits.push_back(step.pieces.back().file + " takes " +
-                     (std::ranges::any_of(model.graph.inputs, is_clock)
-                          ? "a length of up to " + longest + " of '" + step.clock.name + "'"
-                          : "up to " + longest + " frames") +
-                     ". A longer input does not run on the NPU; see --max-length.");
+    const std::string limit =
+        std::ranges::any_of(model.graph.inputs, is_clock)
+            ? "The NPU takes a length of up to " + std::to_string(*step.pieces.back().longest) +
+                  " of '" + step.clock.name + "'"
+            : "The NPU takes no longer signal than " + step.pieces.back().file + " does";
+    const std::string line = limit + ". For a longer one, raise --max-length.";
+    if (std::ranges::count(limits, line) == 0) limits.push_back(line);
   }
   const auto batch = std::ranges::find_if(lengths.symbols, [&](const Symbol& symbol) {
     return symbol.is_input && symbol.origin.second == 0 && symbol.bound && !symbol.bound->varies();
