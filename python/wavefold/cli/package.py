@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     with stoppable_search() as controls:
         summary = package(**shared.keywords(PackageOptions, arguments), **controls)
     print(summary)
-    on = " --on emulator" if summary.is_slim else ""
-    output = "out.wav" if summary.makes_sound else "out.npz"
-    print(f"Next: `wavefold run DIR{on} --sample FILE.npz -o {output}`.")
+    if not summary.is_slim:
+        output = "out.wav" if summary.makes_sound else "out.npz"
+        print(f"Next: `wavefold run DIR --sample FILE.npz -o {output}`.")
     print(f"Wrote {printable(arguments.folder)}")
     return 0

@@ -143,7 +143,6 @@ def package(given: PackageOptions) -> PackageSummary:
         run = facts.typical_run(whole, runs, len(given.samples))
         options.progress("Timing the CPU's parts and the original")
         cpu = facts.cpu_times(contents, run)
-        doubts += facts.doubts_from_faults(shop.summaries)
         doubts += _shrink(given, shop, contents, draft)
         length = facts.signal_samples(whole, run)
         summary = PackageSummary(

@@ -150,17 +150,6 @@ def warnings(
     yield from dict.fromkeys(line for own in summaries.values() for line in hazard_warnings(own))
 
 
-def doubts_from_faults(summaries: Mapping[str, Summary]) -> list[OutputCheck]:
-    """A layer that the compiler is known to miscompute passes only if the emulator clears it."""
-    return [
-        OutputCheck(
-            "", "compiler", "inconclusive", f"in {file}, the compiler {own.hazards[0].what}"
-        )
-        for file, own in summaries.items()
-        if own.hazards and not own.passed_on_emulator and own.hazards[0].kind != "fp16_range"
-    ]
-
-
 def worst_of(whole: Verification, contents: Contents, more: list[OutputCheck]) -> Verification:
     """A piece's exact match on the CPU adds nothing to that of the whole."""
     of_pieces = (

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from wavefold import _core
+from wavefold import _core, qnn
 from wavefold.check.checker import Checker
 from wavefold.check.end_to_end import Expected, expected_at
 from wavefold.check.movement import count_moved
@@ -29,6 +29,8 @@ from wavefold.records.verdicts import Verification
 from wavefold.running.npus import EmulatedNpu
 from wavefold.support.errors import MismatchError
 from wavefold.support.files import scratch_folder
+
+_PLANS_AROUND_A_FAULT = 4
 
 
 @contextmanager
@@ -97,14 +99,23 @@ class Workshop:
         self, file: str, options: _core.Options, scrutiny: _core.Scrutiny
     ) -> _core.Result:
         part = self._contents.parts[file]
+        emulator = self._emulator and scrutiny == _core.Scrutiny.emulator
+        optimize = partial(
+            optimize_source,
+            OnnxSource(part.model, self._real_feeds.get(file)),
+            emulator=emulator,
+            has_sample=self._model.has_sample,
+            keeps_range=file in self._padded,
+        )
         try:
-            optimized = optimize_source(
-                OnnxSource(part.model, self._real_feeds.get(file)),
-                options,
-                emulator=self._emulator and scrutiny == _core.Scrutiny.emulator,
-                has_sample=self._model.has_sample,
-                keeps_range=file in self._padded,
-            )
+            optimized = optimize(options)
+            # The user did not choose the piece's shapes, so a fault that they may trigger is ours
+            # to settle, even at an effort that skips the emulator.
+            is_fast = options.effort == _core.Effort.fast
+            if optimized.result.hazards and is_fast and emulator and qnn.is_installed():
+                checked = options.copy()
+                checked.effort, checked.max_plans = _core.Effort.normal, _PLANS_AROUND_A_FAULT
+                optimized = optimize(checked)
         except MismatchError as error:
             raise MismatchError(
                 f"in {file}, {error} To keep a layer on the CPU, name it in --leave-alone"

@@ -26,7 +26,8 @@ NEVER_PRINTED = {
     "explain": {"--effort": "explain_subjects", "--sample": "OnnxAnyLength"},
 }
 # Every command that opens an ONNX file refers to its class, of which one method is for --rest.
-NEVER_PRINTED_BY_ANY = {"--rest": "upstream_of"}
+# Every command also refers to the table of parsers, but calls only those of its own options.
+NEVER_PRINTED_BY_ANY = {"--rest": "upstream_of", "--max-length": "_parse_max_length"}
 
 
 def scopes():

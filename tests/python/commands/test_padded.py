@@ -62,7 +62,7 @@ def test_each_op_joins_one_padded_part(name):
 @pytest.mark.parametrize("name", INEXACT)
 def test_an_op_that_padding_would_change_runs_on_the_cpu(name):
     model = between_attention(INEXACT[name])
-    packaged(model)
+    assert packaged(model).check.passed
     assert kinds().count("padded") >= 2
     assert_same(model, map(signal, (7, 23, 40, 71)))
 
@@ -258,6 +258,15 @@ def test_the_cpus_parts_hold_no_constant_nodes_and_repeat_no_op():
     computed = [(n.op_type, *n.input, str(n.attribute)) for n in nodes]
     assert len(set(computed)) == len(computed)
     assert_same(model, map(sentence, (1, 70)))
+
+
+@pytest.mark.qualcomm
+def test_a_part_that_may_meet_a_fault_is_emulated_even_at_fast_effort():
+    model = between_attention(lambda net, x: net.conv(x, 3, dilations=[4], pads=[4, 4]))
+    packaged(model, signal(8), max_length=16)
+    package = wavefold.Package("package", on="emulator")
+    for length in (3, 8, 16):
+        assert snr_db(run(model, signal(length))[0], package.run(signal(length))["y"]) > 40
 
 
 @pytest.mark.qualcomm

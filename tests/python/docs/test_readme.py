@@ -116,10 +116,12 @@ def test_the_tutorial_speaks_as_the_published_model_does(follow, monkeypatch):
     assert_speech("speech.wav")
 
     package, published = wavefold.Package("voice"), open_on_cpu(speak.fetch_voice()[0])
+    modules = {"npu": set(), "cpu": set()}
     for part in package.manifest["parts"]:
         nodes = onnx.load(Path("voice", part["file"]), load_external_data=False).graph.node
-        modules = {node.name.split("/")[1] for node in nodes if node.op_type == "Conv"}
-        assert {"flow", "dec"} & modules == ({"flow", "dec"} if part["device"] == "npu" else set())
+        modules[part["device"]] |= {n.name.split("/")[1] for n in nodes if n.op_type == "Conv"}
+    assert modules["npu"] >= {"enc_p", "flow", "dec"}
+    assert not modules["cpu"] & {"flow", "dec"}
     ids = np.load("hello.npz")["input"][0].tolist()
     for count in (3, len(ids)):
         feeds = speak.feeds_for(ids[:count], [0, 1, 0])
