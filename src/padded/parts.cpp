@@ -152,7 +152,7 @@ void find_edges(const OpenModel& model, const Marks& members, PaddedPart& part) 
   Marks is_constant_here(graph.tensors.size());
   const auto list = [&](TensorId id, std::vector<TensorId>& edges) {
     const std::int32_t from = model.links.producer[id];
-    if (!is_listed[id] && !(from >= 0 && members[from])) edges.push_back(id);
+    if (!is_listed[id] && (from < 0 || !members[from])) edges.push_back(id);
     is_listed[id] = true;
   };
   for (std::size_t index = 0; index < members.size(); ++index) {

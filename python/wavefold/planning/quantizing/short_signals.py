@@ -19,8 +19,8 @@ _HOPS_ALWAYS_TRIED = 8
 
 def _length_of(signal: _core.PieceSignal, clock_length: int) -> int:
     length = clock_length
-    for add, divide, multiply in signal.length:
-        length = (length + add) // divide * multiply
+    for step in signal.length:
+        length = (length + step.add) // step.divide * step.multiply
     return max(length, 0)
 
 
