@@ -113,7 +113,7 @@ CASES = {
         partial(_published, KOKORO),
         _kokoro,
         lambda: [_kokoro(40)],
-        (1, 22, 136),
+        (1, 22, 177),
         24_000,
         {"max_length": {"waveform": 240_000}, "sample_rate": 24_000, "effort": "fast"},
     ),
