@@ -31,6 +31,14 @@ class Run:
 OpenOnChip = Callable[[Path], Callable[[Outputs], Outputs] | None]
 
 
+def session_of(names: Sequence[str], run: Callable[[Outputs], Sequence[Any]]) -> SimpleNamespace:
+    """What `Package` needs of a part's session. `run` returns the outputs of `names`, in order."""
+    return SimpleNamespace(
+        run=lambda _, feeds: run(feeds),
+        get_outputs=lambda: [SimpleNamespace(name=name) for name in names],
+    )
+
+
 class WatchedPackage:
     """The NPU's parts run on the CPU too, unless `on_chip` opens them.
 
@@ -67,19 +75,16 @@ class WatchedPackage:
         shown = {name for node in graph.node for name in node.output if name in also} - {*names}
         graph.output.extend(ValueInfoProto(name=name) for name in sorted(shown))
 
-        def afresh(_: object, feeds: Outputs) -> list[Any]:
+        def afresh(feeds: Outputs) -> list[Any]:
             # As in the original's runs, each new session starts its draws from the seed.
             outputs = run_on_cpu(model, feeds)
             seen.update({name: array.copy() for name, array in (feeds | outputs).items()})
             return [outputs[name] for name in names]
 
-        run = afresh
-        if part["device"] == "npu":
-            pieces[part["file"]] = Watched(on_chip(path) or open_on_cpu(model), keeps_all_but)
-            run = partial(lambda piece, _, feeds: piece.run(names, feeds), pieces[part["file"]])
-        return SimpleNamespace(
-            run=run, get_outputs=lambda: [SimpleNamespace(name=n) for n in names]
-        )
+        if part["device"] != "npu":
+            return session_of(names, afresh)
+        piece = pieces[part["file"]] = Watched(on_chip(path) or open_on_cpu(model), keeps_all_but)
+        return session_of(names, partial(piece.run, names))
 
     def run(self, feeds: Outputs) -> Run:
         self._seen.clear()

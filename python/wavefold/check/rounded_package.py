@@ -11,6 +11,7 @@ import numpy as np
 
 from wavefold.check.compare import snr_db
 from wavefold.check.end_to_end import Expected
+from wavefold.check.package import session_of
 from wavefold.formats.onnx.built import repeatable
 from wavefold.formats.onnx.cpu import run_on_cpu
 from wavefold.formats.onnx.model import Model
@@ -49,10 +50,7 @@ class RoundedPackage:
                 call = npu.open(path, path.name, None)[0] if npu else call_of(open_on_cpu(path), "")
             else:
                 call = partial(steered, repeatable(read_model(path)))
-            return SimpleNamespace(
-                run=lambda _, feeds: list(map(call(feeds).__getitem__, names)),
-                get_outputs=lambda: [SimpleNamespace(name=name) for name in names],
-            )
+            return session_of(names, lambda feeds: list(map(call(feeds).__getitem__, names)))
 
         on = "emulator" if soc else "cpu"
         self._package = Package(folder, on=on, open_session=open_part, soc=soc)

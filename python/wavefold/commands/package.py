@@ -79,11 +79,11 @@ def _shrink(
                 "a slim package holds only compiled parts, and a compile ran out of time or "
                 "memory, so nothing was written. Leave out --slim, or give a lower --max-length"
             )
-        contents.shrink(folder, to_slim=True)
+        contents.rewrite_slim(folder)
     if given.slim or not given.fp16_weights:
         return []
     contents.rounding = {"to": "fp16 weights", "least_snr_db": LEAST_DB_WITH_FP16_WEIGHTS}
-    contents.shrink(folder, to_slim=False)
+    contents.rewrite_with_fp16_weights(folder)
     real = shop.expected[: max(len(given.samples), 1)]
     rounded = RoundedPackage(folder)
     checks = [c for each in real for c in rounded.checks(each, LEAST_DB_WITH_FP16_WEIGHTS)]

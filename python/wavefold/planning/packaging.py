@@ -133,10 +133,7 @@ class Workshop:
         steps = [step for step in made.steps if step.rounded_after]
         files = {piece.file for step in steps for piece in step.pieces}
         # A first piece that the emulator did not run is too slow for it, or was not meant to run.
-        checks = (self._contents.parts[step.pieces[0].file].checks for step in steps)
-        emulates = all(
-            any(c.method == "emulator" and not c.did_not_run for c in own) for own in checks
-        )
+        emulates = all(self._contents.parts[step.pieces[0].file].was_emulated for step in steps)
         npu = EmulatedNpu({}, lambda: self._contents.socs[0]) if emulates else None
 
         def in_fp16(path: Path) -> Callable[[Outputs], Outputs] | None:
@@ -156,7 +153,7 @@ class Workshop:
     def check_other_chips(self) -> None:
         """What ran on the first chip's emulator runs on each other's. Raises MismatchError."""
         for file, part in self._contents.parts.items():
-            if not any(each.method == "emulator" and not each.did_not_run for each in part.checks):
+            if not part.was_emulated:
                 continue
             for soc in self._contents.socs[1:]:
                 self._progress(f"{file}, Checking on the {soc} emulator")

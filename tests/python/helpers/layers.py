@@ -17,6 +17,14 @@ from wavefold.formats.onnx.write import to_proto
 from wavefold.qnn.emulator import Emulator
 
 
+def add_constant(graph, name, values):
+    """Real numbers are stored as float32."""
+    values = np.asarray(values)
+    values = values.astype(np.float32) if values.dtype.kind == "f" else values
+    graph.initializer.append(numpy_helper.from_array(values, name))
+    return name
+
+
 class Layers:
     """Tensors are names. Signals are channel-first, in the form 1d, 1xw or hx1."""
 
@@ -47,12 +55,10 @@ class Layers:
         return name
 
     def constant(self, values):
-        values = np.asarray(values)
-        values = values.astype(np.float32) if values.dtype.kind == "f" else values
-        tensor = numpy_helper.from_array(values, f"constant{len(self.graph.initializer)}")
-        self.graph.initializer.append(tensor)
-        self.types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-        return tensor.name
+        name = add_constant(self.graph, f"constant{len(self.graph.initializer)}", values)
+        tensor = self.graph.initializer[-1]
+        self.types[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        return name
 
     def normal(self, *shape, fan_in=1):
         return self.constant(self.random.normal(size=shape) / math.sqrt(fan_in))

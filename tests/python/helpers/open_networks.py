@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from layers import run
+from layers import add_constant, run
 from wavefold.formats.onnx.isolated import Child
 from wavefold.support.errors import RunError
 
@@ -38,11 +38,7 @@ class OpenNet:
         return {name: make(length) for name, make in self.makers.items()}
 
     def constant(self, values):
-        values = np.asarray(values)
-        values = values.astype(np.float32) if values.dtype.kind == "f" else values
-        name = f"c{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(values, name))
-        return name
+        return add_constant(self.graph, f"c{len(self.graph.initializer)}", values)
 
     def normal(self, *shape):
         return self.constant(self.random.normal(size=shape) / np.sqrt(np.prod(shape[1:])))

@@ -5,7 +5,9 @@ import random
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
+
+from layers import add_constant
 
 DEPTH, HEADS = 16, 2
 LOWEST = np.finfo(np.float32).min
@@ -30,11 +32,7 @@ class Open:
         return f"{name}_0"
 
     def constant(self, values):
-        values = np.asarray(values)
-        values = values.astype(np.float32) if values.dtype.kind == "f" else values
-        name = f"constant{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(values, name))
-        return name
+        return add_constant(self.graph, f"constant{len(self.graph.initializer)}", values)
 
     def normal(self, *shape, fan_in=1):
         return self.random.normal(size=shape) / math.sqrt(fan_in)

@@ -32,6 +32,10 @@ class Part:
     snr_db: float | None = None
     checks: Sequence[OutputCheck] = ()
 
+    @property
+    def was_emulated(self) -> bool:
+        return any(check.method == "emulator" and not check.did_not_run for check in self.checks)
+
     def entry(self, soc: str) -> Json:
         return {
             "device": self.device,
@@ -73,21 +77,28 @@ class Contents:
         for part in (part for part in self.parts.values() if part.is_fallback):
             part.model = sharing_transposed(part.model, on_npu)
 
-    def shrink(self, folder: Path, *, to_slim: bool) -> None:
-        """Write the parts again: only those that always run on the CPU, or else all with the NPU's
-        weights in fp16."""
-        for file in (*self.parts, _WEIGHTS):
-            (folder / file).unlink(missing_ok=True)
-        (folder / MANIFEST).unlink()
-        self.is_slim = to_slim
-        if to_slim:
-            self.parts = {file: part for file, part in self.parts.items() if not part.is_fallback}
-            self.steps = [s | {"fallback": None} if "fallback" in s else s for s in self.steps]
+    def rewrite_slim(self, folder: Path) -> None:
+        """Keep the models of only the parts that always run on the CPU."""
+        self._remove_models_and_manifest(folder)
+        self.is_slim = True
+        self.parts = {file: part for file, part in self.parts.items() if not part.is_fallback}
+        self.steps = [s | {"fallback": None} if "fallback" in s else s for s in self.steps]
+        self.write_parts(folder)
+        self.write_manifest(folder)
+
+    def rewrite_with_fp16_weights(self, folder: Path) -> None:
+        """The parts that always run on the CPU keep their weights as they are."""
+        self._remove_models_and_manifest(folder)
         for part in self.parts.values():
-            if not to_slim and (part.is_fallback or part.device == "npu"):
+            if part.is_fallback or part.device == "npu":
                 part.model = in_half(part.model)
         self.write_parts(folder)
         self.write_manifest(folder)
+
+    def _remove_models_and_manifest(self, folder: Path) -> None:
+        for file in (*self.parts, _WEIGHTS):
+            (folder / file).unlink(missing_ok=True)
+        (folder / MANIFEST).unlink()
 
     def write_manifest(self, folder: Path) -> None:
         soc, *others = self.socs
