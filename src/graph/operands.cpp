@@ -28,6 +28,20 @@ std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std:
   return attribute<Shape>(node, name, fallback);
 }
 
+std::optional<Shape> reduced_axes(const Graph& graph, const Node& node) {
+  const TensorId x = input_at(node, 0);
+  auto axes = integers_operand(graph, node, 1, "axes", {});
+  if (!axes || x == kNoTensor || !graph.tensors[x].shape) return std::nullopt;
+  const Index rank = std::ssize(*graph.tensors[x].shape);
+  if (axes->empty() && attribute<Index>(node, "noop_with_empty_axes", 0) == 0) {
+    for (Index axis = node.op.starts_with("Global") ? 2 : 0; axis < rank; ++axis)
+      axes->push_back(axis);
+  }
+  for (Index& axis : *axes) axis = positive_axis(axis, rank);
+  const auto is_outside = [&](Index axis) { return axis < 0 || axis >= rank; };
+  return axes->empty() || std::ranges::any_of(*axes, is_outside) ? std::nullopt : axes;
+}
+
 std::vector<Index> Run::indices() const {
   std::vector<Index> kept(count);
   for (Index i = 0; i < count; ++i) kept[i] = first + (i * step);

@@ -5,6 +5,12 @@
 
 namespace wavefold {
 
+/// Before it, a Softmax acts on all the axes from its own to the last.
+inline constexpr Index kOpsetWithSoftmaxOnOneAxis = 13;
+
+/// A norm's epsilon, or ONNX's default.
+inline float epsilon_of(const Node& norm) { return attribute(norm, "epsilon", 1e-5F); }
+
 /// Counts a negative axis from the end.
 constexpr Index positive_axis(Index axis, Index rank) { return axis < 0 ? axis + rank : axis; }
 
@@ -17,6 +23,10 @@ inline Shape with_size(Shape shape, Index axis, Index size) {
 /// An operand that older opsets give as an attribute. None if it is computed at run time.
 std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
                                       std::string_view name, const Shape& fallback);
+
+/// The axes of a Reduce op or a global pool, counted from the start. None if they or the input's
+/// shape are unknown, or if nothing is reduced.
+std::optional<Shape> reduced_axes(const Graph& graph, const Node& node);
 
 /// The indices that a Slice or Split keeps along one axis.
 struct Run {

@@ -231,6 +231,12 @@ bool vanishing_factor(const Surroundings& around, const Node& node) {
          input->scales[0] * std::ranges::min(weights->scales) < kLeastFactor * output->scales[0];
 }
 
+bool long_sum(const Surroundings& around, const Node& node) {
+  if (!is_long_sum(around.graph, node)) return false;
+  const auto& grid = around.graph.tensors[node.inputs[0]].quantization;
+  return grid && element_bytes(grid->stored) == 2;
+}
+
 using enum Harm;
 
 constexpr auto kFaults = std::to_array<Fault>({
@@ -270,6 +276,9 @@ constexpr auto kFaults = std::to_array<Fault>({
      "miscomputes a w8a16 convolution if the input's scale times a weight's is below 2^-24 of the "
      "output's",
      "`--quantize` writes no such scale", vanishing_factor, nullptr, true},
+    {"long_sum", WrongResults,
+     "can overflow in a sum or a mean of more than 32,768 values with 16 bits",
+     "`--quantize` writes it as several shorter ones", long_sum, nullptr, true},
     {"pad_ahead_of_max_pool", NoCompile,
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",
      "A Slice goes between them", pad_ahead_of_max_pool, copy_input},

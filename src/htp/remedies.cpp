@@ -2,10 +2,38 @@
 
 #include <algorithm>
 
+#include "graph/operands.h"
 #include "htp/chips.h"
 #include "htp/habits.h"
+#include "htp/sums.h"
 
 namespace wavefold {
+namespace {
+
+Index terms_in_a_sum(const Shape& shape, const Shape& axes) {
+  Index terms = 1;
+  for (const Index axis : axes) terms *= shape[axis];
+  return terms;
+}
+
+TensorId reduced_in_slices(Builder& builder, const std::string& op, TensorId x, Index axis) {
+  const auto grid = builder.quantization(x);
+  const Index size = builder.size(x, axis);
+  if (size <= kLongestSum) return builder.reduce(op, x, {axis}, grid);
+  TensorId total = kNoTensor;
+  for (Index begin = 0; begin < size; begin += kLongestSum) {
+    const Index count = std::min(size - begin, kLongestSum);
+    TensorId part = builder.reduce(op, builder.slice(x, axis, begin, begin + count), {axis}, grid);
+    if (op == "ReduceMean")
+      part = times(builder, part, static_cast<float>(count) / static_cast<float>(size));
+    total = total == kNoTensor ? part
+                               : builder.compute({.op = "Add", .inputs = {total, part}},
+                                                 builder.shape(part), grid);
+  }
+  return total;
+}
+
+}  // namespace
 
 bool halo_outruns_folded_row(Index length, Index halo) {
   return fills_tile_rows(length) && halo > length / kTileHeight;
@@ -52,6 +80,35 @@ TensorId safe_to_fold(Builder& builder, TensorId x) {
   const Node* conv = origin_of([&](TensorId id) { return builder.producer(id); }, x);
   const bool is_at_risk = conv != nullptr && is_unfolded_padded_conv(builder.graph(), *conv);
   return is_at_risk ? copied(builder, x, 2) : x;
+}
+
+bool is_long_sum(const Graph& graph, const Node& node) {
+  const bool adds = is_one_of(node, {"ReduceMean", "ReduceSum", "GlobalAveragePool"});
+  const auto axes = adds ? reduced_axes(graph, node) : std::nullopt;
+  return axes && terms_in_a_sum(*graph.tensors[node.inputs[0]].shape, *axes) > kLongestSum;
+}
+
+TensorId times(Builder& builder, TensorId x, float factor) {
+  constexpr std::uint16_t kSteps = 1 << 15;
+  const auto grid = builder.quantization(x);
+  Weights number = float_weights({factor}, {});
+  if (grid) {
+    number = make_weights(ElementType::UInt16, std::vector{kSteps}, {});
+    number.quantization = {ElementType::UInt16, {factor / kSteps}, {0}, 0, grid->domain};
+  }
+  return builder.compute({.op = "Mul", .inputs = {x, builder.constant(number, builder.type(x))}},
+                         builder.shape(x), grid);
+}
+
+TensorId reduced_in_steps(Builder& builder, const std::string& op, TensorId x, Shape axes) {
+  while (terms_in_a_sum(builder.shape(x), axes) > kLongestSum) {
+    const auto longest =
+        std::ranges::max_element(axes, {}, [&](Index axis) { return builder.size(x, axis); });
+    x = reduced_in_slices(builder, op, x, *longest);
+    axes.erase(longest);
+    if (terms_in_a_sum(builder.shape(x), axes) == 1) return x;
+  }
+  return builder.reduce(op, x, axes, builder.quantization(x));
 }
 
 TensorId unfused(Builder& builder, TensorId x) {

@@ -47,6 +47,17 @@ TensorId padded_twice(Builder& builder, TensorId x, Index axis, Index before, In
 /// padded convolution.
 TensorId safe_to_fold(Builder& builder, TensorId x);
 
+/// Whether the node adds more values into each of its outputs than the chip can, if they have 16
+/// bits.
+bool is_long_sum(const Graph& graph, const Node& node);
+
+/// x times a number. If x is quantized, the number is stored exactly and the result keeps x's grid.
+TensorId times(Builder& builder, TensorId x, float factor);
+
+/// A ReduceMean or a ReduceSum that keeps its axes, in steps that are no long sums. If x is
+/// quantized, every step keeps x's grid, which has room for a mean but not for a sum.
+TensorId reduced_in_steps(Builder& builder, const std::string& op, TensorId x, Shape axes);
+
 /// The same values, from an op that the compiler cannot merge with the activation that follows.
 TensorId unfused(Builder& builder, TensorId x);
 

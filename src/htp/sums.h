@@ -19,6 +19,9 @@ inline constexpr std::array<std::int8_t, 3> kWeightsThatCopy{127, 127, 2};
 /// a smaller factor than this gives garbage.
 inline constexpr float kLeastFactor = 0x1p-24F;
 
+/// A ReduceSum or a ReduceMean adds its 16-bit values in 32 bits, which more of them can overflow.
+inline constexpr std::int64_t kLongestSum = 1 << 15;
+
 inline constexpr std::int32_t kFirstWith16BitWeights = 73;
 
 /// In steps of the input's scale times the weights'.

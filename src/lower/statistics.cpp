@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "htp/remedies.h"
 #include "lower/group_norm.h"
 
 namespace wavefold {
@@ -17,9 +18,10 @@ float padding_ratio(const Folded& x) {
 
 /// Takes the mean first and scales it after, so nothing grows beyond the true mean.
 TensorId true_mean(Builder& builder, TensorId zero_tailed, float ratio) {
-  const TensorId mean = builder.reduce("ReduceMean", zero_tailed, kTimeAxes, std::nullopt);
-  const TensorId factor = builder.constant(float_weights({ratio}, {}), builder.type(mean));
-  return builder.compute({.op = "Mul", .inputs = {mean, factor}}, builder.shape(mean));
+  const TensorId mean = builder.quantization(zero_tailed)
+                            ? reduced_in_steps(builder, "ReduceMean", zero_tailed, kTimeAxes)
+                            : builder.reduce("ReduceMean", zero_tailed, kTimeAxes, std::nullopt);
+  return times(builder, mean, ratio);
 }
 
 TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Index alignment) {
@@ -27,7 +29,8 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
   TensorId mean = true_mean(builder, clean, padding_ratio(x));
   const Shape shape = builder.shape(mean);
   if (groups < shape[1]) {
-    mean = builder.reduce("ReduceMean", by_group(builder, mean, groups), {2}, std::nullopt);
+    mean = builder.reduce("ReduceMean", by_group(builder, mean, groups), {2},
+                          builder.quantization(mean));
     mean = builder.reshape(builder.concat(std::vector(shape[1] / groups, mean), 2), shape);
   }
   return with_tail(builder, x, builder.concat(std::vector(x.layout.phases, mean), 1), alignment);
@@ -40,8 +43,10 @@ bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
   // would cost an fp16 or quantized model precision.
   const bool is_float32 = input.type == ElementType::Float32 && !input.grid;
   if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || is_float32;
-  const auto& parameters = step.as<NormalizeTime>()->parameters;
-  return is_float32 && (parameters.empty() || graph.tensors[parameters[0]].data);
+  const NormalizeTime& norm = *step.as<NormalizeTime>();
+  // A norm's tail holds a rounded mean, whose error is small beside that of 16-bit samples.
+  if (input.grid && norm.quantized_gains) return element_bytes(input.grid->stored) == 2;
+  return is_float32 && (norm.parameters.empty() || graph.tensors[norm.parameters[0]].data);
 }
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
@@ -54,7 +59,11 @@ TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, c
     return builder.constant(float_weights(std::move(values), {norm.groups}), output.type);
   };
   std::vector<TensorId> parameters = norm.parameters;
-  if (parameters.empty() || has_tail) {
+  if (has_tail && norm.quantized_gains) {
+    Weights gains = *norm.quantized_gains;
+    for (float& scale : gains.quantization->scales) scale /= std::sqrt(ratio);
+    parameters[0] = builder.constant(gains, output.type);
+  } else if (parameters.empty() || has_tail) {
     std::vector<float> gains =
         parameters.empty() ? std::vector<float>(norm.groups, 1) : builder.values(parameters[0]);
     for (float& gain : gains) gain /= std::sqrt(ratio);

@@ -13,7 +13,6 @@
 namespace wavefold {
 namespace {
 
-constexpr Index kOpsetWithSoftmaxOnOneAxis = 13;
 // Each sample that a Pad copies takes a few ops, since only a mask says where the signal ends.
 constexpr Index kMostCopies = 16;
 

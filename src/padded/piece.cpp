@@ -266,10 +266,9 @@ class MaskWriter {
   }
 
   TensorId norm(const Node& node, const Masking& masking) {
-    constexpr float kUsualEpsilon = 1e-5F;
     const Shape shape = builder_.shape(node.inputs[0]);
     NormalizeTime norm{.groups = attribute(node, "num_groups", shape[1]),
-                       .epsilon = attribute(node, "epsilon", kUsualEpsilon)};
+                       .epsilon = epsilon_of(node)};
     const bool is_by_group = builder_.size(node.inputs[1], 0) == norm.groups;
     if (is_by_group) norm.parameters = {node.inputs[1], node.inputs[2]};
     const TensorId x = builder_.reshape(masked(node, masking), {shape[0], shape[1], 1, shape[2]});

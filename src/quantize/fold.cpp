@@ -6,6 +6,8 @@
 #include <set>
 
 #include "graph/builder.h"
+#include "graph/operands.h"
+#include "htp/remedies.h"
 #include "quantize/mixer.h"
 #include "quantize/roles.h"
 #include "timeline/find_regions.h"
@@ -46,12 +48,14 @@ class ConstantFolder {
       const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
       if (may_change && (fold_into_writer(node) || spell_as_products(node))) continue;
-      if (roles_.of_node[index] != Role::Stays && (spell_clip(node) || spell_filling(node)))
+      const Role role = roles_.of_node[index];
+      if (role != Role::Stays && (spell_clip(node) || spell_filling(node) || spell_long_sum(node)))
         continue;
 
       if (may_change) writer_[node.outputs[0]] = std::ssize(graph_.nodes);
-      mixes_.resize(graph_.nodes.size());
-      mixes_.push_back(roles_.of_node[index] == Role::Mixes);
+      takes_factors_.resize(graph_.nodes.size());
+      takes_factors_.push_back(role == Role::Mixes ||
+                               (role == Role::Norms && is_op(node, "InstanceNormalization")));
       graph_.nodes.push_back(std::move(node));
     }
     remove_dead_nodes(graph_);
@@ -110,7 +114,7 @@ class ConstantFolder {
     const std::vector<float> means = builder_.values(node.inputs[3]);
     const std::vector<float> variances = builder_.values(node.inputs[4]);
     for (std::size_t c = 0; c < means.size(); ++c) {
-      map.gains[c] /= std::sqrt(variances[c] + attribute(node, "epsilon", 1e-5F));
+      map.gains[c] /= std::sqrt(variances[c] + epsilon_of(node));
       map.shifts[c] -= map.gains[c] * means[c];
     }
     return are_finite(map.gains) && are_finite(map.shifts) ? std::optional(map) : std::nullopt;
@@ -163,8 +167,9 @@ class ConstantFolder {
   }
 
   bool fold_into_writer(const Node& node) {
-    const auto is_mixed = [&](TensorId id) { return private_writer(id) && mixes_[writer_[id]]; };
-    const auto x = std::ranges::find_if(node.inputs, is_mixed);
+    const auto x = std::ranges::find_if(node.inputs, [&](TensorId id) {
+      return private_writer(id) != nullptr && takes_factors_[writer_[id]];
+    });
     if (x == node.inputs.end()) return false;
     Node& mixer = *private_writer(*x);
     const bool has_bias = mixer.op != "MatMul";
@@ -257,6 +262,18 @@ class ConstantFolder {
     return true;
   }
 
+  /// The chip's quantized sum of many values can overflow.
+  bool spell_long_sum(const Node& node) {
+    if (!is_long_sum(graph_, node)) return false;
+    const TensorId result =
+        reduced_in_steps(builder_, node.op == "ReduceSum" ? node.op : "ReduceMean", node.inputs[0],
+                         *reduced_axes(graph_, node));
+    write_in_place_of(
+        node,
+        {.op = "Reshape", .inputs = {result, builder_.integers(builder_.shape(node.outputs[0]))}});
+    return true;
+  }
+
   void write_in_place_of(const Node& node, Node last) {
     last.name = node.name;
     last.layer = node.layer;
@@ -268,9 +285,9 @@ class ConstantFolder {
   const std::vector<bool>& left_alone_;
   Graph graph_;
   Builder builder_;
-  std::set<TensorId> in_regions_;  ///< What their nodes write.
-  std::vector<Index> writer_;      ///< By tensor: a node of `graph_` that may change, or -1.
-  std::vector<bool> mixes_;        ///< By node of `graph_`.
+  std::set<TensorId> in_regions_;    ///< What their nodes write.
+  std::vector<Index> writer_;        ///< By tensor: a node of `graph_` that may change, or -1.
+  std::vector<bool> takes_factors_;  ///< By node of `graph_`.
 };
 
 }  // namespace

@@ -22,10 +22,15 @@ std::optional<ValueRange> bounds_of(const Node& node) {
   return std::nullopt;
 }
 
-/// Beyond this magnitude, the op's output changes by less than a step of 16 bits.
-float saturation_of(const Node& node) {
-  if (is_op(node, "Tanh")) return 6;
-  return is_op(node, "Sigmoid") ? 12 : HUGE_VALF;
+constexpr float kLargest = std::numeric_limits<float>::max();
+constexpr ValueRange kEveryValue{-kLargest, kLargest};
+
+/// Outside this range of its input, the op's output changes by less than a step of 16 bits.
+ValueRange range_read_by(const Node& node) {
+  if (is_op(node, "Tanh")) return {-6, 6};
+  if (is_op(node, "Sigmoid")) return {-12, 12};
+  if (is_op(node, "Elu")) return {-12, kLargest};
+  return op_of(node).name == "Gelu" ? ValueRange{-6, kLargest} : kEveryValue;
 }
 
 Quantization grid_with(double scale, double zero_point, Index bits, Index opset) {
@@ -90,7 +95,7 @@ std::string rounding_domain(Index opset) {
   return opset < kOpsetWith16Bits ? "com.microsoft" : "";
 }
 
-Quantization grid_over(ValueRange range, Index bits, Index opset) {
+Quantization grid_over(ValueRange range, Index bits, Index opset, std::int32_t architecture) {
   constexpr double kLeastScale = 1e-12;
   const double steps = std::ldexp(1, static_cast<int>(bits)) - 1;
   const double width = static_cast<double>(range.high) - range.low;
@@ -99,7 +104,9 @@ Quantization grid_over(ValueRange range, Index bits, Index opset) {
   double scale = std::max(width / (steps - spare), kLeastScale);
   // Hexagon v68 and v69 rescale a sum by a factor of 11 bits. Rounding that factor would cost each
   // layer 15 dB, so the scales are such that it needs no rounding.
-  if (bits == 16 || (range.is_whole && scale < 1)) scale = std::exp2(std::ceil(std::log2(scale)));
+  const bool has_short_factors = bits == 16 && architecture < kFirstWith16BitWeights;
+  if (has_short_factors || (range.is_whole && scale < 1))
+    scale = std::exp2(std::ceil(std::log2(scale)));
   // The steps that are left over go to both sides, in proportion.
   const double zero = (steps - spare) * -range.low / width;
   return grid_with(scale, spare > 0 ? spare * std::ceil(zero / spare) : std::round(zero), bits,
@@ -124,15 +131,18 @@ bool must_be_seen(const Roles& roles, TensorId id) {
   return family != Family::Reshape && family != Family::Transpose && family != Family::Slice;
 }
 
-Grids::Grids(const Roles& roles, const std::vector<ValueRange>& seen)
-    : opset_(roles.graph.opset), family_of_(shared_grids(roles)), families_(seen.size()) {
+Grids::Grids(const Roles& roles, const std::vector<ValueRange>& seen, std::int32_t architecture)
+    : opset_(roles.graph.opset),
+      architecture_(architecture),
+      family_of_(shared_grids(roles)),
+      families_(seen.size()) {
   for (TensorId id = 0; id < std::ssize(seen); ++id) {
     Sharers& family = families_[family_of_[id]];
     family.seen.add(seen[id]);
-    if (roles.links.is_output[id]) family.read_up_to = HUGE_VALF;
+    if (roles.links.is_output[id]) family.read = kEveryValue;
     for (const std::int32_t reader : roles.links.readers[id]) {
       if (roles.of_node[reader] != Role::Moves)
-        family.read_up_to = std::max(family.read_up_to, saturation_of(roles.graph.nodes[reader]));
+        family.read.add(range_read_by(roles.graph.nodes[reader]));
     }
   }
   for (const Node& node : roles.graph.nodes) {
@@ -162,11 +172,10 @@ Quantization Grids::of(TensorId id, Index bits) const {
              std::max(range.high, -range.low / kMostLopsided), range.is_whole};
   }
   const float headroom = bits == 8 ? kHeadroomIn8Bits : kHeadroomIn16Bits;
-  const float most = std::min(family.read_up_to > 0 ? family.read_up_to : HUGE_VALF,
-                              std::numeric_limits<float>::max());
-  range.low = std::max(headroom * range.low, -most);
-  range.high = std::min(headroom * range.high, most);
-  return grid_over(range, bits, opset_);
+  const ValueRange read = family.read.high > 0 ? family.read : kEveryValue;
+  range.low = std::max(headroom * range.low, read.low);
+  range.high = std::min(headroom * range.high, read.high);
+  return grid_over(range, bits, opset_, architecture_);
 }
 
 std::optional<Quantization> Grids::demanded_by(const Node& node, Index bits) const {

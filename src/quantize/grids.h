@@ -17,7 +17,7 @@ struct ValueRange {
 
 /// The finest unsigned grid of `bits` that covers the range and suits the chip. Whole numbers lie
 /// exactly on it.
-Quantization grid_over(ValueRange range, Index bits, Index opset);
+Quantization grid_over(ValueRange range, Index bits, Index opset, std::int32_t architecture);
 
 /// The signed grid of 16 bits, with a zero point of 0, that covers an unsigned one.
 Quantization as_signed(Quantization grid);
@@ -28,7 +28,7 @@ std::string rounding_domain(Index opset);
 class Grids {
  public:
   /// `seen` has a range for each tensor, which is empty unless `must_be_seen`.
-  Grids(const Roles& roles, const std::vector<ValueRange>& seen);
+  Grids(const Roles& roles, const std::vector<ValueRange>& seen, std::int32_t architecture);
 
   /// With headroom. Tensors that an op only moves into one another have the same.
   [[nodiscard]] Quantization of(TensorId id, Index bits) const;
@@ -42,10 +42,11 @@ class Grids {
     ValueRange seen;
     /// An op that writes one of them, and whose output has bounds that hold them all.
     std::optional<ValueRange> bounds;
-    float read_up_to = 0;  ///< No reader tells larger magnitudes apart.
+    ValueRange read;  ///< No reader tells values outside it apart.
   };
 
   Index opset_;
+  std::int32_t architecture_;
   std::vector<Index> family_of_;
   std::vector<Sharers> families_;
 };

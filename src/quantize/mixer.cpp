@@ -18,7 +18,9 @@ Shape as_plane(const Shape& shape, Index first) {
 }  // namespace
 
 Index output_axis(const Node& node) {
-  return node.op == "Conv" || attribute<Index>(node, "transB", 0) != 0 ? 0 : 1;
+  const bool comes_first = is_one_of(node, {"Conv", "InstanceNormalization"}) ||
+                           attribute<Index>(node, "transB", 0) != 0;
+  return comes_first ? 0 : 1;
 }
 
 Mixer::Mixer(const Graph& graph, const Node& node) {

@@ -46,7 +46,8 @@ class QdqWriter {
   }
 
   [[nodiscard]] bool is_halved(Index node) const {
-    return in_halves_ && bits_of(node).weights == 16 && roles_.begins_a_layer(node);
+    return !takes_16_bit_weights(roles_.graph.nodes[node], architecture_) &&
+           bits_of(node).weights == 16 && roles_.begins_a_layer(node);
   }
 
   /// The chip applies a Relu for free, by clamping a convolution's output to the Relu's grid.
@@ -73,7 +74,7 @@ class QdqWriter {
       return grids_.of(roles_.graph.nodes[index].outputs[0], bits);
     ValueRange own;
     own.add(roles_.values(id));
-    return grid_over(own, bits, graph_.opset);
+    return grid_over(own, bits, graph_.opset, architecture_);
   }
 
   TensorId operand(Index index, std::size_t position, Index bits) {
@@ -201,6 +202,10 @@ class QdqWriter {
 };
 
 }  // namespace
+
+bool takes_16_bit_weights(const Node& node, std::int32_t architecture) {
+  return architecture >= kFirstWith16BitWeights || is_op(node, "InstanceNormalization");
+}
 
 Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
                 std::int32_t architecture, BiasesFor biases) {

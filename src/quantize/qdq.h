@@ -18,4 +18,7 @@ enum class BiasesFor : std::uint8_t { Cpu, Chip };
 Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,
                 std::int32_t architecture, BiasesFor biases);
 
+/// Otherwise the node is written twice, each time with one 8-bit half of its weights.
+bool takes_16_bit_weights(const Node& node, std::int32_t architecture);
+
 }  // namespace wavefold

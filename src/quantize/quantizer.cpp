@@ -96,6 +96,7 @@ struct Quantizer::State {
         calibration(calibrate(roles, samples, options)),
         architecture(find_chip(given.soc).architecture),
         rung_of(roles.layers.size()) {
+    widen_gains();
     least_noise =
         noise_of(samples.snr_db(written(std::vector(rung_of.size(), rungs.back())), kEveryRun));
     write();
@@ -105,6 +106,18 @@ struct Quantizer::State {
   [[nodiscard]] std::shared_ptr<const Graph> written(const std::vector<Bits>& bits,
                                                      BiasesFor biases = BiasesFor::Cpu) const {
     return std::make_shared<const Graph>(write_qdq(roles, calibration, bits, architecture, biases));
+  }
+
+  /// A norm's gains share one scale, which leaves the small ones few steps. With 16-bit
+  /// activations, 16-bit gains take no more time.
+  void widen_gains() {
+    for (std::size_t layer = 0; layer < rung_of.size(); ++layer) {
+      const Index node = roles.layers[layer];
+      if (rungs[0].activations == 16 && roles.of_node[node] == Role::Norms &&
+          takes_16_bit_weights(roles.graph.nodes[node], architecture)) {
+        rung_of[layer] = std::ssize(rungs) - 1;
+      }
+    }
   }
 
   void write() {
@@ -144,7 +157,11 @@ struct Quantizer::State {
       } else if (least_noise > kShareThatMatters * noise) {
         noise_alone({0, 16});
       }
-      ladder.push_back({noise_alone({8, 0}), work_of_node(roles, roles.layers[layer])});
+      if (rungs[rung_of[layer]].weights == 16) {
+        ladder.emplace_back();
+      } else {
+        ladder.push_back({noise_alone({8, 0}), work_of_node(roles, roles.layers[layer])});
+      }
     }
   }
 

@@ -47,20 +47,6 @@ std::optional<Term> formula_of(const Node& node, Term x) {
   return (x + -threshold).of("Relu") - (-threshold - x).of("Relu");
 }
 
-/// Counted from the start. None if they are computed at run time, or if nothing is reduced.
-std::optional<Shape> reduced_axes(const Speller& speller) {
-  const TensorId x = speller.input();
-  auto axes = integers_operand(speller.source, speller.node(), 1, "axes", {});
-  if (!axes || !axes->empty()) {
-    for (Index& axis : axes ? std::span(*axes) : std::span<Index>())
-      axis = speller.axis_of(x, axis);
-    return axes;
-  }
-  if (attribute<Index>(speller.node(), "noop_with_empty_axes", 0) != 0 || speller.rank(x) == 0)
-    return std::nullopt;
-  return first_integers(speller.rank(x));
-}
-
 Term reduced(const std::string& op, Term x, const Shape& axes) {
   return {x.speller, x.speller->reduce(op, x.id, axes, {})};
 }
@@ -87,7 +73,7 @@ bool write_formula(Speller& speller) {
 
 bool write_reduction(Speller& speller) {
   const std::string& op = speller.node().op;
-  const auto axes = reduced_axes(speller);
+  const auto axes = reduced_axes(speller.source, speller.node());
   Term x{&speller, speller.input()};
   if (!axes || !is_float(speller.type(x.id))) return false;
   if (op == "ReduceMin") return speller.give(reduced("ReduceMax", x.of("Neg"), *axes).of("Neg").id);

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <sstream>
 
+#include "graph/operands.h"
 #include "graph/ops.h"
 
 namespace wavefold {
@@ -187,11 +188,9 @@ class Rescaler {
     const float least = range_of(speller_.source, ranges_, id).least;
     const bool loses_small_values =
         least > 0 && std::log2(least) < kFaintLeast && size <= kWorthRaising &&
-        std::ranges::any_of(
-            speller_.links.readers[id],
-            [&](std::int32_t reader) {
-              return needs_small_values(speller_.source.nodes[reader], id);
-            });
+        std::ranges::any_of(speller_.links.readers[id], [&](std::int32_t reader) {
+          return needs_small_values(speller_.source.nodes[reader], id);
+        });
     return size <= kFaintPeak || loses_small_values ? -size : 0;
   }
 
@@ -228,8 +227,7 @@ class Rescaler {
                   {"Log", "LayerNormalization", "InstanceNormalization", "LpNormalization"})) {
       exponents[0] = own_exponent(x);
       if (node.op != "Log" && node.op != "LpNormalization")
-        node.attributes["epsilon"] =
-            std::ldexp(attribute(node, "epsilon", 1e-5F), 2 * *exponents[0]);
+        node.attributes["epsilon"] = std::ldexp(epsilon_of(node), 2 * *exponents[0]);
       return 0;
     }
     if (!is_any_of(node, {"Mul", "Div", "Conv", "ConvTranspose", "MatMul", "Gemm"}) ||

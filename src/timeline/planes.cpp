@@ -275,7 +275,6 @@ class PlaneReader {
 
   /// An op on the channels or on the last axes, between Transposes to the tensor's own order.
   Refused read_as_written(const Node& node) {
-    constexpr Index kOpsetWithSoftmaxOnOneAxis = 13;
     const TensorId x = node.inputs[0];
     const TensorId y = node.outputs[0];
     const Axes own = axes(x);

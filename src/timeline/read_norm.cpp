@@ -7,9 +7,6 @@
 namespace wavefold {
 namespace {
 
-constexpr float kDefaultEpsilon = 1e-5F;
-constexpr Index kOpsetWithAxisSoftmax = 13;
-
 enum class Over : std::uint8_t { Time, Channels, Other };
 
 Over reduced_over(const Graph& graph, const Node& node, const Shape& input, Axes axes) {
@@ -169,11 +166,19 @@ std::optional<Affine> folded_batch_norm(const Tracer& tracer, const Node& node) 
   if (!scale || !bias || !mean || !variance) return std::nullopt;
   Affine affine;
   for (std::size_t c = 0; c < scale->size(); ++c) {
-    affine.scale.push_back((*scale)[c] /
-                           std::sqrt((*variance)[c] + attribute(node, "epsilon", kDefaultEpsilon)));
+    affine.scale.push_back((*scale)[c] / std::sqrt((*variance)[c] + epsilon_of(node)));
     affine.shift.push_back((*bias)[c] - ((*mean)[c] * affine.scale.back()));
   }
   return affine;
+}
+
+NormalizeTime instance_norm(const Tracer& tracer, const Node& node, Index groups,
+                            const std::vector<TensorId>& parameters) {
+  auto gains = weights_of(tracer.graph, tracer.links, parameters[0]);
+  return {.groups = groups,
+          .epsilon = epsilon_of(node),
+          .parameters = parameters,
+          .quantized_gains = gains && gains->quantization ? gains : std::nullopt};
 }
 
 constexpr const char* kNotChannelFirst =
@@ -202,8 +207,7 @@ Refused read_instance_norm(Tracer& tracer, const Node& node, Axes axes) {
   const Index channels = tracer.shape(node.inputs[0])[1];
   const auto parameters = parameters_of(tracer, node, 2, channels);
   if (!parameters || !keeps_shape(tracer, node)) return kShapesDisagree;
-  tracer.compute(node.outputs[0], axes,
-                 NormalizeTime{channels, attribute(node, "epsilon", kDefaultEpsilon), *parameters},
+  tracer.compute(node.outputs[0], axes, instance_norm(tracer, node, channels, *parameters),
                  {tracer.read(node.inputs[0], axes)});
   return kAccepted;
 }
@@ -213,9 +217,7 @@ Refused read_group_norm(Tracer& tracer, const Node& node, Axes axes) {
   const Index channels = tracer.shape(node.inputs[0])[1];
   const auto groups = attribute<Index>(node, "num_groups", 0);
   if (groups < 1 || channels % groups != 0 || !keeps_shape(tracer, node)) return kShapesDisagree;
-  NormalizeTime norm{.groups = groups,
-                     .epsilon = attribute(node, "epsilon", kDefaultEpsilon),
-                     .was_group_norm_op = true};
+  NormalizeTime norm{.groups = groups, .epsilon = epsilon_of(node), .was_group_norm_op = true};
   // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
   if (const auto by_group = parameters_of(tracer, node, 2, groups)) {
     norm.parameters = *by_group;
@@ -255,10 +257,8 @@ bool read_reshaped_group_norm(Tracer& tracer, const Node& reshape, Axes axes) {
   if (!is_known(norm->inputs[1]) || !is_known(norm->inputs[2])) return false;
   const auto parameters = parameters_of(tracer, *norm, 2, grouped[1]);
   if (!parameters) return false;
-  tracer.compute(
-      back->outputs[0], axes,
-      NormalizeTime{grouped[1], attribute(*norm, "epsilon", kDefaultEpsilon), *parameters},
-      {tracer.read(reshape.inputs[0], axes)});
+  tracer.compute(back->outputs[0], axes, instance_norm(tracer, *norm, grouped[1], *parameters),
+                 {tracer.read(reshape.inputs[0], axes)});
   tracer.absorb(pattern.nodes);
   return true;
 }
@@ -267,7 +267,7 @@ Refused read_across_channels(Tracer& tracer, const Node& node, Axes axes) {
   const Shape& input = tracer.shape(node.inputs[0]);
   const Index rank = std::ssize(input);
   const bool one_axis = node.op == "LpNormalization" ||
-                        (node.op == "Softmax" && tracer.graph.opset >= kOpsetWithAxisSoftmax);
+                        (node.op == "Softmax" && tracer.graph.opset >= kOpsetWithSoftmaxOnOneAxis);
   const Index fallback = node.op == "Softmax" && !one_axis ? 1 : -1;
   const Index axis = positive_axis(attribute(node, "axis", fallback), rank);
   if (axis != axes.channel || !(one_axis || axes.channels_last())) {

@@ -137,6 +137,7 @@ struct NormalizeTime {
   std::vector<TensorId> parameters;  ///< A scale and a bias for each group.
   /// Not every QNN provider has GroupNormalization, so a result uses it only where its source does.
   bool was_group_norm_op = false;
+  std::optional<Weights> quantized_gains;  ///< The first parameter, as it is stored.
 };
 
 /// Its output has length 1 and is read only from outside the region.

@@ -76,7 +76,7 @@ def _cpu_work(work: package.CpuWork) -> str:
 def _checks(summary: package.PackageSummary) -> Iterator[str]:
     lengths = counted(summary.lengths_checked, "length")
     if summary.quantization:
-        yield from quantization_lines(summary.quantization, summary.soc)
+        yield from quantization_lines(summary.quantization, [summary.soc, *summary.other_socs])
         yield from exactness_lines(summary.check, f"every step but the rounding, at {lengths}")
         return
     title, *evidence = summary.check.lines()

@@ -24,8 +24,10 @@ def loss_rows(layers: Sequence[QuantizedLayer]) -> list[list[str]]:
     return [[each.layer, f"{each.snr_db:.1f}", precision_of(each)] for each in layers]
 
 
-def quantization_lines(done: Quantization, soc: str) -> Iterator[str]:
-    place = f"the {soc} emulator" if done.measured_on == "emulator" else "the CPU, not the emulator"
+def quantization_lines(done: Quantization, socs: Sequence[str]) -> Iterator[str]:
+    place = f"the {socs[0]} emulator" if len(socs) == 1 else "the worst of the chips' emulators"
+    if done.measured_on != "emulator":
+        place = "the CPU, not the emulator"
     yield (
         f"Quantized to {done.precision}: SNR {done.snr_db:.1f} dB against the float model, on "
         f"{place} (floor: {done.floor_db:g} dB)."

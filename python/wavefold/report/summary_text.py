@@ -263,7 +263,7 @@ def _lines(summary: Summary, *, verbose: bool, in_shell: bool) -> Iterator[str]:
             f"ONNX model, add --quantize {summary.must_be_quantized_to} and real samples."
         )
     if summary.quantization:
-        yield from quantization_lines(summary.quantization, summary.soc)
+        yield from quantization_lines(summary.quantization, [summary.soc])
     yield from _steps(summary)
     yield from _measured(summary)
     yield from _estimates(summary, in_shell=in_shell)

@@ -120,6 +120,28 @@ def test_constant_factors_and_shifts_move_into_the_weights():
     assert not {"Add", "Sub", "Mul", "Div"} & {node.op_type for node in result.graph.node}
 
 
+def test_the_gain_and_the_bias_after_an_instance_norm_move_into_it_with_16_bits():
+    net = Layers()
+    ones, zeros = net.constant(np.ones(8)), net.constant(np.zeros(8))
+    x = net.op("InstanceNormalization", net.conv(net.input(8, 48)), ones, zeros)
+    gains = np.logspace(-3, 0, 8)[:, None]
+    model = net.model(net.op("Add", net.op("Mul", x, net.constant(gains)), net.constant(gains)))
+    result = quantize(model, [noise(model, seed) for seed in range(4)], soc="QCS6490")[1]
+    assert count_ops(result, "InstanceNormalization") == 1
+    assert count_ops(result, "Mul") == count_ops(result, "Add") == 0
+    wanted, found = (run(own, noise(model, 9))[0] for own in (model, result))
+    assert snr(wanted[:, 1], found[:, 1]) > 25  # With 8 bits, this gain would round to zero.
+
+
+@pytest.mark.parametrize("op", ["Gelu", "Elu"])
+def test_a_range_leaves_out_the_negative_values_that_an_activation_flattens(op):
+    text = f"g (float[1,32,256] x) => (float[1,2,256] y) {{ a = Conv(x, w, b)  y = {op}(a) }}"
+    model = parsed(text, 20, w=[2, 32, 1], b=[2])
+    model.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.float32([-5e3, 0]), "b"))
+    result = quantize(model, signals(256, 256, 256, 256))[1]
+    assert snr_of(model, result, signals(*[256] * 5)[4]) > 35  # 8-bit weights allow 40
+
+
 def test_ranges_leave_room_for_louder_input():
     net = Layers()
     model = net.model(net.conv(net.op("LeakyRelu", net.conv(net.input(32, 256)))))
@@ -369,6 +391,50 @@ def test_the_chip_adds_no_offset_to_a_layer(soc, has_bias, floor):
     assert abs(offsets.mean()) < 1e-4
     if floor > 20:  # The lower half of the weights adds what the upper cannot.
         assert offsets.std() < 1e-4
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize(
+    ("shape", "reduce"),
+    [
+        ([1, 8, 64, 2000], "GlobalAveragePool(a)"),
+        ([1, 8, 64, 2000], "ReduceMean<axes = [1, 2, 3], keepdims = 0>(a)"),
+        ([1, 8, 64, 2000], "ReduceSum(a)"),
+        ([1, 8, 1, 40000], "ReduceMean<axes = [-1]>(a)"),
+    ],
+)
+def test_a_long_sum_does_not_overflow_on_the_chip(shape, reduce):
+    text = f"g (float{shape} x) => (y) {{ c = Conv(x, w)  a = Sigmoid(c)  y = {reduce} }}"
+    model = onnx.shape_inference.infer_shapes(parsed(text, w=[8, 8, 1, 1]))
+    samples = [{"x": noise(model, seed)["x"] / 4 + 2} for seed in range(3)]
+    summary = quantize(model, samples, soc="SM8650")[0]
+    assert summary.quantization.measured_on == "emulator" and summary.quantization.snr_db > 45
+    assert summary.hazards == []
+
+
+@pytest.mark.qualcomm
+def test_a_quantized_norm_keeps_a_layout_with_a_tail():
+    text = """g (float[1,32,397] x) => (float[1,32,397] y) { a = Conv<pads = [1, 1]>(x, v, c)
+        n = InstanceNormalization(a, gain, bias)  y = Conv<pads = [1, 1]>(n, w) }"""
+    model = parsed(text, v=[32, 32, 3], c=[32], gain=[32], bias=[32], w=[32, 32, 3])
+    samples = [noise(model, seed) for seed in range(4)]
+    plain = quantize(model, samples, leave_alone=["*"], emulator=False)[1]
+    plans = [result for result, _ in forced_plans(plain, range(6), plausible=True)]
+    with_tails = [result for result in plans if count_ops(result, "ReduceMean")]
+    assert with_tails
+    for result in with_tails[:2]:
+        assert snr(run(plain, samples[0])[0], on_emulator(result, samples[0], "SM8650")) > 55
+
+
+@pytest.mark.qualcomm
+def test_a_package_for_two_chips_meets_its_floor_on_both():
+    net = OpenNet()
+    model, samples = net.model(net.conv(net.conv(net.x))), open_samples(40, 39, 38, 37)
+    options = FAST | {"soc": "SM8650,QCS6490", "min_snr": 55}
+    done = wavefold.package(saved(model), "voice", samples=samples, **options).quantization
+    packages = (wavefold.Package("voice", on="emulator", soc=s) for s in ("SM8650", "QCS6490"))
+    found = [snr(run(model, samples[3])[0], own.run(samples[3])["y"]) for own in packages]
+    assert 55 <= done.snr_db == pytest.approx(min(found), abs=0.05)
 
 
 @pytest.mark.qualcomm

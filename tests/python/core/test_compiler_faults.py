@@ -132,6 +132,7 @@ SHOWING = {
     "large_folded_transpose": lambda n, bad: n.conv(in_rows(n, 8, 16384 + bad)),
     "lone_depthwise_tap": lambda n, bad: n.conv(in_rows(n, 9, 4), kernel=2 - bad, groups=8),
     "vanishing_factor": with_a_faint_channel,
+    "long_sum": lambda n, bad: n.op("GlobalAveragePool", n.conv(in_rows(n, 8, 4096 + bad))),
 }
 
 
@@ -144,6 +145,8 @@ def showing(kind, bad):
     model = net.model(SHOWING[kind](net, bad))
     if kind == "vanishing_factor":
         return quantized(model, per_channel=True, weight_type=QuantType.QInt8)
+    if kind == "long_sum":
+        return quantized(model)
     is_8_bit = kind == "lone_depthwise_tap"
     return quantized(model, activation_type=QuantType.QUInt8) if is_8_bit else model
 

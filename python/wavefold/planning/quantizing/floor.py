@@ -41,20 +41,26 @@ def _merged(models: Sequence[QuantizedModel]) -> list[QuantizedLayer]:
 
 class Floor:
     def __init__(
-        self, given: Quantizing, options: _core.Options, samples: Samples, wanted: FloatOutputs
+        self,
+        given: Quantizing,
+        options: _core.Options,
+        samples: Samples,
+        wanted: FloatOutputs,
+        other_socs: Sequence[str] = (),
     ) -> None:
         wanted.require_signal()
         self._options, self._samples, self._wanted = options, samples, wanted
         self._goal = _core.snr_goal(given.min_snr, options.precision, wanted.has_audio)
         self._emulates = given.emulator and qnn.is_installed()
+        self._socs, self._soc = [options.soc, *other_socs], options.soc
         self._npu: EmulatedNpu | None = None
 
     def open_part(self, path: Path) -> Call | None:
         """On the emulator. None if the CPU must stand in for it."""
         if not self._emulates:
             return None
-        self._npu = self._npu or EmulatedNpu({}, lambda: self._options.soc)
-        self._options.progress(f"Measuring the SNR on the {self._options.soc} emulator")
+        self._npu = self._npu or EmulatedNpu({}, lambda: self._soc)
+        self._options.progress(f"Measuring the SNR on the {self._soc} emulator")
         with self._explaining():
             run, _ = self._npu.open(path, path.name, None)
 
@@ -85,11 +91,18 @@ class Floor:
             else:
                 yield built.session()
 
+    def _quality_on(self, soc: str, attempt: Attempt) -> Quality:
+        self._soc = soc
+        quality = self._wanted.quality_of(attempt())
+        self._npu = None  # It holds every model that it has opened.
+        return quality
+
     def _met(self, models: Sequence[QuantizedModel], attempt: Attempt, place: str) -> Quality:
         floor, tried = self._goal.floor_db, []
+        socs = self._socs if place == "emulator" else self._socs[:1]
         for number in count():
-            tried.append(quality := self._wanted.quality_of(attempt()))
-            self._npu = None  # It holds every model that it has opened.
+            qualities = (self._quality_on(soc, attempt) for soc in socs)
+            tried.append(quality := min(qualities, key=lambda each: each.snr_db))
             if quality.snr_db >= floor:
                 return quality
             self._options.progress(f"The SNR on the {place} is {quality.snr_db:.1f} dB, too low")

@@ -52,9 +52,8 @@ class QuantizingWorkshop(Workshop):
         with drafted(self._contents) as folder:
             self._exactness, _ = super().check(folder, made)
             draft = WatchedPackage(folder, keeps_feeds=True)
-            self._floor = Floor(
-                self._given, self._options, self._samples, FloatOutputs(self._outputs_of(draft))
-            )
+            wanted, other_socs = FloatOutputs(self._outputs_of(draft)), self._contents.socs[1:]
+            self._floor = Floor(self._given, self._options, self._samples, wanted, other_socs)
             held_out = draft.take_feeds()
             for sample in self._samples.calibrating:
                 draft.run(sample)
@@ -106,6 +105,8 @@ class QuantizingWorkshop(Workshop):
             raise InputError(f"no sample to calibrate on reaches {piece.file}; give longer ones")
         file, options, progress = piece.file, self._options.copy(), self._progress
         options.leave_alone, options.progress = [], lambda text: progress(f"{file}, {text}")
+        # Newer chips run what is quantized for an older one, but not the other way round.
+        options.soc = min(self._contents.socs, key=lambda soc: _core.find_chip(soc).architecture)
         source = OnnxSource(self._contents.parts[file].model)
         runs = SampleRuns(source, piece.state, calibrating, held_out or calibrating)
         self._models[file] = QuantizedModel(source, runs, options)
