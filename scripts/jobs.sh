@@ -5,7 +5,7 @@ running_jobs=()
 job_titles=()
 failed_jobs=()
 
-# Takes a title and a command, and sets `job` to what await_job takes.
+# Takes a title and a command, and sets `job` to the process id that await_job takes.
 start_job() {
   local title=$1
   shift

@@ -18,7 +18,7 @@ cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COM
   -DWAVEFOLD_PYTHON=ON -DWAVEFOLD_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
   -DWAVEFOLD_RUNTIME=ON -DWAVEFOLD_JNI=$has_ort -DCMAKE_PREFIX_PATH="$PWD/build/onnxruntime"
 {
-  # Sources that are compiled in one unit are checked in it too.
+  # Sources that are compiled in a unity build are checked through its unity files.
   printf '%s\0' build/lint/{CMakeFiles/{wavefold,wavefold_quantize,_core},runtime/CMakeFiles/wavefold_runtime}.dir/Unity/*.cxx
   git ls-files -z '*.cpp' ':!src' ':!runtime/src' ':!runtime/ort' ':!runtime/c' ':!runtime/java' \
     ':(exclude,glob)python/bindings/*.cpp'

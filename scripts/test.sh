@@ -19,10 +19,10 @@ apt_install libgmock-dev libgtest-dev
 python -m pip install --quiet uv
 uv pip install --quiet cmake ninja
 
-# What pytest does not wait for runs under nice, so that it takes only the time that is left over.
+# Jobs that pytest does not wait for run under nice, so that they take only spare CPU time.
 start_job "The optimizer's C++ tests and example" nice -n 19 scripts/test_core.sh
 
-# These share a job, since only one apt-get can run at a time.
+# These two steps share a job, since only one apt-get can run at a time.
 install_tools_and_test_runtime() {
   apt_install chromium
   scripts/test_runtime.sh

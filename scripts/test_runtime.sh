@@ -31,7 +31,7 @@ build_and_test() {
 }
 
 # Debian's libc++ and zlib for aarch64 are only unpacked, since dpkg would need a second
-# architecture to install them. ONNX Runtime's wheel has the library that is laid out as in an AAR.
+# architecture to install them. ONNX Runtime's library comes from its wheel, in an AAR's layout.
 fetch_for_aarch64() {
   local draft=$arm.draft deb
   rm -rf "$draft"
@@ -48,7 +48,8 @@ fetch_for_aarch64() {
     ln -s libonnxruntime.so "$draft/aar/jni/arm64-v8a/libonnxruntime.so.1"
     cp -r "$ort/include/onnxruntime/core/session" "$draft/aar/headers"
   fi
-  # qemu looks for every file here first. ONNX Runtime crashes on the cpuinfo of an x86 machine.
+  # qemu looks for every file under this root first, so the root holds an Arm cpuinfo: ONNX Runtime
+  # crashes on the cpuinfo of an x86 machine.
   mkdir -p "$draft/root/proc"
   ln -s /usr/aarch64-linux-gnu/lib "$draft/root/lib"
   printf 'processor : %s\nFeatures : fp asimd\nCPU implementer : 0x41\nCPU architecture: 8\nCPU variant : 0x0\nCPU part : 0xd08\nCPU revision : 0\n\n' \
@@ -56,12 +57,12 @@ fetch_for_aarch64() {
   mv "$draft" "$arm"
 }
 
-# As the NDK builds: with clang, lld and a static libc++.
+# Builds as Android's NDK does: with clang, lld and a static libc++.
 test_for_aarch64() {
   [ -d "$arm" ] || fetch_for_aarch64
   local llvm=$arm/usr/lib/llvm-14 aar=
   [ ! -d "$arm/aar/headers" ] || aar=$arm/aar
-  # The test of deep nesting takes qemu 10 s, and the other build runs it.
+  # The test of deep nesting is skipped, since it takes qemu 10 s and the native build runs it.
   GTEST_FILTER='-*Nesting*' CC="clang-14 --target=aarch64-linux-gnu" CFLAGS=-Qunused-arguments CXX="clang++-14 --target=aarch64-linux-gnu" \
     CXXFLAGS="-Qunused-arguments -nostdinc++ -isystem '$llvm/include/c++/v1'" \
     LDFLAGS="-fuse-ld=lld-14 -stdlib=libc++ -static-libstdc++ -L'$llvm/lib'" \
@@ -88,7 +89,7 @@ build_example() {
   cmake --build "$2" -- --quiet
 }
 
-# Side by side, since neither build has enough files to keep the cores busy.
+# The two builds run in parallel, since neither has enough files to keep the cores busy.
 start_job "The runtime for aarch64" test_for_aarch64
 echo "== The runtime, under ASan and UBSan"
 build_and_test build/runtime -DCMAKE_CXX_FLAGS_DEBUG=-g1 -DWAVEFOLD_SANITIZE=ON \

@@ -96,7 +96,7 @@ void bind_graph(nb::module_& module) {
             const std::string text = structure_of(graph);
             return nb::bytes(text.data(), text.size());
           },
-          "Equal for graphs that differ only in names and weights' values.");
+          "A key that is equal for graphs that differ only in names and weights' values.");
 }
 
 }  // namespace wavefold

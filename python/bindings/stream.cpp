@@ -129,7 +129,8 @@ void bind_package(nb::module_& module) {
       .def_rw("max_lengths", &PackageOptions::max_lengths)
       .def_rw("exact_timing", &PackageOptions::exact_timing)
       .def_rw("other_socs", &PackageOptions::other_socs);
-  // The functions are no members in Python, which could not collect a cycle through them.
+  // The callbacks are arguments, not attributes of PackageOptions, since Python cannot collect a
+  // reference cycle that passes through C++.
   module.def(
       "package",
       [](const OpenGraph& model, const Options& options, PackageOptions how, OptimizePiece optimize,
@@ -153,10 +154,12 @@ void bind_package(nb::module_& module) {
         const OpenModel open(model.graph, model.open_shapes);
         return trials_for(open.graph, open.lengths, longest, also);
       },
-      "model"_a, "longest"_a, "also"_a, "Both are multiples of the length that was read.");
+      "model"_a, "longest"_a, "also"_a,
+      "`longest` and `also` are multiples of the input length at which the model was read.");
 }
 
-/// The network with the most convolutions that `package` would choose, as one signal of `hops`.
+/// Of the networks that `package` would choose, returns the one with the most convolutions, as a
+/// piece that takes a whole signal of `hops` hops.
 std::pair<Piece, std::vector<std::string>> main_network(const OpenGraph& model,
                                                         const Options& options, Index hops) {
   const OpenModel open(model.graph, model.open_shapes);
@@ -196,15 +199,16 @@ void bind_stream(nb::module_& module) {
         return stream(model, {step, std::move(optimize), std::move(laid_out)}, options);
       },
       "model"_a, "options"_a, "step"_a, "optimize"_a, "laid_out"_a);
-  module.def("main_network", &main_network, "model"_a, "options"_a, "hops"_a,
-             "The piece's first input is its clock. The names are those of its convolutions.");
+  module.def(
+      "main_network", &main_network, "model"_a, "options"_a, "hops"_a,
+      "Returns the piece, whose first input is its clock, and the names of its convolutions.");
   module.def(
       "repacked_state",
       [](Graph graph) {
         prepare(graph);
         return repack_state(graph, find_state(graph));
       },
-      "graph"_a, "The state of what `optimize` makes of the graph with `repack_state`.");
+      "graph"_a, "The state pairs that the graph has after `optimize` with `repack_state`.");
 }
 
 }  // namespace wavefold

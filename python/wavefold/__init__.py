@@ -40,7 +40,7 @@ __all__ = [
     "why_no_npu",
 ]
 
-# These load ONNX or its runtime, which is slow, so they are imported on first use.
+# These names load ONNX or ONNX Runtime, which is slow, so they are imported on first use.
 _LAZY = {
     "explain": "commands.explain",
     "optimize": "commands.optimize",

@@ -1,4 +1,4 @@
-"""The networks of the two ExecuTorch orientation reports, with seeded random weights.
+"""The networks of two ExecuTorch bug reports on 1xW versus Hx1 speed, with seeded random weights.
 
 Each comes in three forms with equal weights: `1d` (N,C,T), `1xw` (N,C,1,T) and `hx1` (N,C,T,1).
 """

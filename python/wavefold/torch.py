@@ -59,7 +59,7 @@ class ExplainOptions(Explaining, _OfModule):
     ] = None
     other_inputs: Annotated[
         "Sequence[Any] | Tensor | None",
-        About("its positional arguments, where they differ from `example_inputs`"),
+        About("the positional arguments of `other`, where they differ from `example_inputs`"),
     ] = None
 
 

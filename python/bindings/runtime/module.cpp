@@ -35,14 +35,15 @@ class PythonSession : public Session {
   SessionInfo info_;
 };
 
-/// Looked up when needed, so that the build can import this module alone to write its stub.
+/// InputError is looked up on each use, so that the build can import this module without
+/// wavefold._core to write its stub.
 nb::object input_error() { return nb::module_::import_("wavefold._core").attr("InputError"); }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const InputError& error) {
-    // A folder's name need not be UTF-8.
+    // The message may quote a folder's name, which need not be valid UTF-8.
     const nb::bytes message(error.what());
     PyErr_SetObject(input_error().ptr(), message.attr("decode")("utf-8", "replace").ptr());
   }

@@ -1,1 +1,1 @@
-"""Compares arrays. Knows no framework."""
+"""Checks that a result computes what its original does."""

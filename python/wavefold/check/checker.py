@@ -69,16 +69,16 @@ def _off_chip(
 def _snr_if_given(name: str, wanted: NDArray[Any], run: Callable[[], Outputs]) -> float | None:
     try:
         found = run().get(name)
-    except RunError:  # the checks have reported it
+    except RunError:  # the checks have already reported this failure
         return None
     return snr_db(wanted, found) if found is not None and found.shape == wanted.shape else None
 
 
 class Checker:
-    """Judges rewrites of a source, whose own runs it makes only once.
+    """Checks rewrites against a source model, and reuses the source's runs between checks.
 
-    A rewrite's region outputs are compared too: what follows a region may hide an error in it, as
-    a rounded duration does.
+    The output of each rewritten region is compared too, since later ops, such as the rounding of a
+    duration, may hide an error in the region.
     """
 
     def __init__(
@@ -121,7 +121,7 @@ class Checker:
         return self._references or []
 
     def check(self, result: Built, emulator: Emulator | None = None) -> Verification:
-        """On the CPU and then, if it passes there and `emulator` is given, on that."""
+        """Check `result` on the CPU and then, unless that check fails, on `emulator` if given."""
         notes = list(self._source.check_notes)
         is_rewrite = result is not self._source.original and result.runs_on_cpu
         if not is_rewrite and emulator is None:
@@ -161,12 +161,15 @@ class Checker:
 
     @property
     def feeds(self) -> Feeds:
-        """After a check on the emulator: the inputs that it ran on."""
+        """The inputs that the emulator check ran on. Valid only after a check."""
         assert self._references
         return self._references[0].feeds
 
     def against(self, float_model: Built, result: Built) -> list[ReferenceSnr]:
-        """After `check(result)`: both models' SNR against a third, on the same inputs."""
+        """The SNR of the original and of `result` against `float_model`, on the checked inputs.
+
+        Call `check(result)` first.
+        """
         if not self._references:
             return []
         reference = self._references[0]

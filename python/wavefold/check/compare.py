@@ -15,15 +15,17 @@ LOWEST_MEANINGFUL_SNR_DB = 20.0
 # A difference counts as rounding noise up to this many times the effect of jitter on the original.
 _ROOM_OVER_SENSITIVITY = 4
 _LOOSEST_TOLERANCE = 0.05
-# Rounding spreads its error over all samples. A fault of the compiler spoils some entirely.
+# An error above this share of the peak marks a miscomputed sample: rounding spreads its error over
+# all samples, whereas a compiler fault corrupts some of them entirely.
 _SPOILED_SAMPLE = 0.2
 _ROOM_BELOW_ROUNDING_DB = 10.0
 _GOOD_ENOUGH_ALONE_DB = 25.0
-# A result this good passes by itself if the original is wrong, as after an fp16 overflow.
+# A result with this SNR passes with no baseline if the original's run is wrong, as after an fp16
+# overflow.
 _MENDED_DB = 40.0
-_HIGHEST_SNR_DB = 200.0  # stands for equal signals, which JSON cannot give as infinity
+_HIGHEST_SNR_DB = 200.0  # the SNR of equal signals, since JSON cannot hold infinity
 _SAME_SIGNAL_DB = 100.0
-# Below this on a real input, a float model is of no use on the chip, whatever the cause.
+# Below this SNR on a real input, a float model is of no use on the chip, whatever the cause.
 _LOWEST_USABLE_SNR_DB = 10.0
 
 _Signal = NDArray[np.float64]
@@ -67,7 +69,10 @@ def _shows_nothing(original: _Signal, has_sample: bool) -> str:
 
 
 def largest_error(reference: ArrayLike, signal: ArrayLike) -> float:
-    """Relative to the reference's peak, over its finite samples. Infinite if `signal` has NaN."""
+    """The largest difference, relative to the reference's peak, over its finite samples.
+
+    Infinite if the shapes differ, or if `signal` is not finite at one of those samples.
+    """
     expected, actual = _signal(reference), _signal(signal)
     if expected.shape != actual.shape:
         return math.inf
@@ -77,7 +82,7 @@ def largest_error(reference: ArrayLike, signal: ArrayLike) -> float:
 
 
 def ends_in_tanh(output: ArrayLike, ahead: ArrayLike) -> NDArray[np.bool_]:
-    """Which samples of an output are the Tanh of those in `ahead`, and not padding or the like."""
+    """A mask of the samples of `output` that equal tanh(`ahead`), which padding may not."""
     return np.isclose(np.tanh(ahead), output, rtol=1e-5, atol=1e-7)
 
 
@@ -91,9 +96,9 @@ def compare_exact(
 ) -> OutputCheck:
     """Compare two float32 runs: every sample must be within TOLERANCE of the output's peak.
 
-    Past that, `sensitivity` says how far the original's output moves when its long sums are rounded
-    differently. A difference of that order is rounding noise. `has_sample` says that the user gave
-    real inputs, so that no verdict asks for a sample.
+    For a larger error, `sensitivity` gives how far the original's output moves when its long sums
+    are rounded differently. An error of that order is rounding noise. `has_sample` means that the
+    user gave real inputs, so no verdict asks for a sample.
     """
     expected, actual = _signal(original), _signal(result)
     check = OutputCheck(output, "float32", "failed", "")
@@ -140,7 +145,8 @@ def compare_snr(
     if before < LOWEST_MEANINGFUL_SNR_DB:
         detail += _asking("; the original is too poor to judge by", has_sample)
         return replace(check, verdict="inconclusive", detail=detail)
-    # Two equally good roundings of a short signal differ by chance: allow three deviations.
+    # Two equally good roundings of a short signal differ in SNR by chance, so allow three standard
+    # deviations.
     allowed = max(ALLOWED_LOSS_DB[method], 26 / math.sqrt(np.size(reference)))
     if after < before - allowed:
         detail += f", more than {allowed:.1f} dB worse"
@@ -160,8 +166,8 @@ def compare_emulated(
 ) -> OutputCheck:
     """Compare two runs on the emulator, of which the original's may be missing or miscomputed.
 
-    `rounded` gives the original on the CPU, rounded as the chip would round it. A run that is far
-    worse than that was miscomputed, and is no baseline for the other run. If the model
+    `rounded` gives the original's output on the CPU, rounded as the chip would round it. A run that
+    is far worse than that output was miscomputed, and cannot serve as a baseline. With
     `is_float32`, a very low SNR on a real sample fails even where fp16 rounding explains it.
     """
     if reason := _shows_nothing(_signal(reference), has_sample):

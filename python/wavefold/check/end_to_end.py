@@ -21,7 +21,7 @@ from wavefold.support.errors import InputError, MismatchError
 class Watched:
     """A session that keeps its inputs with the fewest zeros, as a real sample for other checks.
 
-    With `keeps_all_but`, it also keeps the inputs of every run, less those named.
+    With `keeps_all_but`, the session also records the inputs of every run, except the named inputs.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Watched:
 
 
 class RefusedLengthError(InputError):
-    """The stream cannot be exact at a signal's length."""
+    """The signal has a length at which the stream cannot match the original exactly."""
 
 
 def streamed(session: Watched, made: _core.Stream, feeds: Outputs, least: int = 1) -> Outputs:
@@ -67,7 +67,7 @@ class Expected(Reference):
         self.trial = trial
 
     def checks(self, actual: Outputs) -> Iterator[OutputCheck]:
-        """Judge a run of the result in its own types, so by SNR if the original is fp16 or QDQ."""
+        """Compare `actual` with the original's outputs: by SNR if the original is fp16 or QDQ."""
         for name, wanted in self.outputs.items():
             found = actual[name]
             is_signal = wanted.dtype.kind == "f" and found.shape == wanted.shape
@@ -83,7 +83,7 @@ class Expected(Reference):
 
 
 def expected_at(model: AnyLength, trials: _core.Trials, most: int | None = None) -> list[Expected]:
-    """Leaves out the lengths at which the original fails, or gives nothing."""
+    """Run the original on the trials, skipping lengths where it fails or an output is empty."""
     found = (Expected(trial, has_sample=model.has_sample) for trial in model.trials(trials.shapes))
     return list(
         islice((each for each in found if all(y.size for y in each.outputs.values())), most)

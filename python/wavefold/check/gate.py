@@ -17,7 +17,8 @@ from wavefold.support.errors import MismatchError, RunError
 from wavefold.support.text import listed_layers
 
 _EMULATOR_SECONDS = {_core.Effort.normal: 360, _core.Effort.thorough: 900}  # for each run
-# A run compiles first, and ExecuTorch's passes alone take minutes on thousands of nodes.
+# Extra time for each node, since an emulator run compiles first, and ExecuTorch's passes alone take
+# minutes on thousands of nodes.
 _SECONDS_PER_NODE = 0.1
 
 
@@ -40,11 +41,15 @@ def _require_right_on_device(result: _core.Result) -> None:
 
 
 def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verification:
-    """Raises MismatchError if the compiler refuses the model, but not if it hits a limit."""
+    """Add the outcome of the compile for the real chip to `check`.
+
+    Raises MismatchError if the compiler refuses the model, but not if the compile hits a limit.
+    """
     compiled, soc = result.compile_for_chip, result.chip.soc
     if not compiled.failure:
         return check
-    # A model that is yet to be quantized was compiled with placeholders, and not as it will be.
+    # A model that is yet to be quantized was compiled with placeholder scales, so a refusal may not
+    # apply to the real quantized model.
     if not compiled.gave_up and result.precision == _core.Precision.fp16:
         at = f" at {listed_layers([result.refused_layer])}" if result.refused_layer else ""
         why = [each.reason for each in result.refusals if each.layer == result.refused_layer]
@@ -58,7 +63,7 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
 
 
 def _with_range_hazards(check: Verification, result: _core.Result) -> Verification:
-    """The CPU computes in float32, so its check cannot see a value that fp16 has no room for."""
+    """Make `check` inconclusive if a value may leave fp16's range, which float32 checks miss."""
     doubts = [
         OutputCheck(
             "", "compiler", "inconclusive", f"at {listed_layers([each.layer])}, it {each.what}"
@@ -86,7 +91,7 @@ class Gate:
             None if self.not_emulated_because else Emulator(target, limit, Allowance.of(options))
         )
         self._verdicts: dict[bytes, Verification] = {}
-        self._latest: dict[bytes, Built] = {}  # only one, since each holds all the weights
+        self._latest: dict[bytes, Built] = {}  # one entry, since each model holds all weights
 
     def close(self) -> None:
         self._checker.close()
@@ -119,7 +124,10 @@ class Gate:
     def objection_to(
         self, graph: _core.Graph, moved: Sequence[_core.MovedAxes]
     ) -> _core.Objection | None:
-        """The core's `accept`. An inconclusive check is no objection."""
+        """The core's `accept` callback: why `graph` fails its checks, or None.
+
+        An inconclusive check is not an objection.
+        """
         try:
             failures = self._check(graph, moved).failures
         except RunError as error:

@@ -22,7 +22,10 @@ def count_moved(
     *,
     on_emulator: bool,
 ) -> _core.Movement:
-    """Holds the package in float32 against itself with the parts that `on_chip` opens."""
+    """Count the `rounded` values that change when the parts that `on_chip` opens run in fp16.
+
+    The baseline is the same package in float32.
+    """
     exact = WatchedPackage(folder, also=rounded)
     in_fp16 = WatchedPackage(folder, on_chip, also=rounded)
     values, moved, farthest = 0, 0, 0.0

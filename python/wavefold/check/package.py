@@ -32,7 +32,7 @@ OpenOnChip = Callable[[Path], Callable[[Outputs], Outputs] | None]
 
 
 def session_of(names: Sequence[str], run: Callable[[Outputs], Sequence[Any]]) -> SimpleNamespace:
-    """What `Package` needs of a part's session. `run` returns the outputs of `names`, in order."""
+    """A minimal session for `Package`. `run` returns the outputs called `names`, in order."""
     return SimpleNamespace(
         run=lambda _, feeds: run(feeds),
         get_outputs=lambda: [SimpleNamespace(name=name) for name in names],
@@ -40,9 +40,9 @@ def session_of(names: Sequence[str], run: Callable[[Outputs], Sequence[Any]]) ->
 
 
 class WatchedPackage:
-    """The NPU's parts run on the CPU too, unless `on_chip` opens them.
+    """Runs a package and records its tensors. NPU parts run on the CPU unless `on_chip` opens them.
 
-    A run also shows the tensors of `also`, which lie inside the CPU's parts.
+    A run also returns the tensors named in `also`, which are internal to the CPU parts.
     """
 
     def __init__(
@@ -95,13 +95,19 @@ class WatchedPackage:
         return Run(feeds | self._seen | outputs, self._package.report)
 
     def take_feeds(self) -> dict[str, list[list[Outputs]]]:
-        """With `keeps_feeds`: for each piece and each run since the last call, what reached it."""
+        """The inputs of each piece's calls, grouped by run, since the last `take_feeds`.
+
+        Empty without `keeps_feeds`.
+        """
         feeds, self._feeds = self._feeds, defaultdict(list)
         return feeds
 
 
 def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCheck]:
-    """A chaotic model hides a wrong part behind its own sensitivity, so each is checked alone."""
+    """Check one NPU part alone against `network`, the matching section of the original.
+
+    A model that amplifies rounding errors gets a loose tolerance, which could hide a wrong part.
+    """
     edges = (*network.inputs, *network.proto.graph.output)
     if run.report.used_fallback or not all(value.name in run.tensors for value in edges):
         return []
@@ -113,7 +119,7 @@ def _part_checks(network: Model, run: Run, *, has_sample: bool) -> list[OutputCh
 
 
 def _is_tie(expected: Expected, run: Run, rounded: Collection[str]) -> bool:
-    """Whether one value lay so near a step of its rounding that float32's own error moved it."""
+    """Whether just one rounded value is off by one, as float32 error causes near a boundary."""
     wanted = expected.original.in_float32(expected.trial.feeds, rounded)
     pairs = [(wanted[name], run.tensors[name]) for name in rounded]
     steps = sum(np.abs(a - b).sum() for a, b in pairs if a.shape == b.shape)
@@ -121,7 +127,10 @@ def _is_tie(expected: Expected, run: Run, rounded: Collection[str]) -> bool:
 
 
 def whole_checks(expected: Expected, run: Run, rounded: Collection[str]) -> list[OutputCheck]:
-    """After a tie the original and the package are both right, but cannot be compared."""
+    """Check the package's outputs. A failure is inconclusive if a rounding tie explains it.
+
+    After a tie the original and the package are both right, but cannot be compared.
+    """
     checks = list(expected.checks(run.tensors))
     has_failed = any(check.verdict == "failed" for check in checks)
     if not (has_failed and rounded and _is_tie(expected, run, rounded)):
@@ -137,7 +146,10 @@ def check_package(
     trials: _core.Trials,
     rounded: Collection[str],
 ) -> tuple[Verification, list[Run]]:
-    """`networks` are the stretches of the original that the NPU's parts stand for."""
+    """Check a package against the original, whole and part by part. Also returns its runs.
+
+    `networks` are the sections of the original that the NPU parts replace.
+    """
     package = WatchedPackage(folder, also=rounded)
     runs = [package.run(each.trial.feeds) for each in expected]
     checks = [whole_checks(each, run, rounded) for each, run in zip(expected, runs, strict=True)]

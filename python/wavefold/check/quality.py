@@ -13,7 +13,8 @@ from wavefold.support.errors import InputError
 
 _FRAME, _HOP = 1024, 256
 _FEWEST_AUDIO_SAMPLES = 4 * _FRAME
-# Quieter bins than this share of the loudest count as equal, or silence would decide the distance.
+# Spectral bins are clamped to this share of the loudest bin's power, or silence would dominate the
+# distance.
 _QUIETEST_POWER = 1e-8
 
 _Signal = NDArray[np.float64]
@@ -38,13 +39,13 @@ def spectral_distance_db(reference: _Signal, signal: _Signal) -> float:
 
 @dataclass(frozen=True)
 class Quality:
-    output: str  # the one with the lowest SNR
+    output: str  # the output with the lowest SNR
     snr_db: float
-    spectral_distance_db: float | None  # the largest, of the outputs that are audio
+    spectral_distance_db: float | None  # the largest among the audio outputs
 
 
 class FloatOutputs:
-    """What the float model gave in some runs. Only float outputs with a signal count."""
+    """The float model's outputs in several runs. Only float outputs that are not all zero count."""
 
     def __init__(self, runs: Sequence[Outputs]) -> None:
         self._runs = runs
@@ -63,7 +64,7 @@ class FloatOutputs:
             )
 
     def _is_audio(self, name: str) -> bool:
-        """One long axis, which is no row of a classifier's scores."""
+        """Whether an output has a single axis that is too long to be a classifier's scores."""
         arrays = [run[name] for run in self._runs]
         is_mono = all(values.size == max(values.shape, default=0) for values in arrays)
         return is_mono and max(values.size for values in arrays) >= _FEWEST_AUDIO_SAMPLES

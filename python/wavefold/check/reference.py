@@ -31,7 +31,10 @@ Selection = dict[str, _Samples]  # For each output to compare, which of its samp
 
 
 class Reference:
-    """Each run but the first is made when it is needed. `inner` are further tensors to compare."""
+    """The original's runs on `feeds`. The float32 run is made at once, and the others on demand.
+
+    `inner` names internal tensors to compare as well as the outputs.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,10 @@ class Reference:
 
     @cached_property
     def _jittered(self) -> list[Outputs]:
-        """A run in which a duration has moved has another length, and cannot be compared."""
+        """The original's runs with jitter, except runs in which an output's shape changed.
+
+        Jitter can move a rounded duration, and an output of another length cannot be compared.
+        """
         runs = (self.original.in_float32(self.feeds, self.inner, seed) for seed in _JITTER_SEEDS)
         alike = (r for r in runs if all(r[n].shape == y.shape for n, y in self.outputs.items()))
         return list(islice(alike, _JITTERED_RUNS))
@@ -67,7 +73,10 @@ class Reference:
         return name.removesuffix(AHEAD_OF_TANH) in self.inner
 
     def selection(self, actual: Outputs) -> Selection:
-        """The samples to compare. Ahead of a Tanh, only those that feed one in both models."""
+        """The samples to compare in each output.
+
+        In an AHEAD_OF_TANH output, these are only the samples that feed a Tanh in both models.
+        """
         chosen: Selection = {}
         for name in (name for name in self.outputs if name in actual):
             output = name.removesuffix(AHEAD_OF_TANH)
@@ -89,9 +98,10 @@ class Reference:
         chosen: Selection | None = None,
         on_chip: Outputs | None = None,
     ) -> Iterator[OutputCheck]:
-        """Judge a run that was made by `method`. `on_chip` is the original's run in that place.
+        """Check `actual`, a run made by `method`. `on_chip` is the original's run on the same NPU.
 
-        A rounded run is judged by its SNR, and so only in the model's own float outputs.
+        A run that is not in float32 is judged by its SNR, and only in the model's own float
+        outputs.
         """
         chosen = self.selection(actual) if chosen is None else chosen
         for name, wanted in self.outputs.items():

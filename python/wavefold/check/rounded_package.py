@@ -28,10 +28,10 @@ LEAST_DB_ON_EMULATOR = 25.0
 
 
 class RoundedPackage:
-    """With `soc`, the NPU's parts run on that chip's emulator.
+    """Checks a package by its SNR. With `soc`, the NPU parts run on that chip's emulator.
 
-    If it `steers`, each CPU part gets the original's own tensors in place of what the NPU's parts
-    gave. A duration that moves by one frame would otherwise shift every later sample.
+    With `steers`, each CPU part gets the original's own tensors in place of the NPU parts' outputs.
+    A duration that moves by one frame would otherwise shift every later sample.
     """
 
     def __init__(self, folder: Path, soc: str | None = None, *, steers: bool = True) -> None:

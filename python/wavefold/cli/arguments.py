@@ -1,4 +1,4 @@
-"""Makes a command's flags from the fields of its options, and reads them as people type them."""
+"""Makes a command's flags from the fields of its options, and parses their values."""
 
 import argparse
 import re
@@ -55,7 +55,7 @@ class Parser(argparse.ArgumentParser):
 
 def _parse_shape(text: str) -> tuple[str, list[int]]:
     """The name is empty if it was left out."""
-    name, _, sizes = text.rpartition("=" if "=" in text else ":")  # a name may hold either
+    name, _, sizes = text.rpartition("=" if "=" in text else ":")  # a name may contain "=" or ":"
     words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", sizes.strip(" []()").rstrip(","))
     if not all(word.isdecimal() and len(word) < 19 for word in words):
         raise InputError(f"cannot read --shape '{text}'; write it as NAME=1,192,64")
@@ -81,7 +81,7 @@ def _parse_max_length(text: str) -> tuple[str, int]:
     return name.strip(), int(count.replace(",", ""))
 
 
-# The options that are a mapping, with the reader of one entry.
+# The options whose value is a mapping, each with the parser of one entry.
 _ENTRIES: dict[str, Callable[[str], tuple[str, Any]]] = {
     "shapes": _parse_shape,
     "values": _parse_value,
@@ -119,7 +119,7 @@ def add_options(parser: argparse.ArgumentParser, kind: type[Options]) -> None:
 
 
 def keywords(kind: type[Options], arguments: argparse.Namespace) -> dict[str, Any]:
-    """What was typed, as the arguments of `kind`."""
+    """Convert the parsed command line to keyword arguments for `kind`."""
 
     def value_of(option: Option) -> Any:
         typed = getattr(arguments, option.name)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PLANS = 32
 _FORMS = ("1xw", "hx1")
-_LONG_STAGE_LENGTH = 200  # at the reported 12,800 its hx1 form does not finish compiling
+_LONG_STAGE_LENGTH = 200  # at the reported length of 12,800, hx1 never finishes compiling
 
 
 def add_parser(subparsers: shared.Subparsers) -> None:

@@ -17,13 +17,13 @@ _FIRST_WAIT_SECONDS = 30.0
 def show_progress() -> Iterator[Progress]:
     """Give a function that shows a step: beside a spinner on a terminal, or else as a line.
 
-    A step is "phase" or "phase: how far it is". A pipe gets a line for each phase, and more of a
-    long one at ever longer intervals.
+    A step is "phase" or "phase: detail". A pipe gets a line when each phase starts, and further
+    lines at doubling intervals while the phase lasts.
     """
     if not sys.stderr.isatty():
         due: dict[
             str, tuple[float, float]
-        ] = {}  # for each phase, its next line's time and the wait
+        ] = {}  # by phase: when its next line is due, and the wait after that line
 
         def log(step: str) -> None:
             phase, now = step.partition(":")[0], time.monotonic()
@@ -44,6 +44,6 @@ def show_progress() -> Iterator[Progress]:
 
 @contextmanager
 def stoppable_search() -> Iterator[dict[str, Any]]:
-    """Give the keywords by which a search shows its progress and hears Ctrl-C."""
+    """Yield the `progress` and `wants_to_stop` keywords, so that Ctrl-C can stop a search."""
     with show_progress() as progress, first_interrupt(progress) as wants_to_stop:
         yield {"progress": progress, "wants_to_stop": wants_to_stop}

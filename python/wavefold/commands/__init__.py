@@ -1,1 +1,1 @@
-"""One file for each command, written once over `Source`."""
+"""One file for each command. Each handles ONNX and PyTorch alike, through `Source`."""

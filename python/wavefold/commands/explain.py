@@ -27,7 +27,7 @@ _HOPS = 16
 
 
 def _window(cut: _core.Cut, model: Model) -> list[int]:
-    """The cut's window, with any size that the model has already fixed."""
+    """The input shape to suggest for a cut, keeping any size that the model already fixes."""
     for value in model.inputs:
         dims = value.type.tensor_type.shape.dim
         if value.name == cut.input and len(dims) == len(cut.shape):
@@ -134,8 +134,8 @@ def _with_profile(
 def explain(given: ExplainOptions) -> Explanation:
     """Show why a model is slow on the HTP or, given `other`, why the two differ.
 
-    Both are pinned and cut alike. For one model whose shapes are not fixed, the report lists the
-    regions that can be cut out of it.
+    The options that fix shapes and cut the model apply to both models. For a single model whose
+    shapes are not fixed, the report lists the regions that can be cut out of it.
 
     Raises:
         InputError: A file or an option is at fault.

@@ -61,7 +61,7 @@ def device_for(given: MeasureOptions) -> Device:
 
 
 def percentiles(microseconds: Sequence[float]) -> tuple[float, float, float]:
-    """In the order of Timing's fields."""
+    """The median, the 10th percentile and the 90th, in the order of Timing's fields."""
     median, low, high = map(float, np.percentile(microseconds, (50, 10, 90)))
     return median, low, high
 

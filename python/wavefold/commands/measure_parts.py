@@ -1,4 +1,4 @@
-"""`wavefold measure` on a package or a stream: the time of each part, and of all."""
+"""`wavefold measure` on a package or a stream: the time of each part, and the total."""
 
 import time
 from collections import Counter, defaultdict
@@ -31,12 +31,12 @@ from wavefold.support.errors import InputError
 from wavefold.support.files import require_writable
 
 _STEPS_OF_NOISE = 20
-_EQUAL_DB = 200.0  # a part is compared with nothing but itself
+_EQUAL_DB = 200.0  # the SNR of equal outputs, since a part has no baseline to compare with
 
 
 @dataclass(frozen=True)
 class PartTiming(Timing):
-    """Its times are those of one call."""
+    """The timing of one part of a package or a stream. The times are for one call."""
 
     ran_on: str  # "npu", "cpu", or "host" for this machine's CPU when the NPU is a remote device's
     calls: int
@@ -81,7 +81,7 @@ class _PackageSubject:
         if given.sample is None:
             raise InputError("a package's time depends on its inputs; give real ones with --sample")
         self.recorded: dict[str, _Recorded] = {}
-        recorded = self.recorded  # the package must not hold `self`, or neither is collected
+        recorded = self.recorded  # a closure over `self` would make a cycle through C++, and leak
 
         def record(path: Path, part: dict[str, Any]) -> _Recorded:
             recorded[part["file"]] = _Recorded(path, is_for_npu=part["device"] == "npu")
@@ -123,7 +123,9 @@ class _StreamSubject:
         self._stream.reset()
         after = self._stream.report
         if after.calls == before.calls:
-            raise InputError(f"the sample is shorter than one step of {self._stream.step:,}")
+            raise InputError(
+                f"the sample is shorter than one step of {self._stream.step:,}; give a longer one"
+            )
         if not any(array.size for array in outputs.values()):
             raise InputError(
                 f"the sample ends before the first output, which trails by {self._stream.delay:,} "

@@ -21,8 +21,8 @@ def optimize(given: OptimizeOptions) -> Summary:
     Raises:
         InputError: A file or an option is at fault. Nothing is written.
         MismatchError: Even with no layer rewritten, the result failed its check, or the
-            chip's compiler refuses or miscomputes it. Nothing is written. A plan that fails only
-            gives way to the next. Also if a quantized model stays below `min_snr`.
+            chip's compiler refuses or miscomputes it. Also raised if a quantized model stays below
+            `min_snr`. Nothing is written. A plan that fails raises nothing: the next plan is tried.
     """
     options = given.for_core()
     destinations, device = Destinations(given, options), device_for(given)

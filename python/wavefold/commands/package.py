@@ -32,7 +32,10 @@ from wavefold.writing.package_folder import require_replaceable, staged_folder
 
 
 def _max_lengths(given: int | Mapping[str, int] | None, model: Model) -> dict[str, int]:
-    """By tensor. A name may also be that of an input's or an output's open axis."""
+    """The --max-length limits by tensor name. The user may also name an open axis.
+
+    An axis's name stands for the input or output that has the axis.
+    """
     lengths = given if isinstance(given, Mapping) else {} if given is None else {"": given}
     if not all(isinstance(most, int) and abs(most) < 2**62 for most in lengths.values()):
         raise InputError("--max-length takes a whole number of samples or tokens, such as 160000")
@@ -71,7 +74,10 @@ def _require_sound_options(given: PackageOptions) -> None:
 def _shrink(
     given: PackageOptions, shop: Workshop, contents: Contents, folder: Path
 ) -> list[OutputCheck]:
-    """A slim package holds the NPU's weights only in its contexts, which are in fp16 already."""
+    """Apply --slim or --fp16-weights to the package, and return the checks of the fp16 weights.
+
+    A slim package needs no conversion: its NPU weights are only in compiled contexts, in fp16.
+    """
     if given.slim:
         parts = (part for part in contents.parts.values() if part.device == "npu")
         if any(len(part.contexts) < len(contents.socs) for part in parts):
@@ -119,7 +125,8 @@ def package(given: PackageOptions) -> PackageSummary:
     contents = Contents(whole, socs, given.sample_rate or stated_rate(whole))
     require_rate(given.samples, stated_rate(whole) or given.sample_rate)
     samples = divided([read_real(own, whole) for own in given.samples]) if given.quantize else None
-    # Other lengths are made from the last of the longest samples, which must not be held out.
+    # Inputs of other lengths are made from the last of the longest samples. The held-out samples go
+    # first, so that a calibrating sample wins a tie.
     ordered = [*samples.held_out, *samples.calibrating] if samples else given.samples
     with OnnxAnyLength(whole, ordered) as model:
         shop = (

@@ -17,8 +17,8 @@ from wavefold.support.errors import InputError
 def verify(given: VerifyOptions) -> Verification:
     """Check that the model in the file `result`, or a package, computes what `original` does.
 
-    They are compared in float32, and an fp16 or QDQ model in its real type too. The SNR against a
-    `reference` also counts the error of the quantized weights.
+    The models are compared in float32, and an fp16 or QDQ model also in its own types. The SNR
+    against a float `reference` model also includes the error of the quantized weights.
 
     Raises:
         InputError: A file or an option is at fault. A mismatch is a verdict, not an error.

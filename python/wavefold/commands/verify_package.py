@@ -22,7 +22,8 @@ from wavefold.support.text import listed
 
 _Manifest = dict[str, Any]
 
-# As a multiple of the length that was read. A longer trial runs more windows.
+# Limits on a trial's length, as multiples of the input length at which the model was read. A longer
+# trial runs more windows.
 _LONGEST_TRIAL = 4.0
 _LONGEST_FILLING = 64.0
 
@@ -51,7 +52,7 @@ def _original(given: VerifyOptions, manifest: _Manifest) -> Model:
 
 
 def _filling(manifest: _Manifest, model: OnnxAnyLength) -> list[float]:
-    """As multiples of the length that was read: the longest input of each padded piece."""
+    """The longest input of each padded piece, as a multiple of the length of `model.feeds`."""
     factors = (
         piece["longest"] / model.feeds[clock["name"]].shape[clock["axis"]]
         for step in manifest["steps"]
@@ -64,7 +65,7 @@ def _filling(manifest: _Manifest, model: OnnxAnyLength) -> list[float]:
 
 
 def _taken(package: RoundedPackage, expected: list[Expected], least_db: float) -> list[OutputCheck]:
-    """On the sample or, with none, on the first made-up input that the package has a part for."""
+    """Check on the sample or else on the first generated input that the package has a part for."""
     for each in expected[:-1]:
         with suppress(InputError):
             return list(package.checks(each, least_db))
@@ -81,7 +82,10 @@ def _exactly(
 
 
 def _socs(given: VerifyOptions, manifest: _Manifest) -> list[str]:
-    """The default of --soc cannot be told from a choice, so it means each of the package's."""
+    """The chips to emulate: the one that --soc names, or else all of the package's chips.
+
+    An explicit --soc that equals the default looks like no --soc, so it also means all chips.
+    """
     own = [manifest["soc"], *(manifest.get("other_socs") or ())]
     return own if given.soc == DEFAULT_SOC else [_core.find_chip(given.soc).name]
 
@@ -102,7 +106,8 @@ def verify_package(given: VerifyOptions) -> Verification:
     checks: list[OutputCheck] = []
     first = expected[:1] if samples else expected
     least_db = rounding["least_snr_db"] if rounding else LEAST_DB_ON_EMULATOR
-    # A quantized package keeps its timing, and its floor is that of the outputs.
+    # A quantized package computes its durations exactly, and its SNR floor applies to the final
+    # outputs, so its CPU parts get the NPU parts' real outputs.
     steers = not rounding or rounding["to"] == "fp16 weights"
     try:
         whole = _exactly(folder, manifest, expected, trials) if is_exact else Verification.of([])

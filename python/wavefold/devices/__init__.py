@@ -15,7 +15,10 @@ PLACES = ("npu", "cpu", "adb", "aihub")
 def open_device(
     on: str, device: str | None = None, remedy: str = "choose 'adb' or 'aihub'"
 ) -> "Device":
-    """`device` is a phone's serial or a name on AI Hub. Raises InputError if it cannot work."""
+    """Open the place that `on` names. Raises InputError if it cannot be used.
+
+    `device` is a phone's serial, or a device's name on AI Hub.
+    """
     if on not in PLACES:
         raise InputError(f"models cannot be timed on '{on}'; choose from {listed(PLACES)}")
     if on == "adb":

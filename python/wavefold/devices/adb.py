@@ -79,7 +79,7 @@ class Adb:
             raise
 
     def shell(self, *words: str, folder: str = "/") -> str:
-        """Run one command, whose words stay text. Raises RunError if the command itself fails."""
+        """Run one command, with its words quoted for the shell. Raises RunError if it fails."""
         return self._call("shell", f"cd {shlex.quote(folder)} && {shlex.join(words)}")
 
     def push(self, files: list[Path], folder: str) -> None:

@@ -17,9 +17,11 @@ from wavefold.support.files import scratch_folder
 from wavefold.support.text import listed, one_line, suggestion
 
 _JOB_NAME = "wavefold"
-_LINK_OPTIONS = "--qnn_options default_graph_htp_optimizations=O=3"  # the level that ranks plans
+# The optimization level at which the search compiles plans.
+_LINK_OPTIONS = "--qnn_options default_graph_htp_optimizations=O=3"
 
-_Submitted = tuple[qai_hub.InferenceJob, dict[str, str]]  # and each output's name on AI Hub
+# The job, and AI Hub's name for each output.
+_Submitted = tuple[qai_hub.InferenceJob, dict[str, str]]
 
 
 @contextmanager
@@ -103,7 +105,7 @@ class AiHub:
             link_options=_LINK_OPTIONS,
         )
         (compiled,), linked = cast(tuple[list[qai_hub.CompileJob], qai_hub.LinkJob], jobs)
-        _require_success(compiled)  # if it failed, there is no link job
+        _require_success(compiled)  # if the compile failed, there is no link job
         _require_success(linked)
         # The compiled model may take its inputs in another order, and in narrower types.
         specs = cast(dict[str, tuple[object, str]], compiled.get_target_shapes())

@@ -9,7 +9,7 @@ from wavefold.support.errors import InputError
 
 PROGRAMS = ("qnn-net-run", "qnn-profile-viewer", "qnn-context-binary-utility")
 BACKEND = "libQnnHtp.so"
-EXTENSION = "libQnnHtpNetRunExtensions.so"  # qnn-net-run sets the power mode only through it
+EXTENSION = "libQnnHtpNetRunExtensions.so"  # qnn-net-run needs it to set the power mode
 
 _ANDROID = "aarch64-android"
 
@@ -19,7 +19,7 @@ def _release(version: str) -> tuple[int, ...]:
 
 
 def android_files(architecture: int) -> list[Path]:
-    """What a phone with that version of Hexagon needs to run a context that was compiled here."""
+    """The SDK files that a phone needs to run a compiled context on Hexagon `architecture`."""
     qnn.require_installed("compiling for a phone", "choose 'aihub' instead")
     from onnxruntime_qnn.build_and_package_info import qnn_version
 

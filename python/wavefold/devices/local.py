@@ -33,7 +33,10 @@ from wavefold.support.text import one_line
 
 
 def find_npu(other_ways: str) -> Any:
-    """The QNN provider also lists its emulator, and may list an NPU that only compiles."""
+    """Return this machine's real NPU. Raises InputError, with `other_ways` as advice, if none.
+
+    The QNN provider also lists its emulator, and may list a virtual NPU that only compiles.
+    """
     qnn.require_installed("the NPU", other_ways)
     npus = [d for d in qnn_devices() if d.device.type == ort.OrtHardwareDeviceType.NPU]
     npus = [d for d in npus if d.device.metadata.get("is_virtual") != "1"]

@@ -58,7 +58,10 @@ def write_inputs(inputs: list[Tensor], feeds: Arrays, folder: Path) -> list[Path
 
 
 def write_config(extension: str, soc_model: int, folder: Path) -> list[Path]:
-    """Asks for burst mode as ExecuTorch's scripts do. `--perf_profile` no longer sets it."""
+    """Write the config files that select burst mode, as ExecuTorch's scripts do.
+
+    qnn-net-run's `--perf_profile` no longer sets that mode.
+    """
     settings = "htp.json"
     core = {"perf_profile": FASTEST_MODE, "rpc_control_latency": 100}
     contents = {
@@ -77,7 +80,7 @@ def _letters(name: str) -> str:
 
 
 def _file_of(tensor: Tensor, files: dict[str, Path]) -> Path | None:
-    """A file is named after its tensor, but the punctuation may have been replaced.
+    """Find an output's file, which has the tensor's name, perhaps with other punctuation.
 
     Qualcomm's sample app adds "_native" to the name unless the type is float32. The source of
     qnn-net-run is not published, so a float32 output is also looked for with that ending.

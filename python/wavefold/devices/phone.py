@@ -23,7 +23,7 @@ from wavefold.support.files import scratch_folder
 from wavefold.support.text import counted, listed_layers
 
 _COMPILE_SECONDS = 1800
-# Each turn starts a process and loads the context, so a turn is many runs.
+# The runs are grouped into few turns, since each turn starts a process and loads the context.
 _MOST_TURNS = 5
 _RESULTS = "results"
 
@@ -51,7 +51,7 @@ def _chip_of(adb: Adb) -> _core.Chip:
 
 
 class _Contestant:
-    """One model, with a folder here and one on the phone, inside that of the SDK's files."""
+    """One model to time. It has a local folder, and one inside the SDK's folder on the phone."""
 
     def __init__(self, adb: Adb, here: Path, sdk: str, target: _core.Target) -> None:
         self._adb, self._here, self._sdk, self._target = adb, here, sdk, target
@@ -165,4 +165,7 @@ class Phone:
         try:  # a push from Windows, or from an unzipped SDK, leaves the programs not executable
             self._adb.shell("chmod", "+x", *PROGRAMS, folder=there)
         except RunError as error:
-            raise InputError(f"the phone lets no program be installed ({error})") from None
+            raise InputError(
+                f"the phone does not let the SDK's programs be made executable ({error}); "
+                "use another phone"
+            ) from None

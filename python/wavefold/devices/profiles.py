@@ -14,12 +14,12 @@ from wavefold.support.errors import InputError
 _RUN_STARTS = "Accelerator (execute) time (cycles)"
 _RUN_TIME = "Accelerator (execute) time"
 _THREADS = "Number of HVX threads used"
-_UNIT = re.compile(r" \((us|count)\)$")  # ExecuTorch adds it
+_UNIT = re.compile(r" \((us|count)\)$")  # ExecuTorch appends the unit to an event's name
 _OP = re.compile(r"(.*)([: ])OpId_\d+ \(cycles\)", re.DOTALL)
 _EDGES = {"Input": "(graph inputs)", "Output": "(graph outputs)"}
 _UNATTRIBUTED = "(unattributed)"
-# If this follows a layer's name, the op belongs to another layer with a longer name. The suffixes
-# that runtimes add never start this way.
+# If this pattern follows a layer's name in an op's name, the op belongs to another layer with a
+# longer name. The suffixes that runtimes add never start this way.
 _NAME_GOES_ON = re.compile(r"[a-z]|_?\d")
 
 
@@ -49,7 +49,7 @@ def _runs_by_graph(events: Iterable[Event]) -> list[list[_Run]]:
     graphs = defaultdict(list)
     for run in (run for run in runs if run.cycles):
         graphs[frozenset(run.cycles)].append(run)
-    # A log that was cut short ends in a part of a run.
+    # A truncated log ends in a partial run, whose ops are a subset of a whole run's. Drop that run.
     return [runs for ops, runs in graphs.items() if not any(ops < other for other in graphs)]
 
 
@@ -69,7 +69,7 @@ def _layer_of(event: str, layers: Collection[str], sources: Mapping[str, str]) -
 def attribute(
     file: Path, events: list[Event], layers: Collection[str], sources: Mapping[str, str]
 ) -> Profile:
-    """`sources` gives the model's names for ops that the runtime named anew."""
+    """Sum the events' cycles by layer. `sources` maps renamed ops to their names in the model."""
     graphs = _runs_by_graph(events)
     cycles: Counter[str] = Counter()
     for runs in graphs:

@@ -24,7 +24,7 @@ class Measured:
     microseconds: list[float] = field(default_factory=list)  # of each timed run
     outputs: dict[str, NDArray[Any]] = field(default_factory=dict)
     ops_off_chip: int = 0
-    failure: str = ""  # why this model did not compile or run; it then has no times
+    failure: str = ""  # why the model did not compile or run, in which case it has no times
 
 
 class Device(Protocol):
@@ -53,6 +53,6 @@ def in_turns(contestants: Sequence[_T], turn: int) -> Iterator[_T]:
 
 
 def why_incomplete(staged: Staged) -> str:
-    """Why a model cannot be timed if some of its ops had to be left out to load it."""
+    """Why the model cannot be timed, if staging had to drop some of its ops. Otherwise empty."""
     layers = listed_layers(op.layer for op in staged.left_out)
     return f"ONNX Runtime cannot run {layers}" if layers else ""

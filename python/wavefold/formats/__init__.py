@@ -1,4 +1,4 @@
-"""The kinds of model that wavefold reads and writes. PyTorch is imported only for its own."""
+"""The model formats that wavefold reads and writes. Only a PyTorch model imports PyTorch."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from wavefold.support.files import StrPath, is_pytorch_file
 def open(
     path: StrPath, given: Excerpt, precision: _core.Precision = _core.Precision.fp16
 ) -> ModelFile:
-    """A user's file, to be run in `precision`. Refuses the options that its format cannot use."""
+    """Open a model that will run in `precision`. Refuses options that its format cannot use."""
     if not is_pytorch_file(path):
         from wavefold.formats.onnx.file import OnnxFile
 

@@ -40,7 +40,7 @@ def _read_arrays(path: Path) -> dict[str, ArrayLike]:
 def _as_signal(
     path: Path, frames: NDArray[Any], name: str, shape: Sequence[int | None]
 ) -> ArrayLike:
-    """Lay a sound, as [time, channels], out in an input's shape. A fixed length takes its start."""
+    """Reshape [time, channels] audio to an input's shape, truncating it to any fixed length."""
     length, channels = frames.shape
     long = [axis for axis, size in enumerate(shape) if size is None or size > _MOST_CHANNELS]
     others = [size or 1 for axis, size in enumerate(shape) if [axis] != long[-1:]]
@@ -146,7 +146,7 @@ def _brief(array: NDArray[Any]) -> str:
 def without_pinned(
     arrays: Mapping[str, ArrayLike], pinned: Mapping[str, ArrayLike]
 ) -> dict[str, ArrayLike]:
-    """Leave out the inputs that became constants, where the sample agrees with those."""
+    """Drop the inputs that --value made constant. Raises InputError if the sample disagrees."""
     for name in (name for name in arrays if name in pinned):
         given, value = np.asarray(arrays[name]), np.asarray(pinned[name])
         if not _agrees(given, value):
@@ -163,7 +163,7 @@ def read_sample(
     pinned: Mapping[str, ArrayLike] | None = None,
     rate: int | None = None,
 ) -> dict[str, NDArray[Any]]:
-    """Check a sample against a model's inputs. It may leave some out, and hold `pinned` ones."""
+    """Read a sample and check it against `inputs`. It may omit inputs, or include `pinned` ones."""
     if sample is None:
         return {}
     arrays = read_arrays(sample, inputs, rate)

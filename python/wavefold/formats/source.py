@@ -18,9 +18,10 @@ from wavefold.support.files import StrPath
 Feeds = Any  # in whatever form the models of one Source take
 Outputs = dict[str, NDArray[Any]]
 
-# Ends the name of an extra output: a real one without its final Tanh, which hides errors.
+# The name suffix of an extra output that skips a real output's final Tanh, since a Tanh hides
+# errors.
 AHEAD_OF_TANH = " (ahead of Tanh)"
-# Moves a sample by about as much as a convolution's result moves when its sum is reordered.
+# The relative noise that mimics how far a convolution's result moves when its sum is reordered.
 JITTER = 2.0**-21
 
 
@@ -36,26 +37,26 @@ class Built(Protocol):
 
     @property
     def region_outputs(self) -> Collection[str]:
-        """The original's tensors that rewritten regions write, where it can show them."""
+        """The original's tensors that rewritten regions write, if the format can output them."""
 
     def in_float32(self, feeds: Feeds, also: Collection[str] = (), jitter: int = 0) -> Outputs:
-        """With no rounding of activations, and with the tensors `also` and AHEAD_OF_TANH outputs.
+        """Run without rounding activations. Also returns `also` and the AHEAD_OF_TANH outputs.
 
         A `jitter` other than 0 seeds a relative change of up to JITTER at each long sum:
         in the input of a convolution or a norm, and in the result of a mean.
         """
 
     def in_real_type(self, feeds: Feeds) -> Outputs:
-        """With each activation rounded as the chip holds it, which for float32 is fp16."""
+        """Run with each activation rounded as on the chip, so to fp16 in a float32 model."""
 
     def session(self) -> Callable[[Outputs], Outputs]:
-        """For many runs on the CPU, as it is written, by the names in its graph."""
+        """A function that runs the model as written on the CPU, with its graph's tensor names."""
 
     def on_emulator(self, feeds: Feeds, emulator: Emulator) -> Emulated:
-        """Two models may be in this call at once, on two threads."""
+        """Run on the emulator. Two threads may call this at once, for different models."""
 
     def write(self, path: Path, summary: Summary | None, soc: str) -> list[str]:
-        """Write it, with what `summary` says of its inputs. Gives notes for the user."""
+        """Write the model, with the metadata from `summary`. Returns notes for the user."""
 
 
 class Source(Protocol):
@@ -78,25 +79,25 @@ class Source(Protocol):
         """The inputs to check on. Within a set, later inputs are tried if earlier ones fail."""
 
     def ranges(self) -> dict[str, _core.Range]:
-        """Of the float tensors of `graph`, on the first inputs. Empty if they do not run."""
+        """The range of each float tensor of `graph` on the first inputs. Empty if the run fails."""
 
     def build(self, graph: _core.Graph, moved: Sequence[MovedAxes]) -> Built:
-        """Give `original` itself if `graph` changes nothing in it. May raise RunError."""
+        """Make `graph` runnable. Returns `original` if nothing changed. May raise RunError."""
 
     def why_not_emulated(self, soc: str) -> str:
-        """Empty if the emulator can run this kind of model here, as that chip."""
+        """Why the emulator of `soc` cannot run this kind of model here. Empty if it can."""
 
     def as_compiled(self, graph: _core.Graph) -> _core.Graph:
         """The graph that the framework's runtime would hand to the compiler."""
 
     def estimate_notes(self, graph: _core.Graph) -> list[str]:
-        """Where that graph's estimate is not the whole truth."""
+        """Notes for the user on what the estimate of `graph` leaves out or changes."""
 
     def stage(self, compiled: _core.Graph, folder: Path) -> Staged:
         """Write a graph from `as_compiled` for the compiler."""
 
     def stage_traceably(self, graph: _core.Graph, folder: Path) -> Staged:
-        """The same for `graph` itself, with each node under its source's `traceable_name`."""
+        """Like `stage`, for an unconverted graph. Each node is named by `traceable_name`."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Trial:
 
     feeds: Outputs  # by the names in the graph
     original: Built
-    own_feeds: Feeds  # the same, as `original` takes them
+    own_feeds: Feeds  # the same inputs, in the form that `original` takes
     outputs: Outputs  # the original's, in float32
 
 
@@ -126,10 +127,10 @@ class AnyLength(Protocol):
         """The model's graph, and the shortest input length at which that graph is valid."""
 
     def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
-        """On the samples, and at those of the input shapes that the original can take."""
+        """Run the original on the samples, and at each of `shapes` that it accepts."""
 
     def source_of(self, piece: _core.Graph, sample: Mapping[str, NDArray[Any]] | None) -> Source:
-        """A piece that the core wrote from it, as a model of its own."""
+        """Wrap a piece that the core made from this model as a Source of its own."""
 
 
 class ModelFile(Protocol):
@@ -142,7 +143,7 @@ class ModelFile(Protocol):
     def beside(
         self, others: Sequence[StrPath], sample: Sample | None
     ) -> tuple[Source, Sequence[Built]]:
-        """With the models in other files, which run on the same inputs."""
+        """This model, and the models in the files `others`, which take the same inputs."""
 
     def upstream(self) -> Built | None:
-        """What computes the inputs of the excerpt that was last taken, in a format that is cut."""
+        """The section of the model ahead of the last cut. None if the format cannot be cut."""

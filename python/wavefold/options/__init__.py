@@ -28,12 +28,16 @@ Values = Mapping[str, "ArrayLike"]
 DEFAULT_SOC = "SM8650"
 DEFAULT_COMPILE_SECONDS = 120.0
 MOST_CANDIDATES = 5
-# Of a time limit. The rest is for measuring a quantized result on the emulator.
+# The share of a time limit that the search gets when quantizing. The rest is for measuring the
+# quantized result on the emulator.
 _SHARE_AHEAD_OF_MEASURING = 0.75
 
 
 def make_options(*, may_quantize: bool = True, **given: Any) -> _core.Options:
-    """With `may_quantize`, a chip with no fp16 changes the precision. Raises InputError."""
+    """Build the core's Options from keywords. Raises InputError.
+
+    With `may_quantize`, a chip that has no fp16 gets a quantized precision.
+    """
     options = _core.Options()
     options.soc, options.progress = DEFAULT_SOC, lambda _: None
     for name, value in given.items():
@@ -76,7 +80,7 @@ class Planning(ForChip):
 
 @dataclass(frozen=True, kw_only=True)
 class Searching(Planning):
-    """Of `optimize`, `stream` and `package`, for files and for modules in memory."""
+    """The options shared by `optimize`, `stream` and `package`, for files and for modules."""
 
     effort: Annotated[
         Literal["fast", "normal", "thorough"],
@@ -119,7 +123,7 @@ class Searching(Planning):
 class Rewriting(Searching):
     precision: Annotated[
         Literal["fp16", "w8a16", "w8a8"],
-        About("how a float model will be quantized afterwards; fp16 is not at all"),
+        About("how a float model will be quantized afterwards; fp16 means no quantizing"),
     ] = "fp16"
 
 
@@ -142,7 +146,7 @@ class Quantizing(Searching):
         options = super().for_core(may_quantize=may_quantize)
         if self.quantize:
             options.precision = _core.Precision[self.quantize]
-            _core.snr_goal(self.min_snr, options.precision, False)  # It refuses NaN.
+            _core.snr_goal(self.min_snr, options.precision, False)  # Raises on a NaN --min-snr.
             if self.time_limit is not None:
                 options.seconds_left = countdown(_SHARE_AHEAD_OF_MEASURING * self.time_limit)
         elif self.min_snr is not None:
@@ -207,7 +211,7 @@ class Reporting(Options):
 
 @dataclass(frozen=True)
 class RewritingFile(Reporting, Excerpt, Quantizing, Rewriting):
-    """Of `optimize` and `stream`."""
+    """The options shared by `optimize` and `stream` on a file."""
 
     model: Annotated[StrPath, About("an .onnx or .pt2 file", "MODEL")]
     output: Annotated[
@@ -219,7 +223,7 @@ class RewritingFile(Reporting, Excerpt, Quantizing, Rewriting):
         About("real inputs in place of noise: an .npz, .npy or .wav; to quantize, several", "FILE"),
     ] = None
     channels_last: Annotated[
-        bool, About("change the model's inputs and outputs to that layout", is_onnx_only=True)
+        bool, About("change the model's inputs and outputs to channel-last", is_onnx_only=True)
     ] = False
     rest: Annotated[
         StrPath | None, About("write the model upstream of the cut", "FILE", is_onnx_only=True)
@@ -302,7 +306,9 @@ class PackageOptions(Reporting, Pinning, Quantizing):
     ] = "latency"
     inputs: Annotated[Sequence[str], About("start the NPU's work at these tensors", "TENSOR")] = ()
     outputs: Annotated[Sequence[str], About("end the NPU's work at these tensors", "TENSOR")] = ()
-    sample_rate: Annotated[int | None, About("of the audio, if the model states none", "HZ")] = None
+    sample_rate: Annotated[
+        int | None, About("the audio's rate, if the model states none", "HZ")
+    ] = None
     max_length: Annotated[
         int | Mapping[str, int] | None,
         About(
@@ -323,7 +329,7 @@ class PackageOptions(Reporting, Pinning, Quantizing):
 
     @property
     def socs(self) -> list[str]:
-        """The chip to plan for comes first."""
+        """The chips that --soc names. The strictest comes first, since the plan is made for it."""
         typed = self.soc.split(",") if isinstance(self.soc, str) else self.soc
         names = [_core.find_chip(name.strip()).name for name in typed if name.strip()]
         return list(dict.fromkeys([_core.strictest_chip(names), *names]))
@@ -335,7 +341,7 @@ class Explaining(Reporting, Planning):
         StrPath | None, About("also write the report to this file, as one web page", "FILE")
     ] = None
     time_limit: Annotated[
-        float, About("the seconds for each compile; after them, the cost model explains", "SECONDS")
+        float, About("the limit for each compile, past which the cost model is used", "SECONDS")
     ] = DEFAULT_COMPILE_SECONDS
 
 
@@ -397,4 +403,6 @@ class RunOptions(Reporting):
     output: Annotated[str, About("a .wav, or an .npz of every output", "OUT", "-o --output")]
     on: Annotated[Literal["cpu", "emulator", "npu"], About("where the NPU parts run")] = "cpu"
     allow_cpu: Annotated[bool, About("with --on npu, use the CPU if the NPU fails")] = False
-    sample_rate: Annotated[int | None, About("of the .wav (default: the package's)", "HZ")] = None
+    sample_rate: Annotated[
+        int | None, About("the rate of the .wav (default: the package's)", "HZ")
+    ] = None

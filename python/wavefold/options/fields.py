@@ -1,4 +1,4 @@
-"""What an option's field says of itself, and the keywords and checks that are made from that."""
+"""The annotations on the options' fields, and the keywords and checks that are made from them."""
 
 import inspect
 import os
@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class About:
-    """Annotates a field. Its type and default say the rest: a Literal gives the choices."""
+    """An option's help and flags. The field gives its type, default and (by Literal) choices."""
 
     help: str
     metavar: str | None = None
@@ -43,7 +43,7 @@ class Option:
 
     @property
     def flags(self) -> list[str]:
-        """A switch that is on by default has a flag that turns it off."""
+        """The option's command-line flags. A switch that is on by default gets `--no-NAME`."""
         if self.about.flags is not None:
             return self.about.flags.split()
         return [f"--{'no-' * (self.field.default is True)}{self.name.replace('_', '-')}"]
@@ -108,7 +108,10 @@ def _described(option: Option) -> str:
 def takes(
     kind: Callable[_Keywords, _Given],
 ) -> Callable[[Callable[[_Given], _Result]], Callable[_Keywords, _Result]]:
-    """Give a function of one dataclass that class's arguments, for callers, mypy and `help()`."""
+    """Make a function that takes one `kind` dataclass take that class's arguments instead.
+
+    Callers, mypy and `help()` all see the new signature.
+    """
 
     def decorate(function: Callable[[_Given], _Result]) -> Callable[_Keywords, _Result]:
         @wraps(function)

@@ -1,4 +1,4 @@
-"""Compiles a package's pieces ahead, for each of its chips."""
+"""Compiles a package's pieces ahead of time, for each of its chips."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def _compile_step(
         failure = f"{listed(file.name for file in files)} did not compile for {soc}"
         if not error.gave_up:
             raise MismatchError(f"{failure}, so nothing was written: {error}") from None
-        detail = f"{failure} ({error}), so a device must try that at each start"
+        detail = f"{failure} ({error}), so a device must compile it at each start"
         return [OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)]
     contents.qairt_version = qairt_version()
     for file, context in zip(files, contexts, strict=True):
@@ -44,9 +44,10 @@ def _compile_step(
 def compile_ahead(
     made: _core.Package, contents: Contents, folder: Path, options: _core.Options
 ) -> list[OutputCheck]:
-    """Add the contexts, and the estimates that are still missing. Gives what stays in doubt.
+    """Add the compiled contexts and any missing estimates to `contents`.
 
-    Raises MismatchError if the compiler refuses a piece.
+    Returns an inconclusive check for each compile that hit a limit. Raises MismatchError if the
+    compiler refuses a piece.
     """
     if not qnn.is_installed():
         return []

@@ -128,7 +128,7 @@ def explain_subjects(
         evidence = _Evidence("--effort fast does not compile for the page")
         if options.effort != _core.Effort.fast:
             evidence = _compile(subject, chip, time_limit, options.progress)
-        # The patterns name the first model's layers.
+        # The --leave-alone patterns apply only to the first model's layers.
         patterns = [] if reports else options.leave_alone
         report = _core.explain(
             subject.graph, chip.name, evidence.schematics, evidence.cpu_ops, patterns

@@ -21,7 +21,7 @@ _RUNS = 30
 
 
 def device_for(given: RewritingFile) -> Device | None:
-    """Open it before the search, so that a missing phone costs no minutes."""
+    """Open the device of --rank-on. Call this before the search, so a missing phone fails fast."""
     if given.rank_on is None:
         if given.device:
             raise InputError("--device says which device ranks the plans; add --rank-on")
@@ -41,7 +41,7 @@ def time_finalists(
     graphs: Sequence[_core.Graph],
     moved: Sequence[_core.MovedAxes],
 ) -> list[_core.Measurement]:
-    """The core's `measure`. The first graph is the original."""
+    """The core's `measure` callback: time and check each graph. The first is the original."""
     axes = records_of(MovedAxes, moved)
     models = [source.original, *(source.build(graph, axes) for graph in graphs[1:])]
     feeds = next(source.input_sets()[0], None)

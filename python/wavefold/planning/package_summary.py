@@ -24,7 +24,7 @@ from wavefold.support.text import counted, listed
 
 _TIMED_RUNS = 3
 _ENOUGH_SECONDS = 3.0
-# A shorter piece may cost this much more than a longer one before the summary says so.
+# The summary warns if a shorter piece is estimated at over this many times a longer piece.
 _LUMPINESS = 1.25
 
 
@@ -34,7 +34,10 @@ def signal_samples(model: Model, run: Run, *, of_outputs: bool = False) -> int:
 
 
 def typical_run(model: Model, runs: Sequence[Run], sample_count: int) -> Run:
-    """The longest that the NPU takes, and if possible one of the samples, which come first."""
+    """The run to report: the longest, preferring runs with no fallback, then the user's samples.
+
+    The first `sample_count` runs are the user's samples.
+    """
 
     def rank(index: int) -> tuple[bool, bool, int]:
         run = runs[index]
@@ -52,7 +55,7 @@ def npu_time(contents: Contents, calls: Mapping[str, int]) -> float | None:
 
 
 def _microseconds(model: Model, tensors: Outputs, *, fuses: bool = False) -> float:
-    """The best of a few runs on one thread. The thread's own clock ignores other programs."""
+    """The best of a few runs on one thread, in CPU time so that other programs do not count."""
     with scratch_folder() as folder:
         write_with_external_data(loadable(repeatable(model)), folder / "timed.onnx")
         session = open_session(folder / "timed.onnx", threads=1, fuses=fuses)
@@ -66,7 +69,7 @@ def _microseconds(model: Model, tensors: Outputs, *, fuses: bool = False) -> flo
 
 
 def cpu_times(contents: Contents, run: Run) -> CpuTimes:
-    """The original gets ONNX Runtime's optimizations, as it would in an app."""
+    """Time the CPU parts and the original, which gets ONNX Runtime's optimizations as in an app."""
     times = {
         file: _microseconds(part.model, run.tensors)
         for file, part in contents.parts.items()
@@ -80,7 +83,7 @@ def cpu_times(contents: Contents, run: Run) -> CpuTimes:
 
 
 def _output_samples(step: _core.PackageStep, piece: _core.Piece, whole: Model, run: Run) -> int:
-    """As samples of the audio, where the CPU raises the rate after the step."""
+    """The audio samples that one call of a piece covers, after any upsampling on the CPU."""
     samples = signal_samples(whole, run)
     if step.kind == _core.StepKind.padded:
         clock = run.tensors.get(step.clock.name)
@@ -138,7 +141,7 @@ def _slow_parts(
 def warnings(
     made: _core.Package, contents: Contents, summaries: Mapping[str, Summary]
 ) -> Iterator[str]:
-    """What the pieces' own summaries say of the chip."""
+    """The package's warnings, mostly gathered from the summaries of its pieces."""
     if not qnn.is_installed():
         yield f"Qualcomm's compiler (onnxruntime-qnn) {qnn.why_missing()}, so nothing is compiled."
     if any(CUT_SHORT in own.notes for own in summaries.values()):
@@ -151,7 +154,10 @@ def warnings(
 
 
 def worst_of(whole: Verification, contents: Contents, more: list[OutputCheck]) -> Verification:
-    """A piece's exact match on the CPU adds nothing to that of the whole."""
+    """Merge the whole package's checks with `more` and the pieces' emulator and compiler checks.
+
+    The pieces' CPU checks are left out, since the check of the whole package covers them.
+    """
     of_pieces = (
         replace(check, detail=f"{check.detail}, in {file}")
         for file, part in contents.parts.items()

@@ -35,7 +35,7 @@ _PLANS_AROUND_A_FAULT = 4
 
 @contextmanager
 def drafted(contents: Contents) -> Iterator[Path]:
-    """The package as it stands, in a folder that is removed afterwards."""
+    """Write the package in its current state to a scratch folder, and yield that folder."""
     with scratch_folder() as folder:
         contents.write_parts(folder)
         contents.write_manifest(folder)
@@ -53,11 +53,11 @@ class Workshop:
         self._padded: set[str] = set()
         self._real_feeds: dict[str, Outputs] = {}
         self.expected: list[Expected] = []
-        self.networks: list[Model] = []  # the stretches of the original that go on the NPU
+        self.networks: list[Model] = []  # the sections of the original that go on the NPU
         self.summaries: dict[str, Summary] = {}
 
     def laid_out(self, made: _core.Package) -> None:
-        """A second layout replaces the first."""
+        """Record the core's split into parts, replacing any earlier split, and run the original."""
         model, parts = self._model, self._contents.parts
         for earlier in (parts, self._contents.steps, self.networks, self.summaries, self._padded):
             earlier.clear()
@@ -80,7 +80,7 @@ class Workshop:
         self._find_real_feeds()
 
     def _find_real_feeds(self) -> None:
-        """What reaches each piece. The emulator's SNR means little on noise."""
+        """Record real inputs for each piece, since the emulator's SNR means little on noise."""
         with drafted(self._contents) as folder:
             draft = WatchedPackage(folder)
             for each in self.expected:
@@ -109,8 +109,8 @@ class Workshop:
         )
         try:
             optimized = optimize(options)
-            # The user did not choose the piece's shapes, so a fault that they may trigger is ours
-            # to settle, even at an effort that skips the emulator.
+            # The user did not choose the piece's shapes, so if they may trigger a compiler fault,
+            # check the piece on the emulator even at an effort that normally skips it.
             is_fast = options.effort == _core.Effort.fast
             if optimized.result.hazards and is_fast and emulator and qnn.is_installed():
                 checked = options.copy()
@@ -132,7 +132,8 @@ class Workshop:
     def count_moved(self, made: _core.Package) -> _core.Movement:
         steps = [step for step in made.steps if step.rounded_after]
         files = {piece.file for step in steps for piece in step.pieces}
-        # A first piece that the emulator did not run is too slow for it, or was not meant to run.
+        # Use the emulator only if it has already run each step's first piece. Otherwise that piece
+        # is too slow to emulate, or the options skip the emulator.
         emulates = all(self._contents.parts[step.pieces[0].file].was_emulated for step in steps)
         npu = EmulatedNpu({}, lambda: self._contents.socs[0]) if emulates else None
 
@@ -151,7 +152,7 @@ class Workshop:
             return count_moved(folder, rounded, self._model.samples, in_fp16, on_emulator=emulates)
 
     def check_other_chips(self) -> None:
-        """What ran on the first chip's emulator runs on each other's. Raises MismatchError."""
+        """Check each emulated part on the other chips' emulators too. Raises MismatchError."""
         for file, part in self._contents.parts.items():
             if not part.was_emulated:
                 continue
@@ -170,10 +171,10 @@ class Workshop:
                 part.checks = [*part.checks, *named]
 
     def finish(self) -> Quantization | None:
-        """Call it after the core's `package`."""
+        """Call after the core's `package`. A subclass that quantizes returns its report."""
         return None
 
     def check(self, folder: Path, made: _core.Package) -> tuple[Verification, list[Run]]:
-        """Of the package as it was written, with its run at each length that was tried."""
+        """Check the written package. Also returns its run at each length that was tried."""
         rounded = rounded_in(self._contents.steps)
         return check_package(folder, self.expected, self.networks, made.trials, rounded)

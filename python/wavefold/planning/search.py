@@ -28,11 +28,11 @@ class Optimized:
     built: Built
     summary: Summary
     result: _core.Result
-    check: Verification  # also of a model that is unchanged
+    check: Verification  # set even if the model is unchanged
 
 
 def _require_memory_to_check(graph: _core.Graph) -> None:
-    """Refuse at once what the system would kill after the search."""
+    """Refuse now a model whose check would run out of memory after the search."""
     usable = memory.usable_bytes()
     for tensor in graph.tensors():
         if _BYTES_PER_ELEMENT * math.prod(tensor.shape or ()) > usable and not tensor.is_constant:
@@ -90,13 +90,15 @@ def optimize_source(
     has_sample: bool = False,
     keeps_range: bool = False,
 ) -> Optimized:
-    """Plan, rewrite and check. With `has_sample`, the source's inputs come from the user's own.
+    """Plan, rewrite and check. `has_sample` means that the inputs derive from the user's sample.
 
     Raises MismatchError if the best that was found, even the unchanged model, is known not to work
     on the chip.
     """
     if device and _core.planned_precision(source.graph, options) != _core.Precision.fp16:
-        raise InputError("a device times the model as it is; quantize it first")
+        raise InputError(
+            "a device cannot time a float model in a quantized precision; quantize it first"
+        )
     _require_memory_to_check(source.graph)
     with closing(Gate(source, options, emulator=emulator, has_sample=has_sample)) as gate:
         result = plan(source, options, gate, device, keeps_range=keeps_range)

@@ -43,7 +43,7 @@ def _check(
 
 
 class _Workshop:
-    """Checks and optimizes what the core's `stream` hands out."""
+    """The callbacks of the core's `stream`, which check and optimize its pieces."""
 
     source: Source
     optimized: Optimized
@@ -101,7 +101,7 @@ def stream_of(
     device: Device | None = None,
     quantize: Quantize | None = None,
 ) -> tuple[Source, Optimized]:
-    """The plain stream, and what `optimize_source` makes of it."""
+    """Return the unoptimized stream, and the result of `optimize_source` on it."""
     if not qnn.is_installed():
         options.compiler_use = _core.CompilerUse.nothing
     within_range = min(max(step, -1), _core.MAX_TENSOR_ELEMENTS + 1)

@@ -17,7 +17,7 @@ def _comparison(source: _core.Comparison | None, left_out: list[str]) -> records
 
 
 def _unlike_the_vocoders(result: _core.Result, ranking: records.Comparison) -> str:
-    """Why the device timings of two vocoders say nothing of this gain. Empty if they may."""
+    """Why the published timings of two vocoders cannot predict this gain. Empty if they can."""
     rewritten = [region for region in result.regions if region.rewritten]
     layers = {layer for region in rewritten for layer in region.layers}
     if ranking.after.ops_off_chip:

@@ -11,7 +11,7 @@ from wavefold.support.errors import InputError
 
 
 def library_folder() -> Path | None:
-    """Where Qualcomm's wheel is installed. It does not exist for every system."""
+    """The folder of onnxruntime-qnn, or None if it is not installed. Some systems have no wheel."""
     spec = importlib.util.find_spec("onnxruntime_qnn")
     return Path(spec.origin).parent if spec and spec.origin else None
 
@@ -36,7 +36,7 @@ def why_missing() -> str:
 
 
 def is_installed() -> bool:
-    """Whether it is installed in a form that works here."""
+    """Whether onnxruntime-qnn is installed and works on this machine."""
     return not why_missing()
 
 

@@ -54,7 +54,7 @@ class Cache:
         if entry["ran_out_at"] is not None and time_limit > entry["ran_out_at"]:
             return None
         with suppress(OSError):
-            os.utime(path)  # the least recently used go first
+            os.utime(path)  # `trim` evicts the least recently used entries first
         estimate = _core.Estimate()
         for name in _FIELDS:
             setattr(estimate, name, entry[name])

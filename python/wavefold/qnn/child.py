@@ -89,7 +89,7 @@ def open_session(
     import onnxruntime_qnn as qnn
 
     settings = {**HTP_OPTIONS, **(provider or {})}
-    # The provider shows the DSP where its libraries are only if the backend's path is absolute.
+    # The provider tells the DSP where to find its libraries only if the backend's path is absolute.
     if settings.get("backend_type", "htp") == "htp":
         settings.pop("backend_type", None)
         settings.setdefault("backend_path", qnn.get_qnn_htp_path())
@@ -100,7 +100,8 @@ def open_session(
 def _session(job: Job, config: dict[str, str], provider: dict[str, str]) -> Any:
     import onnxruntime as ort
 
-    ort.set_default_logger_severity(_VERBOSE)  # the provider reads it once; a session asks for less
+    # The QNN provider reads this level once, and a session can only log less.
+    ort.set_default_logger_severity(_VERBOSE)
     # On x86 the provider lists the emulator as a CPU.
     device = min(qnn_devices(), key=lambda d: d.device.type != ort.OrtHardwareDeviceType.CPU)
     chip = {"soc_model": str(job["soc_model"]), "vtcm_mb": str(job["vtcm_mb"])}
@@ -185,7 +186,8 @@ def _answer(job: Job, tasks: Tasks) -> Job:
     with Path("log.txt").open("wb") as log, Path(os.devnull).open("wb") as nowhere:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-        # Only Linux ends a child with its parent. Elsewhere this timer, which needs no GIL, does.
+        # Only Linux kills a child when its parent dies. Elsewhere this timer, which needs no GIL,
+        # ends a hung child.
         if sys.platform != "linux":
             faulthandler.dump_traceback_later(job["hung_after"], exit=True)
         try:
@@ -203,15 +205,15 @@ def _answer(job: Job, tasks: Tasks) -> Job:
 
 
 def serve(tasks: Tasks) -> None:
-    """Answer jobs until the parent goes. Each runs in its folder, and prints to log.txt there."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    """Answer jobs until the parent exits. Each runs in its folder, and prints to log.txt there."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != int(sys.argv[1]):
             return
     disable_telemetry()
     answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # the library prints a banner
+    os.dup2(2, 1)  # keep the QNN library's banner out of the answers
     for line in sys.stdin:
         print(json.dumps(_answer(json.loads(line), tasks)), file=answers, flush=True)
 

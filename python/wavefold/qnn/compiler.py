@@ -14,7 +14,7 @@ from wavefold.qnn.worker import Ending, Worker
 from wavefold.support.text import one_line
 
 MODEL_FILE = "model.onnx"
-CONTEXT_FILE = "context_qnn.bin"  # a compile leaves it, if any op went on the HTP
+CONTEXT_FILE = "context_qnn.bin"  # a compile writes this file if any op went on the HTP
 
 _PART_STARTS = "QNN (finalize) time"
 _TIME = "Simulated (Accelerator exec time us)"
@@ -41,7 +41,7 @@ class Staged:
 
     inputs: list[str]
     outputs: list[str]
-    left_out: list[OffChipOp]  # because ONNX Runtime could not load it with them
+    left_out: list[OffChipOp]  # the ops that were removed so that ONNX Runtime can load the model
 
 
 Stager = Callable[[Path], Staged]
@@ -59,8 +59,8 @@ class Compilation:
 def _read_profile(path: Path) -> dict[str, int]:
     """Sum each event over the parts that run on the HTP.
 
-    The file lists a part again when the next is compiled. Two equal parts still differ in the
-    microseconds that each phase of their compile took.
+    The file repeats each part's events when the next part is compiled, so duplicates are dropped.
+    Two identical parts are still told apart, by the microseconds that their compile phases took.
     """
     parts: list[list[Event]] = [[]]
     for event in read_events(path) if path.exists() else ():

@@ -1,4 +1,4 @@
-"""Compiles models ahead, into ONNX Runtime's context models."""
+"""Compiles models ahead of time, into ONNX Runtime's context models."""
 
 import threading
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from wavefold.support.files import scratch_folder
 
 
 def qairt_version() -> str:
-    """Of the installed library, such as "2.51.0". Reading it loads none of that library."""
+    """The installed QAIRT version, such as "2.51.0", read without loading Qualcomm's library."""
     from onnxruntime_qnn.build_and_package_info import qnn_version
 
     return str(qnn_version)
@@ -29,8 +29,8 @@ def compile_contexts(
 ) -> list[Path]:
     """Write NAME`suffix`_ctx.onnx and its binary beside each model, each within `time_limit`.
 
-    Raises RunError, and then leaves none of them. The binaries do not share their weights: the
-    emulator cannot load one that does, so it could not be checked.
+    Raises RunError, after removing the files already written. The binaries do not share their
+    weights, since the emulator cannot load a binary with shared weights to check it.
     """
     cancelled = threading.Event()
     written: list[Path] = []

@@ -1,4 +1,4 @@
-"""The compiler as the core's Estimator: a cache, and behind it a queue for the workers."""
+"""Qualcomm's compiler as the core's Estimator, with a cache and a queue of worker processes."""
 
 import queue
 import shutil
@@ -58,7 +58,7 @@ class Estimator:
             for thread in self._threads:
                 thread.join()
             for _, answer in self._asked.values():
-                answer.cancel()  # another thread may still wait for one that never ran
+                answer.cancel()  # another thread may be waiting for a job that never ran
         if self._threads:
             self._cache.trim()
 

@@ -21,16 +21,18 @@ from wavefold.qnn import library_folder
 from wavefold.support.memory import tells_of_exhaustion, usable_bytes
 from wavefold.support.text import one_line
 
-# For two children together, which keeps a whole run under 8 GB. Each further job adds its share.
+# The limit for two children together, which keeps a whole run under 8 GB. Each further job adds
+# BYTES_PER_JOB.
 MEMORY_LIMIT_BYTES = 2 * BYTES_PER_JOB
 # The compiler never frees a large graph's memory, so a child restarts past this share of its limit.
 _RESTART_SHARE = 1 / 6
-# Compiles and emulations have limits of their own, which together can exceed the machine.
+# The share of memory for all children together, since the separate limits of compiles and
+# emulations can add up to more than the machine has.
 _SHARE_FOR_ALL_CHILDREN = 0.75
 _BUSY: set["Worker"] = set()
 TIME_IS_OVER = "the time limit left no more time for it"
 _POLL_SECONDS = 0.1
-# A child that uses no CPU counts as hung after this many times its limit, and a minute more.
+# A child that uses no CPU counts as hung after this many times its time limit, plus a minute.
 _HUNG_FACTOR, _HUNG_SECONDS = 10, 60
 _SCRIPT = Path(__file__).with_name("child.py")
 
@@ -87,7 +89,7 @@ def _cpu_seconds(pid: int) -> float:
 
 
 class _Clock:
-    """Times a job so that neither a busy machine nor a pause is held against it."""
+    """Times a job without counting the delays from a busy machine or a suspended process."""
 
     def __init__(self, pid: int) -> None:
         self._pid, self._cpu_at_start = pid, _cpu_seconds(pid)
@@ -95,21 +97,22 @@ class _Clock:
         self.waited = 0.0
 
     def tick(self) -> None:
-        """A long gap between two polls is a pause of this process, as by Ctrl-Z."""
+        """Add the time since the last poll, capped so that a pause by Ctrl-Z does not count."""
         now = time.monotonic()
         self.waited += min(now - self._last, 10 * _POLL_SECONDS)
         self._last = now
 
     def seconds(self) -> float:
-        """The job's CPU time. Threads that work at once count as one."""
+        """The job's CPU time, capped at the elapsed time so that parallel threads count once."""
         return max(0.0, min(_cpu_seconds(self._pid) - self._cpu_at_start, self.waited))
 
 
 class Worker:
     """Runs jobs one at a time in a child, which starts when needed and again after any fault.
 
-    On Linux the child dies with the thread that started it, so keep to one thread. With
-    `keeps_models`, a child that has grown large stays, since later jobs use what it holds.
+    On Linux the child dies with the thread that started it, so use a Worker from one thread only.
+    With `keeps_models`, a child that has grown large is not restarted, since later jobs use the
+    models that it has loaded.
     """
 
     def __init__(

@@ -27,9 +27,9 @@ class Layer:
     layout: str  # in words
     pieces: list[Pieces]  # most elements first
     tile_fill: float | None  # the share of its tiles that is not padding
-    fused_into: str  # the layer that does its work, or empty
+    fused_into: str  # the layer that this layer was fused into, or empty
     macs: int
-    ops: int  # its pieces, and the ops that move their data
+    ops: int  # the count of its pieces, plus the ops that move their data
     dram_bytes: int
     modelled_cost_share: float
 
@@ -76,12 +76,12 @@ class Cut:
     """A convolution region of a model that cannot be compiled whole."""
 
     input: str
-    shape: list[int]  # a window to start from
+    shape: list[int]  # a suggested input shape
     outputs: list[str]
     first_layer: str
     last_layer: str
     convs: int
-    macs: int  # for that window
+    macs: int  # at that shape
     command: list[str]  # the `wavefold optimize` that cuts it out
 
 
@@ -124,7 +124,7 @@ class ModelReport:
     cuts: list[Cut] = field(default_factory=list)  # largest first
     notes: list[str] = field(default_factory=list)
     profile: Profile | None = None
-    # Of a model that --quantize made. Those that lose the most come first.
+    # Set for a model that --quantize made. The layers that lose the most SNR come first.
     quantized_layers: list[QuantizedLayer] = field(default_factory=list)
 
 
@@ -148,7 +148,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Every time in it is an estimate, but for those in a model's `profile`."""
+    """The result of `explain`. Every time is an estimate, except in a model's `profile`."""
 
     soc: str  # the chip that was compiled for
     estimator: str  # the chip that the times are for: `soc` or its stand-in

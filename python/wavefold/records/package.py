@@ -11,16 +11,16 @@ from wavefold.support.text import to_json
 class NpuPart:
     file: str
     kind: str  # "windows", "lengths", "stream" or "padded"
-    output_samples: int  # of audio, that one call covers at most
+    output_samples: int  # the most audio samples that one call covers
     estimate_us: float | None  # of one call
     is_compiled: bool
     snr_db: float | None  # on the emulator, against float32; None with `quantization`
-    longest: int | None = None  # of the step's input, for a part of fixed length
+    longest: int | None = None  # for a part of fixed length, the longest input that it takes
 
 
 @dataclass(frozen=True)
 class CpuTimes:
-    """Measured on one thread of the machine that made the package, and so no estimates."""
+    """Measured times, not estimates, on one thread of the machine that made the package."""
 
     parts_us: float
     first_output_us: float  # of the parts that run ahead of the first output
@@ -32,7 +32,7 @@ class CpuWork:
     """The layers that stay on the CPU for one reason."""
 
     reason: str
-    layer: str  # the one with the most work
+    layer: str  # the layer with the most work
     layers: int
     ops: list[str]
     share: float  # of the multiply-accumulates
@@ -45,8 +45,8 @@ class Movement:
     values: int
     moved: int
     farthest: float  # in steps of the rounding
-    on_emulator: bool  # or else with fp16's rounding on the CPU
-    is_on_npu: bool  # whether the layers ahead of the rounding therefore run on the NPU
+    on_emulator: bool  # if false, fp16's rounding was simulated on the CPU
+    is_on_npu: bool  # whether the layers ahead of the rounding were put on the NPU
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class PackageSummary:
     share_on_npu: float  # of the multiply-accumulates
     parts: list[NpuPart]
     sample_rate: int | None
-    signal_samples: int  # of the run that the times are for
+    signal_samples: int  # the signal's length in the run that the times are for
     npu_us: float | None
     first_output_us: float | None
     size_bytes: int

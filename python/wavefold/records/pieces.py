@@ -103,7 +103,7 @@ def rounded_in(steps: Sequence[Json]) -> set[str]:
 
 
 def stream_metadata(stream: _core.Stream, moved: Sequence[MovedAxes] = (), least: int = 1) -> str:
-    """Below the length `least`, the original does something that the stream does not."""
+    """The stream's metadata as JSON. Below the length `least`, the stream and original differ."""
     piece = stream.piece
     timeline = _timeline_of(stream.clock, piece, moved)
     if least > 1:

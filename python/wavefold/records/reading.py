@@ -8,7 +8,7 @@ _Record = TypeVar("_Record")
 
 
 def _read(hint: Any, value: Any) -> Any:
-    """A record may stand alone, in a list, or beside None."""
+    """Convert a field's value to the dataclass in `hint`, which may be a list or optional."""
     kind: Any = next(filter(is_dataclass, (hint, *get_args(hint))), None)
     if kind is None or value is None:
         return value
@@ -16,7 +16,7 @@ def _read(hint: Any, value: Any) -> Any:
 
 
 def record_of(kind: type[_Record], source: object, /, **given: Any) -> _Record:
-    """Fill a dataclass's fields, but for those given, from an object with the same ones."""
+    """Build a `kind` from the keywords in `given`, and the same-named attributes of `source`."""
     record: Any = kind
     rest = (field for field in fields(record) if field.name not in given)
     return kind(**{f.name: _read(f.type, getattr(source, f.name)) for f in rest}, **given)

@@ -64,7 +64,7 @@ class Region:
     macs: int
     rewritten: bool
     plan: list[str]  # in words, a line per stage
-    stages: list[StagePlan] = field(default_factory=list)  # the same as data
+    stages: list[StagePlan] = field(default_factory=list)  # the plan as structured data
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Window:
     output: str
     input_axis: int
     output_axis: int
-    input_hop: int  # a shift of this many input samples moves the output
-    output_hop: int  # by this many
+    input_hop: int  # shifting the input by `input_hop` samples
+    output_hop: int  # shifts the output by `output_hop` samples
     left_context: int  # in input samples
     right_context: int
     inexact_because: str  # empty when windows with that context join exactly
@@ -163,10 +163,10 @@ class StreamFacts:
     delay: int
     state_tensors: int
     state_values: int
-    window_microseconds: float | None  # estimated, for a window with the output of one step
+    window_microseconds: float | None  # estimate for a window that outputs one step
     length_remainder: int | None  # if set, a signal's length modulo `hop` must equal this
     hop: int
-    check: Verification  # of all steps joined, against the original
+    check: Verification  # the joined output of all steps, against the original
     metadata: str
 
 
@@ -197,8 +197,8 @@ class QuantizedLayer:
     layer: str
     weight_bits: int
     activation_bits: int
-    snr_db: float  # of the outputs on the CPU, if only this layer is rounded, and gets no more bits
-    has_few_samples: bool  # it saw fewer input vectors than a vector has elements
+    snr_db: float  # the outputs' SNR on the CPU if only this layer is quantized, with no extra bits
+    has_few_samples: bool  # calibration gave it fewer input vectors than a vector has elements
 
 
 @dataclass(frozen=True)
@@ -207,19 +207,19 @@ class Quantization:
 
     precision: str
     snr_db: float  # of the worst output
-    output: str  # that output
+    output: str  # the name of the worst output
     spectral_distance_db: float | None  # None unless an output is audio
     measured_on: str  # "emulator" or "CPU"
     floor_db: float
     calibrating_samples: int
     held_out_samples: int
-    layers: list[QuantizedLayer]  # those that lose the most come first
+    layers: list[QuantizedLayer]  # the layers that lose the most SNR come first
     left_in_float: list[Refusal]
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The outcome of `optimize`. Every time in it is an estimate."""
+    """The outcome of `optimize`. Every time is an estimate, except as measured in `finalists`."""
 
     changed: bool
     soc: str
@@ -242,11 +242,13 @@ class Summary:
     hazards: list[Hazard] = field(default_factory=list)
     unconfirmed_because: str = ""  # why no estimate of the compiler's backs the result
     not_emulated_because: str = ""  # empty when the emulator ran
-    miscomputed: str = ""  # always empty: such a model raises MismatchError
+    miscomputed: str = ""  # always empty, since a miscomputed model raises MismatchError
     respelled: list[Respelling] = field(default_factory=list)
-    share_in_reach: float | None = None  # of the original's time, in regions and respelled ops
+    # The share of the original's time that is in regions and respelled ops.
+    share_in_reach: float | None = None
     dearest_op_out_of_reach: str = ""  # by the cost model
-    short_inputs: list[str] = field(default_factory=list)  # too short to run in windows
+    # Inputs that are too short to run in windows.
+    short_inputs: list[str] = field(default_factory=list)
     passed_on_emulator: bool = False  # also for a model that was written unchanged
     state: list[StatePair] = field(default_factory=list)
     stream: StreamFacts | None = None

@@ -25,11 +25,11 @@ class OutputCheck:
     result_snr_db: float | None = None
     is_inner: bool = False  # the output of a rewritten region, not of the model
     original_miscomputed: bool = False  # by Qualcomm's compiler
-    did_not_run: bool = False  # so nothing was compared
+    did_not_run: bool = False  # the model did not run, so nothing was compared
 
     @property
     def evidence(self) -> str:
-        if self.method == "compiler":  # it is of the whole model
+        if self.method == "compiler":  # a compile concerns the whole model, not one output
             return self.detail
         place = f"'{short_name(self.output)}'{' ahead of Tanh' * self.ahead_of_tanh}"
         return f"{place} ({self.method}): {self.detail}"
@@ -37,7 +37,7 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class ReferenceSnr:
-    """How far both models are from a float one, in one output. It decides no verdict."""
+    """Both models' SNR against a float reference, in one output. It does not affect the verdict."""
 
     output: str
     method: Method  # "real type" or "emulator"
@@ -55,7 +55,7 @@ class ReferenceSnr:
 
 @dataclass(frozen=True)
 class Verification:
-    """Every comparison made. It passes only if each of them did."""
+    """All the comparisons that were made. The verdict is "passed" only if each of them passed."""
 
     verdict: Verdict
     checks: tuple[OutputCheck, ...]

@@ -1,4 +1,4 @@
-"""The results of `explain` and `optimize`, which can put themselves in words."""
+"""The results of `explain` and `optimize`, with their text and HTML forms."""
 
 from dataclasses import dataclass
 
@@ -24,10 +24,13 @@ class Explanation(explanation.Explanation):
 
 @dataclass(frozen=True)
 class Summary(summary.Summary):
-    """The outcome of `optimize`. Every time in it is an estimate. `str()` gives it in words."""
+    """The outcome of `optimize`. `str()` gives it in words.
+
+    Every time is an estimate, except those measured in `finalists`.
+    """
 
     def in_full(self) -> str:
-        """With each region's plan, and every layer that was left alone."""
+        """The summary's text, with each region's plan and every layer that was left alone."""
         return describe(self, verbose=True)
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from wavefold.records.summary import ExpectedGain
 
 @dataclass(frozen=True)
 class Published:
-    """A network at height 1: our estimate for SA8255, and AI Hub's time by chip. Milliseconds."""
+    """An unfolded network's times in ms: our estimate for SA8255, and AI Hub's for each chip."""
 
     estimate: float
     times: dict[str, float]
@@ -44,10 +44,10 @@ YARDSTICKS = {
     "SM8750": Yardstick(79, "Galaxy S25", 2.00),
     "SM8850": Yardstick(81, "Galaxy S26", 2.40),
 }
-SCATTER = 1.25  # of one CNN about its chip's ratio
+SCATTER = 1.25  # the factor by which one CNN typically departs from its chip's `cnn_ratio`
 # Each estimator's speed-up on one folded Piper decoder, which relates its scale to SA8255's.
 PIPER_GAINS = {"SA8255": 11.6, "QCS9100": 11.6, "SA8797": 17.3}
-# The range is not stretched to a model far smaller than those timed, or to a far larger gain.
+# No range is given for a model far smaller than those that were timed, or for a far larger gain.
 SHORTEST_MICROSECONDS = 1000 * PIPER.estimate / 10
 _MOST_OVER_PIPERS_GAIN = 2
 
@@ -65,7 +65,7 @@ def no_basis(soc: str, reason: str) -> ExpectedGain:
 
 
 def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -> ExpectedGain:
-    """What `speedup`, by `estimator`, is likely to be on `soc`, whose Hexagon is `architecture`."""
+    """The likely speed-up on `soc`, of Hexagon `architecture`, given the one on `estimator`."""
     own = [name for name, it in YARDSTICKS.items() if soc in (name, it.same_silicon, it.device)]
     chips = own or [name for name, chip in YARDSTICKS.items() if chip.architecture == architecture]
     if not chips or estimator not in PIPER_GAINS:
@@ -78,7 +78,8 @@ def expected_gain(soc: str, architecture: int, estimator: str, speedup: float) -
     if speedup > _MOST_OVER_PIPERS_GAIN * piper:
         return no_basis(soc, "the gain is far above that of the vocoders that were timed")
     factors = [f * piper / PIPER_GAINS["SA8255"] for chip in chips for f in overpricing(chip)]
-    # Only work at height 1 is overpriced, and a model that gains less than Piper had less of it.
+    # The estimator overstates only the time of work at height 1, and a model that gains less than
+    # Piper had less such work.
     weight = min(1, math.log(speedup) / math.log(piper))
     low = speedup / max(factors) ** weight / SCATTER
     high = min(speedup, speedup / min(factors) ** weight * SCATTER)

@@ -35,7 +35,7 @@ def _times(summary: package.PackageSummary) -> Iterator[str]:
     if cpu := summary.cpu:
         rows.append(("+ CPU parts, measured here", cpu.first_output_us, cpu.parts_us))
         rows.append(("The original, measured here", cpu.original_us, cpu.original_us))
-    # With no stated rate, so short an axis holds frames or features, and no samples of audio.
+    # With no stated sample rate, an axis this short probably holds frames or features, not audio.
     is_audio = summary.sample_rate is not None or summary.signal_samples >= _FEWEST_SAMPLES
     heading = f"Time for {seconds:.1f} s of audio" if is_audio else "Time for one input"
     first = f"to the first {'sound' if is_audio and summary.makes_sound else 'output'}"

@@ -11,7 +11,7 @@ from wavefold.support.text import printable
 
 
 def _as_text(value: object) -> object:
-    """Control characters in a name are shown, not obeyed."""
+    """Escape the control characters in a string, so that they are visible on the page."""
     return printable(value) if type(value) is str else value
 
 

@@ -54,7 +54,9 @@ def _why_unchanged(summary: Summary) -> str:
     if not summary.regions:
         return "The model is unchanged: it has no convolution that wavefold can rewrite."
     if summary.unconfirmed_because:
-        return f"The model is unchanged, on the cost model's word: {summary.unconfirmed_because}."
+        return (
+            f"The model is unchanged, going by the cost model alone: {summary.unconfirmed_because}."
+        )
     return "Nothing to gain: the model is unchanged."
 
 
@@ -128,7 +130,7 @@ def _steps(summary: Summary) -> Iterator[str]:
         if step and stream.window_microseconds:
             yield (
                 f"  A step is estimated at {step:,.0f} us on {summary.estimator}, and an "
-                f"overlapping window that keeps as much at {stream.window_microseconds:,.0f} us."
+                f"overlapping window with as much output at {stream.window_microseconds:,.0f} us."
             )
         if stream.length_remainder is not None:
             yield (
@@ -296,5 +298,8 @@ def _lines(summary: Summary, *, verbose: bool, in_shell: bool) -> Iterator[str]:
 
 
 def describe(summary: Summary, *, verbose: bool, in_shell: bool = False) -> str:
-    """Only `in_shell` names shell commands, since a Python caller may have no files for them."""
+    """The summary as text. It suggests shell commands only with `in_shell`.
+
+    A Python caller may have no files to run them on.
+    """
     return wrapped(_lines(summary, verbose=verbose, in_shell=in_shell))

@@ -24,7 +24,7 @@ _Parts = Iterator[RenderableType]
 
 
 def _text(words: str) -> Text:
-    """Text is never read as markup, so a layer's name stays a name."""
+    """Wrap words as plain Text, so that Rich never reads a layer's name as markup."""
     return Text(printable(words), overflow="fold")
 
 
@@ -234,7 +234,7 @@ def _cuts(model: ModelReport) -> _Parts:
     yield _table(["REGIONS: from", "to", ">Convs", "Window", ">MACs"], rows)
     if len(model.cuts) > _MOST_CUTS:
         yield f"and {counted(len(model.cuts) - _MOST_CUTS, 'smaller region')} (see --json)"
-    yield "\nThis optimizes the largest. With the same options, `wavefold explain` explains it.\n"
+    yield "\nThis optimizes the largest region. `wavefold explain` takes the same options.\n"
 
 
 def _parts(explanation: Explanation) -> _Parts:

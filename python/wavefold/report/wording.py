@@ -141,7 +141,7 @@ def _heaviest_stage(model: ModelReport) -> Iterator[str]:
 
 
 def lead(explanation: Explanation) -> Iterator[str]:
-    """What must be read together with the headline."""
+    """The sentences that follow the headline and qualify it."""
     models = explanation.models
     if models[0].cuts:
         reason = models[0].not_compiled_because

@@ -1,1 +1,1 @@
-"""Runs packages and streams: the crossing from the C++ runtime to NumPy and ONNX Runtime."""
+"""Runs packages and streams, by connecting the C++ runtime to NumPy and ONNX Runtime."""

@@ -1,4 +1,4 @@
-"""Turns what people and sessions give into the arrays that the runtime takes."""
+"""Converts callers' inputs and sessions' outputs to the arrays that the runtime takes."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

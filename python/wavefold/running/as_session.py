@@ -93,7 +93,7 @@ class PackageSession:
         return NodeArg(entry["name"], type_name(entry["type"]), shape)
 
     def _output(self, name: str) -> NodeArg:
-        """An NPU part declares the length of its own window, which is not the output's."""
+        """Describe an output with open time axes, since an NPU part declares only one window."""
         own = self._declared.get(name) or next(i for i in self.get_inputs() if i.name == name)
         times = {axis for step in self._manifest["steps"] for axis in _open_axes(step, name)}
         shape = [
@@ -126,7 +126,10 @@ class PackageSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: object = None
     ) -> list[NDArray[Any]]:
-        """An input that `--value` pinned may be given that value. `run_options` is ignored."""
+        """Run the package as `InferenceSession.run` would. `run_options` is ignored.
+
+        An input that `--value` made constant may still be fed, with that same value.
+        """
         outputs = self._manifest["outputs"]
         if unknown := [name for name in output_names or () if name not in outputs]:
             raise InputError(

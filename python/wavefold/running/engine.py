@@ -1,4 +1,4 @@
-"""Where and how a package or a stream runs, as the C++ runtime is told it."""
+"""The settings that tell the C++ runtime where and how to run a package or a stream."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from wavefold.support.files import StrPath
 
 CacheFolder = StrPath | Literal[False] | None
 Loaded = tuple[Call, _runtime.SessionInfo]
-Load = Callable[[_runtime.Model, str], Loaded]  # it also gets the plain file of the model's part
+Load = Callable[[_runtime.Model, str], Loaded]  # the str is the part's uncompiled .onnx file
 
 _MODE = "htp_performance_mode"
 # For an unknown mode the QNN provider only warns, and then runs at its slow default.
@@ -30,7 +30,7 @@ _MODES = (
 
 @dataclass(frozen=True)
 class Report:
-    """What ran. Each map is by the part's file, and the last two have only the loaded parts."""
+    """What ran, keyed by each part's file. `ran_on` and `ops_off_chip` list only loaded parts."""
 
     calls: dict[str, int]
     calls_to_first_output: dict[str, int]
@@ -132,8 +132,8 @@ class Engine:
 def why_no_npu(*, qnn_options: Mapping[str, object] | None = None) -> str:
     """Why a package would not run on this machine's NPU, or an empty string if it would.
 
-    It starts the NPU with a model of one op, and needs no package. Without an NPU, load the
-    original model: on the CPU it is faster than its package.
+    This function starts the NPU with a model of one op, and needs no package. Without an NPU, load
+    the original model, which is faster on the CPU than its package.
     """
     engine = Engine("npu", qnn_options=qnn_options)
     try:

@@ -39,7 +39,7 @@ def _refusal(name: str, cause: str) -> InputError:
 
 
 class EmulatedNpu:
-    """One child holds every part, and ends when the last of their calls is dropped."""
+    """Runs all parts in one child process, which ends when no function from `open` remains."""
 
     def __init__(self, provider: Mapping[str, str], soc: Callable[[], str]) -> None:
         qnn.require_installed("the emulator", "run on the CPU")
@@ -49,7 +49,7 @@ class EmulatedNpu:
         weakref.finalize(self, self._worker.stop)
 
     def open(self, path: Path, name: str, keep_at: Path | None) -> tuple[Call, Job]:
-        """Gives the call, and the session as `described`."""
+        """Return a function that runs the model, and the `described` facts of its session."""
         job = job_for(_core.find_chip(self._soc()).target)
         job |= {"task": "run", "model": str(path.absolute()), "provider": self._provider}
         written = path.stat().st_mtime_ns
@@ -103,11 +103,12 @@ class RealNpu:
             return open_session(model, self._npu, self._provider, threads=self._threads, **more)
 
     def open(self, model: Path | bytes, name: str, keep_at: Path | None) -> tuple[Call, Job]:
-        """Gives the call, and the session as `described`."""
+        """Return a function that runs the model, and the `described` facts of its session."""
         config = writing_context(keep_at, as_one_file=True) if keep_at else {}
         session = self._session(model, name, config=config)
         if not _is_all_on_cpu(facts := described(session)):
             return call_of(session, name), facts
-        # A provider that cannot start only logs why, so it is asked again with its log on.
+        # A provider that cannot start gives the reason only in its log, so open the session again
+        # with logging on.
         cause = _logged_error(lambda: self._session(model, name, log_level=LOG_ERRORS))
         raise _refusal(name, cause)

@@ -15,7 +15,7 @@ _ROUNDED_PEAK = 1.001  # one step of fp16 above 1
 
 
 def write_npz(path: Path, outputs: Arrays) -> None:
-    """Avoids numpy.savez, which would take an output named "file" for its own argument."""
+    """Write an .npz without numpy.savez, whose `file` argument clashes with an output "file"."""
     with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -23,9 +23,9 @@ def write_npz(path: Path, outputs: Arrays) -> None:
 
 
 def write_wav(path: Path, outputs: Arrays, sample_rate: int) -> tuple[int, float]:
-    """Write the largest floating-point output as 16-bit mono, turned down if it would clip.
+    """Write the largest floating-point output as 16-bit mono, scaled down if it would clip.
 
-    Gives its length, and what it was divided by.
+    Returns the number of samples, and the divisor that scaled them.
     """
     floats = [name for name, array in outputs.items() if array.dtype.kind == "f"]
     if not floats:

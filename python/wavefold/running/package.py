@@ -37,13 +37,14 @@ class Package:
         on: Where the NPU parts run: "cpu", "emulator" or "npu".
         open_session: Opens each part in place of wavefold. It gets the file's path and the part's
             entry in the manifest, and gives something like an `onnxruntime.InferenceSession`.
-        allow_cpu: If the NPU does not start, or takes none of a part, run that on the CPU and say
-            so in the report. Otherwise that raises InputError.
-        performance_mode: The NPU's, such as "balanced" or "power_saver". Burst is the fastest.
-        threads: Of each part on the CPU. 0 is one for each core.
+        allow_cpu: If the NPU does not start, or accepts no op of a part, use the CPU instead and
+            say so in the report. Without `allow_cpu`, either case raises InputError.
+        performance_mode: The NPU's power mode, such as "balanced" or "power_saver". The default,
+            "burst", is the fastest.
+        threads: The number of threads for each part on the CPU. 0 means one for each core.
         qnn_options: The QNN provider's own options, which overrule wavefold's.
-        cache_folder: Keeps what the NPU compiles. By default that goes in wavefold's cache, and
-            with False nowhere.
+        cache_folder: Where to cache the parts that are compiled at load time. The default is
+            wavefold's cache, and False turns caching off.
         soc: This machine's chip, where the system does not name it, or the chip to emulate.
     """
 

@@ -16,7 +16,7 @@ from wavefold.support.text import one_line
 
 Call = Callable[[Tensors], Arrays]
 
-_LONGEST_CAUSE = 600  # ONNX Runtime puts the place in its source first, and the cause last
+_LONGEST_CAUSE = 600  # ONNX Runtime's errors give their source location before the cause
 # ONNX's names for element types, in the order of its codes.
 _TYPES = (
     *("undefined", "float", "uint8", "int8", "uint16", "int16", "int32", "int64", "string"),
@@ -27,7 +27,7 @@ _CODES = {f"tensor({name})": code for code, name in enumerate(_TYPES)}
 
 @contextmanager
 def explaining(failure: str, session: object = None) -> Iterator[None]:
-    """Turn ONNX Runtime's errors into InputError. Any other kind of session keeps its own."""
+    """Turn ONNX Runtime's errors into InputError. Errors of other session types pass through."""
     try:
         yield
     except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -50,12 +50,12 @@ def port_of(name: str, element: str, shape: Sequence[object]) -> _runtime.Port:
 
 
 def ports_of(values: Sequence[Any]) -> list[_runtime.Port]:
-    """From a session's `get_inputs()` or `get_outputs()`."""
+    """Convert the result of a session's `get_inputs()` or `get_outputs()` to Ports."""
     return [port_of(value.name, value.type, value.shape) for value in values]
 
 
 def type_name(code: int) -> str:
-    """As ONNX Runtime writes ONNX's element type."""
+    """ONNX Runtime's name for an ONNX element type, such as "tensor(float)"."""
     return f"tensor({_TYPES[code]})"
 
 

@@ -61,10 +61,10 @@ def _around(model: Any, metadata: str | None) -> _runtime.Stream:
 
 
 class Stream:
-    """Takes a signal in pieces of any size. What it gives, joined, equals the original's output.
+    """Takes a signal in pieces of any size. Its outputs, concatenated, equal the original's.
 
     Args:
-        model: Its file, an `onnxruntime.InferenceSession` of it, or a module from
+        model: The stream's file, an `onnxruntime.InferenceSession` of that file, or a module from
             `wavefold.torch.stream`.
         metadata: The model's `wavefold.stream` entry. With it, `model` may be anything that has
             `run(output_names, feeds)`.
@@ -92,7 +92,8 @@ class Stream:
             self._stream = _around(open_on_cpu(Path(model)) if is_file else model, metadata)
         else:
             raise InputError(
-                "wavefold can place only a file that it opens itself; give its path alone"
+                "the options for where and how to run apply only to a file that wavefold opens; "
+                "give the model's path with no metadata, or leave those options out"
             )
 
     @property
@@ -119,17 +120,18 @@ class Stream:
         return self._stream.delay
 
     def push(self, feeds: Feeds) -> Arrays:
-        """Take any number of samples, and give those that are ready, which may be none.
+        """Take any number of samples, and return the output samples that are ready, if any.
 
-        Give an input that is not a signal in the first push. It is kept until it is replaced.
+        Pass any input that is not a signal in the first push. Its value is kept until replaced.
         """
         outputs = self._stream.push(converted(feeds, self._stream.inputs))
         return in_order(outputs, self._stream.outputs)
 
     def flush(self) -> Arrays:
-        """End the signal and give the rest. The next push begins a new signal.
+        """End the signal and return the remaining output. The next push begins a new signal.
 
-        Raises InputError at a length that cannot be exact. Push what it asks for, and flush again.
+        Raises InputError if the output cannot be exact at this length. In that case, push the
+        samples that the message asks for, and flush again.
         """
         return in_order(self._stream.flush(), self._stream.outputs)
 

@@ -40,9 +40,9 @@ class WindowedModel:
     def run(self, inputs: Feeds, *, exact: bool = True) -> Arrays:
         """Give each output over the whole signal. An input with no time axis goes to every window.
 
-        Raises InputError where the result cannot be exact: a norm looks at the whole signal, the
-        signal is shorter than the two contexts, or its length is not on the hop. With
-        `exact=False` it pads with zeros and goes ahead.
+        Raises InputError where the result cannot be exact: a norm spans the whole signal, the
+        signal is shorter than the left and right context together, or its length does not fit the
+        hop. With `exact=False`, the signal is padded with zeros and run anyway.
         """
         arrays = {
             name: as_numbers(name, np.asarray(inputs[name], dtype))

@@ -14,4 +14,4 @@ class RunError(RuntimeError):
 
     def __init__(self, message: str, *, gave_up: bool = False) -> None:
         super().__init__(message)
-        self.gave_up = gave_up  # at a limit of time or memory, which says nothing against the model
+        self.gave_up = gave_up  # hit a time or memory limit, so the model may still be valid

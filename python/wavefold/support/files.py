@@ -25,7 +25,7 @@ def _lock_of(folder: Path) -> Path:
 
 
 def _clear_abandoned(parent: Path) -> None:
-    """The system drops a lock when its process dies, so a free lock marks an abandoned folder."""
+    """Remove the scratch folders of dead processes, whose locks the system has released."""
     for folder in {path.with_suffix("") for path in parent.glob(_SCRATCH_PATTERN)}:
         with suppress(OSError):  # includes the lock's Timeout
             with FileLock(_lock_of(folder), blocking=False):
@@ -70,7 +70,7 @@ def flush_to_disk(files: Iterable[Path]) -> None:
 
 @contextmanager
 def staged(path: StrPath) -> Iterator[Path]:
-    """Give a path to write in place of `path`. On success it moves there, with its siblings."""
+    """Yield a draft path. On success the draft moves to `path`, with any files beside it."""
     target = Path(path)
     with scratch_folder(target.parent, target) as folder:
         draft = folder / target.name

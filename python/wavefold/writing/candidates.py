@@ -22,7 +22,7 @@ def stream_metadata_path(path: StrPath) -> Path:
 
 
 class CandidateFolder:
-    """With no `folder`, it has no files and does nothing."""
+    """The folder of --keep-candidates. If `folder` is None, every method does nothing."""
 
     def __init__(self, folder: StrPath | None, suffix: str) -> None:
         self._folder = Path(folder) if folder else None
@@ -32,7 +32,7 @@ class CandidateFolder:
         self._record = Path(folder or "", f".wavefold-candidates{suffix}.json")
 
     def _earlier(self) -> list[Path]:
-        """The candidates' files that exist. Each must be as an earlier run recorded it."""
+        """The existing candidate files. Raises InputError if one is unrecorded or has changed."""
         present = [file for file in self._files if os.path.lexists(file)]
         own: list[Path] = []
         if present:

@@ -20,7 +20,7 @@ from wavefold.support.files import (
 
 _MANIFEST_KEYS = {"format_version", "soc", "inputs", "outputs", "parts", "files", "steps"}
 _PACKAGE_NAME = re.compile(r"manifest\.json|weights\.bin|\d+_[cn]pu.*\.(onnx|bin)", re.IGNORECASE)
-# An operating system leaves these in a folder that its owner thinks is empty.
+# Files that an operating system leaves in a folder that otherwise looks empty.
 _LITTER = re.compile(r"\..*|lost\+found|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
@@ -37,7 +37,7 @@ def _earlier_package(folder: Path) -> list[Path]:
 
 def _refusal(folder: Path, file: Path) -> InputError:
     return InputError(
-        f"'{folder}' holds '{file.name}', which is not of a package or has changed since; "
+        f"'{folder}' holds '{file.name}', which is not part of a package or was modified; "
         "move it away, or name a new or empty folder"
     )
 
@@ -72,7 +72,7 @@ def require_replaceable(
         return
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         raise InputError(f"the folder '{folder}' is read-only; write somewhere else")
-    if not _removable(folder, inputs):  # A package is not scattered among unrelated files.
+    if not _removable(folder, inputs):  # Refuse a folder that holds unrelated files.
         for file in sorted(folder.iterdir()):
             if not _LITTER.fullmatch(file.name) and not is_among(file, [*inputs, report]):
                 raise _refusal(folder, file)

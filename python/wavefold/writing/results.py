@@ -17,7 +17,7 @@ from wavefold.writing.candidates import CandidateFolder, stream_metadata_path
 
 
 class Destinations:
-    """Refuses, before any work, what could not be written."""
+    """A command's output files. The constructor refuses unwritable paths before any work starts."""
 
     def __init__(self, given: RewritingFile, options: _core.Options) -> None:
         self._given, self._options = given, options

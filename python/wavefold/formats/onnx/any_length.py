@@ -31,7 +31,7 @@ from wavefold.support.text import listed
 
 
 def _with_inputs(model: Model, shapes: OpenShapes) -> Model:
-    """A copy whose inputs have these open shapes, and whose other tensors state none."""
+    """A copy of the model whose inputs have `shapes`, and whose other tensors declare no shape."""
     model = pinned(model, {})
     for value in model.inputs:
         element = value.type.tensor_type.elem_type
@@ -65,9 +65,10 @@ def _shapes_of(feeds: Feeds) -> dict[str, list[int]]:
 
 
 class OnnxAnyLength:
-    """A context manager, since the original runs in a child process.
+    """An ONNX model with open lengths. A context manager, since it runs in a child process.
 
-    `model` is cut. If its inputs were pinned only to be read, `declared` has their own shapes.
+    `model` is already cut. If --shape fixed its inputs only to set the length for reading,
+    `declared` has the open shapes that the file declares.
     """
 
     def __init__(
@@ -119,7 +120,10 @@ class OnnxAnyLength:
 
     @cached_property
     def _readings(self) -> list[tuple[Feeds, _core.Readings]]:
-        """The input shapes to read the model at, for each sample or for none. Longest last."""
+        """Each sample with the input shapes to try reading the model at, longest sample last.
+
+        Without samples, there is one entry with no feeds.
+        """
         graph = to_graph(self._open, self._facts)
         return [
             (given, _core.readings_of(graph, self._open_shapes, self._pinned | _shapes_of(given)))

@@ -1,4 +1,4 @@
-"""Pins the values of inputs, and replaces each If that this decides by its branch."""
+"""Turns inputs into constants, and inlines the chosen branch of each If that they decide."""
 
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper

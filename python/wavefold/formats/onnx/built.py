@@ -26,7 +26,7 @@ from wavefold.qnn.emulator import Emulated, Emulator
 from wavefold.records import metadata
 from wavefold.records.summary import MovedAxes, Summary
 
-# Up to this output a Tanh passes on a fifth or more of an error, and so hides none.
+# Up to this output value, a Tanh passes on about a fifth or more of an error, and so hides none.
 _TANH_SATURATES_AT = 0.9
 # A layer's error reaches many samples, so it cannot hide if only this share of them is saturated.
 _FEW_SAMPLES = 0.01
@@ -50,7 +50,7 @@ def repeatable(model: Model) -> Model:
 
 
 def _fitted(model: Model, feeds: Feeds) -> Feeds:
-    """The feeds in the model's own types, which lifting changes."""
+    """Cast the feeds to the model's input types, which `lift` may have changed to float32."""
     types = {value.name: NUMPY_TYPES[value.type.tensor_type.elem_type] for value in model.inputs}
     return {name: np.asarray(feeds[name], dtype, order="C") for name, dtype in types.items()}
 
@@ -69,18 +69,21 @@ def turned(
 
 @dataclass(frozen=True, eq=False)
 class OnnxBuilt:
-    """Whatever `moved` says, it runs on the original's inputs and gives the original's outputs."""
+    """A runnable ONNX model that takes the original's inputs and gives the original's outputs.
+
+    Its runs convert to and from any axes in `moved`, and any repacked state.
+    """
 
     model: Model
     original: Model
     moved: Sequence[MovedAxes] = ()
     region_outputs: Collection[str] = ()
-    as_saved: Model | None = None  # to write instead, with its functions and its own names
+    as_saved: Model | None = None  # written in place of `model`, to keep its functions and names
     runs_on_cpu = True
 
     @cached_property
     def runnable(self) -> tuple[Model, list[NodeProto]]:
-        """What ONNX Runtime can run of it, and the nodes that had to go."""
+        """The part of the model that ONNX Runtime can run, and the nodes that were removed."""
         return without_foreign_ops(repeatable(self.model))
 
     @property
@@ -118,7 +121,7 @@ class OnnxBuilt:
         return self._on_cpu(in_real_type(expose_ahead_of_tanh(self.runnable[0])), feeds)
 
     def _ahead_of_saturated_tanh(self, feeds: Feeds) -> Model | None:
-        """The model that gives what each such Tanh reads, if it has any."""
+        """A model that outputs the input of each final Tanh that saturates, or else None."""
         exposed = expose_ahead_of_tanh(self.runnable[0])
         names = [v.name for v in exposed.proto.graph.output if v.name.endswith(AHEAD_OF_TANH)]
         outputs = self.in_float32(feeds) if names else {}
@@ -133,7 +136,8 @@ class OnnxBuilt:
 
         with ThreadPoolExecutor(min(emulator.allowance.jobs, 2)) as pool:
             runs = [pool.submit(run, self.runnable[0])]
-            # A second output would change how the compiler fuses the Tanh, so this is a second run.
+            # An extra output would change how the compiler fuses the Tanh, so the Tanh's input
+            # comes from a separate run.
             if ahead := self._ahead_of_saturated_tanh(feeds):
                 runs.append(pool.submit(run, ahead))
         outputs = {name: y for each in runs for name, y in each.result().outputs.items()}
@@ -143,7 +147,8 @@ class OnnxBuilt:
         model = (self.as_saved or self.model).copy()
         if summary and summary.moved_axes:
             model.set_metadata(metadata.MOVED_AXES, metadata.encode(summary.moved_axes))
-        # Keep the windows that an earlier `optimize` recorded, since it saw the time axis unfolded.
+        # Keep the windows that an earlier `optimize` recorded, since that run saw the time axis
+        # before it was folded.
         if summary and (summary.moved_axes or metadata.WINDOWS not in model.metadata):
             windows = metadata.encode(summary.windows) if summary.windows else None
             model.set_metadata(metadata.WINDOWS, windows)

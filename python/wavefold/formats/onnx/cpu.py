@@ -12,13 +12,16 @@ from wavefold.support.errors import RunError
 from wavefold.support.memory import tells_of_exhaustion
 from wavefold.support.text import one_line
 
-# The newest that the oldest ONNX Runtime in pyproject.toml loads.
+# The newest IR version and opset that load in the oldest ONNX Runtime that pyproject.toml allows.
 NEWEST_IR_VERSION = 13
 NEWEST_OPSET = 26
 
 
 def loadable(model: Model) -> Model:
-    """A copy that ONNX Runtime accepts, although it trails the onnx package by a release or two."""
+    """A copy that ONNX Runtime accepts, with unique node names and capped IR and opset versions.
+
+    ONNX Runtime trails the onnx package by a release or two.
+    """
     model = model.copy()
     rename_repeated_nodes(model.proto.graph)
     model.proto.ir_version = min(model.proto.ir_version, NEWEST_IR_VERSION)
@@ -44,8 +47,8 @@ def open_on_cpu(
     """A function that runs the model node for node, as it is written, and gives outputs by name."""
     model = loadable(model)
     graph = model.proto.graph
-    del graph.value_info[:]  # it may be stale
-    # Fed as inputs, the weights are read where they lie. As initializers they would be copied.
+    del graph.value_info[:]  # the declared shapes may be stale
+    # The weights are fed as inputs, which ONNX Runtime reads in place. It would copy initializers.
     names, weights = [value.name for value in model.inputs], {}
     declared = {value.name for value in graph.input}
     for index in reversed(range(len(graph.initializer))):

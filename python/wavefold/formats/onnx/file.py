@@ -95,7 +95,7 @@ class OnnxFile:
         return self._latest
 
     def forget_spent_values(self) -> None:
-        """Drop `--value` for inputs that this model lacks, as a result of `optimize` does."""
+        """Drop `--value` for inputs that the model lacks, as after `optimize` pinned them."""
         inputs = {value.name for value in self.whole.inputs}
         values = {name: x for name, x in (self._excerpt.values or {}).items() if name in inputs}
         self._excerpt = replace(self._excerpt, values=values)
@@ -119,11 +119,14 @@ class OnnxFile:
     def beside(
         self, others: Sequence[StrPath], sample: Sample | None
     ) -> tuple[OnnxSource, list[OnnxBuilt]]:
-        """All are cut alike. The options' shapes pin this model, and it pins the others."""
+        """Return this model and the `others`, all cut in the same way.
+
+        The options fix this model's input shapes, and the other models take their shapes from it.
+        """
         first, models = self.prepared(allow_dynamic=True), []
         for path in others:
             if is_pytorch_file(path):
-                raise InputError(f"'{path}' is PyTorch's; compare it with the .pt2 that it is from")
+                raise InputError(f"'{path}' is a PyTorch file; compare it with its original .pt2")
             other = OnnxFile(path, replace(self._excerpt, shapes=None))
             other.forget_spent_values()
             models.append(other.prepared(allow_dynamic=True))

@@ -18,7 +18,7 @@ _FIRST_IR_WITH_UNLISTED_WEIGHTS = 4
 
 
 def _empty_like(source: Model | None, opset: int) -> Model:
-    """Everything of `source` but its nodes and tensors."""
+    """A copy of `source` without its nodes and tensors, or a new empty model if it is None."""
     if source is None:
         opsets = [helper.make_opsetid("", opset)]
         ir_version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
@@ -52,7 +52,7 @@ def _write_node(
 
 
 def _describe(tensor: _core.Tensor, declared: dict[str, ValueInfoProto]) -> ValueInfoProto:
-    """The user's own description, with its doc string, corrected where the shape has changed."""
+    """A tensor's ValueInfo: the user's own if declared, corrected where the shape has changed."""
     value = ValueInfoProto(name=tensor.name)
     if tensor.name in declared:
         value.CopyFrom(declared[tensor.name])
@@ -78,7 +78,7 @@ def _add_constants(model: Model, tensors: Sequence[_core.Tensor], source: Model 
 
 
 def to_model(graph: _core.Graph, source: Model | None = None) -> Model:
-    """Write `graph` as ONNX. Kept nodes are copied from `source`, if it came from one."""
+    """Convert `graph` to ONNX. Unchanged nodes are copied from `source`, if it is given."""
     model = _empty_like(source, graph.opset)
     target = model.proto.graph
     tensors, nodes = graph.tensors(), graph.nodes()

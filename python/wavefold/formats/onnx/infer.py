@@ -1,7 +1,8 @@
 """Learns each tensor's type and shape, and its value where that does not depend on the inputs.
 
-One pass in order, a node at a time: ONNX infers the shapes and ONNX Runtime computes the values.
-Whole-graph tools need a round for each Reshape that depends on the last, and they rename tensors.
+Inference is one pass over the nodes, in order: ONNX infers the shapes and ONNX Runtime computes the
+values. Whole-graph tools need another round for each Reshape that depends on the previous Reshape,
+and they rename tensors.
 """
 
 import math
@@ -240,7 +241,7 @@ class _Inference:
 
 
 def _as_onnx_defines(node: NodeProto, operands: dict[str, Fact]) -> dict[str, Fact]:
-    """ONNX Runtime's STFT also takes a real signal without its last axis of 1."""
+    """Add the last axis of 1 to an STFT's signal, which ONNX requires and ONNX Runtime does not."""
     signal = operands[node.input[0]] if is_op(node, "STFT") else Fact()
     if signal.shape is None or len(signal.shape) != 2:
         return operands
@@ -249,7 +250,7 @@ def _as_onnx_defines(node: NodeProto, operands: dict[str, Fact]) -> dict[str, Fa
 
 
 def _has_disputed_length(node: NodeProto) -> bool:
-    """For these, ONNX's inference can give another length than ONNX Runtime computes."""
+    """Whether ONNX's inference may give this op another length than ONNX Runtime computes."""
     pads_itself = attribute(node, "auto_pad", b"NOTSET") != b"NOTSET"
     is_pool = is_op(node, "AveragePool", "LpPool", "MaxPool")
     rounds_up = bool(attribute(node, "ceil_mode", 0))
@@ -269,7 +270,7 @@ def _misfit(node: NodeProto, layer: str, operands: dict[str, Fact], cause: str) 
 def _require_fitting_convolution(
     node: NodeProto, layer: str, operands: dict[str, Fact], facts: list[Fact]
 ) -> None:
-    """ONNX's inference checks neither the channels nor that anything is left of the signal."""
+    """Refuse wrong channel counts and empty outputs, neither of which ONNX's inference checks."""
     shapes = [fact.shape for fact in operands.values()]
     if len(shapes) < 2 or not shapes[0] or not shapes[1] or len(shapes[1]) < 3 or not facts:
         return

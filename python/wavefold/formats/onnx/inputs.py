@@ -37,7 +37,7 @@ def signature_of(model: Model) -> Signature:
 
 
 def _mask(shape: list[int]) -> Array:
-    """Ones with a gap in the middle, which leaves both ends of the signal in view."""
+    """A mask of ones with zeros in the middle, so that both ends of the signal stay unmasked."""
     mask = np.ones(shape)
     if shape:
         along = np.moveaxis(mask, int(np.argmax(shape)), 0)
@@ -76,14 +76,15 @@ class _Generator:
                 if table := self._facts[node.input[0]].shape:
                     rows = min(table[attribute(node, "axis", 0)], limits.max)
                     return self._random.integers(max(rows, 1), size=shape)
-            elif is_op(node, "Equal"):  # an id, against a list of all ids
+            elif is_op(node, "Equal"):  # an id that is compared with a list of all ids
                 ids = self._facts[node.input[1 - position]].value
                 if ids is not None and ids.size > 1:
                     return self._random.choice(ids.ravel(), size=shape)
             elif is_op(node, "OneHot") and position == 0:
                 if (depth := self._facts[node.input[1]].value) is not None:
                     return self._random.integers(max(int(depth.item()), 1), size=shape)
-            elif is_op(node, *_COMPARISONS) and len(shape) <= 1:  # a length, against positions
+            elif is_op(node, *_COMPARISONS) and len(shape) <= 1:
+                # The input is a length, which the model compares with a list of positions.
                 positions = self._facts[node.input[1 - position]].value
                 if positions is not None and positions.size > 1:
                     return np.full(shape, positions.max() + 1)

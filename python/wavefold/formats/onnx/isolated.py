@@ -35,7 +35,7 @@ class Child:
         *arguments: _Arguments.args,
         **options: _Arguments.kwargs,
     ) -> _Result:
-        """Raises what the function does, and RunError if the process dies."""
+        """Call `function` in the child. Reraises its exceptions; raises RunError on a crash."""
         with scratch_folder() as folder:
             with (folder / _CALL).open("wb") as file:
                 pickle.dump((function, arguments, options), file, pickle.HIGHEST_PROTOCOL)

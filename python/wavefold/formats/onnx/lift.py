@@ -49,7 +49,7 @@ def is_rounded(model: Model) -> bool:
 
 
 def _freeze_constants(model: Model, facts: dict[str, Fact], but: Collection[str] = ()) -> Model:
-    """Store what the model computes from constants: that rounding belongs to the weights."""
+    """Fold constant nodes into initializers, so that their rounding stays part of the weights."""
     model = model.copy()
     nodes = []
     for node in model.proto.graph.node:
@@ -116,7 +116,7 @@ def _bypass_quantization(model: Model) -> Model:
 
 
 def _spelled_out(node: NodeProto) -> list[NodeProto]:
-    """A QLinearConv as ONNX defines it, with the QuantizeLinear in view."""
+    """Expand a QLinearConv into DequantizeLinears, a Conv and a QuantizeLinear, as ONNX defines."""
     if not is_op(node, "QLinearConv"):
         return [node]
     x, weights, grid, bias = node.input[:3], node.input[3:6], node.input[6:8], node.input[8:]
@@ -147,10 +147,11 @@ def _casts(model: Model) -> set[str]:
 
 
 def lift(model: Model, original: Model) -> Model:
-    """`original` or a rewrite of it in float32: the same weights, and no rounding of activations.
+    """Convert `model` to float32, with the same weights and no rounding of activations.
 
-    A rewrite stores a product of fp16 weights in float32, behind a Cast. That rounding stands for
-    an activation's in the original, so it is lifted too.
+    `model` is `original` or a rewrite of it. A rewrite stores a product of fp16 weights in float32,
+    followed by a Cast to fp16. That Cast replaces the rounding of an activation in the original, so
+    its rounding is removed too.
     """
     if not is_rounded(model):
         return model
@@ -173,7 +174,8 @@ def in_real_type(model: Model) -> Model:
         return model
     facts = infer(model)
     model = _freeze_constants(model, facts)
-    # A float32 model may store its weights in fp16, so only the activations tell.
+    # A float32 model may store its weights in fp16, so only the activations show the type that it
+    # computes in.
     computed = {facts[name].element for n in model.proto.graph.node for name in n.output if name}
     if _is_quantized(model) and _HALF not in computed:
         return model
@@ -192,7 +194,7 @@ def in_real_type(model: Model) -> Model:
 
 
 def with_jitter(model: Model, seed: int) -> Model:
-    """Change the samples at each long sum at random, by up to JITTER of themselves."""
+    """Add random relative noise of up to JITTER at each convolution, norm, mean and sum."""
     facts = infer(model)
     model = model.copy()
     nodes: list[NodeProto] = []

@@ -24,7 +24,7 @@ NUMPY_TYPES: dict[int, np.dtype[Any]] = {
         *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
     )
 }
-# A file packs two of these into a byte. NumPy and the core give each a byte.
+# An ONNX file packs two 4-bit values into a byte. NumPy and the core give each value a byte.
 FOUR_BIT_TYPES = (TensorProto.INT4, TensorProto.UINT4)
 
 
@@ -58,7 +58,7 @@ class Model:
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:
-        """The inputs that a caller must feed: exporters may list weights there too."""
+        """The inputs that a caller must feed, without any weights that are listed as inputs."""
         constants = {tensor.name for tensor in self.proto.graph.initializer}
         return [value for value in self.proto.graph.input if value.name not in constants]
 

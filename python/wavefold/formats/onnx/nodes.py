@@ -22,7 +22,7 @@ def is_op(node: NodeProto, *ops: str) -> bool:
 
 
 def is_quantization(node: NodeProto, op: str) -> bool:
-    """Tell a QuantizeLinear or DequantizeLinear, in either of the domains that have them."""
+    """Whether `node` is the Q/DQ op `op`, in the standard domain or in com.microsoft."""
     return node.op_type == op and (is_standard(node) or node.domain == "com.microsoft")
 
 
@@ -35,7 +35,7 @@ def is_open(dim: TensorShapeProto.Dimension) -> bool:
 
 
 def open_shape(value: ValueInfoProto) -> list[int | None] | None:
-    """With None for each dimension that is not a number. None if even the rank is unknown."""
+    """The shape, with None for each open dimension. None if even the rank is unknown."""
     tensor = value.type.tensor_type
     dims = [None if is_open(dim) else dim.dim_value for dim in tensor.shape.dim]
     return dims if tensor.HasField("shape") else None
@@ -122,7 +122,7 @@ def layer_names(graph: GraphProto) -> list[str]:
 
 
 def rename_repeated_nodes(graph: GraphProto) -> None:
-    """ONNX Runtime refuses two nodes of one name."""
+    """Make node names unique, since ONNX Runtime refuses two nodes with the same name."""
     for each in all_graphs(graph):
         for node, name in zip(each.node, layer_names(each), strict=True):
             if node.name:

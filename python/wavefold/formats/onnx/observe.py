@@ -21,7 +21,7 @@ class Observed:
 
 
 def _is_tensor(node: NodeProto, fact: Fact) -> bool:
-    """Where inference found no type, only the ops that can give a sequence are in doubt."""
+    """Whether a node's output is a tensor. With no inferred type, the op decides."""
     if fact.info.HasField("type"):
         return fact.info.type.HasField("tensor_type")
     passes_any_type = is_op(node, "Identity", "If", "Loop", "OptionalGetElement", "ZipMap")
@@ -44,7 +44,7 @@ def tensors_to_observe(model: Model, facts: Mapping[str, Fact]) -> dict[str, boo
 def observe(
     model: Model, feeds: Feeds, tensors: Collection[str], peaks: Collection[str]
 ) -> Observed:
-    """Raises RunError."""
+    """Run the model for the shapes of `tensors` and the magnitudes of `peaks`. Raises RunError."""
     model = model.copy()
     graph = model.proto.graph
     graph.node.extend(helper.make_node("Shape", [name], [f"{name} (shape)"]) for name in tensors)

@@ -33,7 +33,7 @@ def _nearest_mode(old: Model, new: Model, resize: NodeProto) -> str:
     scales = None if fact is None else fact.value
     if scales is None or scales.min() < 1 < scales.max():
         raise _unconvertible(
-            old, f"the rounding of '{resize.name or resize.output[0]}' has no equal"
+            old, f"the rounding of '{resize.name or resize.output[0]}' has no equivalent"
         )
     return "ceil" if scales.min() < 1 else "floor"
 

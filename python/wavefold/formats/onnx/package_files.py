@@ -50,7 +50,7 @@ class Part:
 @dataclass
 class Contents:
     original: Model
-    socs: Sequence[str]  # the parts are planned for the first
+    socs: Sequence[str]  # the parts are planned for the first chip
     sample_rate: int | None
     shapes: OpenShapes = field(default_factory=dict)
     parts: dict[str, Part] = field(default_factory=dict)  # by their files
@@ -72,7 +72,7 @@ class Contents:
         write_sharing_weights(models, folder / _WEIGHTS)
 
     def share_weights(self) -> None:
-        """Let each fallback read the NPU's copy of a weight, where that is the same rearranged."""
+        """Let each CPU fallback reuse an NPU part's weight where one is the other transposed."""
         on_npu = [part.model for part in self.parts.values() if part.device == "npu"]
         for part in (part for part in self.parts.values() if part.is_fallback):
             part.model = sharing_transposed(part.model, on_npu)
@@ -87,7 +87,7 @@ class Contents:
         self.write_manifest(folder)
 
     def rewrite_with_fp16_weights(self, folder: Path) -> None:
-        """The parts that always run on the CPU keep their weights as they are."""
+        """Store the weights of the NPU parts and their fallbacks in fp16, but not other parts'."""
         self._remove_models_and_manifest(folder)
         for part in self.parts.values():
             if part.is_fallback or part.device == "npu":

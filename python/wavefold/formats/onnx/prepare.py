@@ -1,4 +1,4 @@
-"""Turns a model as it was read into the one to work on: cut, and with fixed shapes."""
+"""Prepares a loaded model for the commands: cuts it, and fixes its input shapes."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -149,7 +149,7 @@ def _pin(model: Model, shapes: Shapes) -> None:
 
 
 def pinned(model: Model, shapes: Shapes) -> Model:
-    """A copy whose inputs have these shapes, and whose other tensors state none."""
+    """A copy of the model whose inputs have `shapes`, and whose other tensors declare no shape."""
     model = model.copy()
     _pin(model, shapes)
     graph = model.proto.graph
@@ -219,7 +219,8 @@ def prepare(
 ) -> Model:
     """Give a copy with local functions inlined, cut to `inputs` and `outputs`, and pinned.
 
-    `other_way` goes ahead of the advice for a model that is left with open dimensions.
+    If open dimensions remain, the error offers the advice in `other_way` before it suggests
+    --shape.
     """
     model = model.copy()
     _inline_functions(model)
@@ -242,7 +243,7 @@ def prepare(
 
 
 def upstream_of(model: Model, part: Model) -> Model:
-    """What computes the inputs of `part`, which was cut from `model`. Its shapes stay dynamic."""
+    """The section of `model` that computes the inputs of the cut `part`, with dynamic shapes."""
     own = {value.name for value in model.inputs}
     edges = {value.name: value for value in part.inputs if value.name not in own}
     if not edges:
@@ -257,5 +258,5 @@ def upstream_of(model: Model, part: Model) -> Model:
 
 
 def load_model(path: StrPath, **how: Any) -> Model:
-    """Read a file and `prepare` it. Raises InputError for anything that the user must mend."""
+    """Read a file and `prepare` it. Raises InputError for anything that the user must fix."""
     return prepare(read_model(path), **how)

@@ -10,7 +10,7 @@ from wavefold.options import Sample
 
 
 def stated_rate(model: Model) -> int | None:
-    """From the model's metadata, or from the settings that are published beside it."""
+    """The sample rate in the model's metadata or in MODEL.onnx.json, or None if neither has one."""
     stated = [model.metadata.get("sample_rate")]
     with suppress(OSError, LookupError, ValueError, TypeError):
         settings = json.loads(Path(f"{model.files[0]}.json").read_bytes())

@@ -83,7 +83,8 @@ class _ExternalData:
 
     def _locate(self, location: str) -> Path:
         path = self._model.parent / location.replace("\0", "")
-        # Download caches link a model and its data into one store, so that folder counts too.
+        # Download caches symlink a model and its data into one storage folder, so the folder of the
+        # model's link target is allowed too.
         folders = (self._model.parent.resolve(), self._model.resolve().parent)
         if not any(path.resolve().is_relative_to(folder) for folder in folders):
             raise InputError(
@@ -147,7 +148,7 @@ def require_node_limit(graph: onnx.GraphProto) -> None:
 
 
 def _require_text_names(graph: onnx.GraphProto) -> None:
-    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    """Refuse empty tensor names, and names that are not UTF-8, which protobuf returns as bytes."""
     for each in all_graphs(graph):
         if "" in (*given_names(each), *(value.name for value in each.output)):
             raise InputError("an input, output or weight has no name; export the model again")

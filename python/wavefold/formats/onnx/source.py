@@ -27,7 +27,7 @@ from wavefold.support.text import listed_layers
 
 
 class OnnxSource:
-    """`model` is prepared. `as_saved` is the file as it was read, if it was not cut or pinned."""
+    """`model` comes from `prepare`. `as_saved` is the file as read, if it was not cut or pinned."""
 
     def __init__(
         self, model: Model, sample: Sample | None = None, as_saved: Model | None = None
@@ -50,7 +50,7 @@ class OnnxSource:
     @property
     def check_notes(self) -> list[str]:
         layers = listed_layers(node.name or node.op_type for node in self.original.runnable[1])
-        note = f"ONNX Runtime cannot run {layers}; the rest was checked around that."
+        note = f"ONNX Runtime cannot run {layers}; the check covers only the other ops."
         return [note] if layers else []
 
     def input_sets(self) -> list[Iterator[Feeds]]:

@@ -28,5 +28,5 @@ def stage_model(model: Model, folder: Path) -> Staged:
 
 
 def stage_graph(graph: _core.Graph, folder: Path) -> Staged:
-    """For a graph that needs nothing from a source model."""
+    """Like `stage_model`, for a graph that needs no nodes or weights from a source model."""
     return stage_model(to_model(graph), folder)

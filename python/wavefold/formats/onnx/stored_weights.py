@@ -12,7 +12,10 @@ from wavefold.formats.onnx.nodes import replace_all
 
 
 def _float_weights(model: Model) -> Iterator[tuple[TensorProto, Array]]:
-    """An exporter may list a weight as an input too, which a node then cannot write."""
+    """The large float32 weights, except any that are also listed as graph inputs.
+
+    A restoring node could not write to a name that is a graph input.
+    """
     listed = {value.name for value in model.proto.graph.input}
     for tensor in model.proto.graph.initializer:
         is_float = tensor.data_type == TensorProto.FLOAT
@@ -36,7 +39,7 @@ def _with_first(model: Model, nodes: list[NodeProto]) -> Model:
 
 
 def in_half(model: Model) -> Model:
-    """A copy that stores each weight in fp16, as the NPU holds it, if fp16 has room for it."""
+    """A copy that stores each weight in fp16, as the NPU does, unless the weight would overflow."""
     model, largest = model.copy(), np.finfo(np.float16).max
     casts = [
         _store_as(model, tensor, array.astype(np.float16), "Cast", to=TensorProto.FLOAT)

@@ -58,7 +58,8 @@ def to_graph(model: Model, facts: Mapping[str, Fact] | None = None) -> _core.Gra
             raise InputError(f"the tensor '{name}' has no valid type; export the model again")
         data = None if fact.value is None else bytes_of(np.require(fact.value, requirements="A"))
         ids[name] = graph.add_tensor(name, fact.element, fact.shape, data)
-    # Unused tensors, so that the core's new names avoid those inside subgraphs.
+    # Add the subgraphs' names as unused tensors, so that the core's new names do not collide with
+    # them.
     for name in (name for each in all_graphs(source) for name in defined_names(each)):
         if name not in ids:
             ids[name] = graph.add_tensor(name, 0, None)

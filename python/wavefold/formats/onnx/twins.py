@@ -31,9 +31,10 @@ def add_twins(
     carries: Callable[[NodeProto, Collection[str]], bool],
     skips: Callable[[NodeProto], bool] = lambda _: False,
 ) -> dict[str, str]:
-    """Give tensors twins, which hold what they would if the nodes that `starts` picks did nothing.
+    """Add twin tensors: the values as they would be if the nodes that `starts` picks did nothing.
 
-    A node that reads a twinned tensor gets a copy if `carries` says so. Gives each twin's name.
+    A node that reads a twinned tensor is copied to read the twin if `carries` returns true for it.
+    Returns the name of each tensor's twin.
     """
     twins: dict[str, str] = {}
     nodes = []
@@ -53,14 +54,14 @@ def add_twins(
 
 
 def with_outputs(model: Model, names: Collection[str]) -> Model:
-    """Keep only what these tensors need."""
+    """A copy of the model with the outputs `names`, and only the nodes that they need."""
     declared = {value.name: value for value in model.proto.graph.output}
     outputs = [declared.get(name, ValueInfoProto(name=name)) for name in names]
     return keep_between(model, [], outputs)
 
 
 def expose_ahead_of_tanh(model: Model) -> Model:
-    """Beside each output that ends in a Tanh, add one without it, named with AHEAD_OF_TANH.
+    """For each output that ends in a Tanh, add an AHEAD_OF_TANH output that skips the Tanh.
 
     A rewrite may apply the Tanh in another layout or in chunks, so the ops after it are copied.
     """
@@ -72,7 +73,8 @@ def expose_ahead_of_tanh(model: Model) -> Model:
         AHEAD_OF_TANH,
         starts=lambda node: is_op(node, "Tanh"),
         carries=lambda node, _: is_op(node, "Cast", "Pad", "Where", *MOVING_OPS),
-        # The Q/DQ scales after a Tanh fit its range, so they would clip the values ahead of it.
+        # The Q/DQ scales after a Tanh fit the Tanh's output range, so they would clip its input
+        # values.
         skips=lambda node: any(
             is_quantization(node, op) for op in ("QuantizeLinear", "DequantizeLinear")
         ),

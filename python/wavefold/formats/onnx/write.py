@@ -60,7 +60,7 @@ def to_proto(model: Model) -> onnx.ModelProto:
 
 
 def write_model(model: Model, path: Path) -> None:
-    """Write one file, or two if the source had external data or one cannot hold the model."""
+    """Write the model, with external data if the source had any or the model exceeds 2 GB."""
     size = model.proto.ByteSize() + sum(data.size for data in model.weights.values())
     if len(model.files) > 1 or size >= onnx.checker.MAXIMUM_PROTOBUF:
         write_with_external_data(model, path)

@@ -29,7 +29,7 @@ from wavefold.options import Sample
 
 
 class _Eager(TorchBuilt):
-    """It never runs its captured graph, which has one length."""
+    """Runs only the eager module, since the captured graph is fixed to one length."""
 
     @cached_property
     def _exact_forms(self) -> tuple[nn.Module, nn.Module | None]:
@@ -37,7 +37,7 @@ class _Eager(TorchBuilt):
 
 
 def _resized(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-    """Cut short, or repeated."""
+    """Truncate or repeat `x` along each axis until it has `shape`."""
     for axis, size in enumerate(shape):
         x = x.index_select(axis, torch.arange(size) % x.shape[axis])
     return x
@@ -80,7 +80,7 @@ class TorchAnyLength:
         return Trial(feeds, original, inputs, original.in_float32(inputs))
 
     def trials(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Iterator[Trial]:
-        """One for each length, since the check counts them as lengths."""
+        """Yield one trial for each length, since the check counts trials as distinct lengths."""
         inputs = self._source.input_sets()[-1][0]
         yield self._trial(inputs)
         leaves, structure = pytree.tree_flatten(inputs)

@@ -38,7 +38,11 @@ def _named(emulated: lowering.Run, names: list[str]) -> Emulated:
 
 
 class TorchBuilt:
-    """`eager` is the module to compare, `graph` its functional form, `export` what is lowered."""
+    """A runnable PyTorch model.
+
+    `eager` is the module to compare, `graph` is its functional form, and `export` returns the
+    program to lower.
+    """
 
     runs_on_cpu = True
     region_outputs = ()
@@ -63,10 +67,11 @@ class TorchBuilt:
 
     @cached_property
     def _exact_forms(self) -> tuple[nn.Module, nn.Module | None]:
-        """To run in float32: the model, and the model without its final Tanh."""
+        """The modules that `in_float32` runs: the model, and the model without any final Tanh."""
         if not self.is_rounded:
             return self.eager, without_final_tanh(self._graph)
-        # Arithmetic on fp16 weights is rounded once and stored, so it must not be lifted.
+        # Arithmetic on fp16 weights is rounded once and stored, so it is folded before the model is
+        # converted to float32.
         folded = as_module(self.program)
         return folded, without_final_tanh(folded)
 

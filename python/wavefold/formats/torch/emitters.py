@@ -28,7 +28,7 @@ class Sink(Protocol):
         """Call an ATen overload. A Value among the arguments stands for its tensor."""
 
     def weight(self, value: Value, shape: Shape) -> fx.Node:
-        """Store a constant anew, in another shape."""
+        """Store a new copy of a constant, reshaped to `shape`."""
 
 
 def _number(value: Value | None) -> float | None:
@@ -40,7 +40,10 @@ def _is_scalar(value: Value) -> bool:
 
 
 def _broadcast(out: Sink, op: Op) -> list[Value | fx.Node]:
-    """Give each use of a constant its own copy: the backend keeps one axis order for each."""
+    """The op's operands, with a new copy of each constant at the output's rank.
+
+    ExecuTorch's QNN backend keeps one axis order for each constant, so ops cannot share one.
+    """
     rank = op.output.rank
     return [
         out.weight(x, (1,) * (rank - x.rank) + x.shape) if x.is_constant else x

@@ -12,7 +12,7 @@ from wavefold.formats.torch.reader import Translation
 
 
 def magnitudes(translation: Translation, inputs: Inputs) -> dict[Value, tuple[float, float]]:
-    """The smallest and the largest, for each float value that a call or an input gives."""
+    """The smallest and largest magnitude of each float input and each call's float result."""
     found: dict[Value, tuple[float, float]] = {}
     values = {node.name: value for node, value in translation.values.items()}
 

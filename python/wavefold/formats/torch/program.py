@@ -24,7 +24,7 @@ class Program:
     """A model that shares nothing with the caller's."""
 
     eager: nn.Module  # as the user wrote it
-    graph: fx.GraphModule  # ATen ops, none in place but for a final copy_ into changed state
+    graph: fx.GraphModule  # ATen ops; only the final copy_ calls that update state are in place
     inputs: Inputs
 
 

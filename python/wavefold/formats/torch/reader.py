@@ -72,7 +72,7 @@ def _module_path(node: fx.Node) -> str:
 
 
 def _convs_in(module: fx.GraphModule, node: fx.Node, layer: str) -> list[str]:
-    """The layers of a conv that has no translation, or of those in the branches of a cond."""
+    """The layer names of the convs in an untranslated call: itself, or a cond's branches."""
     if re.match(r"_?conv(\d|_t|olution)", getattr(node.target, "_opname", "")):
         return [layer]
     held = (
@@ -103,7 +103,7 @@ class _Reader:
         paths = {_module_path(node) for node in calls}
         parents = {path[:end] for path in paths for end, dot in enumerate(path) if dot == "."}
         for node in calls:
-            # A module that has no submodules is one layer. In any other, each call is.
+            # A module with no submodules is one layer. In any other module, each call is a layer.
             path = _module_path(node)
             name = f"{path}.{node.name}" if path else node.name
             self._read_call(node, name, name if not path or path in parents else path)
@@ -127,7 +127,7 @@ class _Reader:
         elif node.op == "output" or node in result.state_updates:
             pass
         elif node.target is aten._assert_tensor_metadata.default:
-            pass  # it pins strides, which a rewrite changes; ExecuTorch drops it too
+            pass  # this assertion fixes strides, which a rewrite changes; ExecuTorch drops it too
         elif self._is_foldable(node):
             assert callable(node.target)
             args, kwargs = fx.map_arg((node.args, node.kwargs), result.constants.__getitem__)

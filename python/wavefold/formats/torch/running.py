@@ -113,7 +113,7 @@ def run(
 
 
 def without_final_tanh(module: fx.GraphModule) -> fx.GraphModule | None:
-    """A copy whose outputs skip any Tanh that they end in. None if none does.
+    """A copy whose outputs skip any final Tanh. None if no output ends in a Tanh.
 
     A Tanh that other arithmetic reads, as in a gate or a Mish, still feeds that arithmetic.
     """

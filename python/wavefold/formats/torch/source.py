@@ -57,7 +57,7 @@ class TorchSource:
         dtype = helper.tensor_dtype_to_np_dtype
         signature = {v.name: (list(v.shape), dtype(v.type)) for v in values if v.is_fixed}
         self._sample = read_sample(sample, signature)
-        self.signature: list[list[str]] = []  # of a stream: its inputs' and its outputs' names
+        self.signature: list[list[str]] = []  # for a stream: its input names, then its output names
         self.original = self.built(program)
 
     @cached_property
@@ -73,11 +73,14 @@ class TorchSource:
         return list(run(self._program.eager, self._program.inputs))
 
     def output_names(self) -> list[str]:
-        """A .pte returns one flat list, in this order."""
+        """The outputs' names, in the order of the flat list that a .pte returns."""
         return self._output_names
 
     def built(self, program: Program) -> TorchBuilt:
-        """A model with this one's inputs, as it is. ExecuTorch cannot lower its weight_norm."""
+        """Wrap a program that takes this source's inputs, without optimizing it.
+
+        Its export still folds arithmetic on weights, since ExecuTorch cannot lower weight_norm.
+        """
 
         def export() -> ExportedProgram:
             translation = translate(program.graph)
@@ -93,7 +96,7 @@ class TorchSource:
         return filled
 
     def input_sets(self) -> list[list[Inputs]]:
-        """The sample alone. Without one, the examples and, since those are often zeros, noise."""
+        """The user's sample, or else the examples and noise, since examples are often zeros."""
         examples = self._with(self._sample, self._program.inputs)
         noise = self._with(self._sample, with_noise(examples))
         if self._sample:
@@ -104,7 +107,7 @@ class TorchSource:
         translation = self._translation
         try:
             seen = magnitudes(translation, self.input_sets()[0][0])
-        except (RuntimeError, IndexError, AssertionError):  # The check reports it.
+        except (RuntimeError, IndexError, AssertionError):  # The check reports the failure.
             return {}
         for call in translation.calls:  # A call's inner ops are given the range of its result.
             if (last := call.ops[-1].outputs[0]) in seen:

@@ -1,4 +1,4 @@
-"""Turns the core's result back into a module. What it kept is copied from the user's graph."""
+"""Turns the core's result back into a module. Unchanged ops are copied from the user's graph."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from wavefold.support.text import short_name
 # Calls that are written anew even when the core kept them.
 _NEVER_COPIED = {
     *("view.default", "_unsafe_view.default"),  # may not fit the strides that a rewrite leaves
-    "conv1d.padding",  # QnnQuantizer passes over it
+    "conv1d.padding",  # QnnQuantizer does not annotate it
     *("selu.default", "elu.default"),  # the backend drops their scale
-    *("var.correction", "var.dim", "std.correction", "std.dim"),  # it may leave them on the CPU
+    *("var.correction", "var.dim", "std.correction", "std.dim"),  # the backend may use the CPU
 }
 
 
@@ -44,7 +44,7 @@ class _Writer:
         self.attributes: dict[str, Any] = {}
         self.nodes: dict[Value, fx.Node] = {}
         self.constants: dict[fx.Node, Any] = {}
-        self.disturbed: set[fx.Node] = set()  # whose strides may differ from the original's
+        self.disturbed: set[fx.Node] = set()  # nodes whose strides may differ from the original's
         self.layer = ""
         self.modules = {
             s.ops[0].layer: s.node.meta.get("nn_module_stack") for s in translation.calls
@@ -69,7 +69,8 @@ class _Writer:
         return self.nodes[value]
 
     def _store(self, tensor: torch.Tensor) -> fx.Node:
-        # Not named after its layer: ExecuTorch takes a name that holds "roll" for that op.
+        # The weight is not named after its layer, since ExecuTorch mistakes any name that contains
+        # "roll" for the roll op.
         name = f"folded_{len(self.attributes)}"
         while hasattr(self.translation.source, name):
             name += "_"
@@ -124,7 +125,7 @@ class _Writer:
         return copied
 
     def _copy_call(self, call: TranslatedCall, kept: list[Op]) -> bool:
-        """Copy the user's own call, if the core kept all that it became."""
+        """Copy the user's own call if the core kept all of its ops. Returns whether it did."""
         if len(kept) != len(call.ops) or not _may_copy(call):
             return False
         current = {

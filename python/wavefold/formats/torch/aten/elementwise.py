@@ -33,7 +33,7 @@ Operand = Value | float
 
 
 def _promoted(build: Builder, x: Operand) -> Value:
-    """Give an operand the output's type, which PyTorch does unasked."""
+    """Convert an operand to the output's type, as PyTorch's type promotion does implicitly."""
     to = build.source.output.type
     if not isinstance(x, Value):
         return build.filled(x)

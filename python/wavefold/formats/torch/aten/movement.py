@@ -104,7 +104,7 @@ def _concat(build: Builder, pieces: list[Value], axis: int) -> Value:
 
 
 def in_onnx_order(amounts: list[int], rank: int) -> list[int]:
-    """PyTorch lists its pads in pairs, from the last axis back."""
+    """Convert PyTorch's pads, which are pairs from the last axis back, to ONNX's order."""
     amounts = [*amounts, *[0] * (2 * rank - len(amounts))]
     return amounts[0::2][::-1] + amounts[1::2][::-1]
 

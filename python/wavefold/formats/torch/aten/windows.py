@@ -159,7 +159,7 @@ def _max_pool(
 
 
 def _resize(build: Builder, x: Value, scales: Sequence[float] | None, **attributes: str) -> Value:
-    """Upsample by whole factors: with others, the frameworks' rounding picks different samples."""
+    """Upsample by integer factors only, since PyTorch and ONNX round other factors differently."""
     shape = build.source.output.shape
     factors = [after / before for after, before in zip(shape, x.shape, strict=True)]
     require(all(factor.is_integer() for factor in factors))
@@ -169,7 +169,10 @@ def _resize(build: Builder, x: Value, scales: Sequence[float] | None, **attribut
 
 
 def _repeats_samples(length: int, factor: int, mode: str) -> bool:
-    """PyTorch finds each source sample in float32, and for some factors picks the one before."""
+    """Whether PyTorch's nearest upsampling by `factor` repeats each sample exactly.
+
+    PyTorch computes each source index in float32, and for some factors picks the previous sample.
+    """
     positions = torch.arange(length, dtype=torch.float32).view(1, 1, -1)
     upsample = partial(torch.nn.functional.interpolate, positions, mode=mode)
     repeated = positions.repeat_interleave(factor, 2)
@@ -180,7 +183,8 @@ def _repeats_samples(length: int, factor: int, mode: str) -> bool:
 @translates("upsample_nearest1d.vec", "upsample_nearest2d.vec")
 @translates("_upsample_nearest_exact1d.vec", "_upsample_nearest_exact2d.vec")
 def _nearest(build: Builder, x: Value, _size: object, scales: list[float] | None) -> Value:
-    # A Resize that stays is written back as "nearest", so that mode must repeat too.
+    # A Resize that is not rewritten goes back to PyTorch in "nearest" mode, so that mode must
+    # repeat samples exactly too.
     modes = ["nearest", "nearest-exact"] if "exact" in build.source.kind else ["nearest"]
     for length, after in zip(x.shape[2:], build.source.output.shape[2:], strict=True):
         require(after % length == 0)

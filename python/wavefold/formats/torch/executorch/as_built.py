@@ -49,7 +49,7 @@ def _fold_quantization(network: OpGraph) -> OpGraph:
 
 
 def _unfold_quantization(network: OpGraph) -> OpGraph:
-    """Write the marks as ops again. The provider needs a DequantizeLinear for each reader."""
+    """Turn the marks back into Q/DQ ops, with the DequantizeLinear per reader that QNN needs."""
     ops: list[Op] = []
     stored: dict[Value, Value] = {}
 
@@ -97,7 +97,7 @@ def _drop_what_executorch_drops(network: OpGraph) -> OpGraph:
     readers = network.readers()
 
     def rule(build: Builder, op: Op) -> Value | None:
-        if op.kind == "BatchNormalization":  # it goes into the weights of a conv just ahead
+        if op.kind == "BatchNormalization":  # ExecuTorch folds it into a preceding conv
             before = build.producers.get(op.input())
             fused = before is not None and before.kind == "Conv" and len(readers[op.input()]) == 1
             return op.input() if fused else None
@@ -121,7 +121,7 @@ def _undilate(build: Builder, op: Op) -> Value | None:
 
 
 def _quantized_norm(build: Builder, op: Op) -> Value | None:
-    """Stand in, with ops that do the same work, for the norms that the provider cannot quantize."""
+    """Replace a norm that the QNN provider cannot quantize by ops that do as much work."""
     x = op.input()
     if op.kind == "GroupNormalization":
         return build.add("InstanceNormalization", x, op.input(1), op.input(2), shape=x.shape)
@@ -170,7 +170,8 @@ def to_onnx(graph: _core.Graph) -> Model:
     for entry in proto.opset_import:
         if entry.domain == domain:
             entry.version = graph.opset
-    # ONNX Runtime needs a definition of every op. The provider takes these whole, by their name.
+    # ONNX Runtime needs a definition of every op. The QNN provider matches these functions by name,
+    # and ignores their bodies.
     for kind, (inputs, attributes) in _NOT_IN_THAT_DOMAIN.items():
         if any(node.domain == domain and node.op_type == kind for node in proto.graph.node):
             body = helper.make_node(kind, inputs, ["y"])

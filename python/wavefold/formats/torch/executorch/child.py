@@ -55,7 +55,10 @@ def _emulate(job: Job) -> Job:
 
 
 def _source_of(node: Any, given: set[str]) -> str:
-    """`module.call`, where the call is the earliest of the node's ancestors that is `given`."""
+    """The node's name in the user's program, as `module.call`.
+
+    The call is the earliest of the node's ancestors whose name is in `given`.
+    """
     call, step = "", node.meta.get("from_node")
     while step:
         call = step[0].name if step[0].name in given else call

@@ -24,7 +24,7 @@ from wavefold.support.memory import usable_bytes
 from wavefold.support.text import counted, listed
 
 TIME_LIMIT_SECONDS = 1800
-# Exporting and saving change PyTorch's global state, so two threads take turns at them.
+# Exporting and saving change PyTorch's global state, so only one thread may do either at a time.
 TORCH_LOCK = threading.RLock()
 # The child holds PyTorch and several copies of the model beside the compiler.
 _SHARE_OF_MEMORY = 0.6
@@ -32,7 +32,7 @@ _SHARE_OF_MEMORY = 0.6
 
 @dataclass(frozen=True)
 class Lowered:
-    """A .pte, and how its ops are divided."""
+    """A .pte, and how its ops are divided between QNN delegates and the CPU."""
 
     content: bytes
     delegates: int

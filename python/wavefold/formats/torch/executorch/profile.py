@@ -15,7 +15,7 @@ from wavefold.support.files import scratch_folder
 def read_profile(
     program: Path, etdump: Path | None, soc: str
 ) -> tuple[list[Event], dict[str, str]]:
-    """The ETDump's events, and the .pt2's name for each op. A profile does not hold those."""
+    """Return the ETDump's events, and each op's name in the .pt2, which profiles do not record."""
     with scratch_folder() as folder, start_worker() as worker:
 
         def ask(task: str, file: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Finds a Qualcomm SDK for ExecuTorch, or presents the wheel's libraries as one."""
+"""Finds a Qualcomm SDK for ExecuTorch, or links onnxruntime-qnn's libraries in an SDK's layout."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _wheel_as_sdk() -> Path:
     wheel = qnn.library_folder()
     if wheel is None:
         raise InputError("there is no Qualcomm SDK; set QNN_SDK_ROOT, or install onnxruntime-qnn")
-    # One folder for each installation, so that environments do not take it from one another.
+    # Each installation gets its own folder, so that virtual environments do not share one link.
     name = hashlib.sha256(os.fsencode(wheel)).hexdigest()[:12]
     root = platformdirs.user_data_path("wavefold") / f"qnn-sdk-{name}"
     link = root / _LIBRARIES

@@ -33,7 +33,7 @@ def last_order(rank: int) -> list[int]:
 
 
 def first_order(rank: int) -> list[int]:
-    """Return the permutation that moves them back."""
+    """Return the permutation that moves the channels from the end back to axis 1."""
     return [0, rank - 1, *range(1, rank - 1)]
 
 
@@ -45,7 +45,7 @@ def follows_neighbours(op: Op) -> bool:
 
 
 class Neighbours:
-    """Walks along activations, in both directions."""
+    """Finds the ops next to an op: the producers of its activations, and its outputs' readers."""
 
     def __init__(self, network: OpGraph) -> None:
         self.producers = network.producers()
@@ -67,7 +67,10 @@ class Neighbours:
 
 
 def channels_last_ops(network: OpGraph) -> set[Op]:
-    """Return the ops that ExecuTorch runs channel-last. It runs 1-D windows apart, as 2-D ones."""
+    """Return the ops that ExecuTorch runs channel-last.
+
+    1-D convs and pools are not among them, since ExecuTorch converts each to 2-D separately.
+    """
     seeds = [
         op
         for op in network.ops
@@ -128,7 +131,7 @@ def to_channels_last(network: OpGraph, chosen: set[Op]) -> OpGraph:
 
 
 def fuse_transposes(build: Builder, op: Op) -> Value | None:
-    """Merge a Transpose with one ahead of it. Like ExecuTorch, leave one that moves nothing."""
+    """Merge two consecutive Transposes. Like ExecuTorch, keep the result even if it is a no-op."""
     before = build.producers.get(op.input()) if op.kind == "Transpose" else None
     if before is None or before.kind != "Transpose":
         return None

@@ -59,7 +59,7 @@ class Op:
     name: str = ""
     layer: str = ""
     domain: str = ""
-    origin: int = -1  # as in the core
+    origin: int = -1  # the index of the source's node that this op copies, or -1 for a new op
     hidden_convs: list[str] = field(default_factory=list)
 
     @property

@@ -38,7 +38,8 @@ def with_plain_concats(network: OpGraph) -> OpGraph:
         if op.kind != "Concat":
             return None
         kind = PLAIN_CONCAT if op.output in plain else op.kind
-        pieces = [x and observed(build, x) for x in op.inputs]  # an empty Pad between two joins
+        # An empty Pad between two Concats gives the quantizer an op to observe.
+        pieces = [x and observed(build, x) for x in op.inputs]
         return build.append(replace(op, kind=kind, inputs=pieces))
 
     return rewrite(network, rule)

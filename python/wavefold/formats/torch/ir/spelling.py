@@ -29,7 +29,7 @@ def slice_ranges(op: Op) -> dict[int, range]:
 
 
 def _slice(build: Builder, op: Op) -> Value | None:
-    """PyTorch slices one axis at a time. The axis that shrinks most goes first."""
+    """Split a Slice into one per axis, as PyTorch needs. The axis that shrinks most goes first."""
     if op.origin >= 0:
         return None
     x = op.input()
@@ -53,7 +53,7 @@ def _extend(build: Builder, x: Value, axis: int, before: int, after: int, mode: 
 
 
 def _pad(build: Builder, op: Op) -> Value | None:
-    """The backend pads with a constant or a reflection, and by no negative amount."""
+    """Use Slices and Concats for what the QNN backend lacks: edge, wrap and negative pads."""
     x, pads, mode = op.input(), op.input(1).integers(), op.attributes.get("mode", "constant")
     native = mode in ("constant", "reflect")
     if native and min(pads) >= 0:
@@ -121,12 +121,15 @@ def as_2d(build: Builder, op: Op) -> Value:
 
 
 def _resize(build: Builder, op: Op) -> Value | None:
-    """ExecuTorch would compute the indices of a 1-D Resize in fp16, and get them wrong."""
+    """Make a 1-D Resize 2-D, since ExecuTorch computes the 1-D indices wrongly, in fp16."""
     return as_2d(build, op) if op.output.rank == 3 else None
 
 
 def _softplus(build: Builder, op: Op) -> Value:
-    """ExecuTorch would leave a comparison on the CPU. This form needs none, and cannot overflow."""
+    """Write Softplus as relu(x) + log(1 + exp(-|x|)), which cannot overflow.
+
+    ExecuTorch's own form has a comparison, which would run on the CPU.
+    """
     x = op.input()
     decay = build.add("Exp", build.add("Neg", build.add("Abs", x)))
     bend = build.add("Log", build.add("Add", decay, build.filled(1)))
@@ -134,7 +137,7 @@ def _softplus(build: Builder, op: Op) -> Value:
 
 
 def _instance_norm(build: Builder, op: Op) -> Value:
-    """ExecuTorch drops an instance norm's epsilon. It keeps a group norm's, which is as fast."""
+    """Use a group norm, which is as fast, since ExecuTorch drops an instance norm's epsilon."""
     shape = op.output.shape
     return build.add(
         "GroupNormalization", *op.inputs, shape=shape, num_groups=shape[1], **op.attributes
@@ -151,7 +154,7 @@ def _variadic(build: Builder, op: Op) -> Value | None:
 
 
 def _cast(_: Builder, op: Op) -> Value | None:
-    """The backend takes a weight only as it is stored."""
+    """Fold a Cast of a weight, since the QNN backend takes a weight only in its stored type."""
     x, dtype = op.input(), helper.tensor_dtype_to_np_dtype(op.output.type)
     return constant(x.name, x.array().astype(dtype)) if x.is_constant else None
 
@@ -181,7 +184,10 @@ def _respell(build: Builder, op: Op) -> Value | list[Value] | None:
 
 
 def _spell_out_prelu(network: OpGraph) -> OpGraph:
-    """The backend lays a PRelu's slopes along the last axis, which must then be the channels."""
+    """Expand each PRelu with several slopes into plain ops, unless it runs channel-last.
+
+    The QNN backend applies the slopes along the last axis, which must therefore be the channels.
+    """
     safe = {op.output for op in layout.channels_last_ops(network)}
 
     def rule(build: Builder, op: Op) -> Value | None:
@@ -208,8 +214,8 @@ def _is_movable(op: Op) -> bool:
 def _stranded_ops(network: OpGraph) -> set[Op]:
     """Find the new ops that ExecuTorch would run channel-first between channel-last neighbours.
 
-    It does so for Tanh, Sin and Pow, and for ops with no conv next to them. Each costs two real
-    Transposes, unless the module itself is written channel-last there.
+    ExecuTorch does so for Tanh, Sin and Pow, and for ops with no conv next to them. Each such op
+    costs two real Transposes, unless the module itself is written channel-last there.
     """
     neighbours = layout.Neighbours(network)
     last = layout.channels_last_ops(network)

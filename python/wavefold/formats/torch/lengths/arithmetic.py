@@ -32,7 +32,10 @@ _ROUNDED = {
 
 
 class LengthOps:
-    """Each value is a vector that holds what it is at the length that was read."""
+    """Builds ops that compute sizes from the length of the input `clock`.
+
+    Each result is a vector, and holds its value at the example's length.
+    """
 
     def __init__(self, clock: Value, axis: int) -> None:
         self.ops: list[Op] = []
@@ -45,7 +48,7 @@ class LengthOps:
         return output
 
     def vector(self, items: Sequence[Any]) -> Value:
-        """Of integers. Raises UnknownFormError if the core's ops cannot say one of them."""
+        """A vector of integer expressions. Raises UnknownFormError if ops cannot express one."""
         expressions = [sympy.sympify(item) for item in items]
         numbers = np.array([int(self._as_read(each)) for each in expressions], np.int64)
         if not any(each.free_symbols for each in expressions):
@@ -82,7 +85,8 @@ class LengthOps:
             return constant("number", np.array(result))
         if expression == LENGTH:
             return self.add("Shape", [self._clock], result, start=self._axis, end=self._axis + 1)
-        if name in ("FloorDiv", "CleanDiv"):  # ONNX's Div truncates, so it gets no remainder
+        # ONNX's Div truncates, so subtract the remainder first.
+        if name in ("FloorDiv", "CleanDiv"):
             a, b = (self._of(each) for each in args)
             rest = self.add("Mod", [a, b], a.array() % b.array())
             return self.add(

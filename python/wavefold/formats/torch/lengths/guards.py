@@ -18,7 +18,7 @@ from wavefold.formats.torch.lengths.symbolic import Guard
 
 
 def _as_function(holds: sympy.Basic) -> Callable[[int], bool]:
-    """SymPy's own substitution is too slow for every length of a hop."""
+    """Compile a condition on the length, since SymPy is too slow to test each length in a hop."""
     code = compile(PythonPrinter().doprint(holds), "<guard>", "eval")
     names = {**SYMPY_INTERP, "math": math}
 
@@ -40,8 +40,8 @@ def past_short_signals(
 ) -> tuple[list[Guard], int]:
     """Return the guards limited to longer lengths, and the shortest length at which all hold.
 
-    `sizes` are those of the model's tensors. While one of them is 1, an op's guards fail although
-    the op is the same, since they ask whether it is contiguous or broadcasts.
+    `sizes` are the dimensions of the model's tensors. At lengths where a dimension is 1, an op's
+    guards fail although the op is unchanged, since the guards test for contiguity or broadcasting.
     """
     settled = 1
     for size in {size for size in sizes if size.free_symbols == {LENGTH}}:
@@ -51,7 +51,8 @@ def past_short_signals(
         if guard.holds.free_symbols != {LENGTH}:
             continue
         holds = _as_function(guard.holds)
-        # If the guard fails within a hop of the example, only lengths whole hops from it count.
+        # If the guard fails within a hop of the example's length, only the lengths that differ from
+        # the example's by whole hops count.
         stride = 1 if all(map(holds, range(read, read + clock.hop))) else clock.hop
         lengths = range((read - 1) % stride + 1, read, stride)
         start = _first(holds, lengths[len(range(lengths.start, settled, stride)) :])
@@ -69,9 +70,9 @@ def past_short_signals(
 
 
 def guarded(network: OpGraph, clock: Value, axis: int, guards: Iterable[Guard]) -> OpGraph:
-    """The network behind a Pad that adds a sample wherever a guard fails.
+    """Put a Pad ahead of the network that adds a sample at each length where a guard fails.
 
-    The core streams it only at lengths at which it proves that the Pad adds nothing.
+    The core streams the network only at lengths where it can prove that the Pad adds nothing.
     """
     lengths, build = LengthOps(clock, axis), Builder()
     amounts = [0] * (2 * clock.rank)

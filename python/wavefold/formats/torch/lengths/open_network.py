@@ -1,4 +1,4 @@
-"""Translates a symbolic graph at the example's length, and puts back what follows that length."""
+"""Translates a symbolic graph at the example's length, then restores what depends on the length."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from wavefold.support.errors import InputError
 
 _SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 _TO_THE_END = torch.iinfo(torch.int64).max
-# Given constants that are the same all along time, these ops return another.
+# If their inputs are constant along time, these ops' results are too.
 _REPEATING = {"ones", "zeros", "full", "expand", "unsqueeze", "_to_copy"}
 
 Arguments = dict[str, Any]
@@ -38,7 +38,7 @@ def _name_of(node: fx.Node) -> str:
 
 
 class OpenNetwork:
-    """It changes `graph`. `by_clock` rewrites an expression in terms of LENGTH."""
+    """Translates `graph`, modifying it in place. `by_clock` rewrites a size in terms of LENGTH."""
 
     def __init__(
         self, graph: fx.GraphModule, by_clock: Callable[[Any], sympy.Basic], read: int
@@ -57,7 +57,7 @@ class OpenNetwork:
         return number if getattr(value, "free_symbols", ()) else number.node.pytype(value)
 
     def _fix(self, module: fx.GraphModule) -> None:
-        """Make it the graph of one length, and keep the expressions aside."""
+        """Specialize the graph to the example's length, and save the symbolic sizes for later."""
         graph = module.graph
         numbers = {
             node: node.meta["val"]
@@ -83,7 +83,9 @@ class OpenNetwork:
             )
             node.meta["val"] = pytree.tree_map_only(torch.Tensor, self._fixed_example, example)
         if graph.output_node() in self._from_length:
-            raise InputError("the model returns a number that follows its length; return signals")
+            raise InputError(
+                "the model returns a number that depends on its input's length; return only tensors"
+            )
         for node in [*numbers, *(x for x in graph.nodes if _name_of(x) == "_assert_scalar")]:
             if node.op != "placeholder":
                 graph.erase_node(node)
@@ -159,7 +161,7 @@ class OpenNetwork:
                 self._open_reshape(op, node if op is last else node.all_input_nodes[0], lengths)
 
     def _open_reshape(self, op: Op, like: fx.Node, lengths: LengthOps) -> None:
-        """Its output has the shape of `like`, behind any axes of size 1."""
+        """Make a Reshape target the symbolic shape of `like`, with leading 1s to match its rank."""
         sizes = [1] * (op.output.rank - len(self.shapes[like])) + self.shapes[like]
         if sum(map(_varies, sizes)) == 1:
             sizes = [-1 if _varies(size) else size for size in sizes]

@@ -1,4 +1,4 @@
-"""Hands the core a PyTorch model with everything in it that follows the signal's length."""
+"""Converts a PyTorch model to the core's OpenGraph, keeping what depends on the length."""
 
 from __future__ import annotations
 
@@ -38,11 +38,11 @@ class Request:
 
 
 class _LaidOut(Exception):  # noqa: N818
-    """Ends the core's work ahead of optimizing."""
+    """Raised to stop the core once it has laid the stream out, before it optimizes."""
 
 
 def _laid_out(graph: _core.OpenGraph, request: Request) -> _core.Stream:
-    """The plain stream. Raises InputError if there is none."""
+    """Lay the stream out without optimizing it. Raises InputError if the model cannot stream."""
 
     def stop(stream: _core.Stream) -> None:
         raise _LaidOut(stream)
@@ -84,7 +84,8 @@ def open_graph_of(
     names = [x.name for x in fixed.network.inputs]
     _name_values(fixed, names, request.output_names)
     closed = to_core(fixed.network)
-    # Which axes are time follows from the convolutions, as the stream at one length shows.
+    # Lay out a stream at the example's length, since the core finds each input's time axis from the
+    # convolutions.
     plain = _laid_out(_core.OpenGraph(closed, {}, []), request)
     signals = {names.index(signal.name): signal for signal in plain.piece.inputs}
     axes = {place: signal.axis for place, signal in signals.items()}
@@ -92,7 +93,8 @@ def open_graph_of(
     if found is None:
         return _core.OpenGraph(closed, {}, _observed(fixed, request.sample)), 1
 
-    # The runtime checks that each signal's length follows its law, so one symbol serves for all.
+    # The runtime checks that each input's length is a known function of the clock input's length,
+    # so one symbol serves for all inputs.
     laws = {found.lengths[place]: _by_law(signal) for place, signal in signals.items()}
     laws = {symbol: law for symbol, law in laws.items() if symbol.is_Symbol}
 

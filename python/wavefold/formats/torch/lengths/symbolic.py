@@ -1,4 +1,4 @@
-"""Exports a module with its time axes symbolic, and records what its code asks of their lengths."""
+"""Exports a module with symbolic time axes, and records the conditions tested on their lengths."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ _TORCH = Path(torch.__file__).parent
 
 @dataclass(frozen=True)
 class Guard:
-    """Where `holds` is false, the export may have given another graph."""
+    """A condition on the lengths. Where it is false, the export might give another graph."""
 
     holds: sympy.Basic
     layer: str
-    is_of_an_op: bool  # PyTorch asked while it worked out a shape, and the model's code did not
-    pins: bool  # a size became a plain number
+    is_of_an_op: bool  # whether an op's shape inference tested it, and not the model's code
+    pins: bool  # whether the test specialized a symbolic size to a constant
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ def _callers() -> Iterator[FrameType]:
 
 
 def _is_asked_by_an_op() -> bool:
-    """The model's own code asks through a method of SymBool or SymInt, or through Dynamo."""
+    """Whether the guard being evaluated comes from a PyTorch op, and not from the model's code.
+
+    The model's code evaluates guards through a method of SymBool or SymInt, or through Dynamo.
+    """
     through_a_method = False
     for frame in _callers():
         file = Path(frame.f_code.co_filename)
@@ -83,7 +86,10 @@ def _is_asked_by_an_op() -> bool:
 
 @contextmanager
 def _recording(module: nn.Module, guards: dict[tuple[sympy.Basic, bool], Guard]) -> Iterator[None]:
-    """PyTorch's own list omits what it takes for granted, such as that no length is 1."""
+    """Record in `guards` every condition that the export evaluates.
+
+    PyTorch's own list of guards omits its assumptions, such as that no length is 1.
+    """
     paths = {id(part): path or type(part).__name__ for path, part in module.named_modules()}
     evaluate = ShapeEnv.evaluate_expr
 
@@ -110,7 +116,7 @@ def _recording(module: nn.Module, guards: dict[tuple[sympy.Basic, bool], Guard])
 
 
 class _PoolsOfAnyLength(TorchFunctionMode):
-    """max_pool1d fixes its input's length, and max_pool2d does not."""
+    """Replaces max_pool1d, which specializes its input's length, by max_pool2d, which does not."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_pool = func in (torch.max_pool1d, nn.functional.max_pool1d)
@@ -161,9 +167,9 @@ def _export(program: Program, axes: Mapping[int, int], *, strict: bool) -> Symbo
 
 
 def export_symbolic(program: Program, axes: Mapping[int, int]) -> Symbolic | None:
-    """`axes` has the time axis of each signal, by its place among the inputs.
+    """Export with symbolic time axes. `axes` maps each signal's input index to its time axis.
 
-    None if the export fixed the length only because an op fails at any other.
+    Returns None if the export fixed the length only because an op fails at any other length.
     """
     found, cause = None, ""
     # Only the strict export follows a length through int() and len(), but it supports less Python.
@@ -186,14 +192,15 @@ def export_symbolic(program: Program, axes: Mapping[int, int]) -> Symbolic | Non
     for guard in found.guards:
         if guard.pins:
             reason = (
-                "PyTorch can follow it only at the example's length; keep sizes as x.shape has them"
+                "torch.export fixes it to the example's length; "
+                "use sizes as x.shape gives them, without converting them to plain numbers"
             )
             raise refusal(guard.layer, reason)
     return None
 
 
 def fixes_its_shapes(module: nn.Module) -> bool:
-    """Whether it was exported at one length, so that nothing shows what it would do at another."""
+    """Whether the module was exported at fixed shapes, and so says nothing of other lengths."""
     if not isinstance(module, fx.GraphModule):
         return False
     examples = (node.meta.get("val") for node in module.graph.find_nodes(op="placeholder"))
@@ -206,7 +213,7 @@ def capture_any_length(
     args: Sequence[Any] | torch.Tensor | None,
     kwargs: Mapping[str, Any] | None,
 ) -> Program:
-    """A program with dynamic axes is read as a module, which asserts the program's guards."""
+    """Like `capture`, but reads a program with dynamic axes as a module that asserts its guards."""
     if not isinstance(model, ExportedProgram) or not any(dynamic_axes(model)):
         return capture(model, args, kwargs)
     if args is None and kwargs is None:
@@ -214,12 +221,13 @@ def capture_any_length(
             raise InputError("the program holds no example inputs; export it again, and keep them")
         args, kwargs = model.example_inputs
     program = copy.copy(model)
-    # A stream has no longest signal. A bound that the export itself found is among the guards too.
+    # Drop the upper bounds, since a stream has no longest signal. A bound that the export itself
+    # found remains among the guards.
     program._range_constraints = {
         symbol: ValueRanges(own.lower, int_oo) if own.is_int else own
         for symbol, own in model.range_constraints.items()
     }
-    if model.example_inputs is None:  # without which the module would have no guards
+    if model.example_inputs is None:  # without example inputs, the module has no guards
         positional = (args,) if isinstance(args, torch.Tensor) else tuple(args or ())
         program.example_inputs = positional, dict(kwargs or {})
     with quietly():
