@@ -32,7 +32,7 @@ void describe_model(const Graph& graph, const Timeline& timeline, Result& result
 }
 
 /// Under a time limit, a short search and its checks come first, so that there is a plan to fall
-/// back on. They also show how much time the last check will need.
+/// back on. The duration of these checks also shows how much time to reserve for the last check.
 void secure_a_first_plan(Problem& problem, Checks& checks, Deadline& deadline,
                          const Options& options) {
   constexpr double kRoomForLastCheck = 1.3;

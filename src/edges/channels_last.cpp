@@ -28,15 +28,15 @@ std::set<TensorId> channel_first_edges(const Graph& graph, const std::vector<Reg
           region.signals[port.signal]);
     }
   }
-  // A subgraph reads a model input or output by name and expects its old axes, so it stays as it
-  // is.
+  // A subgraph reads a model input or output by name and expects the old order of axes, so such a
+  // tensor is left unchanged.
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.captures) edges.erase(id);
   }
   return edges;
 }
 
-/// Moves an axis and leaves the others in their order.
+/// The permutation that moves one axis and leaves the others in their order.
 Shape moving(Index from, Index to, Index rank) {
   Shape order;
   for (Index axis = 0; axis < rank; ++axis) {

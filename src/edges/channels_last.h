@@ -7,8 +7,9 @@
 
 namespace wavefold {
 
-/// Makes each channel-first input and output of a region channel-last, under its own name, and
-/// transposes between it and the old tensor. The regions of the new graph absorb those transposes.
+/// Replaces each channel-first model input or output of a region with a channel-last tensor of the
+/// same name, and puts a Transpose between the new tensor and the old. The regions of the new graph
+/// absorb those Transposes.
 std::vector<MovedAxes> move_channels_last(Graph& graph, const std::vector<Region>& regions,
                                           const std::set<std::string>& kept);
 

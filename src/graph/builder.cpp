@@ -53,7 +53,7 @@ const Node* Builder::producer(TensorId id) const {
   for (auto found = node_of_.find(id); found != node_of_.end();) {
     const Node& node = graph_.nodes[found->second];
     if (!is_quantize(node) && !is_dequantize(node)) return &node;
-    // A second rounding changes values, so it cannot be looked through.
+    // Quantizing a tensor that is already quantized changes its values, so the search stops here.
     if (is_quantize(node) && quantization(node.inputs[0])) return &node;
     found = node_of_.find(node.inputs[0]);
   }

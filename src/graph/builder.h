@@ -1,4 +1,5 @@
-// Appends ops to a graph. It knows each op's output shape, and never writes the same op twice.
+// A Builder appends ops to a graph. It knows each op's output shape, and never writes the same op
+// twice.
 #pragma once
 
 #include <unordered_map>
@@ -12,7 +13,7 @@ namespace wavefold {
 /// Part of every new name: `<source layer>/wf_<op>_<number>`.
 inline constexpr std::string_view kNewNameMark = "/wf_";
 
-/// The user's layer behind a name, which may be one that wavefold wrote.
+/// The name of the user's layer that `name` comes from, without any suffix that a Builder added.
 std::string source_layer(const std::string& name);
 
 /// The names in `graph` that a Builder might otherwise make again.
@@ -27,7 +28,7 @@ class Builder {
   void set_layer(std::string layer) { layer_ = std::move(layer); }
   [[nodiscard]] const std::string& layer() const { return layer_; }
 
-  /// It sees each op before it is written, and may change the op's inputs.
+  /// The guard sees each op before the op is written, and may change the op's inputs.
   void set_guard(std::function<void(Builder&, Node&)> guard) { guard_ = std::move(guard); }
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
@@ -43,7 +44,7 @@ class Builder {
   [[nodiscard]] bool is_plain_constant(TensorId id) const {
     return graph_.tensors[id].data && !quantization(id);
   }
-  /// Of a plain constant.
+  /// The values of a constant that is not quantized.
   [[nodiscard]] std::vector<float> values(TensorId id) const {
     return to_floats({.type = type(id), .data = graph_.tensors[id].data});
   }
@@ -55,31 +56,33 @@ class Builder {
   /// The integer tensor that a dequantized tensor of this builder came from.
   [[nodiscard]] TensorId stored(TensorId id) const;
 
-  /// A tensor that nothing writes, for costing a part of a graph.
+  /// A tensor with no producer, which stands in for an input when part of a graph is costed.
   TensorId placeholder(ElementType type, Shape shape, const std::optional<Quantization>& grid) {
     const TensorId id = tensor("placeholder", type, std::move(shape));
     graph_.tensors[id].quantization = grid;
     return id;
   }
   TensorId integers(std::vector<Index> values);
-  /// As a tensor of `type`, behind a DequantizeLinear or a Cast if it is stored otherwise.
+  /// The weights as a tensor of `type`, through a DequantizeLinear or a Cast if they are stored in
+  /// another type.
   TensorId constant(const Weights& weights, ElementType type);
 
-  /// A scalar with the type and the grid of `x`.
+  /// A scalar zero with the type and the quantization grid of `x`.
   TensorId zero_like(TensorId x);
 
   TensorId shape_of(TensorId x);
-  /// One of the two is a number.
+  /// Writes `a < b`. One of the operands must be a scalar.
   TensorId less(TensorId a, TensorId b);
   TensorId cast(TensorId x, ElementType to);
-  /// One op with the type of its first value, rounded to `grid` if there is one.
+  /// Writes one op, whose output has the type of the input at `first_value` and is quantized to
+  /// `grid` if there is one.
   TensorId compute(Node node, Shape shape, const std::optional<Quantization>& grid = std::nullopt);
   TensorId quantize(TensorId x, const Quantization& grid);
   /// One QuantizeLinear or DequantizeLinear.
   TensorId convert(const std::string& op, TensorId x, const Quantization& grid, ElementType to);
 
-  // These only move data, so each keeps its input's scale and zero point, and does nothing if it
-  // can.
+  // The ops below only move data, so each keeps its input's scale and zero point. Each writes no
+  // node if the result would equal the input.
   TensorId slice(TensorId x, Index axis, Index begin, Index end);
   TensorId pad(TensorId x, Index axis, Index before, Index after,
                const std::string& mode = "constant", TensorId value = kNoTensor);
@@ -97,9 +100,9 @@ class Builder {
  protected:
   TensorId tensor(std::string_view kind, ElementType type, Shape shape);
   TensorId emit(Node node, ElementType type, Shape shape);
-  /// Notes where the outputs of a node that is already in the graph start in their tiles.
+  /// Records the offsets within a tile of the output of a node that is already in the graph.
   void follow(const Node& node) { offsets_.follow(graph_, node); }
-  /// What is written from now on reads nothing that was written before.
+  /// Forgets the ops written so far, so that later ops do not reuse them.
   void start_afresh() {
     written_.clear();
     node_of_.clear();

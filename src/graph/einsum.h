@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// A letter for each axis of each input, and last of the output. Empty unless the node is an Einsum
-/// with a stated result, no ellipsis and no diagonal.
+/// One string for each input and a last one for the output, with a letter for each axis. Empty
+/// unless the node is an Einsum with an explicit output, no ellipsis and no diagonal.
 std::vector<std::string> einsum_letters(const Node& node);
 
 }  // namespace wavefold

@@ -166,7 +166,8 @@ Graph cut_out(const Graph& graph, std::vector<bool> keep, std::vector<TensorId> 
     part.nodes.push_back(graph.nodes[index]);
     for (const TensorId id : reads_of(graph.nodes[index])) {
       const std::int32_t from = links.producer[id];
-      // A quantized op is compiled as one with the DequantizeLinear of each operand.
+      // The compiler fuses a quantized op with the DequantizeLinear of each operand, so the part
+      // keeps those nodes too.
       if (from >= 0 && is_dequantize(graph.nodes[from])) keep[from] = true;
       if (from >= 0) is_needed[from] = true;
       if (graph.tensors[id].data || (from >= 0 && keep[from]) || is_input[id]) continue;

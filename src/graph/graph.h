@@ -18,7 +18,7 @@ inline constexpr Index kOldestOpset = 11;
 inline constexpr Index kOpsetWithLayerNorm = 17;
 inline constexpr Index kOpsetWithGelu = 20;
 
-/// The provider leaves an op with a tensor of more axes to the CPU.
+/// The QNN provider leaves an op to the CPU if one of its tensors has more axes than this.
 inline constexpr Index kHighestRank = 5;
 inline constexpr float kLargestFp16 = 65504;
 
@@ -27,7 +27,7 @@ constexpr Index ceil_div(Index a, Index b) { return -floor_div(-a, b); }
 constexpr Index floor_mod(Index a, Index b) { return a - (floor_div(a, b) * b); }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 
-/// 0 for a type that wavefold does not read.
+/// The size of one element, or 0 for a type that wavefold does not read.
 Index element_bytes(ElementType type);
 bool is_float(ElementType type);
 Index element_count(const Shape& shape);
@@ -42,7 +42,7 @@ T attribute(const Node& node, std::string_view name, const T& fallback) {
 }
 
 /// The strides, dilations and pads of a convolution or a pool, by spatial axis. A model's
-/// attributes are unchecked, so a missing one has its default and each is kept within bounds.
+/// attributes are not validated, so missing values take their defaults and all are clamped.
 class Slides {
  public:
   Slides(const Node& node, Index axes);
@@ -58,7 +58,7 @@ class Slides {
   Shape pads_;
 };
 
-/// kNoTensor when the node has no such input.
+/// The node's input at `position`, or kNoTensor if it has no such input.
 TensorId input_at(const Node& node, std::size_t position);
 /// The position of the input whose type the output has.
 inline std::size_t first_value(const Node& node) { return node.op == "Where" ? 1 : 0; }
@@ -89,14 +89,15 @@ struct Links {
 /// Drops the nodes that no output needs.
 void remove_dead_nodes(Graph& graph);
 
-/// Those of the given nodes that `outputs` need, as a graph of their own. What they read from other
-/// nodes becomes an input, or a plain constant. Tensors keep their ids.
+/// A graph of the nodes in `keep` that `outputs` depend on. A tensor that they read from any other
+/// node becomes an input, or a plain constant. Tensors keep their ids.
 Graph cut_out(const Graph& graph, std::vector<bool> keep, std::vector<TensorId> outputs);
 
 /// Puts each node after those whose outputs it reads, and otherwise keeps their order.
 void sort_nodes(Graph& graph);
 
-/// Equal for graphs that differ only in names and weights' values: the key of an estimate.
+/// A string that is equal for graphs that differ only in names and in the values of weights. It
+/// serves as the key of an estimate.
 std::string structure_of(const Graph& graph);
 
 }  // namespace wavefold

@@ -7,7 +7,7 @@
 namespace wavefold {
 namespace {
 
-/// Whether it is a constant whose every byte is zero, or else whether none is.
+/// Whether the tensor is a constant whose bytes are all zero (if `zero`) or all nonzero (if not).
 bool is_all(const Tensor& tensor, bool zero) {
   if (!tensor.data) return false;
   const Bytes bytes = tensor.data();

@@ -1,11 +1,11 @@
-// Recognises single ops that the compiler prices far above their work.
+// Recognises single ops that the compiler estimates as far slower than their work warrants.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace wavefold {
 
-/// Whether it is an AveragePool that pads, or whose last window hangs over the input's end.
+/// Whether the node is an AveragePool that pads, or whose last window runs past the input's end.
 bool is_padded_average(const Graph& graph, const Node& node);
 
 /// The input that the node merely passes on, such as that of a Pad of size zero. kNoTensor for a

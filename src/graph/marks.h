@@ -13,8 +13,8 @@ void mark(const std::vector<TensorId>& ids, Marks& marks);
 void mark_too(const Marks& more, Marks& marks);
 Marks tensors_of(const Graph& graph, const std::vector<TensorId>& ids);
 
-/// The nodes that the values of the marked tensors go to, or come from. The search does not pass
-/// the nodes for which `stops` is true, though it marks them.
+/// The nodes downstream of the marked tensors, or upstream if not `forwards`. The search marks a
+/// node for which `stops` is true, but does not continue past it.
 Marks reached(const Graph& graph, Marks tensors, bool forwards,
               const std::function<bool(const Node&)>& stops = nullptr);
 

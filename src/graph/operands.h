@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// Before it, a Softmax acts on all the axes from its own to the last.
+/// Before this opset, a Softmax acts on all the axes from its `axis` to the last.
 inline constexpr Index kOpsetWithSoftmaxOnOneAxis = 13;
 
 /// A norm's epsilon, or ONNX's default.
@@ -20,7 +20,8 @@ inline Shape with_size(Shape shape, Index axis, Index size) {
   return shape;
 }
 
-/// An operand that older opsets give as an attribute. None if it is computed at run time.
+/// The integers of an input that older opsets give as the attribute `name`. None if the input is
+/// computed at run time.
 std::optional<Shape> integers_operand(const Graph& graph, const Node& node, std::size_t position,
                                       std::string_view name, const Shape& fallback);
 
@@ -36,21 +37,22 @@ struct Run {
 
   [[nodiscard]] std::vector<Index> indices() const;
 };
-/// For each axis of a Slice's input. None if its bounds are computed at run time.
+/// The indices that a Slice keeps on each axis of its input. None if the bounds are computed at run
+/// time.
 std::optional<std::vector<Run>> sliced_runs(const Graph& graph, const Node& node);
 
-/// Before and after one axis. A negative amount crops.
+/// The amounts of padding before and after one axis. A negative amount crops.
 using Padding = std::pair<Index, Index>;
-/// For each axis of a Pad's input. None if its amounts are computed at run time.
+/// A Pad's amounts for each axis of its input. None if they are computed at run time.
 std::optional<std::vector<Padding>> padding_of(const Graph& graph, const Node& node);
 
 /// Whether the node is a Pad that is known to add zeros.
 bool pads_with_zeros(const Graph& graph, const Node& node);
 
-/// The inputs whose values, and not only whose meaning as a shape or an index, reach the output.
+/// The inputs whose values flow into the output, as opposed to those that give a shape or indices.
 std::vector<TensorId> value_inputs(const Node& node);
 
-/// 0 to `count` - 1.
+/// The integers from 0 to `count` - 1.
 Shape first_integers(Index count);
 
 }  // namespace wavefold

@@ -36,16 +36,17 @@ enum class Family : std::uint8_t {
 enum class Price : std::uint8_t { Slow, Cheap, Table, Gelu, Wave, Norm };
 
 enum Trait : std::uint8_t {
-  /// ONNX defines it channel-first, so ONNX Runtime transposes its input for the chip.
+  /// ONNX defines the op as channel-first, so ONNX Runtime transposes its input for the chip.
   kChannelFirst = 1,
-  /// ONNX Runtime does not move its Transposes past it, so it runs between two of them unless it
-  /// is written channel-last.
+  /// ONNX Runtime does not move its layout Transposes past the op, so the op runs between two
+  /// Transposes unless it is written channel-last.
   kStopsTransposes = 2,
   /// A finite input can give an infinity or NaN.
   kHasPoles = 4,
-  /// It maps zero to zero, and commutes with a positive factor.
+  /// The op maps zero to zero, and commutes with a positive factor.
   kRectifies = 8,
-  /// The compiler computes it from a coarse table when it merges it into the op ahead.
+  /// The compiler computes the op from a coarse lookup table when it fuses the op into the
+  /// preceding one.
   kLosesByFusion = 16,
 };
 
@@ -59,17 +60,19 @@ struct Op {
   [[nodiscard]] bool treats_elements_alike() const {
     return family == Family::Elementwise || family == Family::Where;
   }
-  /// Cuts, pads or joins.
+  /// Whether the op slices, splits, concatenates or pads.
   [[nodiscard]] bool moves() const { return family >= Family::Slice && family <= Family::Pad; }
 };
 
-/// By name alone, for pricing. An op that is not in the table is of Family::Unknown.
+/// Looks an op up by name alone, for the cost model. An op that is not in the table is of
+/// Family::Unknown.
 const Op& op_named(std::string_view name);
 
-/// Unknown unless the node's domain gives the name its standard meaning.
+/// The node's row of the table. It is of Family::Unknown unless the node's domain gives the op's
+/// name its standard meaning.
 const Op& op_of(const Node& node);
 
-/// Also true of an op whose body or meaning wavefold cannot see.
+/// True for a random op, and for any op whose subgraph or meaning wavefold cannot see.
 bool may_draw_at_random(const Node& node);
 
 }  // namespace wavefold

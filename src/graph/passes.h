@@ -1,4 +1,4 @@
-// What the lists of passes tell their caller as they go.
+// Progress reports and dumps, which a command sends to its caller as the passes run.
 #pragma once
 
 #include "wavefold/wavefold.h"
@@ -9,7 +9,7 @@ inline void announce(const Options& options, const std::string& phase) {
   if (options.progress) options.progress(phase);
 }
 
-/// The text is made only if it is wanted.
+/// Calls `text` only if the options ask for dumps.
 inline void dump(const Options& options, const std::string& pass,
                  const std::function<std::string()>& text) {
   if (options.dump) options.dump(pass, text());

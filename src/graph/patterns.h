@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// For each node, whether a pattern covers its layer. Throws InputError for a pattern that covers
-/// none.
+/// For each node, whether a pattern matches its layer. Throws InputError for a pattern that matches
+/// no layer.
 std::vector<bool> nodes_matching(const Graph& graph, const std::vector<std::string>& patterns);
 
 }  // namespace wavefold

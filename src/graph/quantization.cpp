@@ -47,7 +47,8 @@ Weights quantized(const Tensor& tensor, const Quantization& grid) {
           .key = tensor.name + key_of(grid.scales)};
 }
 
-/// None for a parameter such as a Clip's bounds, which stays float.
+/// The grid for the node's constant input at `position`. None for a parameter such as a Clip's
+/// bounds, which stays float.
 std::optional<Quantization> constant_grid(const Node& node, std::size_t position,
                                           const Quantization& activations) {
   static const std::unordered_set<std::string> weighted = {

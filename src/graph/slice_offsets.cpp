@@ -9,7 +9,7 @@
 namespace wavefold {
 namespace {
 
-/// How many places into its input a Slice or a Pad starts, along an axis.
+/// The offset into its input at which a Slice's or a Pad's output starts, along an axis.
 Index start_of(const Graph& graph, const Node& node, Index axis, Index rank) {
   if (node.op != "Slice" && node.op != "Pad") return 0;
   const Shape starts = integers_of(graph, input_at(node, 1)).value_or(Shape());
@@ -32,15 +32,16 @@ Offsets rotated(Offsets offsets, Index places) {
   return (offsets << steps) | (offsets >> (offsets.size() - steps));
 }
 
-/// Any other op writes its output afresh.
+/// Whether the op's output may keep its input's offset within a tile. The other ops write an
+/// aligned output.
 bool may_work_in_place(const Node& node) {
   const Family family = op_named(node.op).family;
   return family != Family::Convolution && family != Family::Reshape && family != Family::MatMul &&
          family != Family::Where;
 }
 
-/// For each axis of a Reshape's output, the input's axis that it is, if only axes of size 1 move.
-/// The compiler drops such a Reshape, so it does not align its input.
+/// For each axis of a Reshape's output, the matching axis of the input. None unless only axes of
+/// size 1 move. The compiler drops such a Reshape, so an unaligned input stays unaligned.
 std::optional<Shape> kept_axes(const Graph& graph, const Node& node) {
   const auto& from = graph.tensors[node.inputs[0]].shape;
   const auto& to = graph.tensors[node.outputs[0]].shape;
@@ -95,7 +96,8 @@ void SliceOffsets::follow(const Graph& graph, const Node& node) {
       any |= along(id, from);
       all &= along(id, from);
     }
-    // A Concat copies its parts, unless they lie side by side at one offset.
+    // A Concat copies its inputs to an aligned output, except along an axis that it does not join
+    // and on which all the inputs share an offset.
     if (node.op == "Concat")
       any = axis == floor_mod(attribute<Index>(node, "axis", 0), rank) ? Offsets() : all;
     result.at(axis) |= any;

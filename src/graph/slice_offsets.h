@@ -1,4 +1,5 @@
-// The compiler leaves a slice where it lies in its tiles, and most ops keep it there.
+// The compiler does not copy a slice, so a tensor can start inside a tile. Most ops pass that
+// offset on to their output.
 #pragma once
 
 #include <array>
@@ -9,7 +10,8 @@
 
 namespace wavefold {
 
-/// Bit i is set if a tensor may start i places into a run of 8, which every tile's side divides.
+/// Bit i is set if a tensor may start at an offset of i, modulo 8. A tile's height and width both
+/// divide 8.
 using Offsets = std::bitset<8>;
 
 /// Follows those offsets from node to node, on tensors of rank 3 and 4.
@@ -17,7 +19,7 @@ class SliceOffsets {
  public:
   [[nodiscard]] Offsets along(TensorId id, Index axis) const;
 
-  /// Call it for each node, in their order.
+  /// Must be called for each node, in the graph's order.
   void follow(const Graph& graph, const Node& node);
 
  private:

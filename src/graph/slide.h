@@ -17,11 +17,13 @@ struct Slide {
   [[nodiscard]] Index extent() const { return ((kernel - 1) * dilation) + 1; }
 };
 
-/// Resolves auto_pad and output_shape, and checks the output's size. `axis` is the tensors' own.
+/// The slide along `axis`, with auto_pad and output_shape resolved and the output's size checked.
+/// `axis` counts the batch and the channels too.
 std::optional<Slide> slide_along(const Graph& graph, const Node& node, const Shape& kernel,
                                  Index axis);
 
-/// Along each spatial axis. None unless the node's input and output have one or two of them.
+/// The slide along each spatial axis. None unless the node's input and output have one or two
+/// spatial axes.
 std::optional<std::vector<Slide>> slides_of(const Graph& graph, const Node& node);
 
 }  // namespace wavefold

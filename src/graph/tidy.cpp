@@ -9,7 +9,8 @@
 namespace wavefold {
 namespace {
 
-// A larger constant, such as a weight that is cast from fp16, takes less room as its ops.
+// A larger constant, such as a weight that is cast from fp16, takes less room if the ops that
+// compute it stay in the graph.
 constexpr Index kLargestFoldedBytes = 4096;
 
 bool is_small_constant(const Tensor& tensor) {
@@ -32,7 +33,8 @@ void keep_needed(Graph& graph, const Marks& steady, const Marks& is_given) {
     mark(reads_of(*node), is_needed);
     for (TensorId& id : node->outputs) {
       if (id == kNoTensor || !is_given[id]) continue;
-      // An op with several outputs may be needed for only some, and no tensor has two sources.
+      // The op is needed for another of its outputs. This output is given as an input, and a tensor
+      // cannot have two sources, so the op writes an unused tensor instead.
       graph.tensors.push_back({graph.tensors[id].name + " (unused)", graph.tensors[id].type});
       id = static_cast<TensorId>(graph.tensors.size() - 1);
     }
@@ -67,7 +69,7 @@ void merge_repeats(Graph& graph) {
       return other.op == node.op && other.domain == node.domain &&
              other.attributes == node.attributes;
     });
-    // A Constant's value is not among its attributes.
+    // Nodes with no inputs are never merged, since a Constant's value is not among its attributes.
     if (earlier != end && !node.inputs.empty()) {
       same[node.outputs[0]] = earlier->second->outputs[0];
     } else {

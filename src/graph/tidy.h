@@ -1,12 +1,13 @@
-// Cuts a part out of a graph whose lengths stay open, without the clutter that exporters leave.
+// Cuts a part out of a graph with dynamic lengths, without the redundant ops that exporters leave.
 #pragma once
 
 #include "graph/marks.h"
 
 namespace wavefold {
 
-/// What `outputs` need, back to `given`. Small tensors of `steady` become constants, and a repeated
-/// op runs once. Neither changes a value. Only steady tensors keep their shapes.
+/// The part of the graph that computes `outputs` from `given`. Small tensors in `steady` become
+/// constants, and duplicate ops are merged; neither step changes a value. Only the tensors in
+/// `steady` keep their shapes.
 Graph tidy_cut(const Graph& graph, const Marks& steady, const std::vector<TensorId>& given,
                const std::vector<TensorId>& outputs);
 

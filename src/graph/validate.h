@@ -1,4 +1,4 @@
-// The gate between a caller's graph and the rest of the core.
+// Validates a caller's graph before the rest of the core sees it.
 #pragma once
 
 #include "graph/graph.h"

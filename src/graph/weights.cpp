@@ -10,7 +10,7 @@
 namespace wavefold {
 namespace {
 
-// A mapped file need not be aligned.
+// Uses memcpy, since the data of a memory-mapped file need not be aligned.
 template <typename T>
 T load(const Bytes& bytes, Index index) {
   T value;
@@ -147,8 +147,9 @@ Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const 
     for (const std::uint8_t count : counts) values.push_back(step * static_cast<float>(count));
     return float_weights(std::move(values), shape);
   }
-  // The chip drops the low bits of a sum, so weights near 1 of 255 would cost it 13 dB. A power of
-  // two lifts them to the top of their range, and changes no value.
+  // The chip drops the low bits of a sum, so 8-bit weights stored as values near 1 would lose 13
+  // dB. Multiplying them by a power of two, and dividing their scale by it, fills their range and
+  // changes no real value.
   const unsigned lift = std::bit_floor(255U / std::max<unsigned>(std::ranges::max(counts), 1));
   std::vector<std::uint8_t> lifted = counts;
   for (std::uint8_t& count : lifted) count = static_cast<std::uint8_t>(count * lift);

@@ -52,7 +52,7 @@ inline Weights float_weights(std::vector<float> values, const Shape& shape) {
 Weights multiples_of(float step, const std::vector<std::uint8_t>& counts, const Shape& shape,
                      const std::optional<Quantization>& activations);
 
-/// In a pattern: this element is zero, which is the zero point of quantized weights.
+/// In a pattern, marks an element that is zero. Quantized weights store it as their zero point.
 inline constexpr Index kZero = -1;
 
 /// Element e of row r is the source's element `start(r) + pattern(r / rows_per_pattern)[e]`.
@@ -67,17 +67,18 @@ struct Rearrangement {
 
 Weights rearrange(const Weights& source, Rearrangement how);
 
-/// The given indices of axis 0, in that order.
+/// The given rows (indices of axis 0) of `source`, in the given order.
 Weights select_rows(const Weights& source, const std::vector<Index>& rows);
 
 /// From [input channels, outputs of a group, taps] to [output channels, inputs of a group, taps],
 /// or back.
 Weights swap_channels(const Weights& source, Index groups, Index taps);
 
-/// `weights` with another kernel, in which each element is the given one of the old, or kZero.
+/// `weights` with a kernel of another shape. `elements` gives, for each position of the new kernel,
+/// its position in the old kernel or kZero.
 Weights with_kernel(const Weights& weights, const Shape& kernel, const Shape& elements);
 
-/// The whole of `source`, `times` over along axis 0.
+/// `source`, repeated `times` times along axis 0.
 Weights repeat_rows(const Weights& source, Index times);
 
 }  // namespace wavefold

@@ -29,10 +29,12 @@ struct Block {
   }
   [[nodiscard]] double tiled() const { return positions() * real(round_up(depth, kTileDepth)); }
   [[nodiscard]] double strips() const { return real(batch * ceil_div(height, kTileHeight)); }
-  /// From 1 for a single strip to 0 for one strip on each of the four vector threads.
+  /// How poorly the strips occupy the four vector threads: from 1 for a single strip, to 0 for a
+  /// strip on every thread.
   [[nodiscard]] double unshared() const { return ramp(((4 / strips()) - 1) / 3); }
 
-  /// As it lies once the compiler has folded it, which habits.h says when it does.
+  /// The block after the compiler has folded a single row into 8 rows. habits.h says when the
+  /// compiler does so.
   [[nodiscard]] Block self_folded() const {
     if (height > 1 || !fills_tile_rows(width)) return *this;
     return {batch, kTileHeight, width / kTileHeight, depth, tile_width};

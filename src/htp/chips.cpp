@@ -12,8 +12,8 @@
 namespace wavefold {
 namespace {
 
-// Numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset. For a chip that
-// it lacks, the architecture and the VTCM size are those that the compiler logs.
+// SoC numbers, architectures and VTCM sizes are those of ExecuTorch 1.6's QcomChipset. For a chip
+// that ExecuTorch lacks, the architecture and the VTCM size are those that the compiler logs.
 const std::vector<Chip>& chips() {
   static const std::vector<Chip> table = {
       {"QCM6490", 93, 68, 2, {}, {"QCS6490"}, kFp16},
@@ -130,7 +130,8 @@ std::size_t distance(const Chip& chip, std::string_view key) {
   return least;
 }
 
-/// A listed number keeps what is known of that chip.
+/// Parses a chip given as "114:v81:8MB". If the table lists that soc_model, the chip lacks the same
+/// abilities as the listed one.
 std::optional<Chip> by_numbers(const std::string& text) {
   static const std::regex numbers(
       R"(\s*(\d{1,4})\s*[:,\s]\s*v?(\d{2,3})\s*[:,\s]\s*([1-9]\d?)\s*(mb)?\s*)", std::regex::icase);
@@ -189,7 +190,8 @@ Target target_of(const Chip& chip) {
 
 Target estimator_for(const Chip& chip) {
   if (has_estimator(chip)) {
-    // Prices and calibrations go by the listed name, whichever name the chip was given.
+    // Prices and calibrations are keyed by the name in the table, not by the name that the user
+    // gave.
     Target target = target_of(chip);
     target.soc = std::ranges::find(chips(), chip.soc_model, &Chip::soc_model)->name;
     return target;

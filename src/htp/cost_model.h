@@ -1,4 +1,4 @@
-// wavefold's own guess at the compiler's estimate, from shapes alone.
+// Predicts the compiler's estimate from shapes alone.
 #pragma once
 
 #include "graph/graph.h"

@@ -23,10 +23,12 @@ struct Fault {
   std::string_view what;    ///< Completes "Qualcomm's compiler ...".
   std::string_view remedy;  ///< What wavefold writes instead.
   bool (*shows_in)(const Surroundings&, const Node&);
-  /// Changes the node's inputs so that the fault does not show. Null where only another layout or
-  /// another spelling avoids it, which the lowering picks with the questions in remedies.h.
+  /// Changes the node's inputs so that the fault is not triggered. Null if only another layout or
+  /// another spelling avoids the fault; the lowering then chooses one with the predicates in
+  /// remedies.h.
   void (*avoid)(Builder&, const Surroundings&, Node&) = nullptr;
-  bool is_in_every_layout = false;  ///< So it counts against no plan.
+  /// No layout avoids the fault, so it does not count against a plan.
+  bool is_in_every_layout = false;
 };
 
 std::span<const Fault> all_faults();
@@ -36,13 +38,14 @@ struct FoundFault {
   std::int32_t node;
 };
 
-/// In any validated graph whose quantization is annotated.
+/// The faults that a graph triggers. The graph must be validated, with its quantization annotated.
 std::vector<FoundFault> find_faults(const Graph& graph, Precision precision);
 
-/// Those of them that spoil results.
+/// Like `find_faults`, but only the faults that give wrong results.
 std::vector<FoundFault> find_miscomputed(const Graph& graph, Precision precision);
 
-/// Makes the builder pass every op that it writes by the table, so that no rewrite can miss a row.
+/// Makes the builder check every op that it writes against the table of faults, so that no rewrite
+/// can overlook a fault.
 void avoid_faults(Builder& builder, Precision precision);
 
 }  // namespace wavefold

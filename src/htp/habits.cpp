@@ -49,7 +49,7 @@ bool folds_by_itself(const Graph& graph, const Node& node) {
 }
 
 double long_max_pool_microseconds(const Graph& graph, const Node& node) {
-  // Seen on SA8255, from 257 to 508 samples and from 8 to 512 channels.
+  // These figures were observed on SA8255, for 257 to 508 samples and 8 to 512 channels.
   constexpr Index kLongestFastPool = 256;
   constexpr Index kChannelsAtOnce = 256;
   constexpr double kPerSample = 89;

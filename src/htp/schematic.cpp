@@ -12,10 +12,10 @@ constexpr std::string_view kFirstLine = "# python_pprint_graph_summary";
 constexpr std::string_view kLastSection = "opdesc_map";
 constexpr double kMaxElements = 0x1p36;
 
-/// The low half of a piece's id is the id of its source op.
+/// The low 32 bits of a tiled op's id are the id of its source op.
 std::uint32_t source_of(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
 
-/// One op of either graph.
+/// One op of the graph before or after tiling.
 struct Entry {
   std::uint64_t id = 0;
   std::string_view operation;
@@ -25,7 +25,7 @@ struct Entry {
   std::array<bool, 4> split = {};
 };
 
-/// Right-aligned, with any axes beyond the fourth counted as batch.
+/// Reads a shape into the last of four axes. Any further leading axes are merged into the batch.
 Dims read_dims(SchematicText& text) {
   Dims dims = {1, 1, 1, 1};
   double elements = 1;
@@ -40,7 +40,8 @@ Dims read_dims(SchematicText& text) {
   return dims;
 }
 
-/// A history reads `[op, serial, ((axis, size, index), ...)]`.
+/// The axes along which an op was split. A split history has the form
+/// `[op, serial, ((axis, size, index), ...)]`.
 std::array<bool, 4> read_splits(SchematicText& text) {
   std::array<bool, 4> split = {};
   text.seek("(");
@@ -98,7 +99,7 @@ class Reader {
     }
     if (!wanted.empty()) {
       const std::string detail = "it has no section " + std::string(wanted.front().first);
-      // The last section tells a file that was cut short from one that is laid out differently.
+      // A file that lacks the last section was cut short. Otherwise its format is different.
       if (wanted.back().first == kLastSection) fail_truncated(detail);
       fail_unknown_format(detail);
     }
@@ -108,7 +109,7 @@ class Reader {
   }
 
  private:
-  /// Calls `add` for each op of a graph that is not a constant.
+  /// Calls `add` for each op of a graph, except for constants.
   template <typename Add>
   void read_graph(Add add) {
     std::optional<Entry> entry;

@@ -17,7 +17,8 @@ enum class Unit : std::uint8_t { None, Matrix, Vector, Dma };
 struct SourceOp {
   std::uint32_t id = 0;
   std::string op;
-  std::string name;  ///< The front end's. Empty for the graph's inputs and outputs.
+  /// The name that the front end gave the op. Empty for the graph's inputs and outputs.
+  std::string name;
   Dims dims = {};
   std::vector<std::uint32_t> inputs;
 };
@@ -36,9 +37,9 @@ struct TiledOp {
 };
 
 struct Schematic {
-  std::vector<SourceOp> sources;  ///< By id.
+  std::vector<SourceOp> sources;  ///< Sorted by id.
   std::vector<TiledOp> ops;
-  Index op_count = 0;  ///< Of the tiled graph, without constants.
+  Index op_count = 0;  ///< The ops in the tiled graph, without constants.
   Index dram_bytes = 0;
 };
 

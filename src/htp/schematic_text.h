@@ -18,13 +18,13 @@ class SchematicText {
   /// Moves to the section's next line. False at its end; throws if the text ends first.
   bool next_line();
 
-  /// Steps over `prefix` if the line goes on with it, after any blanks.
+  /// Consumes `prefix` if it comes next on the line, after any blanks.
   bool take(std::string_view prefix);
 
   /// Steps to just past the line's next `marker`, if it has one.
   bool seek(std::string_view marker);
 
-  /// Steps over one field, or throws.
+  /// Each of these three consumes and returns one field, or throws.
   std::uint64_t hex();
   Index number();
   std::string_view quoted(char quote);

@@ -12,8 +12,8 @@ namespace wavefold {
 namespace {
 
 constexpr Index kLongestShortKernel = 3;
-constexpr double kColumnTranspose = 5;  // As a multiple of a row's.
-constexpr Index kVector = 64;           // Of fp16 elements.
+constexpr double kColumnTranspose = 5;  // The cost of transposing a column, relative to a row.
+constexpr Index kVector = 64;           // The fp16 elements in one vector.
 
 class Counter {
  public:
@@ -53,7 +53,8 @@ class Counter {
     std::string_view op;
     bool is_permuted = false;  ///< Channel-first in the graph, and channel-last on the chip.
     bool is_known = false;
-    std::optional<Block> came_from;  ///< Of a tensor that is not permuted: the last that was.
+    /// For a tensor that is not permuted: the block of the last permuted tensor upstream.
+    std::optional<Block> came_from;
   };
 
   [[nodiscard]] const Shape& shape(TensorId id) const { return *graph_.tensors[id].shape; }
@@ -71,7 +72,8 @@ class Counter {
   [[nodiscard]] std::optional<Block> came_from(TensorId id) const {
     return made_.contains(id) ? made_.at(id).came_from : std::nullopt;
   }
-  /// What no node wrote, other than an input or a constant, stands for a folded signal.
+  /// A tensor of rank 4 with no producer, other than an input or a constant, is a placeholder for a
+  /// folded signal, and so counts as permuted.
   [[nodiscard]] bool is_permuted(TensorId id) const {
     if (made_.contains(id)) return made_.at(id).is_permuted;
     return shape(id).size() == 4 && !is_known(id) && !is_input(id);
@@ -89,7 +91,8 @@ class Counter {
             tile_width(work_.precision == Precision::W8A8 ? 1 : 2)};
   }
 
-  /// The tensor's megabytes, weighed from none at one share of VTCM to all at another.
+  /// The tensor's megabytes, times a weight that rises from 0 to 1 as the tensor's share of VTCM
+  /// rises from `from` to `to`.
   [[nodiscard]] double spilled(double elements, double from, double to) const {
     const double megabytes = elements * element_size();
     return megabytes * ramp(((megabytes / vtcm_megabytes_) - from) / (to - from));
@@ -162,7 +165,7 @@ class Counter {
       output = block(input, permuted);
       work_[Work::NormElements] += output.tiled();
     } else if (writer_of(input) == "Conv" && op.has(kRectifies)) {
-      return permuted;  // It is fused into the convolution.
+      return permuted;  // The op is fused into the convolution.
     } else if (op.price == Price::Cheap) {
       if (node.op == "Add" || writer_of(input) == "Conv") output = output.self_folded();
       count_cheap(node, output);
@@ -170,7 +173,8 @@ class Counter {
       if (writer_of(input) == "Conv" && op.price == Price::Table) output = output.self_folded();
       count_function(node, output);
     }
-    // An op left at height 1 is unfolded from the convolution ahead of it, and folded for the next.
+    // If an op stays at height 1, the compiler unfolds its input from the preceding convolution,
+    // and folds its output again for the next convolution.
     if (permuted && output != output.self_folded() && !node.op.starts_with("Conv"))
       work_[Work::Reshapes] += 2 * output.tiled();
     work_[Work::Ops] += 1;
@@ -189,7 +193,7 @@ class Counter {
       count_whole(block(node.inputs[0], false));
       return false;
     }
-    // Between a row and a single column no element moves.
+    // Turning a row into a single column, or back, moves no element.
     const bool turns = order == Shape{0, 3, 2, 1} && shape(node.inputs[0]).size() == 4 &&
                        shape(node.inputs[0])[permuted ? 3 : 1] == 1;
     const bool to_first = turns || order == kChannelsFirst || order == Shape{0, 2, 1};
@@ -374,7 +378,7 @@ class Counter {
     work_[Work::SlowTiles] += output.tiled();
     work_[Work::WaveElements] += output.elements();
     work_[Work::WavePadding] += rows.elements() - output.elements();
-    // A Sin or Cos too small for the compiler to cut into pieces is estimated up to 8x dearer.
+    // A Sin or Cos that is too small for the compiler to split is estimated up to 8 times slower.
     const bool is_one_piece = output.height > 1 && output.elements() < 0.14 &&
                               output.depth <= 2 * kVector && output.width < 2 * kVector;
     work_[Work::SmallWaveElements] += is_one_piece ? output.elements() : 0;

@@ -17,12 +17,15 @@ enum class Work : std::uint8_t {
   SlowMacs,  ///< Dilated, or longer than the fast convolution allows.
   SlowTapPositions,
   DilatedElements,
-  SlowColumnStrips,  ///< For each tap and each tile of channels.
-  ColumnMacs,        ///< Down columns that are narrower than a tile, without their padding.
+  /// Strips of a slow kernel that runs down columns, counted for each tap and each tile of
+  /// channels.
+  SlowColumnStrips,
+  /// Of a kernel that runs down columns narrower than a tile, not counting the tile's padding.
+  ColumnMacs,
   ResamplingMacs,
   DepthwiseMacs,
-  GroupedMacs,  ///< With several channels in a group, each padded to a tile.
-  GroupOps,     ///< The compiler makes an op of each such group.
+  GroupedMacs,  ///< Of groups of several channels, with each group padded to whole tiles.
+  GroupOps,     ///< The compiler makes a separate op for each group of several channels.
   PlaneMacs,    ///< Of a kernel that is both high and wide.
   LongRowMacs,  ///< Of a kernel with more than 16 taps along one axis.
   LongDepthwiseElements,
@@ -41,11 +44,11 @@ enum class Work : std::uint8_t {
   TablePositions,
   FineTableElements,  ///< The compiler cuts a Sigmoid, or a Tanh ahead of a Mul, into small ops.
   SlowTiles,
-  SlowElements,  ///< Without their padding.
+  SlowElements,  ///< Elements of slow ops, not counting the tiles' padding.
   WaveElements,  ///< Of Sin and Cos.
-  WavePadding,   ///< What their rows lack of whole vectors.
+  WavePadding,   ///< The padding that fills the rows of a Sin or Cos up to whole vectors.
   SmallWaveElements,
-  GeluWidth,  ///< The estimate of a GELU that is not fused follows its width more than its size.
+  GeluWidth,  ///< The estimate of an unfused GELU depends more on its width than on its size.
   GeluRowElements,
   WideGeluElements,
   NormElements,
@@ -53,11 +56,12 @@ enum class Work : std::uint8_t {
   UnalignedSlices,
   UnalignedJoins,
   ChannelMoves,
-  FlatMoves,      ///< Of data that is not in tiles yet, or no longer.
-  SteppedSlices,  ///< And Pads that reflect or repeat.
+  FlatMoves,      ///< Moves of data that is not held in tiles.
+  SteppedSlices,  ///< Slices with a step, and Pads that reflect or repeat.
   SteppedElements,
-  Reshapes,          ///< From tiles to other tiles.
-  UnsharedReshapes,  ///< One that changes the number of rows is not cut into strips.
+  Reshapes,  ///< From tiles to other tiles.
+  /// The compiler does not cut a reshape into strips if it changes the number of rows.
+  UnsharedReshapes,
   FlatTransposes,
   FoldedTransposes,
   FoldedTransposeOps,
@@ -80,7 +84,7 @@ struct NodeWork {
   double& operator[](Work kind) { return amounts[static_cast<std::size_t>(kind)]; }
 };
 
-/// For each node of a graph whose quantization is annotated. Its float ops run in `precision`.
+/// The work of each node of a graph whose quantization is annotated. Float ops run in `precision`.
 std::vector<NodeWork> count_work(const Graph& graph, const Target& estimator, Precision precision);
 
 }  // namespace wavefold

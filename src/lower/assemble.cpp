@@ -9,7 +9,7 @@ namespace {
 
 using Renaming = std::unordered_map<TensorId, TensorId>;
 
-/// Makes the lowered signal the very tensor that the rest of the graph reads.
+/// Records that `value` is to be renamed to the exit's tensor, which the rest of the graph reads.
 void connect(Builder& builder, const Graph& source, const Port& exit, TensorId value,
              Renaming& renaming) {
   const bool wants_stored = !is_float(source.tensors[exit.tensor].type);
@@ -26,7 +26,7 @@ void keep_other_nodes(const Graph& source, const std::vector<bool>& replaced, Gr
   std::vector<bool> is_gone(source.tensors.size());
   for (std::size_t index = 0; index < replaced.size(); ++index) {
     const Node& node = source.nodes[index];
-    // A Shape of a rewritten tensor becomes the constant that it always was.
+    // A Shape of a rewritten tensor is dropped, and its output stays as a constant.
     const bool is_stale =
         is_constant(source, node) &&
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return is_gone[id]; });

@@ -1,4 +1,4 @@
-// Puts lowered regions in the place of the nodes that they stand for.
+// Replaces the nodes of each region with the region's lowered ops.
 #pragma once
 
 #include "lower/layout.h"

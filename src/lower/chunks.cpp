@@ -16,14 +16,14 @@ bool is_conditioned(const Step& step) {
          });
 }
 
-/// The steps ahead of the chunks, in them, and after them.
+/// The steps that run before the chunks, inside them, and after them.
 struct SplitSteps {
   std::vector<Index> before;
   std::vector<Index> inside;
   std::vector<Index> after;
 };
 
-/// None if a path leaves the chunks and comes back.
+/// None if a path of steps leaves the chunked stages and re-enters them.
 std::optional<SplitSteps> split_steps(const StagedRegion& staged, Index first_stage,
                                       Index last_stage) {
   enum class Place : std::uint8_t { Before, Inside, After };
@@ -51,7 +51,8 @@ std::optional<SplitSteps> split_steps(const StagedRegion& staged, Index first_st
   return split;
 }
 
-/// In hops. Chunk i computes `length` hops from start(i), and keeps those from keep_from(i) on.
+/// All sizes are in hops. Chunk i computes `length` hops from start(i), and keeps the hops from
+/// keep_from(i) on.
 struct Cuts {
   Index count = 1;
   Index total = 0;
@@ -79,8 +80,8 @@ std::optional<Cuts> place_cuts(const Region& region, const Context& context, Ind
   const Index overlap = cuts.left + right;
   if (cuts.total <= overlap) return std::nullopt;
   const Index least = overlap + ceil_div(cuts.total - overlap, most);
-  // A chunk of whole tiles has no padding to zero, so it is rounded up where that adds little work.
-  // Fewer chunks may then cover the signal.
+  // A chunk of whole tiles has no padding to zero, so its length is rounded up where that adds
+  // little work. Fewer chunks may then cover the signal.
   Index tiles =
       8 * kTileHeight * tile_width(2) / std::gcd(slowest, 8 * kTileHeight * tile_width(2));
   for (;; tiles /= 2) {
@@ -136,7 +137,7 @@ class Chunker {
     }
   }
 
-  /// Joins every signal. Those that nothing outside the chunks reads are then dead.
+  /// Joins the chunks of every signal. `finish` removes the joins that no later step reads.
   void join(const std::vector<Index>& steps) {
     for (const Index index : steps) {
       const Step& step = source_.steps[index];

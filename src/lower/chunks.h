@@ -1,11 +1,12 @@
-// Overlapping pieces of time go through some stages one after another, and are cropped and joined.
+// Cuts time into overlapping chunks, which pass through some stages one at a time, and are then
+// cropped and joined.
 #pragma once
 
 #include "lower/layout.h"
 
 namespace wavefold {
 
-/// Whether chunks may cross every step of the stage.
+/// Whether every step of the stage can run in chunks.
 bool can_chunk(const StagedRegion& staged, Index stage);
 
 /// Cuts the stages from `first_stage` to `last_stage` into at most `most` chunks. Null where that

@@ -1,5 +1,5 @@
-// A long 1-D kernel as a short 2-D one. In rows of w samples, the tap at a * w + b reads a rows
-// further down and b columns further along.
+// Writes a long 1-D kernel as a short 2-D kernel. In rows of w samples, the tap at a * w + b reads
+// the sample that lies `a` rows further down and `b` columns further along.
 #include <algorithm>
 
 #include "htp/chips.h"
@@ -9,7 +9,7 @@
 namespace wavefold {
 namespace {
 
-// Any shorter kernel is as fast in one row.
+// A kernel with fewer taps is just as fast in one row.
 constexpr Index kFewestTapsToFold = 16;
 constexpr Index kMostGroupsToJoin = 2;
 
@@ -52,7 +52,8 @@ Folded write_in_rows_of(Index width, Index joined, Builder& builder, const Folde
   const Shape kernel{(reach / width) + 1, conv.taps.step == width ? 1 : width};
   const Layout result{.rows = ceil_div(site.output.length * stride, width),
                       .width = width / stride};
-  // The padding is written into the signal, with one more row for the last halo to come from.
+  // The convolution's padding is added to the signal itself, along with one more row that supplies
+  // the last row's halo.
   const Index rows = result.rows + kernel[0] - 1;
   const bool has_halo = kernel[1] > stride;
   const Layout padded{.rows = rows + (has_halo ? 1 : 0), .width = width};

@@ -20,13 +20,15 @@ Index channels_of(const Builder& builder, const Folded& x) {
   return builder.size(x.tensor, 1) / x.layout.phases;
 }
 
-/// Unlike a float one, it is not safe to turn into a row straight after its convolution.
+/// A quantized column, unlike a float column, cannot safely be turned into a row straight after its
+/// convolution.
 bool is_quantized_column(const Builder& builder, const Folded& x) {
   return x.layout.columns && builder.quantization(x.tensor);
 }
 
-/// Channel-last and in time order, where every layout is the same run of elements. A Transpose
-/// turns even a single column into a row: a Reshape would meet the fault `reshaped_padded_conv`.
+/// Transposes the signal to channel-last time order, in which every layout has the same sequence of
+/// elements. Even a single column is turned into a row by a Transpose, since a Reshape would
+/// trigger the fault `reshaped_padded_conv`.
 TensorId in_time_order(Builder& builder, const Folded& x) {
   return builder.transpose(x.tensor, x.layout.columns ? kSwapChannelsAndColumns : kChannelsLast);
 }
@@ -41,7 +43,8 @@ TensorId from_time_order(Builder& builder, TensorId x, const Layout& layout, Ind
                            kChannelsFirst);
 }
 
-/// True for the `kept` samples, in the given columns of each row. A halo's lie outside the width.
+/// A mask over the given columns of each row, which is true for the `kept` samples. The columns of
+/// a halo are below 0, or at the layout's width and beyond.
 Weights sample_mask(const Layout& layout, Index channels, Span columns, Span kept) {
   Layout strip = layout;
   strip.width = columns.size();
@@ -65,9 +68,9 @@ Weights sample_mask(const Layout& layout, Index channels, Span columns, Span kep
                                      layout.phases, layout.time_axis()})};
 }
 
-/// Broadcasts `value` over the samples that are not `kept`, in some columns of `haloed`, which has
-/// `before` columns ahead of each row. A cut on a tile's border is nearly free, so only the tiles
-/// that hold such samples need be rewritten.
+/// Broadcasts `value` over the samples that are not `kept`, in the given columns of `haloed`, which
+/// has a halo of `before` columns ahead of each row. Slicing at a tile's border is nearly free, so
+/// only the tiles that hold such samples need to be rewritten.
 TensorId filled(Builder& builder, const Folded& x, TensorId haloed, Index before, Span columns,
                 Span kept, TensorId value) {
   const Index axis = x.layout.time_axis();
@@ -87,7 +90,7 @@ Index first_column_of_tail(const Folded& x) {
   return (x.length / x.layout.phases) - ((x.layout.rows - 1) * x.layout.width);
 }
 
-/// One sample, in every phase of one position.
+/// The sample at `time`, as a single position with a copy of the sample in every phase.
 TensorId sample_at(Builder& builder, const Folded& x, Index time) {
   const Layout& layout = x.layout;
   const Index position = time / layout.phases;
@@ -123,7 +126,8 @@ TensorId shifted_rows(Builder& builder, TensorId x, const Layout& layout, Index 
   const Index axis = layout.row_axis();
   if (shift < 0)
     return builder.pad(builder.slice(x, axis, 0, layout.rows + shift), axis, -shift, 0);
-  // Along the width, a Pad after the Slice would need a Where too, which triples a column's time.
+  // In columns this shift runs along the width, where a Pad after the Slice would also need a
+  // Where, which triples the time. The Pad therefore comes first.
   if (layout.columns)
     return builder.slice(pad(builder, x, axis, 0, shift), axis, shift, layout.rows + shift);
   return builder.pad(builder.slice(x, axis, shift, layout.rows), axis, 0, shift);
@@ -138,7 +142,8 @@ TensorId past_row(Builder& builder, const Folded& x, Index columns) {
   return from_time_order(builder, samples, row, channels_of(builder, x));
 }
 
-/// The `count` columns ahead of each row, of which the first rows take theirs from the past.
+/// The halo of `count` columns ahead of each row. The first rows take their halo from the signal's
+/// past.
 std::vector<TensorId> halo_from_past(Builder& builder, const Folded& x, Index count) {
   const Layout& layout = x.layout;
   const Index axis = layout.time_axis();
@@ -161,7 +166,8 @@ std::vector<TensorId> halo_from_past(Builder& builder, const Folded& x, Index co
   return pieces;
 }
 
-/// However small, a Pad that reflects or repeats is estimated at as much as a hundred Slices.
+/// Whether to build the padding from Slices of single samples. A Pad that reflects or repeats,
+/// however small, is estimated to cost as much as a hundred Slices.
 bool copies_samples(const Retime& how, Index count) {
   constexpr Index kMostCopies = 32;
   return how.mode != "constant" && count <= kMostCopies;
@@ -226,7 +232,8 @@ Flat padded(Builder& builder, Flat x, Index before, Index after, const Retime& h
   if (!is_costly || length <= (2 * edge) + kTileHeight) {
     return {pad(builder, x.tensor, axis, before, after, how), x.channels_last};
   }
-  // A Pad of a whole long channel-last signal is estimated at up to 100 times this.
+  // Only the ends are padded, since a Pad of a whole long channel-last signal is estimated to cost
+  // up to 100 times as much.
   const Index begin = before > 0 ? edge : 0;
   const Index end = after > 0 ? (length - edge) / kTileHeight * kTileHeight : length;
   const auto piece = [&](Index from, Index to, Index ahead, Index behind) {
@@ -243,8 +250,9 @@ Folded fold(Builder& builder, Flat x, const Layout& layout) {
   const Index channels = builder.size(x.tensor, x.channel_axis());
   x = padded(builder, x, 0, layout.capacity() - length);
   if (layout.rows > 1) x.tensor = safe_to_fold(builder, x.tensor);
-  // In one row the compiler merges this Pad into the next convolution's padding, which it then
-  // miscomputes. Calling the tail unknown puts an op between the two.
+  // In one row the compiler merges the Pad above into the next convolution's padding, and then
+  // miscomputes that padding. Marking the tail as unknown makes the convolution zero it first,
+  // which puts an op between the Pad and the convolution.
   const bool tail_is_zero = layout.rows * layout.phases > 1;
   if (x.channels_last || channels == 1) {
     return {from_time_order(builder, x.tensor, layout, channels), layout, length, tail_is_zero};

@@ -7,7 +7,7 @@ namespace wavefold {
 namespace {
 
 constexpr Index kOpsetWithGroupNorm = 21;
-// Spelled out, a norm takes some thirty ops, which a small signal does not repay.
+// A norm that is spelled out takes about thirty ops, which does not pay on a smaller signal.
 constexpr Index kFewestElements = Index{1} << 14;
 // With more groups, the compiler's own instance norm fills its tiles well enough.
 constexpr Index kMostGroups = 16;
@@ -15,7 +15,7 @@ constexpr Index kMostGroups = 16;
 constexpr Index kLargestGroup = Index{1} << 21;
 // A group is scaled to this peak before it is squared, so that fp16 holds the squares.
 constexpr float kScaledPeak = 32;
-// Keeps that scale itself within fp16.
+// A floor on the peak, which keeps the scaling factor itself within fp16's range.
 constexpr float kSmallestPeak = 1.0F / 256;
 
 TensorId by_channel(Builder& builder, const std::vector<float>& of_groups, const Shape& shape) {
@@ -44,15 +44,16 @@ class Groups {
     return builder_.reduce(op, by_group(builder_, of_channels, groups_), {2}, std::nullopt);
   }
 
-  /// Gives each channel its group's value, times `factor`. Even for one group that pays: a product
-  /// with a vector is estimated at a third of one with a single number.
+  /// Gives each channel its group's value, times `factor`. This pays even for one group, since a
+  /// Mul by a vector is estimated at a third of the cost of a Mul by a scalar.
   TensorId spread(TensorId statistic, float factor = 1) {
     const TensorId factors = by_channel(builder_, {factor}, {1, 1, channels_ / groups_, 1});
     return builder_.reshape(apply("Mul", {statistic, factors}),
                             {builder_.size(statistic, 0), channels_, 1, 1});
   }
 
-  /// An Add with its vector first is estimated at a third of a Sub.
+  /// Subtracts each group's mean by adding its negation, since an Add whose first operand is the
+  /// vector is estimated at a third of the cost of a Sub.
   TensorId centre(TensorId x) { return apply("Add", {spread(reduce("ReduceMean", x), -1), x}); }
 
  private:
@@ -61,7 +62,8 @@ class Groups {
   Index groups_;
 };
 
-/// A norm gives the same for k * x as for x, if its epsilon grows by k squared.
+/// Scales each group by a factor k before squaring it. A norm gives the same result for k * x as
+/// for x, if its epsilon is multiplied by k squared.
 TensorId spelled_out(Builder& builder, TensorId x, const std::vector<float>& gains,
                      const std::vector<float>& biases, float epsilon) {
   const Index channels = builder.size(x, 1);
@@ -71,7 +73,7 @@ TensorId spelled_out(Builder& builder, TensorId x, const std::vector<float>& gai
   const TensorId centred = math.centre(math.centre(x));
   const TensorId peak = math.apply("Add", {math.reduce("ReduceMax", math.apply("Abs", {centred})),
                                            math.number(std::max(root, kSmallestPeak))});
-  // The chip divides by way of a reciprocal, and that of a large peak would underflow.
+  // The chip divides by multiplying by a reciprocal, and a large peak's reciprocal would underflow.
   const TensorId scale =
       math.apply("Div", {math.number(1), math.apply("Mul", {peak, math.number(1 / kScaledPeak)})});
   const TensorId scaled = math.apply("Mul", {centred, math.spread(scale)});

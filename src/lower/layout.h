@@ -1,4 +1,5 @@
-// The choices of a plan. Every one of them is exact; which is fast is not decided here.
+// The choices that make up a plan. Every choice gives exact results; the search decides which is
+// fast.
 #pragma once
 
 #include <compare>
@@ -43,14 +44,17 @@ struct RegionPlan {
   std::shared_ptr<const StagedRegion> staged;
   Precision precision = Precision::Float16;
   bool rewrite = true;
-  std::vector<Layout> layouts;  ///< For each stage. Each holds its stage's length.
-  std::vector<Method> methods;  ///< For each step.
-  /// Move a channel-first entry's channels last before folding it, not after; likewise for exits.
+  std::vector<Layout> layouts;  ///< A layout for each stage, large enough for the stage's length.
+  std::vector<Method> methods;  ///< A method for each step.
+  /// Whether a channel-first entry is transposed to channel-last before it is folded, and whether a
+  /// channel-first exit is transposed back after it is unfolded.
   bool transpose_entries_flat = true;
   bool transpose_exits_flat = false;
-  /// Put a 1x1 identity convolution ahead of a GELU that may fuse but follows none.
+  /// Put a 1x1 identity convolution ahead of a GELU that may be fused, but that follows no op that
+  /// it can be fused into.
   bool convolve_before_gelu = true;
-  /// Off, every GELU keeps its precision, even where the source's seemed to have lost it.
+  /// If false, no GELU is fused, so each keeps its precision even where the source's GELU seemed to
+  /// be fused.
   bool fuses_gelu = true;
   /// Copy a factor of one channel, such as a mask, to every channel once, instead of having each
   /// product broadcast it.

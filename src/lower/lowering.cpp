@@ -33,7 +33,7 @@ void Lowering::enter(const Port& entry) {
   const Signal& signal = region_.signals[entry.signal];
   const Shape shape = entry.channels_last ? Shape{signal.batch, 1, signal.length, signal.channels}
                                           : Shape{signal.batch, signal.channels, 1, signal.length};
-  // The chip cannot pad booleans, so a condition travels as zeros and ones.
+  // The chip cannot pad booleans, so a condition is held as float zeros and ones.
   const TensorId numbers = signal.type == ElementType::Bool
                                ? builder_.cast(entry.tensor, ElementType::Float32)
                                : entry.tensor;
@@ -121,7 +121,8 @@ Flat Lowering::flat(SignalId id, bool channels_last) {
   return with_swapped_channels(builder_, x, channels_last);
 }
 
-/// Pads, crops and joins along time work in the order that their data comes in or must leave in.
+/// Whether a pad, crop or join along time runs channel-last. The step uses the order of axes that
+/// its input arrives in, or else the order that its output must leave in.
 bool Lowering::moves_channels_last(const Step& step) const {
   const auto input = values_.find(step.inputs[0]);
   if (input != values_.end() && std::holds_alternative<Flat>(input->second)) {
@@ -171,7 +172,8 @@ Lowering::Value Lowering::lower(const Convolve& conv, Site site) {
 
 Lowering::Value Lowering::lower(const Elementwise& map, Site site) {
   const bool may_fuse = map.may_fuse && plan_.fuses_gelu;
-  // A fused GELU stays in the phases that an upsampling gave it, straight after the convolution.
+  // A GELU must directly follow its convolution to be fused, so it keeps its input's layout, with
+  // any phases from an upsampling.
   const auto* made = std::get_if<Folded>(&value_of(site.step.inputs[0]));
   if (may_fuse && made != nullptr) site.layout = made->layout;
   std::vector<Folded> inputs = inputs_in(site.step, site.layout);

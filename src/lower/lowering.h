@@ -12,14 +12,15 @@ class Lowering {
   Lowering(const Graph& graph, Builder& builder, const RegionPlan& plan);
 
   void enter(const Port& entry);
-  /// An input that was neither entered nor written is taken to exist in its stage's layout, so a
-  /// part of a region can be lowered to learn its cost.
+  /// Writes one step. An input that was neither entered nor written becomes a placeholder in its
+  /// stage's layout, so that part of a region can be lowered to learn its cost.
   void write(Index step);
   /// The signal in the shape of the port's tensor.
   TensorId leave(const Port& exit);
   /// The signal in its stage's layout.
   Folded settled(SignalId id);
-  /// What a chunk keeps, in the form that the join of the chunks reads.
+  /// The samples that a chunk keeps, in the form in which the step that joins the chunks reads
+  /// them.
   TensorId as_joined(SignalId id);
 
  private:

@@ -18,7 +18,8 @@ struct ConvSite {
 /// `step` is a convolution of the plan's region.
 ConvSite site_of(const RegionPlan& plan, Index step);
 
-/// The others change to a layout of their own, and leave their result in it.
+/// Whether the method runs in its stage's layout. The other methods change to a layout of their
+/// own, and leave their result in that layout.
 constexpr bool keeps_stage_layout(Method method) {
   return method < Method::AsItWas || method > Method::Vertical;
 }
@@ -28,20 +29,20 @@ struct MethodRow {
   std::string_view name;
   bool (*can_write)(const ConvSite&);
   Layout (*input_layout)(const ConvSite&);
-  /// The result may be in any layout. Whatever reads it changes that to its own.
+  /// The result may be in any layout. Each reader converts it to the layout that the reader needs.
   Folded (*write)(Builder&, const Folded&, const ConvSite&);
 };
 
 /// How far a step reads to either side, in samples at the lower of its two rates.
 Index reach_of(const Taps& taps);
 
-/// Whether the compiler takes a kernel of this reach that slides along the layout's rows.
+/// Whether the compiler accepts a kernel of this reach that slides along the layout's rows.
 bool can_slide_in(const Layout& layout, Index reach, Index tile);
 
 /// In the order of Method.
 std::span<const MethodRow> all_methods();
 
-/// The wanted method or, where that cannot write the convolution, one that always can.
+/// The wanted method or, if it cannot write the convolution, the exact or the gathered method.
 const MethodRow& usable_method(Method wanted, const ConvSite& site);
 
 // as_it_was.cpp

@@ -7,7 +7,7 @@ namespace wavefold {
 
 Flat retime_flat(Builder& builder, Flat x, const Retime& retime, Index length);
 
-/// A delay line: the signal, `delay` samples later, with its past ahead of it.
+/// A delay line: the signal shifted `delay` samples later, with its past filling the start.
 Folded delayed(Builder& builder, const Folded& x, Index delay, Index length, Index alignment);
 
 /// Whether the padding is short enough to be written into the rows of a layout with no phases.

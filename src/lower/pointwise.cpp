@@ -44,7 +44,7 @@ TensorId by_channel(Builder& builder, const Conditioning& vector, Index phases) 
   return builder.concat(std::vector(vector.channels == 1 ? 1 : phases, one), 1);
 }
 
-/// The estimate for a product or sum with a vector differs up to sixfold with their order.
+/// The estimate for a Mul or an Add with a vector varies up to sixfold with the operands' order.
 bool is_faster_swapped(const Elementwise& map) {
   if (map.operands.size() != 2) return false;
   const auto* weights = std::get_if<Weights>(&map.operands[1]);
@@ -58,7 +58,7 @@ TensorId with_number(Builder& builder, const std::string& op, TensorId x, float 
   return builder.compute({.op = op, .inputs = {x, operand}}, builder.shape(x));
 }
 
-/// In the order that runtimes recognise and fuse.
+/// GELU as separate ops, in the order that runtimes recognise and fuse.
 TensorId spelled_gelu(Builder& builder, TensorId x) {
   const Shape shape = builder.shape(x);
   const TensorId erf = builder.compute(
@@ -69,7 +69,8 @@ TensorId spelled_gelu(Builder& builder, TensorId x) {
   return with_number(builder, "Mul", product, 0.5F);
 }
 
-/// Over the last axis, in the order that runtimes recognise and fuse. Unfused, it loses 3 dB.
+/// A layer norm over the last axis as separate ops, in the order that runtimes recognise and fuse.
+/// If the ops are not fused, the result loses 3 dB.
 TensorId spelled_layer_norm(Builder& builder, TensorId x, const AcrossChannels& norm) {
   const Shape shape = builder.shape(x);
   const auto apply = [&](const char* op, TensorId a, TensorId b) {
@@ -89,7 +90,7 @@ TensorId spelled_layer_norm(Builder& builder, TensorId x, const AcrossChannels& 
   return apply("Add", apply("Mul", apply("Div", centred, root), parameter(0)), parameter(1));
 }
 
-/// The compiler has no cost for a Cast to Bool, nor for Greater.
+/// Uses Less, since the compiler has no cost data for a Cast to Bool, nor for Greater.
 TensorId as_condition(Builder& builder, TensorId zeros_and_ones) {
   return builder.less(builder.constant(float_weights({0.5F}, {}), builder.type(zeros_and_ones)),
                       zeros_and_ones);

@@ -1,11 +1,11 @@
-// Steps that treat each sample on its own, in a layout. They leave anything in the tail.
+// Steps that treat each sample on its own, in a layout. Their output's tail may hold any value.
 #pragma once
 
 #include "lower/folding.h"
 
 namespace wavefold {
 
-/// `inputs` share one layout, which has no phases if one of them is broadcast over channels.
+/// `inputs` share one layout, which must have no phases if an input is broadcast over channels.
 TensorId map_elements(Builder& builder, const Elementwise& map, const std::vector<Folded>& inputs,
                       const Signal& output);
 

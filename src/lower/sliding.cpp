@@ -36,7 +36,7 @@ struct Kernel {
   Index size = 1;
   Index dilation = 1;
   Index output_phases = 1;
-  Span halo;  ///< The columns of other kernels' copies too, where they share one halo.
+  Span halo;  ///< If several kernels share one halo: the columns that all their copies span.
 
   [[nodiscard]] Index reach() const { return (size - 1) * dilation; }
   [[nodiscard]] Span columns() const { return {copies.front().column, copies.back().column + 1}; }
@@ -102,7 +102,8 @@ Weights kernel_weights(const Convolve& conv, const Kernel& kernel, bool dense, b
   const Index group_inputs = conv.weights.shape[1];
   const Index count = conv.weights.shape[2];
   const Index spread = dense ? conv.groups : 1;
-  std::vector<Index> places;  // Of each tap: its output phase, input block and kernel position.
+  // Four numbers for each tap: its index, output phase, input block and kernel position.
+  std::vector<Index> places;
   std::vector<Index> first_block{0};
   for (const Copy& copy : kernel.copies) first_block.push_back(first_block.back() + copy.phases);
   for (const Tap& tap : kernel.taps) {
@@ -187,7 +188,8 @@ TensorId joined_copies(Builder& builder, const Folded& x, const Convolve& conv,
   return builder.concat(copies, 1);
 }
 
-/// The fewest groups that fill whole tiles, or all of them if no such number divides theirs.
+/// The fewest groups that fill whole tiles, or all the groups if that number does not divide the
+/// number of groups.
 Index groups_in_block(const Convolve& conv) {
   const Index outputs = conv.weights.shape[0] / conv.groups;
   const Index count = kTileDepth / std::gcd(std::gcd(conv.weights.shape[1], outputs), kTileDepth);
@@ -212,8 +214,8 @@ void take_part(Builder& builder, const std::vector<TensorId>& tensors, Index par
   }
 }
 
-/// Runs `write` on each block of groups. The input and the result hold several copies or phases,
-/// and each of those has channels of every block.
+/// Runs `write` on each block of groups. The input holds several copies and the result several
+/// phases, and each copy or phase has channels of every block.
 TensorId in_blocks(Builder& builder, TensorId input, const Convolve& conv, Index output_phases,
                    const std::function<TensorId(TensorId, const Convolve&)>& write) {
   const Index blocks = conv.groups / groups_in_block(conv);
@@ -272,7 +274,8 @@ TensorId apply(Builder& builder, Folded x, const Convolve& conv, const Kernel& k
   return builder.slice(y, layout.time_axis(), crop, crop + (layout.width / stride));
 }
 
-/// One for each run of output phases that read the same copies, or that it takes to fill a tile.
+/// One kernel for each run of output phases. A run grows while the next phase reads the same
+/// copies, or until the run's channels fill whole tiles.
 std::vector<Kernel> kernels_by_phase(Index phases, Index channels,
                                      const std::function<Kernel(Index, Index)>& kernel_of) {
   std::vector<Kernel> kernels;

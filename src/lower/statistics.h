@@ -5,7 +5,8 @@
 
 namespace wavefold {
 
-/// Whether the step's result can be corrected for a tail. If not, its layout must have none.
+/// Whether the step's result can be corrected for a tail. If not, the step needs a layout with no
+/// tail.
 bool allows_tail(const Graph& graph, const Step& step, const Signal& input);
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,

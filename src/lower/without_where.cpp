@@ -9,8 +9,8 @@
 namespace wavefold {
 namespace {
 
-/// A Pad can leave stale samples, which a Where would drop and a product may turn into NaN. So if
-/// `pad` adds zeros, this joins them to its input instead.
+/// A Pad can leave stale samples. A Where would discard them, but a product with a mask may turn
+/// them into NaN. So if `pad` adds zeros, this returns a Concat of its input and zeros instead.
 TensorId with_joined_zeros(Builder& builder, const Node& pad) {
   const auto pads = integers_of(builder.graph(), input_at(pad, 1));
   if (pad.op != "Pad" || pad.origin >= 0 || pad.inputs.size() != 2 || !pads ||
@@ -43,7 +43,7 @@ TensorId times_mask(Builder& builder, TensorId x, const Tensor& mask, bool inver
       builder.constant(float_weights(std::move(factors), *mask.shape), builder.type(x));
   if (builder.shape(x).size() != shape.size())
     return builder.compute({.op = "Mul", .inputs = {x, factor}}, *mask.shape);
-  // Such a chip also refuses a product in which both operands are broadcast.
+  // A chip with no float Where also refuses a Mul in which both operands are broadcast.
   for (Index axis = 0; axis < std::ssize(shape); ++axis) {
     if (builder.size(x, axis) < (*mask.shape)[axis])
       x = builder.concat(std::vector((*mask.shape)[axis], x), axis);

@@ -10,7 +10,7 @@ namespace {
 
 using Sizes = std::map<char, Index>;
 
-/// With its axes in the order of `groups`, and each group merged into one axis.
+/// `x` with its axes in the order of `groups`, and each group merged into one axis.
 TensorId arranged(Speller& speller, TensorId x, const std::string& letters,
                   const std::vector<std::string>& groups, const Sizes& sizes) {
   Shape order;
@@ -31,7 +31,7 @@ bool has(const std::string& letters, char letter) {
 
 }  // namespace
 
-/// For a product of two operands with a stated result, no ellipsis and no diagonal.
+/// Handles a product of two operands with an explicit output, no ellipsis and no diagonal.
 bool write_einsum_as_matmul(Speller& speller) {
   const std::vector<std::string> operands = einsum_letters(speller.node());
   if (operands.size() != 3 || !speller.is_plain_float(speller.input(0)) ||

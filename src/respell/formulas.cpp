@@ -1,4 +1,4 @@
-// Ops that the provider lacks, by their definitions in ops that it has.
+// Ops that the QNN provider lacks, written by their definitions in ops that it supports.
 #include <algorithm>
 #include <numbers>
 
@@ -7,7 +7,7 @@
 namespace wavefold {
 namespace {
 
-/// A tensor that arithmetic can be written on.
+/// A tensor with arithmetic operators, each of which writes an op.
 struct Term {
   Speller* speller;
   TensorId id;
@@ -51,7 +51,8 @@ Term reduced(const std::string& op, Term x, const Shape& axes) {
   return {x.speller, x.speller->reduce(op, x.id, axes, {})};
 }
 
-/// By halves, so that a long axis needs few ops.
+/// The product along an axis. Multiplying one half by the other, repeatedly, needs few ops even for
+/// a long axis.
 Term product_along(Term x, Index axis) {
   Speller& speller = *x.speller;
   const Index size = speller.size(x.id, axis);
@@ -162,7 +163,7 @@ bool write_triangle_as_where(Speller& speller) {
   return speller.give(speller.where(mask, x, speller.zero_like(x)));
 }
 
-/// The provider's sum runs forwards, and includes each sample itself.
+/// The provider's CumSum supports neither `reverse` nor `exclusive`.
 bool write_plain_cumulative_sum(Speller& speller) {
   const Node& node = speller.node();
   const bool is_reversed = attribute<Index>(node, "reverse", 0) != 0;
@@ -177,7 +178,7 @@ bool write_plain_cumulative_sum(Speller& speller) {
   return speller.give(is_reversed ? speller.reversed(x, axis) : x);
 }
 
-/// The provider takes no list of axes, no wrapping, and a crop only with a constant.
+/// The provider's Pad takes no list of axes and no wrap mode, and crops only in constant mode.
 bool write_plain_pad(Speller& speller) {
   const auto padding = padding_of(speller.source, speller.node());
   const auto mode = attribute<std::string>(speller.node(), "mode", "constant");

@@ -12,7 +12,8 @@ struct Lattice {
   std::array<Index, 2> counts{};
   std::array<Index, 2> steps{};
 
-  /// With the taps along one of the two axes, and the windows along the other.
+  /// The lattice as a sliding window, with the taps along axis `taps` and the windows along the
+  /// other axis.
   [[nodiscard]] Slide slide(std::size_t taps) const {
     return {.kernel = counts.at(taps),
             .stride = steps.at(1 - taps),
@@ -21,7 +22,8 @@ struct Lattice {
   }
 };
 
-/// None unless each index lies on an axis of this `size`.
+/// The lattice that the indices form in rows of `columns`. None if they form none, or if an index
+/// lies outside an axis of this `size`.
 std::optional<Lattice> lattice_of(std::span<const Index> indices, Index columns, Index size) {
   const auto is_inside = [&](Index index) { return index >= 0 && index < size; };
   if (indices.empty() || std::ssize(indices) % columns != 0 ||
@@ -50,8 +52,9 @@ std::optional<Lattice> gathered_lattice(const Speller& speller, const Node& gath
                     speller.size(gather.inputs[0], axis));
 }
 
-/// [channels x taps, channels or 1, kernel...]: row `c * taps + t` picks tap `t` of channel `c`.
-/// The slides lose their dilation, which becomes gaps in the kernel, unless `keeps_dilation`.
+/// Weights of shape [channels x taps, channels or 1, kernel...], in which row `c * taps + t` picks
+/// tap `t` of channel `c`. Unless `keeps_dilation`, the dilation is taken out of `slides` and
+/// becomes gaps in the kernel.
 TensorId tap_pickers(Speller& speller, TensorId like, Index channels, bool is_dense,
                      std::vector<Slide>& slides, bool keeps_dilation) {
   Shape places{0};
@@ -88,7 +91,7 @@ TensorId overlap_add(Speller& speller, TensorId frames, Index channels, std::vec
              : speller.convolve_transposed(frames, weights, kNoTensor, slides, sizes);
 }
 
-/// Flat indices that run through one frame after the other.
+/// The lattice of a flat list of indices that runs through one frame after another.
 std::optional<Lattice> frames_in(std::span<const Index> indices, Index size) {
   const auto last_of_frame =
       std::ranges::adjacent_find(indices, [](Index a, Index b) { return b != a + 1; });
@@ -110,7 +113,8 @@ std::optional<Shape> common_indices(const Speller& speller, Index axis) {
   return indices;
 }
 
-/// The same for a ScatterND whose indices list every place of the axes ahead of its last.
+/// Like `common_indices`, for a ScatterND whose indices list every position on the axes before
+/// `axis`, the last axis that it indexes.
 std::optional<Shape> common_last_indices(const Speller& speller, Index axis) {
   const auto all = integers_of(speller.source, speller.input(1));
   const Shape data = speller.output_shape();
@@ -200,7 +204,7 @@ bool write_col2im(Speller& speller) {
   return y != kNoTensor && speller.give(y);
 }
 
-/// As index_add and the backward pass of unfold export.
+/// Overlap-add as a scatter, which is how index_add and the backward pass of unfold are exported.
 bool write_scattered_frames(Speller& speller) {
   const Node& node = speller.node();
   const TensorId data = speller.input();

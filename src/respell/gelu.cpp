@@ -26,7 +26,7 @@ TensorId gated_by(Speller& speller, TensorId gate) {
 
 }  // namespace
 
-/// The variant says where the half is: on the product, or on its first or second operand.
+/// The variant says where the factor 1/2 is: on the product, or on its first or second operand.
 bool write_gelu(Speller& speller) {
   const bool halves_product = speller.variant() == 0;
   const Node* product = halves_product

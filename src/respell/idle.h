@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// A site that removes each of them, but for those that are `left_alone`.
+/// For each such node, a site that removes it. Nodes in `left_alone` are skipped.
 std::vector<Site> idle_nodes(const Graph& graph, const std::vector<bool>& left_alone);
 
 }  // namespace wavefold

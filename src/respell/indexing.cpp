@@ -63,13 +63,14 @@ std::pair<Shape, Index> within_rank_4(Shape shape, Index axis) {
   return {shape, axis};
 }
 
-/// `x` holds the elements of `shape`.
+/// Slices a stretch out of `x`, which holds the elements of `shape` but may be shaped differently.
 TensorId cut(Speller& speller, TensorId x, const Shape& shape, Stretch stretch) {
   const auto [view, axis] = within_rank_4(shape, stretch.axis);
   return speller.slice(speller.reshape(x, view), axis, stretch.begin, stretch.end);
 }
 
-/// Appends the pieces of a stretch, each read from where a ScatterND got it.
+/// Appends the pieces of a stretch of `x`. Where a ScatterND wrote `x`, each piece is read from
+/// that ScatterND's data or updates instead.
 void read_stretch(Speller& speller, TensorId x, Stretch wanted, std::vector<TensorId>& pieces,
                   int depth = 0) {
   const auto [axis, begin, end] = wanted;
@@ -99,7 +100,8 @@ bool give_stretches(Speller& speller, TensorId x, const std::vector<Stretch>& st
       speller.concat(pieces, within_rank_4(speller.shape(x), stretches.at(0).axis).second));
 }
 
-/// Counted from the start. None if they are computed at run time, or out of range.
+/// The Gather's indices, with negative ones resolved. None if they are computed at run time, or out
+/// of range.
 std::optional<Shape> gathered_indices(const Speller& speller, Index axis) {
   auto indices = integers_of(speller.source, speller.input(1));
   if (!indices) return std::nullopt;
@@ -115,7 +117,8 @@ Index gathered_axis(const Speller& speller) {
   return speller.axis_of(speller.input(), attribute<Index>(speller.node(), "axis", 0));
 }
 
-/// Integers that pick rows of a table from `first` on, where any other picks zeros.
+/// The ids behind a one-hot. Ids from `first` on pick the rows of a table, and any id out of range
+/// picks zeros.
 struct Choice {
   TensorId ids;
   Index first;
@@ -212,7 +215,7 @@ bool write_one_hot_as_gather(Speller& speller) {
       std::move(shape)));
 }
 
-/// Axes of size 1 go, and axes that stay neighbours become one.
+/// Drops the axes of size 1, and merges axes that stay adjacent through the Transpose.
 bool write_transpose_in_fewer_axes(Speller& speller) {
   const bool ends_in_reshape = speller.node().op != "Transpose";
   const Node* transpose =

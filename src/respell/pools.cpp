@@ -1,4 +1,5 @@
-// Pools that the provider refuses, or that the compiler prices far above their work.
+// Pools that the provider refuses, or that the compiler estimates as far slower than their work
+// warrants.
 #include <algorithm>
 #include <cmath>
 
@@ -35,8 +36,9 @@ std::optional<std::vector<float>> edge_factors(const Slide& slide, Index length,
   return factors;
 }
 
-/// A depthwise convolution divides every window by the kernel's size. A factor for each output
-/// sample corrects those that the pool divides by fewer.
+/// Writes the average as a depthwise convolution, which divides every window by the kernel's size.
+/// A factor for each output sample then corrects the windows that the pool divides by fewer
+/// samples.
 bool write_average(Speller& speller) {
   const Node& node = speller.node();
   const TensorId x = speller.input();
@@ -98,7 +100,7 @@ bool write_pool_as_reduction(Speller& speller) {
   return speller.give(speller.reduce(op, x, spatial_axes(speller), std::nullopt));
 }
 
-/// The taps of one axis after the other, as shifted copies.
+/// Takes the maximum over shifted copies of the input, one for each tap, along one axis at a time.
 bool write_dilated_max_pool(Speller& speller) {
   const Node& node = speller.node();
   TensorId x = speller.input();

@@ -28,7 +28,7 @@ std::optional<Quantization> grid_at(const Graph& graph, const Node& node, std::s
 
 }  // namespace
 
-/// Its weights and scales must be constants that fit.
+/// The weights and scales must be constants whose types and sizes agree.
 bool write_qlinear_conv_as_qdq(Speller& speller) {
   const Node& node = speller.node();
   constexpr std::size_t kWeights = 3;

@@ -16,11 +16,12 @@ namespace {
 constexpr int kLoweredPeak = 12;
 // Below this peak most of a tensor is subnormal.
 constexpr int kFaintPeak = -12;
-// A Log or a division needs the smallest value too, and below this it has only a few bits.
+// A Log or a division also depends on the smallest value, which keeps only a few bits below this.
 constexpr int kFaintLeast = -20;
-// A tensor with a peak above this has too little to gain.
+// A tensor with a peak above this gains too little from being scaled up.
 constexpr int kWorthRaising = -4;
-// A tensor that is still this faint is a hazard, and so is a value that rounds to zero.
+// A peak that is still below kLostPeak is reported as a hazard, and so is a value below kLostValue,
+// which rounds to zero.
 constexpr int kLostPeak = -18;
 constexpr int kLostValue = -24;
 constexpr int kLargestFactor = 14;
@@ -35,7 +36,7 @@ bool needs_small_values(const Node& node, TensorId operand) {
          (node.op == "Div" && input_at(node, 1) == operand);
 }
 
-/// Whether the first operand times a positive factor gives the result times that factor.
+/// Whether scaling the first operand by a positive factor scales the result by the same factor.
 bool is_linear(const Node& node) {
   const Op& op = op_of(node);
   return op.has(kRectifies) || op.family == Family::Reshape || op.family == Family::Pool ||
@@ -62,7 +63,8 @@ bool is_linear(const Node& node) {
                           "Col2Im"});
 }
 
-/// The operands that must share one scale with the result. Empty for any other op.
+/// The operands that must share one scale with the result, as in a sum. Empty for an op with no
+/// such operands.
 std::vector<std::size_t> operands_of_sum(const Node& node) {
   if (node.op == "Where") return {1, 2};
   if (node.op == "Pad") return {0, 2};
@@ -85,7 +87,8 @@ Range range_of(const Graph& graph, const Ranges& ranges, TensorId id) {
   return range;
 }
 
-/// Such a constant stands for infinity, as in a mask, and may well become one.
+/// Whether the node reads a huge constant. Such a constant stands for infinity, as in a mask, so it
+/// is harmless if it overflows.
 bool has_mask_constant(const Graph& graph, const Node& node) {
   constexpr float kLargestTerm = 1e8;
   const auto is_huge = [&](TensorId id) {
@@ -100,8 +103,8 @@ bool has_mask_constant(const Graph& graph, const Node& node) {
 }
 
 /// Whether the loudest input is within a factor of 16 of full scale, as float audio or as 16-bit
-/// samples. Otherwise a tensor may be faint only because the sample is, and raising it would make
-/// an ordinary input overflow.
+/// samples. Otherwise a tensor may be small only because the sample input is quiet, and scaling the
+/// tensor up would make it overflow on an ordinary input.
 bool is_near_full_scale(const Graph& graph, const Ranges& ranges) {
   constexpr float kHeadroom = 16;
   constexpr float kFullScaleOf16Bits = 32768;
@@ -119,7 +122,8 @@ class Rescaler {
         ranges_(ranges),
         may_raise_(is_near_full_scale(speller.source, ranges)) {}
 
-  /// Whether tensors come back into the range at this node.
+  /// Whether the node's output is within fp16's range while an operand, or a square inside the
+  /// node, is not.
   [[nodiscard]] bool ends_excursion(const Node& node) const {
     const TensorId y = node.outputs.at(0);
     if (node.outputs.size() != 1 || peak(y) == 0 || own_exponent(y) != 0) return false;
@@ -162,8 +166,9 @@ class Rescaler {
   }
 
  private:
-  /// Records the scaled tensor's range. On silence, an Add, a Clip or a Max falls to its constant,
-  /// so that counts as its least value even if the sample has no silence.
+  /// Records the scaled tensor's range. On silence, the output of an Add, a Clip or a Max falls to
+  /// the op's constant, so the constant counts as the least value even if the sample input has no
+  /// silence.
   void note_range(const Node& node, TensorId scaled, int exponent) {
     Range range = range_of(speller_.source, ranges_, node.outputs[0]);
     for (const TensorId id : reads_of(node)) {
@@ -179,7 +184,7 @@ class Rescaler {
     return range_of(speller_.source, ranges_, id).peak;
   }
 
-  /// The exponent that brings a tensor into the range: 0 if it is there.
+  /// The exponent that brings a tensor into fp16's range, or 0 if the tensor is already within it.
   [[nodiscard]] int own_exponent(TensorId id) const {
     if (id == kNoTensor || speller_.is_plain_constant(id) || peak(id) == 0) return 0;
     const auto size = static_cast<int>(std::ceil(std::log2(peak(id))));
@@ -201,7 +206,8 @@ class Rescaler {
     return own < 0 ? std::min(wanted, own) : std::max(wanted, own);
   }
 
-  /// Picks the operands' exponents, so that the result's is near `wanted`, and gives the result's.
+  /// Picks the operands' exponents so that the result's exponent is near `wanted`, and returns the
+  /// result's exponent.
   std::optional<double> spread(Node& node, int wanted,
                                std::vector<std::optional<int>>& exponents) const {
     const TensorId x = node.inputs[0];
@@ -216,7 +222,7 @@ class Rescaler {
       return wanted;
     }
     if (const auto degree = degree_of(node)) {
-      if (node.op == "ReduceL2")  // It is computed from squares.
+      if (node.op == "ReduceL2")  // ReduceL2 is computed from squares.
         wanted =
             std::min(wanted, (kLoweredPeak / 2) - static_cast<int>(std::ceil(std::log2(peak(y)))));
       exponents[0] = safe_exponent(x, static_cast<int>(std::floor(wanted / *degree)));
@@ -270,12 +276,14 @@ class Rescaler {
     }
     if (const auto found = written_.find({id, exponent}); found != written_.end())
       return found->second;
-    // A tensor out of the range is computed once, and any other exponent is derived from that.
+    // A tensor that is out of range is computed once, at its own exponent, and is multiplied from
+    // there to any other exponent.
     if (const int own = own_exponent(id); own != 0 && own != exponent) {
       const auto once = at(id, own, depth);
       return once ? std::optional(times(*once, exponent - own)) : std::nullopt;
     }
-    // A tensor that is only just within the range would leave it on another input.
+    // A tensor that is only just within the range could leave it on another input, so the scaling
+    // moves ahead of the tensor's producer if it can.
     const double size = std::log2(peak(id));
     const bool is_tight =
         peak(id) > 0 && (exponent < 0 ? size > kLoweredPeak : size <= kWorthRaising);
@@ -287,7 +295,7 @@ class Rescaler {
     return written_[{id, exponent}] = result;
   }
 
-  /// In factors that fp16 can hold.
+  /// Multiplies `x` by 2^exponent, in factors that fp16 can hold.
   TensorId times(TensorId x, double exponent) {
     while (exponent != 0) {
       const double part = std::clamp<double>(exponent, -kLargestFactor, kLargestFactor);

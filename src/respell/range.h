@@ -6,8 +6,8 @@
 
 namespace wavefold {
 
-/// One site, whose outputs are where tensors come back into the range, or none. `ranges` gains
-/// those of the scaled tensors.
+/// Returns at most one site, whose outputs are the tensors at which values come back into fp16's
+/// range. Adds the ranges of the scaled tensors to `ranges`.
 std::vector<Spellings> rescalings(Speller& speller, Ranges& ranges);
 
 /// The layers at which a tensor of the graph leaves the range.

@@ -1,5 +1,5 @@
-// Recurrent layers. The compiler spends most of a small GRU's time between its steps, so short ones
-// are unrolled, and all that can run side by side share one cell.
+// Recurrent layers. Most of a compiled small GRU's time is spent between its steps, so short
+// sequences are unrolled, and the layers and directions that can run in parallel share one cell.
 #include <algorithm>
 #include <cctype>
 
@@ -123,7 +123,8 @@ class Cell {
     return speller_.apply(op, operands);
   }
 
-  /// The lanes' weights for these gates, down the diagonal of each gate's block of columns.
+  /// The lanes' weights for these gates. Each gate has a block of columns, in which the lanes'
+  /// matrices lie along the diagonal.
   TensorId matrix(std::size_t position, const Gates& gates) {
     const Shape shape{position == kInputWeights ? features_ : width_, std::ssize(gates) * width_};
     std::vector<float> all(element_count(shape));
@@ -141,7 +142,8 @@ class Cell {
     return speller_.floats(std::move(all), shape, like_);
   }
 
-  /// The sum of the given halves of the bias: 0 is the input's, and 1 the state's.
+  /// The sum of the given halves of ONNX's bias: half 0 is the input's bias, and half 1 the
+  /// state's.
   TensorId bias(const Gates& gates, const Shape& halves) {
     const Shape shape{std::ssize(gates) * width_};
     std::vector<float> all(shape[0]);
@@ -158,7 +160,8 @@ class Cell {
     return speller_.floats(std::move(all), shape, like_);
   }
 
-  /// Gives each unit's row in the layer's weights, its column in the cell's, and its gate's sign.
+  /// Calls `visit` with each unit's row in the layer's weights, its column in the cell's weights,
+  /// and its gate's sign.
   void for_each_unit(const Lane& lane, const Gates& gates,
                      const std::function<void(Index, Index, float)>& visit) const {
     for (Index place = 0; place < std::ssize(gates); ++place) {
@@ -174,8 +177,9 @@ class Cell {
                             {speller_.size(x, 0), speller_.size(weights, 1)});
   }
 
-  /// What the input adds to the gates at every step, negated. A step subtracts it, since the
-  /// compiler would merge an Add with the MatMul and the activation around it, which costs 16 dB.
+  /// The input's contribution to the gates at every step, negated so that a step can use a Sub. The
+  /// compiler would fuse an Add with the MatMul before it and the activation after it, which costs
+  /// 16 dB.
   TensorId negated_share(TensorId x, Gates gates, const Shape& halves) {
     for (Gate& gate : gates) gate.sign = -gate.sign;
     return linear(x, matrix(kInputWeights, gates), bias(gates, halves));
@@ -189,8 +193,9 @@ class Cell {
     };
   }
 
-  /// ONNX's gates are the update, the reset and the candidate, in that order. The update is
-  /// negated to give the share of the state that changes, which fp16 holds best when it is small.
+  /// ONNX's gates are the update, the reset and the candidate, in that order. The update gate's
+  /// input is negated, so that the gate gives the fraction of the state that changes. fp16 holds
+  /// that fraction most precisely when it is small.
   Step gated_step(TensorId x) {
     const bool resets_late = attribute<Index>(speller_.node(), "linear_before_reset", 0) != 0;
     const Gates first{{0, -1}, {1}};

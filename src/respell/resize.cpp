@@ -7,7 +7,7 @@
 namespace wavefold {
 namespace {
 
-/// The input sample behind an output sample, as ONNX defines it, computed in the type T.
+/// The input sample that an output sample copies, as ONNX defines it, computed in the type T.
 template <typename T>
 std::optional<Index> nearest(const Node& node, Index sample, Index from, Index to, T scale) {
   const auto placement =
@@ -33,7 +33,8 @@ std::optional<Index> nearest(const Node& node, Index sample, Index from, Index t
   return std::clamp<Index>(static_cast<Index>(whole), 0, from - 1);
 }
 
-/// None where float32's rounding decides a sample, since runtimes may then differ.
+/// The input sample for each output sample. None if float32 and double pick different samples,
+/// since runtimes may then differ.
 std::optional<Shape> picked_samples(const Node& node, Index from, Index to, double scale) {
   Shape picked;
   for (Index sample = 0; sample < to; ++sample) {
@@ -90,7 +91,8 @@ bool write_nearest_resize(Speller& speller) {
       std::ssize(output) != speller.rank(x) || (has_scales && scales.size() != output.size())) {
     return false;
   }
-  if (output == speller.shape(x)) return false;  // ONNX Runtime then copies, whatever the scales.
+  // ONNX Runtime copies the input if the shape does not change, whatever the scales.
+  if (output == speller.shape(x)) return false;
   bool is_plain = true;
   for (Index axis = 0; axis < speller.rank(x); ++axis) {
     const Index from = speller.size(x, axis);

@@ -19,7 +19,8 @@ void add_spellings(Speller& speller, const Row& row, const Group& group, Spellin
     try {
       if (row.write(speller) && speller.finish(site)) spellings.push_back(std::move(site));
     } catch (const std::logic_error&) {
-      return;  // Nothing has checked that the shapes of a caller's own Graph agree.
+      // A Graph that a caller built may have inconsistent shapes, which nothing has checked.
+      return;
     }
   }
 }
@@ -44,7 +45,7 @@ std::vector<Spellings> places_for(Speller& speller, std::span<const Row> rows) {
   return places;
 }
 
-/// Each round reads the graph that the one before has left.
+/// Applies respellings in rounds. Each round reads the graph that the previous round produced.
 class Rounds {
  public:
   Rounds(const Graph& given, const std::vector<std::string>& leave_alone, Precision precision)

@@ -1,4 +1,5 @@
-// Exact rewrites of an op or a pattern, in or out of regions. A plan chooses each one by itself.
+// Exact rewrites of an op or a pattern, in or out of regions. A plan chooses each rewrite
+// independently.
 #pragma once
 
 #include "respell/site.h"
@@ -12,15 +13,15 @@ using Spellings = std::vector<Site>;
 /// graph has the tensors of all spellings, and the nodes that they would replace.
 using Choose = std::function<void(const Graph&, std::vector<Spellings>&)>;
 
-/// Takes the first spelling, if it is sure to gain.
+/// Marks each place's first spelling as better if its merit is Sure or Needed.
 void choose_by_merit(const Graph& graph, std::vector<Spellings>& places);
 
-/// `graph` is prepared, and so is the result. A site that neither is better nor joins regions is
-/// left out.
+/// `graph` must have been through prepare(), and the result is prepared too. A site is left out
+/// unless it is better or joins regions.
 Respelled respell(const Graph& graph, const Options& options, Precision precision,
                   const Choose& choose = choose_by_merit, Ranges ranges = {});
 
-/// Only the rewrites whose result is the same network at any length of its inputs.
+/// Applies only the rewrites that are exact at any length of the inputs.
 Graph respelled_for_any_length(const Graph& graph, Precision precision);
 
 }  // namespace wavefold

@@ -8,7 +8,7 @@
 namespace wavefold {
 namespace {
 
-/// Collects nodes. Each tensor keeps the first writer that it is offered.
+/// Collects nodes. If several offered nodes write one tensor, the first becomes its producer.
 class Writers {
  public:
   explicit Writers(Graph& graph) : graph_(graph), is_written_(graph.tensors.size()) {}
@@ -52,7 +52,8 @@ void skip_removed_nodes(const std::vector<Site>& sites, const std::vector<bool>&
   }
 }
 
-/// A Shape would keep alive a tensor that nothing else reads, so it becomes the constant it is.
+/// A Shape node would keep alive a tensor that nothing else reads, so the node is dropped and its
+/// output stays as a constant.
 void remove_stale_constants(Graph& graph) {
   Graph computed{.tensors = graph.tensors, .nodes = graph.nodes, .outputs = graph.outputs};
   std::erase_if(computed.nodes, [&](const Node& node) { return is_constant(graph, node); });

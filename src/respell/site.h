@@ -1,4 +1,5 @@
-// A place in a graph that can be written otherwise, and how such places make up a graph.
+// Sites, which are places in a graph that have an equivalent spelling, and how a graph is built
+// from a choice of sites.
 #pragma once
 
 #include "graph/graph.h"
@@ -13,25 +14,28 @@ enum class Merit : std::uint8_t {
   Needed,    ///< Always, even if it is estimated slower, since the original is miscomputed.
 };
 
-/// A few nodes, and one other way to compute what they give.
+/// A few nodes, and one other way to compute their outputs.
 struct Site {
   std::string layer;
-  std::string what;  ///< What becomes of it, in words.
+  std::string what;  ///< The rewrite, described in words.
   Merit merit = Merit::Unknown;
-  /// A region can take the replacement in, so it may be worth having although it loses by itself.
+  /// Whether the replacement can join a region, which may make it worthwhile even if it is slower
+  /// on its own.
   bool joins_regions = false;
-  bool is_better = true;  ///< Whether it beats the original when compiled alone.
+  /// Whether the replacement beats the original when each is compiled alone.
+  bool is_better = true;
   std::vector<Node> originals;
-  std::vector<TensorId> outputs;   ///< Both the originals and the replacement write these.
-  std::vector<Node> replacement;   ///< Empty if the node is removed.
-  TensorId passes_on = kNoTensor;  ///< If it is removed: what its readers read instead.
+  std::vector<TensorId> outputs;  ///< Both the originals and the replacement write these.
+  std::vector<Node> replacement;  ///< Empty if the node is removed.
+  /// For a removed node: the tensor that its readers read instead.
+  TensorId passes_on = kNoTensor;
 };
 
 struct Respelled {
   Graph graph;  ///< With every site respelled.
-  /// A site may cover nodes of the replacement of one before it.
+  /// A site may cover nodes of an earlier site's replacement.
   std::vector<Site> sites;
-  Ranges ranges;  ///< Also of the tensors that were rescaled.
+  Ranges ranges;  ///< Includes the ranges of the rescaled tensors.
 };
 
 /// `given` with the `chosen` sites respelled. `rewritten` has the tensors of all sites. Its nodes

@@ -37,7 +37,7 @@ struct ShortTime {
   Index bins;
 };
 
-/// Of a real signal, with a constant window and step.
+/// Reads an STFT. None unless its signal is real, and its window and step are constant.
 std::optional<ShortTime> short_time_of(Speller& speller, const Node& stft) {
   const TensorId x = stft.inputs[0];
   const Shape output = speller.shape(stft.outputs.at(0));

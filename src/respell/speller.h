@@ -14,10 +14,11 @@ namespace wavefold {
 /// Indices of nodes, in the graph's order.
 using Group = std::vector<std::int32_t>;
 
-/// The sets of a partition whose first items are a graph's nodes, without the other nodes.
+/// The sets of a partition whose first items are a graph's nodes. Each group holds only the nodes
+/// that `is_member` marks.
 std::vector<Group> groups_in(Partition& partition, const std::vector<bool>& is_member);
 
-/// No row makes a constant with more elements.
+/// No respelling writes a constant with more elements than this.
 inline constexpr Index kMostWrittenWeights = Index{1} << 24;
 
 class Speller : public Builder {
@@ -30,53 +31,56 @@ class Speller : public Builder {
   const Links links;
   const Precision precision;
 
-  /// Whether a site may cover the node: it is standard, computed, and of fixed shapes.
+  /// Whether a site may cover the node, which must be a standard op, not constant, and of fixed
+  /// shapes.
   [[nodiscard]] bool may_change(const Node& candidate) const;
 
-  /// Whether an output or another node reads one of its outputs.
+  /// Whether one of the node's outputs is a graph output, or is read by another node.
   [[nodiscard]] bool is_read(const Node& candidate) const;
 
   void begin(const Group& group, Index own_variant);
-  /// Fills in the site's nodes. False if the row gave no output, or one of another shape or type.
+  /// Fills in the site's nodes. False if the respelling gave no output, or an output of the wrong
+  /// type.
   bool finish(Site& site);
 
-  /// Which of its spellings the row is asked for, from 0.
+  /// Which of its variants the respelling is asked for, counted from 0.
   [[nodiscard]] Index variant() const { return variant_; }
   [[nodiscard]] const Group& group() const { return group_; }
-  /// The last node of the group, which for most rows is the only one.
+  /// The last node of the group. For most respellings it is the only node.
   [[nodiscard]] const Node& node() const { return source.nodes[group_.back()]; }
   [[nodiscard]] TensorId input(std::size_t position = 0) const {
     return input_at(node(), position);
   }
   [[nodiscard]] Shape output_shape() const { return shape(node().outputs.at(0)); }
   [[nodiscard]] Index rank(TensorId id) const { return std::ssize(shape(id)); }
-  /// An attribute that names an axis of `x`, counted from the start. Throws if there is none such.
+  /// Resolves an axis of `x` that may be negative. Throws if `x` has no such axis.
   [[nodiscard]] Index axis_of(TensorId x, Index axis) const;
-  /// Whether it is float, and not dequantized.
+  /// Whether the tensor is float, and not dequantized.
   [[nodiscard]] bool is_plain_float(TensorId id) const;
   /// The values of a constant that is not dequantized.
   [[nodiscard]] std::optional<std::vector<float>> floats_of(TensorId id) const;
-  /// Whether it is a constant with one element, near to `value`.
+  /// Whether the tensor is a constant with one element, which is close to `value`.
   [[nodiscard]] bool is_number(TensorId id, double value) const;
 
   /// The node of the source that writes `id`, if a site may cover it and it is one of `ops`.
   [[nodiscard]] const Node* writer_of(TensorId id,
                                       std::initializer_list<std::string_view> ops) const;
-  /// The same, and the site now covers it.
+  /// Like `writer_of`, and also adds the node to those that the site covers.
   const Node* cover(TensorId id, std::initializer_list<std::string_view> ops);
   void cover(const Node& covered) {
     covered_.insert(static_cast<std::int32_t>(&covered - source.nodes.data()));
   }
-  /// The tensor ahead of any changes of shape alone, which the site now covers.
+  /// The tensor from which `id` is made by reshapes alone. The site covers those reshapes.
   TensorId ahead_of_reshapes(TensorId id);
-  /// Whether an output or a node outside the group reads the tensor.
+  /// Whether the tensor is a graph output, or is read by a node outside the group.
   [[nodiscard]] bool is_read_outside(TensorId id) const;
 
-  /// Says that `value`, reshaped, stands for a tensor of the source.
+  /// Records that `value`, reshaped, replaces the source's tensor `original`.
   void give(TensorId original, TensorId value);
-  /// For the node's first output. Always true, so that a row can end with it.
+  /// Records that `value` replaces the node's first output. Always returns true, so that a
+  /// respelling can end with this call.
   bool give(TensorId value);
-  /// One op that gives each of the node's outputs. Always true.
+  /// Writes one op whose outputs replace all of the node's outputs. Always returns true.
   bool give_all(Node written);
 
   /// A constant of the type of `like`.
@@ -92,12 +96,12 @@ class Speller : public Builder {
   TensorId apply_like(const Node& model, std::vector<TensorId> operands, Shape sizes);
   TensorId matmul(TensorId left, TensorId right);
   TensorId gather(TensorId x, const Shape& indices, Index axis);
-  /// With zeros. A negative amount crops.
+  /// Pads an axis with zeros. A negative amount crops.
   TensorId extend(TensorId x, Index axis, Padding amounts);
-  /// By a Gather, since a Slice with a negative step is slow.
+  /// Reverses an axis with a Gather, since a Slice with a negative step is slow.
   TensorId reversed(TensorId x, Index axis);
-  /// A Conv or a ConvTranspose with outputs of these spatial sizes, which decide the padding at the
-  /// end. The slides give the rest, and the padding ahead may be negative.
+  /// A Conv or a ConvTranspose whose output has these spatial sizes, which decide the padding at
+  /// the end. `slides` give the other attributes, and their `pad_before` may be negative.
   TensorId convolve(TensorId x, TensorId weights, TensorId bias, const std::vector<Slide>& slides,
                     const Shape& sizes);
   TensorId convolve_transposed(TensorId x, TensorId weights, TensorId bias,
@@ -110,7 +114,8 @@ class Speller : public Builder {
   Group group_;
   Index variant_ = 0;
   std::set<std::int32_t> covered_;
-  std::map<TensorId, TensorId> given_;  // By the replacement's own tensor.
+  // Maps a tensor of the replacement to the source's tensor that it replaces.
+  std::map<TensorId, TensorId> given_;
   std::size_t first_tensor_ = 0;
 };
 

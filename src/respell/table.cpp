@@ -16,7 +16,7 @@ constexpr auto kForStoredTypes = std::to_array<Row>({
 });
 
 constexpr auto kForOps = std::to_array<Row>({
-    // Front and back ends.
+    // Audio front and back ends: spectra, framing and overlap-add.
     {"STFT", "written as a convolution", write_stft, Sure, kJoinsRegions},
     {"ReduceSumSquare ReduceL2 ReduceSum", "written, with its STFT, as two convolutions",
      write_stft_power, Sure, kJoinsRegions},

@@ -1,5 +1,5 @@
-// A 2-D convolution of few channels leaves most of a tile's depth empty. Along a chain of them,
-// neighbouring bins of one axis move into the channels, as phases.
+// A 2-D convolution of few channels leaves most of a tile's depth empty. Along a chain of such
+// convolutions, neighbouring bins of one axis move into the channels, as phases.
 #include <algorithm>
 #include <numeric>
 
@@ -73,7 +73,8 @@ std::vector<TensorId> planes_of(const Speller& speller, const Node& node) {
   return planes;
 }
 
-/// Whether it treats every bin alike, and makes no infinity of what lies beyond the last bin.
+/// Whether the node can join a chain: it must treat every bin alike, and must not turn the values
+/// beyond the last bin into infinities.
 bool follows_a_chain(const Speller& speller, const Node& node) {
   if (!speller.may_change(node) || node.outputs.size() != 1 || !is_plane(speller, node.outputs[0]))
     return false;
@@ -106,7 +107,8 @@ bool follows_a_chain(const Speller& speller, const Node& node) {
 struct Folded {
   TensorId tensor;
   Index bins;
-  /// For each of its channels, `phase * channels + channel` of the plane.
+  /// For each channel of `tensor`, which phase and channel of the plane it holds, as
+  /// `phase * channels + channel`.
   Shape order;
 };
 
@@ -176,8 +178,8 @@ class ChainWriter {
     return speller_.slice(x, axis_, 0, speller_.size(plane, axis_));
   }
 
-  /// With zeros beyond the last bin, as a convolution's padding expects. The Pad on the way in is
-  /// not enough, since the compiler can leave stale samples there.
+  /// `x` with zeros beyond the last bin, as a convolution's padding expects. The Pad at the chain's
+  /// entry is not enough, since the compiler can leave stale samples in its padding.
   TensorId cleaned(const Folded& x) {
     const Index columns = speller_.size(x.tensor, 3);
     const Index depth = std::ssize(x.order);
@@ -236,9 +238,9 @@ class ChainWriter {
     result.tensor = speller_.concat(parts, 1);
   }
 
-  /// Phase `p` of a column on the side that strides (a Conv's output, or a ConvTranspose's input)
-  /// meets, through tap `k`, the other side's bin `p * stride - pad + k * dilation`, counted from
-  /// that column times the stride.
+  /// Take phase `p` of a column of a Conv's output, or of a ConvTranspose's input. Tap `k` connects
+  /// it to bin `p * stride - pad + k * dilation` of the other tensor, counted from the start of
+  /// that tensor's column `column * stride`.
   TensorId convolve(const Node& node) {
     const bool is_transposed = node.op == "ConvTranspose";
     std::vector<Slide> slides = slides_of(speller_.source, node).value();

@@ -1,4 +1,4 @@
-// 2-D transposed convolutions. A region rewrites those along one axis.
+// 2-D transposed convolutions. Those that slide along only one axis are left to the regions.
 #include <algorithm>
 
 #include "respell/rows.h"
@@ -30,7 +30,7 @@ std::optional<Transposed> transposed_of(const Speller& speller) {
 
 }  // namespace
 
-/// With a stride of 1 it is a convolution whose kernel is turned round.
+/// A transposed convolution of stride 1 is a plain convolution with a flipped kernel.
 bool write_transposed_as_plain(Speller& speller) {
   auto conv = transposed_of(speller);
   if (!conv || std::ranges::count(conv->slides, 1, &Slide::stride) != 2) return false;

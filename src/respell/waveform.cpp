@@ -11,7 +11,7 @@ bool is_waveform(const Speller& speller, TensorId id) {
   return speller.is_plain_float(id) && speller.rank(id) == 2;
 }
 
-/// A change of shape between a waveform and a signal of one channel.
+/// Whether the node reshapes a waveform into a signal of one channel, or back.
 bool adds_or_drops_channel(const Speller& speller, const Node& node) {
   if (op_of(node).family != Family::Reshape) return false;
   const auto [flat, deep] =
@@ -22,7 +22,8 @@ bool adds_or_drops_channel(const Speller& speller, const Node& node) {
          std::ranges::count(speller.shape(deep), speller.size(flat, 1)) > 0;
 }
 
-/// Whether a convolution reads or writes the border's signal of one channel, a few ops away.
+/// Whether a convolution reads or writes a signal of one channel within a few ops of `border`, the
+/// reshape that adds or drops the channel axis.
 bool is_beside_convolution(const Speller& speller, const Node& border) {
   constexpr int kFurthest = 8;
   const bool leads_in = speller.rank(border.inputs[0]) == 2;
@@ -116,7 +117,8 @@ std::vector<Group> find_waveform_chains(const Speller& speller) {
     }
   }
   std::vector<Group> groups = groups_in(chains, is_member);
-  // A vector with one value for each channel has the same shape, but no convolution runs along it.
+  // A vector with one value for each channel also has rank 2, so a chain counts as a waveform only
+  // if it meets a convolution.
   const auto meets_convolution = [&](std::int32_t index) {
     return is_border[index] && is_beside_convolution(speller, nodes[index]);
   };

@@ -16,7 +16,8 @@ const Step* writer_of(const Region& region, const Uses& uses, SignalId id) {
   return uses.producer[id] < 0 ? nullptr : &region.steps[uses.producer[id]];
 }
 
-/// Makes a selection read its channels where they were made, not through selections and joins.
+/// Makes a selection read its channels from the signal that first held them, bypassing earlier
+/// selections and joins.
 void select_at_source(const Region& region, const Uses& uses, Step& step, SelectChannels& select) {
   while (const Step* writer = writer_of(region, uses, step.inputs[0])) {
     if (const auto* earlier = writer->as<SelectChannels>()) {
@@ -105,7 +106,8 @@ std::optional<Convolve> absorbed_into_writer(const Region& region, Convolve conv
   return conv;
 }
 
-/// The matrix unit shuffles channels far faster than a strided Slice does.
+/// Turns each selection of non-contiguous channels into a 1x1 convolution, since the matrix unit
+/// shuffles channels far faster than a strided Slice does.
 void pick_by_convolution(Region& region) {
   for (Step& step : std::exchange(region.steps, {})) {
     const auto* select = step.as<SelectChannels>();

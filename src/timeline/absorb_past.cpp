@@ -31,7 +31,8 @@ class PastAbsorber {
     return uses_.producer[id] < 0 ? nullptr : &steps_[uses_.producer[id]];
   }
 
-  /// The step that wrote `id` by putting a stretch of an input ahead of a signal. Null if none.
+  /// The JoinTime step that wrote `id` by putting an entry of the region, or a crop, ahead of a
+  /// signal. Null if there is none.
   [[nodiscard]] const Step* join_behind(SignalId id) const {
     const Step* join = writer_of(id);
     if (join == nullptr || join->as<JoinTime>() == nullptr || join->inputs.size() != 2)

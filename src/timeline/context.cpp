@@ -27,7 +27,7 @@ struct Link {
   Index down;
 };
 
-/// Gives a rate to all that `start` is linked to. False if two paths disagree.
+/// Gives a rate to every signal that is connected to `start`. False if two paths disagree.
 bool spread_rate(SignalId start, const std::vector<std::vector<Link>>& links,
                  std::vector<Rate>& rates) {
   rates[start].numerator = 1;
@@ -85,7 +85,8 @@ Index whole_hops(const Region& region, const std::vector<Index>& steps, const Co
   return hops;
 }
 
-/// In hops: the shortest piece whose padding copies only samples that no cut has made wrong.
+/// The length, in hops, of the shortest piece whose padding copies only samples that no cut has
+/// corrupted.
 Index hops_to_pad(const Retime& pad, Index growth, const Context::Margins& input, Index missing) {
   if (pad.mode == "constant") return 0;
   const auto samples_read = [&](Index count) { return pad.mode == "edge" ? 1 : count + 1; };

@@ -10,7 +10,7 @@ struct Context {
   struct Margins {
     Index samples_per_hop = 0;  ///< 0 for a signal that the steps do not touch.
     Index left = 0;             ///< Samples that are wrong after a cut at the start of a hop.
-    Index right = 0;            ///< And before a cut at the end of one.
+    Index right = 0;            ///< Samples that are wrong before a cut at the end of a hop.
   };
 
   std::vector<Margins> of_signal;
@@ -22,7 +22,7 @@ struct Context {
 /// Why no cut may cross the step. Empty if one may.
 std::string why_uncuttable(const Step& step);
 
-/// How the signals of a piece end, where the whole signal goes on.
+/// Where the signals of a piece end, when the piece stops before the end of the whole signal.
 enum class PieceEnds : std::uint8_t {
   OnTheHop,  ///< All at the same time, as in a chunk.
   AsWritten  ///< Each at its own length, as in a window: a crop or an unpadded kernel ends it

@@ -19,7 +19,8 @@ struct Reader {
   Flow flow = Flow::FirstInput;
 };
 
-/// None for Q and DQ, which have no axes of their own, and for an op that ends a region.
+/// The handler for the node's family. None for Q and DQ, which have no axes of their own, and for
+/// an op that ends a region.
 std::optional<Reader> reader_of(const Node& node) {
   switch (op_of(node).family) {
     case Family::Convolution:
@@ -65,7 +66,7 @@ std::optional<Reader> reader_of(const Node& node) {
 
 bool is_rounding(const Node& node) { return op_of(node).family == Family::Rounding; }
 
-/// In any of its forms, also those that wavefold cannot rewrite.
+/// Whether the node is a convolution in any form, including forms that wavefold cannot rewrite.
 bool is_conv(const Node& node) {
   return node.op.starts_with("Conv") || node.op.ends_with("Conv") ||
          node.op.ends_with("ConvTranspose");
@@ -81,8 +82,8 @@ std::string why_unknown(const Node& node) {
   return "wavefold has no rule for " + node.op;
 }
 
-/// Adds a refusal for each convolution that has neither a region nor a refusal yet, and puts
-/// those of convolutions first.
+/// Adds a refusal for each convolution that has neither a region nor a refusal yet, and moves the
+/// refusals of convolutions to the front.
 void account_for_convs(const Graph& graph, Timeline& timeline) {
   std::vector<bool> is_in_region(graph.nodes.size());
   for (const Region& region : timeline.regions) {
@@ -229,7 +230,8 @@ Timeline find_regions(const Graph& graph, Precision precision, std::vector<bool>
     const bool matters =
         is_conv(node) || must_stream ||
         std::ranges::any_of(reads_of(node), [&](TensorId id) { return tracer.holds_signal(id); });
-    // A mean over time has no time axis to hint at, but may begin a norm.
+    // The output of a mean over time has no time axis and so no hint, but the mean may begin a
+    // norm.
     const bool may_begin_norm = is_op(node, "ReduceMean") && tracer.axes_of(input_at(node, 0));
     const bool worth_trying = matters || is_rounding(node) || may_begin_norm ||
                               (!node.outputs.empty() && tracer.axes_of(node.outputs[0]));

@@ -10,7 +10,8 @@ struct Timeline {
   std::vector<Refusal> refusals;
 };
 
-/// No layout suits a recurrent layer, so only a stream, which carries its state, takes it in.
+/// No layout suits a recurrent layer, so it joins a region only in a stream, which carries the
+/// layer's state.
 enum class Recurrence : std::uint8_t { EndsRegions, InRegions };
 
 /// `graph` is validated and has its quantization annotated. The regions are simplified for

@@ -63,7 +63,7 @@ const std::vector<float>* mild_gains(const Step* step) {
 
 bool is_one(float product) { return std::abs(product - 1) < 3e-7F; }
 
-/// A pad or a crop that puts in no value of its own, other than zero.
+/// Whether the step is a pad or a crop that adds no constant other than zero.
 bool only_moves(const Step& step) {
   const auto* retime = step.as<Retime>();
   return retime != nullptr && retime->value == kNoTensor && !has_past(step);
@@ -74,7 +74,8 @@ Elementwise* binary(Step* step, std::string_view op) {
   return map != nullptr && map->op == op && map->operands.size() == 2 ? map : nullptr;
 }
 
-/// The run-time vector of an `op` on it and a signal, if it has a value for each of `channels`.
+/// If the step is `op` on a signal and a run-time vector with a value for each of `channels`,
+/// returns that vector. Otherwise null.
 Conditioning* vector_of(Step* step, std::string_view op, Index channels) {
   Elementwise* map = binary(step, op);
   if (map == nullptr || channels == 1) return nullptr;
@@ -98,7 +99,8 @@ bool is_float32(const Convolve& conv) {
          (!conv.bias || conv.bias->type == ElementType::Float32);
 }
 
-/// None if the products would not survive fp16 as well as the weights did.
+/// The weights times a factor for each output or input channel. None if the products would not
+/// survive fp16 as well as the weights did.
 std::optional<Weights> scaled(const Convolve& conv, const std::vector<float>& factors,
                               bool by_output) {
   if (all_equal(factors, 1)) return conv.weights;
@@ -151,7 +153,7 @@ class Folder {
   }
 
   /// x + b * f(a * x), as in Snake, becomes (a * x + a * b * f(a * x)) / a. The outer factors can
-  /// then fold, and where b is 1 / a none is left.
+  /// then fold into weights, and if b is 1 / a, no factor is left on f.
   void factor_out() {
     Uses uses(region_);
     std::vector<std::pair<Index, Step>> added;
@@ -212,8 +214,8 @@ class Folder {
     remove_dead_steps(region_);
   }
 
-  /// On its way to the convolution, a factor passes through padding, and a positive one through
-  /// Relu and LeakyRelu.
+  /// Folds a factor into the weights of the convolution that follows it. Any factor can move past
+  /// padding, and a positive factor past Relu and LeakyRelu too.
   void fold_into_readers() {
     const Uses uses(region_);
     for (Step& step : region_.steps) {
@@ -259,7 +261,8 @@ class Folder {
       std::vector<float> product(outer.size());
       std::ranges::transform(*inner, outer, product.begin(), std::multiplies());
       const bool cancels = std::ranges::all_of(product, is_one);
-      // Otherwise this saves a step only if the inner factor then folds into what wrote x.
+      // Unless the factors cancel, this saves a step only if the inner factor can then fold into
+      // the producer of x.
       if (!cancels && (uses.readers[x].size() > 2 || uses.is_exit[x])) continue;
       Affine undo = std::get<Affine>(grow.operation);
       for (float& gain : undo.scale) gain = 1 / gain;

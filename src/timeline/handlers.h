@@ -15,7 +15,8 @@ using Handler = Refused (*)(Tracer& tracer, const Node& node, Axes axes);
 inline constexpr const char* kShapesDisagree = "its shapes and attributes do not agree";
 
 // read_sliding.cpp
-/// For an op that would become a convolution with weights of 1 / `denominator`.
+/// Refuses an fp16 op that would become a convolution with weights of 1 / `denominator`, if fp16
+/// cannot hold them exactly.
 Refused refuse_fractions(const Tracer& tracer, const Node& node, Index denominator);
 /// The node as a step, or why it cannot be one.
 std::variant<Convolve, std::string> convolution_of(const Tracer& tracer, const Node& node,
@@ -44,7 +45,8 @@ Refused read_pad(Tracer& tracer, const Node& node, Axes axes);
 Refused read_recurrent(Tracer& tracer, const Node& node, Axes axes);
 
 // read_shuffle.cpp
-/// A pixel shuffle, or a convolution that is dilated by way of the batch, from its first Reshape.
+/// Reads a pixel shuffle, or a convolution that is dilated by moving time into the batch, starting
+/// at the pattern's first Reshape.
 bool read_shuffle(Tracer& tracer, const Node& reshape, Axes axes);
 /// The axes of the Reshape's input, if it starts such a convolution.
 std::optional<Axes> axes_ahead_of_dealt_conv(const Tracer& tracer, const Node& reshape);

@@ -116,7 +116,7 @@ class PlaneReader {
   [[nodiscard]] Signal result(TensorId id) const { return tracer_.computed_signal(id, axes(id)); }
   SignalId signal(TensorId id) { return tracer_.read(id, axes(id)); }
 
-  /// The shape of the tensor's signal, at the length that `like` has in a piece.
+  /// A function that gives the shape of the tensor's signal in a piece, at the length of `like`.
   [[nodiscard]] std::function<Shape(const Builder&, TensorId)> held_shape(TensorId id) const {
     return [own = result(id)](const Builder& builder, TensorId like) {
       return Shape{own.batch, own.channels, own.bins, builder.size(like, kHeldTime)};
@@ -182,7 +182,8 @@ class PlaneReader {
                  }});
   }
 
-  /// The other axes keep their order through a Reshape, and a Transpose can only swap them.
+  /// The channels and the bins keep their order through a Reshape, and a Transpose can only swap
+  /// them.
   Refused read_regrouping(const Node& node) {
     const TensorId x = node.inputs[0];
     const TensorId y = node.outputs[0];
@@ -198,7 +199,7 @@ class PlaneReader {
                  }});
   }
 
-  /// Cuts or pads the other axes, and then time.
+  /// Crops or pads the channels and the bins, and then time.
   void write_moved(TensorId x, TensorId y, PerFrame across, Retime along) {
     Signal moved = result(y);
     moved.length = result(x).length;
@@ -273,7 +274,8 @@ class PlaneReader {
                  }});
   }
 
-  /// An op on the channels or on the last axes, between Transposes to the tensor's own order.
+  /// Reads an op on the channels or on the last axes. An op on the last axes is written between
+  /// Transposes to and from the tensor's own order of axes.
   Refused read_as_written(const Node& node) {
     const TensorId x = node.inputs[0];
     const TensorId y = node.outputs[0];

@@ -13,7 +13,7 @@ namespace {
 /// A vector as a linear function of `source`.
 struct Projection {
   TensorId source = kNoTensor;
-  TensorId first = kNoTensor;  ///< The output of the linear layer that it stems from.
+  TensorId first = kNoTensor;  ///< The output of the linear layer that the vector comes from.
   Convolve conv;
   bool saves_ops = false;
 };
@@ -30,7 +30,8 @@ class Projections {
     }
   }
 
-  /// A linear layer that is needed for more than conditioning would be computed twice.
+  /// Drops the projections of a linear layer whose output is needed for more than conditioning,
+  /// since the layer would be computed twice.
   void drop_those_read_beyond(const std::vector<bool>& is_in_region) {
     const auto goes_with_it = [&](std::int32_t reader) {
       const Node& node = graph_.nodes[reader];
@@ -59,7 +60,7 @@ class Projections {
   }
 
  private:
-  /// The elements of a float32 tensor that extends along one axis at most. Otherwise 0.
+  /// The number of elements of a float32 tensor with at most one axis longer than 1. Otherwise 0.
   [[nodiscard]] Index size_of(TensorId id) const {
     if (id == kNoTensor) return 0;
     const Tensor& tensor = graph_.tensors[id];

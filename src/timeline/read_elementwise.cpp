@@ -19,7 +19,8 @@ bool broadcasts_to(const Shape& shape, const Shape& output) {
                             [](Index size, Index full) { return size == 1 || size == full; });
 }
 
-/// A constant as one value per channel, or one in all. None if it varies along time or the batch.
+/// A constant as one value per channel, or as a single value. None if it varies along time or the
+/// batch.
 std::optional<Weights> by_channel(Weights weights, const Shape& shape, Axes axes) {
   if (shape[0] != 1) return std::nullopt;
   const Index channels = shape[axes.channel];

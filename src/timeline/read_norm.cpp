@@ -88,8 +88,9 @@ const Node* square_of(const Tracer& tracer, TensorId id) {
   return nullptr;
 }
 
-/// Takes the gain and the bias that follow a layer norm into it, as runtimes do when they fuse it.
-/// Apart, each would round the values once more. Gives the last tensor.
+/// Merges the gain and the bias that follow a layer norm into the norm, as runtimes do when they
+/// fuse it. As separate ops, each would round the values once more. Returns the pattern's last
+/// tensor.
 TensorId with_parameters(Tracer& tracer, TensorId normal, Pattern& pattern, AcrossChannels& norm) {
   const Shape& shape = tracer.shape(normal);
   Pattern longer = pattern;
@@ -109,8 +110,8 @@ TensorId with_parameters(Tracer& tracer, TensorId normal, Pattern& pattern, Acro
   return last;
 }
 
-/// (x - mean) / sqrt(mean((x - mean)^2) + epsilon). The native norm is faster, and unlike the
-/// square it does not overflow in fp16.
+/// Reads (x - mean) / sqrt(mean((x - mean)^2) + epsilon) as one norm. The native norm is faster,
+/// and does not overflow in fp16 as the explicit square can.
 bool read_spelled_norm(Tracer& tracer, const Node& mean, Axes axes, Over over) {
   const TensorId x = mean.inputs[0];
   const Shape& shape = tracer.shape(x);

@@ -9,12 +9,13 @@ namespace {
 
 constexpr Index kLargestLinearFactor = 32;
 constexpr Index kLargestNearestFactor = 1024;
-// Runtimes place each output in float32. Beyond this length that rounding shows in the result,
-// unless the factor is a power of two.
+// Runtimes compute each output's position in float32. Beyond this length the rounding error shows
+// in the result, unless the factor is a power of two.
 constexpr Index kLongestRoundedInput = 256;
 constexpr Index kLongestExactlyPlacedOutput = Index{1} << 22;
 
-/// A fractional scale can give a whole multiple of the length and still sample elsewhere.
+/// A fractional scale can give a whole multiple of the length, yet sample at other positions than
+/// the whole factor would.
 bool scales_are_whole(const Tracer& tracer, const Node& node, Index factor) {
   if (input_at(node, 2) == kNoTensor || element_count(tracer.shape(node.inputs[2])) == 0)
     return true;

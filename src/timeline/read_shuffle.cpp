@@ -52,7 +52,8 @@ Chain starting_at(const Tracer& tracer, TensorId id) {
   return chain;
 }
 
-/// False, with the chain as it was, unless the node only reorders the chain's output.
+/// Appends the node to the chain if it only reorders the chain's output. Otherwise returns false
+/// and leaves the chain unchanged.
 bool extend(const Tracer& tracer, Chain& chain, const Node* node) {
   if (node == nullptr || chain.nodes.size() == kLongestChain) return false;
   const Shape& from = tracer.shape(chain.output);
@@ -147,7 +148,7 @@ bool read_pixel_shuffle(Tracer& tracer, TensorId id, const View& input, const Ch
   return false;
 }
 
-/// The Conv after a chain that deals time out over the batch. Null if there is none.
+/// The Conv after a chain that moves time into the batch (space-to-batch). Null if there is none.
 const Node* dealt_conv(const Tracer& tracer, const View& input, const Chain& deal) {
   const Node* node = only_reader(tracer, deal.output);
   const auto axes =
@@ -162,7 +163,7 @@ const Node* dealt_conv(const Tracer& tracer, const View& input, const Chain& dea
   return is_dealt ? node : nullptr;
 }
 
-/// TensorFlow's dilation: time is dealt out over the batch, convolved, and gathered again.
+/// Reads TensorFlow's form of a dilated convolution: space-to-batch, a Conv, and batch-to-space.
 bool read_dealt_conv(Tracer& tracer, TensorId id, const View& input, const Chain& deal) {
   const Node* node = dealt_conv(tracer, input, deal);
   if (node == nullptr) return false;

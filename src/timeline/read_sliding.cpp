@@ -129,7 +129,8 @@ Refused read_pool(Tracer& tracer, const Node& node, Axes /*axes*/) {
   // At another length, other windows would cover the padding.
   if (taps.stride > 1 && (pads || slide->pad_after > 0)) taps.slack.reset();
   if (pads) {
-    // Every window that covers padding also covers the edge, so repeating it keeps each maximum.
+    // Every window that covers padding also covers the edge sample, so padding with that sample
+    // leaves each maximum unchanged.
     Signal padded = tracer.signal(x);
     padded.length += slide->pad_before + std::max<Index>(overhang, 0);
     x = tracer.add_step(Retime{.delay = slide->pad_before, .mode = "edge"}, {x}, padded);

@@ -19,16 +19,18 @@ struct Signal {
   std::optional<Quantization> grid;  ///< What the values are rounded to in a quantized model.
   SignalId copy_of = -1;             ///< In a chunk: the same signal in the first chunk.
   bool is_transposed = false;        ///< The source has a Transpose straight after it.
-  /// Of a stateful model's state: the signal whose last samples it holds. It is never folded.
+  /// If this signal is a stateful model's state: the signal whose last samples it holds. A state is
+  /// never folded.
   SignalId state_of = -1;
   Index bins = 1;
 };
 
-/// Tap j of output t reads input (stride * t + step * j + offset) / upsample, where that divides.
+/// Tap j of output t reads input (stride * t + step * j + offset) / upsample, if the division is
+/// exact.
 struct Taps {
   Index count = 1;
   Index stride = 1;
-  Index upsample = 1;  ///< This or `stride` is 1.
+  Index upsample = 1;  ///< Either this or `stride` is 1.
   Index step = 1;
   Index offset = 0;
   /// With a stride: the samples at the input's end that are too few for one more output. None
@@ -48,7 +50,7 @@ Span samples_read(const Taps& taps, Span outputs);
 struct AcrossBins {
   Slide slide;
   bool is_transposed = false;
-  Index channels = 1;  ///< Of its output.
+  Index channels = 1;  ///< The channels of the output.
   Index bins = 1;
 };
 
@@ -58,7 +60,7 @@ struct Convolve {
   Index groups = 1;
   Weights weights;  ///< [output channels, input channels of a group, taps]
   std::optional<Weights> bias;
-  bool repeats_edges = false;  ///< Outside the signal lie its first and last samples, not zeros.
+  bool repeats_edges = false;  ///< Pads with the signal's first and last samples, not with zeros.
   /// If set, the weights are as ONNX holds them, with the taps along time last.
   std::optional<AcrossBins> across;
 };
@@ -67,13 +69,15 @@ struct Convolve {
 struct NextInput {};
 /// An optional operand that is left out.
 struct Absent {};
-/// A tensor of the graph that is computed at run time and is the same at every time.
+/// A tensor of the graph that is computed at run time and does not vary along time.
 struct Conditioning {
   TensorId tensor = kNoTensor;
   Index batch = 1;
   Index channels = 1;
-  std::vector<float> gains;  ///< If any, it is multiplied by these first, one for each channel.
-  std::optional<Convolve> projection;  ///< If any, the vector is this linear layer on `tensor`.
+  /// If not empty, factors for each channel that multiply the vector first.
+  std::vector<float> gains;
+  /// If set, the vector is this linear layer applied to `tensor`.
+  std::optional<Convolve> projection;
 };
 /// Weights hold one value, or one per channel.
 using Operand = std::variant<NextInput, Absent, Weights, Conditioning>;
@@ -84,7 +88,8 @@ struct Elementwise {
   std::string domain;
   Attributes attributes;
   std::vector<Operand> operands = {NextInput()};
-  /// For GELU, Tanh and Sigmoid, which are less precise when fused into a convolution.
+  /// Whether the op may be fused into a convolution, which makes GELU, Tanh and Sigmoid less
+  /// precise.
   bool may_fuse = false;
 };
 
@@ -135,12 +140,13 @@ struct NormalizeTime {
   Index groups = 1;
   float epsilon = 0;
   std::vector<TensorId> parameters;  ///< A scale and a bias for each group.
-  /// Not every QNN provider has GroupNormalization, so a result uses it only where its source does.
+  /// Not every QNN provider has GroupNormalization, so the optimized model uses that op only where
+  /// the source does.
   bool was_group_norm_op = false;
   std::optional<Weights> quantized_gains;  ///< The first parameter, as it is stored.
 };
 
-/// Its output has length 1 and is read only from outside the region.
+/// A reduction over time. Its output has length 1 and is read only from outside the region.
 struct ReduceTime {
   std::string op;
 };
@@ -149,15 +155,16 @@ struct ReduceTime {
 struct Recur {
   std::string op;
   Attributes attributes;
-  std::int32_t origin = -1;          ///< Its node, which has attributes that a Graph cannot hold.
+  /// The index of the source's node, which has attributes that a Graph cannot hold.
+  std::int32_t origin = -1;
   std::vector<TensorId> parameters;  ///< ONNX's W, R and, if there is one, B.
 };
 
 class Builder;
 
-/// Beside a 2-D convolution: any op that treats each time step by itself.
+/// In a region of 2-D convolutions: any op that treats each time step by itself.
 struct PerFrame {
-  /// Its inputs and its output are [batch, channels, bins, time], for any length of time.
+  /// Writes the op. Its inputs and its output are [batch, channels, bins, time], at any length.
   std::function<TensorId(Builder&, const std::vector<TensorId>&)> write;
   bool has_poles = false;
 };
@@ -209,14 +216,15 @@ RowConv as_row_conv(const Convolve& conv, const Signal& input, const Signal& out
 
 bool is_gelu(const Step& step);
 
-/// A Convolve or a Retime may have a second input: the samples that came before its first.
+/// Whether a Convolve or a Retime has a second input, which holds the samples that precede the
+/// first input.
 bool has_past(const Step& step);
 
 /// The tensors of the graph that a step reads whole.
 std::vector<TensorId> side_inputs(const Step& step);
 
-/// Whether samples that are not the signal's own can make an infinity in the step, which a weight
-/// of zero would then turn into NaN in their neighbours.
+/// Whether the step can produce an infinity from samples that are not part of the signal. A weight
+/// of zero would then turn that infinity into NaN in the neighbouring samples.
 bool may_leave_its_domain(const Step& step);
 
 /// Which step writes each signal, and which read it.
@@ -236,8 +244,8 @@ struct Uses {
 /// Drops the steps, entries and signals that no exit needs.
 void remove_dead_steps(Region& region);
 
-/// How many times over a `channel_picker` reads the signal's channels, joined. The chip drops a
-/// sum's low bits, so one weight cannot copy 16.
+/// How many concatenated copies of the signal's channels a `channel_picker` reads. The chip drops a
+/// sum's low bits, so a single weight cannot copy a 16-bit value exactly.
 Index copies_to_pick_from(const Signal& input);
 
 /// 1x1 weights that copy the given input channels.

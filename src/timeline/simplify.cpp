@@ -108,7 +108,8 @@ void recognise_activations(Region& region) {
 }
 
 void allow_gelu_fusion(Region& region) {
-  // A fused GELU is noisier. Fusing one more for every five that were fused anyway costs 0.8 dB.
+  // A fused GELU is noisier. Fusing one more GELU for every five that the source fuses costs 0.8
+  // dB.
   constexpr std::size_t kFusedForEachNew = 5;
   const Uses uses(region);
   std::vector<Step*> precise;

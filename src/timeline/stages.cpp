@@ -21,15 +21,16 @@ bool shares_layout(const Step& step, const Signal& input, const Signal& output) 
   return step.as<Convolve>() == nullptr || thinner >= kThinChannels || wider < 4 * thinner;
 }
 
-/// A step runs at the lower of its two rates, with the other side's samples in phases.
+/// The signal whose stage the step runs in. A step runs at the lower of its two rates, and holds
+/// the samples at the higher rate as phases.
 SignalId pace_setter(const Step& step) {
   const bool at_input = taps_of(step).upsample > 1 || step.as<ReduceTime>() != nullptr;
   return at_input ? step.inputs[0] : step.output;
 }
 
 /// Merges the stages of a network that goes up to a higher rate and back many times, as
-/// anti-aliased activations do. Each trip would add two stages, and different layouts could only
-/// slow them.
+/// anti-aliased activations do. Each round trip would otherwise add two stages, and giving those
+/// stages different layouts could only slow the network.
 void join_round_trips(const Region& region, Partition& parts) {
   std::map<Shape, SignalId> reached;
   const auto key = [&](SignalId from, Index up, Index down, SignalId to) {

@@ -6,13 +6,14 @@
 namespace wavefold {
 
 struct Stage {
-  Index length = 1;        ///< The samples that its layout must hold.
-  Index frame_length = 1;  ///< The samples that it must hold so that no step needs a wider copy.
-  Index channels = 1;      ///< Of its widest signal.
+  Index length = 1;  ///< The samples that its layout must hold.
+  /// The samples that the layout must hold so that no step needs a wider copy.
+  Index frame_length = 1;
+  Index channels = 1;  ///< The channels of the stage's widest signal.
   Index batch = 1;
   SignalId first_signal = 0;
   bool is_chunked = false;
-  std::vector<Index> steps;  ///< Those that run in its layout.
+  std::vector<Index> steps;  ///< The steps that run in the stage's layout.
 };
 
 struct Stages {

@@ -74,7 +74,8 @@ SignalId Tracer::add_step(Operation operation, std::vector<SignalId> inputs, Sig
 
 std::optional<Quantization> Tracer::rounding_after(TensorId id) const {
   if (links.is_output[id] || links.readers[id].empty()) return std::nullopt;
-  // Rounding ahead of a clamp as well as after it changes nothing.
+  // Looks past a Relu or a Clip, since rounding before the clamp as well as after it changes
+  // nothing.
   const Node& first = graph.nodes[links.readers[id][0]];
   const bool clamps = is_op(first, "Relu") || is_op(first, "Clip");
   if (clamps && links.readers[id].size() == 1 && first.inputs[0] == id &&

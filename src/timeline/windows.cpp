@@ -29,7 +29,8 @@ std::vector<Index> steps_behind(const Region& region, SignalId signal) {
   return steps;
 }
 
-/// A gain that is computed from the window itself differs from window to window.
+/// Why windows would be inexact because a step's side input, such as a gain, is computed from the
+/// window itself and so differs from window to window. Empty if no side input is.
 std::string why_conditioning_varies(const Graph& graph, const Region& region,
                                     const std::vector<Index>& steps,
                                     const std::vector<std::pair<Edge, SignalId>>& inputs) {

@@ -1,11 +1,12 @@
-// What a model's inputs and outputs are along time.
+// How a model's inputs and outputs relate along time.
 #pragma once
 
 #include "timeline/region.h"
 
 namespace wavefold {
 
-/// An input or output of the model that is a region's signal, but for axes of size 1 and rounding.
+/// An input or output of the model that holds a region's signal, apart from axes of size 1 and
+/// quantization.
 struct Edge {
   TensorId tensor = kNoTensor;
   Index time_axis = 0;
@@ -25,7 +26,7 @@ std::optional<Edge> output_edge(const Graph& graph, const Links& links, const Po
 /// The hop and context of each output that one region computes from the model's inputs.
 std::vector<Window> find_windows(const Graph& graph, const std::vector<Region>& regions);
 
-/// The inputs that are too short to serve as a window, since all of them would be context.
+/// The inputs that are too short to serve as a window, since all their samples would be context.
 std::vector<std::string> inputs_within_context(const Graph& graph,
                                                const std::vector<Window>& windows);
 
