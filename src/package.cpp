@@ -10,7 +10,8 @@
 namespace wavefold {
 namespace {
 
-// Of a time limit. The rest is for the caller, who compiles the pieces and checks the whole.
+// Shares of a time limit. The rest is for the caller, who compiles the pieces and checks the whole
+// package.
 constexpr double kShareForChoosing = 0.15;
 constexpr double kShareForPieces = 0.7;
 

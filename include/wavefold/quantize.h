@@ -7,12 +7,13 @@ namespace wavefold {
 
 /// Runs graphs, which have the float graph's inputs, on the caller's real samples.
 struct SampleRunner {
-  /// Gives the float32 outputs of the calibrating run that has this number.
+  /// Returns the graph's float32 outputs for calibration run number `run`.
   using Session = std::function<std::vector<Bytes>(std::int64_t run)>;
 
   std::int64_t calibrating_runs = 0;
   std::function<Session(std::shared_ptr<const Graph>)> open;
-  /// Against the float graph, over at most so many runs of the samples that do not calibrate.
+  /// Returns a graph's SNR against the float graph, over at most `most_runs` runs of the samples
+  /// that are held out from calibration.
   std::function<double(std::shared_ptr<const Graph>, std::int64_t most_runs)> snr_db;
 };
 
@@ -21,16 +22,19 @@ struct QuantizedLayer {
   std::string layer;
   std::int32_t weight_bits = 8;
   std::int32_t activation_bits = 16;
-  double snr_db = 0;  ///< Of the outputs, if only this layer is rounded, and gets no more bits.
-  bool has_few_samples = false;  ///< It saw fewer input vectors than a vector has elements.
+  /// The SNR of the model's outputs if only this layer is quantized, and gets no extra bits.
+  double snr_db = 0;
+  /// Calibration gave the layer fewer input vectors than one vector has elements.
+  bool has_few_samples = false;
 };
 
 struct SnrGoal {
-  double floor_db = 0;  ///< A result below it is of no use.
-  double aim_db = 0;    ///< Layers get more bits until it is reached.
+  double floor_db = 0;  ///< A result below this SNR is unusable.
+  double aim_db = 0;    ///< Layers get more bits until this SNR is reached.
 };
 
-/// With no floor of the user's, it depends on the precision and on whether the output is audio.
+/// Returns the SNR goal. If `floor_db` is unset, the goal depends on the precision and on whether
+/// the output is audio.
 SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_audio);
 
 /// Calibrates once, and then writes the graph as QDQ with more and more bits.
@@ -46,13 +50,15 @@ class Quantizer {
   /// Gives layers more bits, at the least cost in time, until the samples reach this SNR or no
   /// layer can have more.
   void aim_for(const SnrGoal& goal);
-  /// After a result that fell short of its floor, which may be a whole package on the emulator.
-  /// Each further `attempt` adds more. False if no layer can have more bits.
+  /// Adds bits after a result missed its SNR floor by `missing_db`. The result may be a whole
+  /// package, run on the emulator. Each further `attempt` adds more bits. Returns false if no layer
+  /// can have more bits.
   bool make_up(double missing_db, std::int32_t attempt);
 
-  /// Kept nodes have their `origin`. The inputs and outputs keep their names and types.
+  /// The quantized graph. Nodes kept from the float graph have `origin` set, and the inputs and
+  /// outputs keep their names and types.
   [[nodiscard]] std::shared_ptr<const Graph> graph() const;
-  /// Those that lose the most come first.
+  /// The quantized layers, the lowest SNR first.
   [[nodiscard]] std::vector<QuantizedLayer> layers() const;
   /// The float ops that were not quantized.
   [[nodiscard]] std::vector<Refusal> refusals() const;

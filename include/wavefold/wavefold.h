@@ -16,8 +16,8 @@
 
 namespace wavefold {
 
-/// The caller's mistake. The message names the cause and the remedy. Any other exception is our
-/// bug.
+/// The caller's mistake. The message names the cause and the remedy. Any other exception is a bug
+/// in wavefold.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -36,7 +36,7 @@ enum class ElementType : std::uint8_t {
   Bool = 9,
   Float16 = 10,
   Float64 = 11,
-  UInt4 = 21,  ///< In a Graph, each element has a byte, and lies in its low four bits.
+  UInt4 = 21,  ///< In a Graph, each element is stored in the low four bits of its own byte.
   Int4 = 22,   ///< Likewise.
 };
 
@@ -53,7 +53,7 @@ struct Bytes {
   std::span<const std::byte> view;
 };
 
-/// Gives a constant's elements on demand, so that a plan which loses never computes its weights.
+/// Returns a constant's elements on demand, so that a discarded plan never computes its weights.
 using Constant = std::function<Bytes()>;
 
 /// value = (stored - zero point) * scale, with one pair per tensor or one per index of `axis`.
@@ -84,7 +84,7 @@ struct Node {
   std::string op;
   std::string domain;  ///< Empty for standard ONNX.
   std::string name;
-  std::string layer;  ///< The user's layer that this node is, or came from.
+  std::string layer;  ///< The name of the user's layer that this node is, or was derived from.
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::vector<TensorId> captures;  ///< Tensors that the node's subgraphs read by name.
@@ -97,7 +97,7 @@ struct Node {
 struct Graph {
   std::int64_t opset = 17;
   std::vector<Tensor> tensors;
-  std::vector<Node> nodes;  ///< Each after the nodes whose outputs it reads.
+  std::vector<Node> nodes;  ///< In topological order.
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
 };
@@ -113,8 +113,8 @@ struct Target {
 
 /// What one compile reported.
 struct Estimate {
-  std::string failure;                 ///< Why it did not compile. Empty when it did.
-  std::optional<double> microseconds;  ///< The compiler gives none for most chips.
+  std::string failure;                 ///< Why the graph did not compile. Empty on success.
+  std::optional<double> microseconds;  ///< The compiler estimates no time for most chips.
   std::int64_t ops_without_cost = 0;
   std::int64_t ops_off_chip = 0;  ///< Ops left to the CPU, which make the estimate partial.
   std::optional<std::int64_t> dram_bytes;
@@ -129,14 +129,15 @@ class Estimator {
  public:
   virtual ~Estimator() = default;
 
-  /// Starts a compile. Several may be in flight. A failed or late one sets Estimate::failure.
+  /// Starts a compile. Several may run at once. A compile that fails or exceeds its time limit sets
+  /// Estimate::failure.
   virtual std::future<Estimate> estimate(std::shared_ptr<const Graph> graph, const Target& target,
                                          double time_limit_seconds) = 0;
 };
 
 enum class Effort : std::uint8_t { Fast, Normal, Thorough };
 
-/// What the Estimator is asked about.
+/// Which graphs are sent to the Estimator.
 enum class CompilerUse : std::uint8_t {
   Everything,
   PlansOnly,  ///< Only plans are compiled and emulated. The original is not.
@@ -152,14 +153,16 @@ struct MovedAxes {
   Shape permutation;
 };
 
-/// Why a graph may not be the result.
+/// Why a candidate graph is rejected as the result.
 struct Objection {
-  std::string check;  ///< Which one it failed, such as "cpu" or "emulator".
+  std::string check;  ///< The check that failed, such as "cpu" or "emulator".
   std::string reason;
-  bool original_too = false;  ///< The original fails too, so leaving a region alone may be no cure.
+  /// The original model fails this check too, so leaving a region unchanged may not help.
+  bool original_too = false;
 };
 
-/// Checks a candidate for the result, which may be the unchanged graph. No Objection means a pass.
+/// Checks a candidate for the result, which may be the unchanged graph. Returns no Objection if the
+/// candidate passes.
 using Accept = std::function<std::optional<Objection>(std::shared_ptr<const Graph>,
                                                       const std::vector<MovedAxes>&)>;
 
@@ -175,21 +178,24 @@ struct StateSlot {
 struct StatePair {
   std::string input;
   std::string output;
-  std::vector<StateSlot> slots;  ///< What Options::repack_state joined into it, if anything.
+  /// The states that Options::repack_state packed into this tensor, if any.
+  std::vector<StateSlot> slots;
 };
 
-/// What a real device made of one graph.
+/// The result of running one graph on a real device.
 struct Measurement {
-  std::string failure;  ///< Why it did not run, or how its outputs are wrong. Empty if all is well.
+  /// Why the graph did not run, or how its outputs are wrong. Empty on success.
+  std::string failure;
   double microseconds = 0;
 };
 
-/// Times the graphs in turns. The first graph is the original. The inputs and outputs of the others
-/// differ from it as the MovedAxes say.
+/// Times the graphs, alternating between them. The first graph is the original. The inputs and
+/// outputs of the other graphs differ from the original's as the MovedAxes describe.
 using Measure = std::function<std::vector<Measurement>(
     const std::vector<std::shared_ptr<const Graph>>&, const std::vector<MovedAxes>&)>;
 
-/// How a convolution reaches its taps.
+/// How a convolution reads its taps (kernel positions) once its signal is cut into rows. A halo is
+/// the samples that a row borrows from its neighbours.
 enum class Method : std::uint8_t {
   Aligned,           ///< A halo of whole tiles, which is cheap to attach, and a crop afterwards.
   Exact,             ///< A halo of just the taps' reach.
@@ -197,10 +203,10 @@ enum class Method : std::uint8_t {
   Split,             ///< A few shifted copies, then a short kernel.
   AsItWas,           ///< The user's own op, on a single row.
   FoldedKernel,      ///< A long kernel as a 2-D one, on rows of 8 or more, with groups joined.
-  WideFoldedKernel,  ///< The same on rows of 16 or more, with the groups as they are.
+  WideFoldedKernel,  ///< Like FoldedKernel, on rows of 16 or more, with the groups unchanged.
   Vertical,          ///< On rows as wide as the dilation, where the taps lie one below another.
   Blocks,   ///< Groups joined to dense convolutions of 32 channels, which can run in phases.
-  ByPhase,  ///< Gathered for each phase of the output by itself, so that no weight is a zero.
+  ByPhase,  ///< Gathered separately for each output phase, so that no weight is zero.
 };
 
 struct ConvPlan {
@@ -225,39 +231,42 @@ struct Range {
   float least = 0;
   float peak = 0;
 };
-/// By the tensors' names.
+/// Ranges by tensor name.
 using Ranges = std::map<std::string, Range, std::less<>>;
 
 struct Options {
   std::string soc = "SM8650";
   Effort effort = Effort::Normal;
   Precision precision = Precision::Float16;
-  bool channels_last = false;  ///< Change the inputs and outputs to that layout.
+  bool channels_last = false;  ///< Change the inputs and outputs to channel-last layout.
   std::int32_t keep_candidates = 0;
   std::int32_t max_plans = 0;  ///< The most plans to compile. With 0, `effort` decides.
   /// Receives each progress message, as "phase" or "phase: detail".
   std::function<void(const std::string&)> progress;
-  /// Patterns of layers to keep as they are, in which * stands for any text and ? for any one
-  /// character. A pattern also covers what lies below it, after a "/" or a ".".
+  /// Patterns for the names of layers to leave unchanged, in which * stands for any text and ? for
+  /// any one character. A pattern also matches nested layers, whose names continue with "/" or ".".
   std::vector<std::string> leave_alone;
   Accept accept;
   bool repack_state = false;  ///< Let a stateful model's state take any layout, in few tensors.
-  Measure measure;            ///< If set, it picks among the original and the best few plans.
+  /// If set, the measured times choose among the original and the best few plans.
+  Measure measure;
   /// The stages of a plan for the same network at another length. The result arranges its weights
-  /// in the same way, so that the two can share them.
+  /// as that plan does, so that the two graphs can share their weights.
   std::vector<StagePlan> same_weights_as;
   CompilerUse compiler_use = CompilerUse::Everything;
   /// How many compiles the Estimator runs at once. More jobs make the search faster, and never
   /// change its result.
   std::int32_t jobs = 2;
-  /// The time that is left. The search ends early enough to check its best plan. Once it is zero or
-  /// less, no further check counts, and the result is the best plan that had passed by then.
+  /// Returns the seconds left of the time limit. The search ends early enough to check its best
+  /// plan. Once no time is left, no further check counts, and the result is the best plan that had
+  /// passed by then.
   std::function<double()> seconds_left;
-  /// Once it gives true, the search ends, and its best plan is checked as usual.
+  /// Once this function returns true, the search ends, and the best plan is checked as usual.
   std::function<bool()> wants_to_stop;
-  /// For debugging: gets the name of each pass, and what that pass made, as text.
+  /// For debugging: receives the name of each pass, and the pass's output as text.
   std::function<void(const std::string&, const std::string&)> dump;
-  /// If set, tensors that leave fp16's range are scaled back into it, or else become a Hazard.
+  /// If set, tensors that leave fp16's range are scaled back into range, or else reported as a
+  /// Hazard.
   std::function<Ranges()> ranges;
 };
 
@@ -272,7 +281,7 @@ struct RegionReport {
   std::int64_t macs = 0;
   bool rewritten = false;
   std::vector<std::string> plan;  ///< In words, a line per stage.
-  std::vector<StagePlan> stages;  ///< The same as data. Empty unless it is rewritten.
+  std::vector<StagePlan> stages;  ///< The plan as data. Empty unless the region is rewritten.
 };
 
 /// How an output depends on an input along time, for running a fixed window over a longer signal.
@@ -295,7 +304,7 @@ struct Comparison {
   Estimate after;
 };
 
-/// An op or a pattern that was removed or written otherwise, whether or not it lies in a region.
+/// An op or a pattern that was removed or replaced by an equivalent, inside or outside a region.
 struct Respelling {
   std::string layer;
   std::string what;
@@ -309,7 +318,7 @@ struct Rejection {
   std::vector<std::string> plan;
 };
 
-/// A fault of Qualcomm's compiler that may spoil a layer which was not rewritten.
+/// A fault of Qualcomm's compiler that may corrupt the output of a layer which was not rewritten.
 struct Hazard {
   std::string layer;
   std::string kind;
@@ -337,12 +346,15 @@ struct Result {
   std::shared_ptr<const Graph> graph;
   bool changed = false;
   Target chip;
-  Target estimator;            ///< The chip itself, or its stand-in.
+  /// The chip whose estimates rank the plans: `chip` itself, or a stand-in if the compiler has no
+  /// estimate for `chip`.
+  Target estimator;
   double modelled_before = 0;  ///< Microseconds on `estimator`, by wavefold's own cost model.
   double modelled_after = 0;
-  std::optional<Comparison> ranking;         ///< On `estimator`.
-  std::optional<Comparison> second_opinion;  ///< On the other estimator, for a chip with none.
-  std::optional<Comparison> on_chip;         ///< Compiled for `chip` itself.
+  std::optional<Comparison> ranking;  ///< On `estimator`.
+  /// On a second stand-in, if the compiler has no estimate for `chip`.
+  std::optional<Comparison> second_opinion;
+  std::optional<Comparison> on_chip;  ///< Compiled for `chip` itself.
   std::int32_t plans_compiled = 0;
   std::vector<RegionReport> regions;
   std::vector<Refusal> refusals;
@@ -351,29 +363,30 @@ struct Result {
   std::vector<Candidate> candidates;  ///< Best first, up to Options::keep_candidates.
   std::vector<Rejection> rejected;
   std::vector<Hazard> hazards;
-  /// Why no estimate shows the result to be faster than the original. Empty when one does.
+  /// Why no estimate shows the result to be faster than the original. Empty if an estimate does.
   std::string unconfirmed_because;
   std::vector<Respelling> respelled;
-  /// The share of the original's time that lay in regions or respelled ops. None if it is unknown.
+  /// The share of the original's time that was spent in regions or respelled ops. Unset if unknown.
   std::optional<double> share_in_reach;
   std::string dearest_op_out_of_reach;  ///< The slowest op type outside that share.
   /// Inputs that are no longer than their windows' context.
   std::vector<std::string> short_inputs;
-  std::vector<StatePair> state;  ///< Of a stateful model, as the result has it.
+  std::vector<StatePair> state;  ///< The state tensors of a stateful model, as they are in `graph`.
   std::vector<Finalist> finalists;
   /// The precision that was planned for. It differs from Options::precision when the model is float
   /// and the chip has no fp16.
   Precision precision = Precision::Float16;
-  /// The compile of `graph` for `chip`, at any effort. If it failed and did not merely give up, no
-  /// plan was found that the chip can run.
+  /// The compile of `graph` for `chip`, which is done at every effort. A failure without `gave_up`
+  /// means that no plan was found which the chip can run.
   Estimate compile_for_chip{.skipped = true};
   std::string refused_layer;   ///< The layer that makes that compile fail, if one was singled out.
   bool was_cut_short = false;  ///< By Options::seconds_left or Options::wants_to_stop.
 };
 
-/// Rewrites `graph`, exactly, into the fastest form found. With no estimator the cost model
-/// alone decides. A plan that is rejected gives way to the next, and at worst the graph comes back
-/// unchanged. Throws InputError for an unknown SoC, a malformed graph or a pattern with no layer.
+/// Rewrites `graph` into the fastest exact equivalent that the search finds. With no estimator the
+/// cost model alone decides. If a plan is rejected the next is tried, and at worst the graph comes
+/// back unchanged. Throws InputError for an unknown SoC, a malformed graph, or a `leave_alone`
+/// pattern that matches no layer.
 Result optimize(Graph graph, const Options& options = {}, Estimator* estimator = nullptr);
 
 }  // namespace wavefold

@@ -54,7 +54,7 @@ std::string_view bytes_of(const wavefold_file& file) {
   return {static_cast<const char*>(not_null(file.data, "a file's data")), file.bytes};
 }
 
-/// A file that a reader gave, until it is released.
+/// Holds a file from a C reader, and releases the file on destruction.
 struct LentFile {
   wavefold_reader reader;
   std::string name;

@@ -37,7 +37,7 @@ wavefold_status failure(wavefold_status status, const char* message) {
   return status;
 }
 
-/// No exception may cross into C.
+/// Runs `action` and turns any exception into a status, since no exception may cross into C.
 template <class Action>
 wavefold_status status_of(const Action& action) try {
   action();
@@ -54,7 +54,7 @@ wavefold_status status_of(const Action& action) try {
   return failure(WAVEFOLD_FAILED, "an unknown exception was thrown");
 }
 
-/// `open` gets the factory. The handle is null after a failure.
+/// Makes a handle from what `open` returns for the session factory. The handle is null on failure.
 template <class Handle, class Open>
 wavefold_status open_handle(const wavefold_option* options, Handle** handle, const Open& open) {
   return status_of([&] {

@@ -15,7 +15,7 @@ namespace {
 /// Unwinds to the native method, which then returns to Java with the exception pending.
 struct Pending : std::exception {};
 
-/// One call from Java. It reaches back through the static methods of `Native`.
+/// The JNI context of one call from Java. It calls back through the static methods of `Native`.
 class Java {
  public:
   Java(JNIEnv* env, jclass native) : env_(env), native_(native) {}
@@ -44,7 +44,8 @@ class Java {
     check();
   }
 
-  /// An exception that a callback threw comes before the status that it led to.
+  /// Raises a Java exception for a failed status. An exception that a callback threw takes
+  /// precedence over the status that it caused.
   void require(wavefold_status status) const {
     check();
     if (status == WAVEFOLD_OK || status == WAVEFOLD_CANCELLED) return;
@@ -75,7 +76,7 @@ class Java {
   jclass native_;
 };
 
-/// Frees the local references that are made during its life, of which Android allows few.
+/// Frees the local references that are made during its lifetime, since Android allows only a few.
 class Frame {
  public:
   explicit Frame(const Java& java) : java_(java) {
@@ -90,7 +91,7 @@ class Frame {
   Java java_;
 };
 
-/// No C++ exception may cross into Java or C. After one, it gives zero.
+/// Runs `action`, and returns zero if it throws, since no C++ exception may cross into Java or C.
 template <class Action>
 auto guarded(const Java& java, const Action& action) -> decltype(action()) {
   try {
@@ -124,7 +125,7 @@ class Options {
   std::vector<wavefold_option> list_;
 };
 
-/// A copy of what `Native.encode` made of the inputs.
+/// A copy of the inputs that `Native.encode` serialized.
 class Inputs {
  public:
   Inputs(const Java& java, jobjectArray fields) : owned_(java->GetArrayLength(fields) / 3) {
@@ -169,7 +170,7 @@ void deliver(const Java& java, wavefold_tensors tensors, jobject receiver) {
   }
 }
 
-/// A package or a stream. The C API calls back only during a call, and on its thread.
+/// A package or a stream. The C API invokes callbacks only during a call, on the calling thread.
 struct Handle {
   std::unique_ptr<wavefold_package, decltype(&wavefold_package_close)> package{
       nullptr, wavefold_package_close};
@@ -229,7 +230,7 @@ wavefold_status open_in(Handle& handle, bool is_stream, const std::string& path,
 void destroy(Handle* handle) {
   const Java java = handle->caller;
   jobject files = handle->files;
-  handle->package.reset();  // It may still have files to release.
+  handle->package.reset();  // Closing may call release_file, which needs the handle.
   delete handle;
   if (files != nullptr) java->DeleteGlobalRef(files);
 }

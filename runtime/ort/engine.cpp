@@ -29,7 +29,7 @@ fs::path folder_of_onnx_runtime() {
 }
 #endif
 
-/// The provider only warns of a mode that it does not know, and then runs at its slow default.
+/// Throws for an unknown mode, since the provider would only warn and then run at its slow default.
 void require_performance_mode(std::string mode) {
   const Names modes{"burst",
                     "sustained_high_performance",
@@ -47,7 +47,8 @@ void require_performance_mode(std::string mode) {
                    listed(modes, modes.size()));
 }
 
-/// Absolute if it is found. A bare name is otherwise left to the system's loader.
+/// Returns the library's absolute path if the file is found. A bare file name that is not found is
+/// returned unchanged, for the system's loader to resolve.
 fs::path located(const fs::path& library, const fs::path& beside, const std::string& what) {
   std::error_code error;
   if (!library.has_parent_path() && !beside.empty() && fs::exists(beside / library, error)) {
@@ -61,7 +62,8 @@ fs::path located(const fs::path& library, const fs::path& beside, const std::str
 
 std::map<std::string, std::string> qnn_options_for(const OrtOptions& options) {
   std::map<std::string, std::string> settings = options.qnn_options;
-  // A plain file is compiled as its context was: see HTP_OPTIONS in wavefold/qnn/child.py.
+  // A plain ONNX file is compiled with the same options as its context: see HTP_OPTIONS in
+  // wavefold/qnn/child.py.
   settings.emplace("enable_htp_fp16_precision", "1");
   settings.emplace("htp_graph_finalization_optimization_mode", "3");
   settings.emplace("offload_graph_io_quantization", "0");
@@ -70,7 +72,7 @@ std::map<std::string, std::string> qnn_options_for(const OrtOptions& options) {
   const auto type = settings.find("backend_type");
   if (type != settings.end() && type->second != "htp") return settings;
   settings.erase("backend_type");
-  // The provider shows the DSP where its libraries are only if the backend's path is absolute.
+  // The provider tells the DSP where to find its libraries only if the backend's path is absolute.
   const fs::path folder = options.qnn_plugin.is_absolute() ? options.qnn_plugin.parent_path()
                                                            : folder_of_onnx_runtime();
   std::string& backend = settings.emplace(kBackendPath, kHtpLibrary).first->second;
@@ -86,8 +88,9 @@ std::vector<Ort::ConstEpDevice> qnn_devices_of(const Ort::Env& env) {
 
 void register_plugin(Ort::Env& env, const fs::path& plugin) {
   static std::mutex mutex;
-  // ONNX Runtime has one environment, and forgets its plug-ins with the last reference to it.
-  // Keeping a reference also records that the plug-in is registered, even if it lists no device.
+  // ONNX Runtime has one environment, and forgets its plug-ins when the last reference to the
+  // environment is dropped. Keeping a reference also records that the plug-in is registered, even
+  // if the plug-in lists no device.
   static const Ort::Env* kept = nullptr;
   const std::scoped_lock lock(mutex);
   if (kept != nullptr || !qnn_devices_of(env).empty()) return;
@@ -95,7 +98,8 @@ void register_plugin(Ort::Env& env, const fs::path& plugin) {
   kept = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "wavefold");
 }
 
-/// ONNX Runtime 1.24 refuses weights behind a link, as they are in Hugging Face's cache.
+/// Whether the model can be loaded by its path. ONNX Runtime 1.24 refuses weight files that are
+/// symbolic links, as in Hugging Face's cache.
 bool loads_by_path(const Model& model) {
   const auto is_link = [&](const std::string& name) {
     std::error_code error;
@@ -116,7 +120,7 @@ Ort::Session load_from_memory(const Ort::Env& env, const Model& model,
   held.reserve(model.companions.size());
   for (const std::string& name : model.companions) {
     const std::string_view weights = held.emplace_back(model.read(name)).bytes;
-    // ONNX Runtime only copies from the buffer, but has no call for a constant one.
+    // ONNX Runtime only copies from the buffer, but has no overload for a const buffer.
     options.AddExternalInitializersFromFilesInMemory(
         {from_utf8(name).native()}, {const_cast<char*>(weights.data())}, {weights.size()});
   }
@@ -163,7 +167,8 @@ void Engine::find_device() {
     if (contains(Ort::GetAvailableProviders(), kQnn)) return;
     throw NpuError("this ONNX Runtime has no QNN provider; name its plug-in in qnn_plugin");
   }
-  // The provider lists its emulator as a CPU, and may list an NPU that can only be compiled for.
+  // The provider lists its emulator as a CPU, and may list a virtual NPU, which is only a compile
+  // target.
   const bool wants_npu = options_.device == Device::kNpu;
   const auto type = wants_npu ? OrtHardwareDeviceType_NPU : OrtHardwareDeviceType_CPU;
   for (const Ort::ConstEpDevice& each : listed) {

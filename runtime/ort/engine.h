@@ -9,10 +9,11 @@
 
 namespace wavefold::runtime {
 
-/// A provider that cannot start only logs why, and leaves the model to the CPU.
+/// Captures ONNX Runtime's first logged error, since a provider that cannot start only logs the
+/// reason and leaves the model to the CPU.
 class FirstLoggedError {
  public:
-  /// This must outlive the session that is made with `options`.
+  /// This object must outlive the session that is made with `options`.
   void listen_to(Ort::SessionOptions& options);
   std::string text() const;
 
@@ -28,7 +29,7 @@ class Engine {
   explicit Engine(OrtOptions options);
 
   Device device() const { return options_.device; }
-  /// What the NPU's compiler depends on, besides the model.
+  /// The settings that affect the compiled model, as text for the cache key.
   std::string compile_settings() const;
   Ort::Session load(const Model& model, FirstLoggedError& logged);
 

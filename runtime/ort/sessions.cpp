@@ -67,7 +67,7 @@ class OnnxSession : public Session {
     values_.clear();
     for (const auto& [name, tensor] : inputs) {
       input_names_.push_back(name.c_str());
-      // ONNX Runtime only reads an input, but has no constructor for a constant one.
+      // ONNX Runtime only reads an input, but has no constructor that takes const data.
       values_.push_back(
           Ort::Value::CreateTensor(memory_, const_cast<std::byte*>(tensor.bytes.data()),
                                    tensor.bytes.size(), tensor.shape.data(), tensor.shape.size(),

@@ -23,7 +23,7 @@ std::uint64_t stable_hash(std::string_view text) {
   return hash;
 }
 
-/// The last used comes first.
+/// The folder's files whose names start with `prefix`, the most recently used first.
 std::vector<fs::path> entries_in(const fs::path& folder, std::string_view prefix) {
   std::multimap<fs::file_time_type, fs::path, std::greater<>> by_time;
   std::error_code error;
@@ -69,7 +69,8 @@ fs::path CacheEntry::begin_draft() {
   fs::create_directories(folder_, ignored);
   const std::string name = prefix_ + std::to_string(std::random_device()()) + ".draft";
   draft_ = fs::absolute(folder_ / name, ignored);
-  // ONNX Runtime finds a folder unwritable only after the compile, and refuses a file that exists.
+  // Test the folder now, since ONNX Runtime notices an unwritable folder only after the compile.
+  // The test file is then removed, since ONNX Runtime refuses to overwrite a file.
   const bool is_writable = std::ofstream(draft_).is_open();
   fs::remove(draft_, ignored);
   return is_writable ? draft_ : fs::path();

@@ -5,11 +5,12 @@
 
 namespace wavefold::runtime {
 
-/// The place of one model in a cache folder, which processes may share. A file there appears whole
-/// or not at all, and has its checksum in its name. Any fault is a miss, never an error.
+/// One model's entry in a cache folder, which processes may share. A cached file appears
+/// atomically, and has its checksum in its name. Any failure counts as a cache miss, never as an
+/// error.
 class CacheEntry {
  public:
-  /// `key` is all that the compiled model depends on.
+  /// `key` must contain everything that the compiled model depends on.
   CacheEntry(std::filesystem::path folder, std::string_view key);
   CacheEntry(const CacheEntry&) = delete;
   CacheEntry& operator=(const CacheEntry&) = delete;

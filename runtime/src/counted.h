@@ -1,4 +1,4 @@
-// Enters a part's calls in a report.
+// Records a part's calls in a report.
 #pragma once
 
 #include <chrono>

@@ -6,10 +6,10 @@
 namespace wavefold::runtime {
 namespace {
 
-// Among covers of one cost, this picks the one with the fewest calls.
+// A tie-breaker: among covers of equal cost, the cover with the fewest calls wins.
 constexpr double kCostOfACall = 1e-6;
-// The search is exact for windows of up to 512 hops. With longer ones, a signal of more hops than
-// this may cost up to one window too many.
+// The search is optimal for windows of up to 512 hops. With longer windows, the cover of a signal
+// of more than kLongestSearch hops may cost up to one window too many.
 constexpr Index kLongestSearch = Index{1} << 18;
 
 double rate_of(const Candidate& candidate) {
@@ -41,8 +41,8 @@ std::vector<std::size_t> best_moves(const std::vector<Candidate>& candidates, In
 }  // namespace
 
 // Let the window with the least cost per hop be N hops long. Among any N windows, some add up to a
-// multiple of N hops, which that window covers at no more cost. So the middle of a long signal uses
-// only that window, and only the rest is searched.
+// multiple of N hops, which the cheapest window covers at no more cost. So the middle of a long
+// signal uses only the cheapest window, and only the rest is searched.
 std::vector<Windows> cheapest_cover(std::vector<Candidate> candidates, Index done, Index total) {
   std::size_t thriftiest = 0;
   Index longest = 0;

@@ -5,11 +5,11 @@
 
 namespace wavefold::runtime {
 
-/// A piece, as the choice sees it. Everything is in hops.
+/// A piece that the cover may use as a window. Sizes and positions are in hops.
 struct Candidate {
   Index hops = 1;
   double cost = 1;
-  Index earliest = 0;  ///< Where it may run.
+  Index earliest = 0;  ///< The window may start at any hop from `earliest` to `latest`.
   Index latest = 0;
 };
 

@@ -24,7 +24,7 @@ void add_to(FileRecord& record, std::string_view bytes) {
   }
 }
 
-/// Holds each file from its check until `release`, since the parts share their weights.
+/// Holds each file in memory from its check until `release`, since parts share weight files.
 class ReadFiles : public PackageFiles {
  public:
   explicit ReadFiles(Reader reader) : reader_(std::move(reader)) {

@@ -1,4 +1,4 @@
-// A package's files, wherever they lie, and whether they are whole.
+// Reads a package's files from a folder or a Reader, and checks that they are intact.
 #pragma once
 
 #include <iosfwd>
@@ -17,7 +17,7 @@ bool stays_inside(const std::string& name);
 Blob read_file(const std::filesystem::path& path);
 
 [[noreturn]] void refuse_file(const std::string& name, const std::string& complaint);
-/// What is wrong with a file that should be as `wanted` records it, or nothing.
+/// Describes how `found` differs from `wanted`. Empty if they match.
 std::string why_damaged(FileRecord found, FileRecord wanted);
 
 class PackageFiles {
@@ -27,17 +27,17 @@ class PackageFiles {
   virtual ~PackageFiles() = default;
 
   const Manifest& manifest() const { return manifest_; }
-  /// Checks the file, and those that it refers to, against the manifest.
+  /// Checks the model's file, and the files that it refers to, against the manifest.
   Model checked_model(const std::string& name);
-  /// Differs if any file does. It reads none of them.
+  /// A text that changes if any file's size or checksum does. It comes from the manifest alone.
   std::string fingerprint() const;
 
   /// Throws InputError unless each file that was checked is still as it was then.
   virtual void require_unchanged() {}
-  /// Throws InputError if a file was written over in place, since an engine may have mapped it.
-  /// A file that was deleted or replaced by another stays as it was for whoever has it mapped.
+  /// Throws InputError if a file was overwritten in place, since an engine may have mapped it.
+  /// Deleting or replacing a file is harmless, since an existing mapping keeps the old contents.
   virtual void require_not_overwritten() {}
-  /// Lets go of what was kept for the next part to load.
+  /// Frees the files that were kept in memory for loading the next part.
   virtual void release() {}
 
  protected:
@@ -47,7 +47,7 @@ class PackageFiles {
  private:
   /// Throws InputError unless the file is as recorded.
   virtual void check(const std::string& name, FileRecord record) = 0;
-  /// For a file that has been checked.
+  /// Returns the contents of a file, which must have passed `check`.
   virtual Blob read(const std::string& name) = 0;
   virtual std::filesystem::path path_of(const std::string& /*name*/) const { return {}; }
 

@@ -51,8 +51,8 @@ class Folder : public PackageFiles {
 
  private:
   struct File {
-    Stamp stamp;  ///< At its last check, or else when the package was opened.
-    /// Open once it is checked, so that no other file can get its identity.
+    Stamp stamp;  ///< As of the file's last check, or else of opening the package.
+    /// Kept open once the file is checked, so that no other file can reuse its inode number.
     std::ifstream held;
   };
 

@@ -11,20 +11,21 @@
 namespace wavefold::runtime {
 namespace {
 
-// nlohmann-json parses and destroys a document without recursion, but copies one with it. A
-// document is therefore never copied, so that no depth of nesting can overflow the stack.
+// nlohmann-json parses and destroys a document without recursion, but copies a document
+// recursively. A document is therefore never copied, so that no depth of nesting can overflow the
+// stack.
 using Json = nlohmann::json;
 
 constexpr Index kManifestVersion = 2;
 constexpr Index kStreamVersion = 1;
-// Far beyond any real model's, and small enough that products of them cannot overflow.
+// These limits are far beyond any real model, and small enough that their products cannot overflow.
 constexpr Index kMostSamples = Index{1} << 26;
 constexpr Index kMostPerHop = Index{1} << 20;
 constexpr Index kMostElements = Index{1} << 29;
 constexpr Index kMostAxes = 32;
 constexpr Index kLargestWhole = Index{1} << 53;
 
-/// A value of a document, which knows its place for the sake of messages.
+/// A JSON value together with its path in the document, for error messages.
 class Field {
  public:
   Field(const Json& json, const char* document, std::string path = {})
@@ -149,7 +150,7 @@ Law read_law(const Field& field) {
   return law;
 }
 
-/// A law never falls, so each tensor is at its largest in the longest piece.
+/// A law never decreases, so each tensor is largest in the longest piece.
 std::vector<PaddedTensor> read_padded_tensors(const Field& field, Index longest) {
   std::vector<PaddedTensor> tensors;
   for (const Field& item : field.list()) {
@@ -182,7 +183,7 @@ Padding read_padding(const Field& field, Index longest) {
 Signal read_signal(const Field& field, Index hop, bool is_shaped) {
   Signal signal{field["name"].text(), field["axis"].whole(0, kMostAxes),
                 field["per_hop"].whole(1, kMostPerHop), read_law(field["length"])};
-  // A law at another rate than its signal's would ask for steps without end.
+  // A law that grows at another rate than its signal could ask for an endless number of steps.
   constexpr Index kHops = 4 * kMostSamples;
   const Index drift = length_by(signal.length, kHops * hop) - kHops * signal.per_hop;
   field["length"].require(std::abs(drift) <= kMostSamples, "must grow by per_hop in each hop");
@@ -303,7 +304,7 @@ void require_sound_notes(const Field& root) {
   }
 }
 
-/// Reads steps in order, and holds each to the tensors that exist by then.
+/// Reads the steps in order, and checks that each step reads only tensors that exist by then.
 class StepReader {
  public:
   explicit StepReader(const Manifest& manifest)

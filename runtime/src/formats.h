@@ -12,7 +12,7 @@ struct Step {
   Timeline timeline;
   Padding padding;  ///< In place of the timeline, in a padded step.
   std::vector<Piece> pieces;
-  /// The part that computes the whole step at once: a call's own, or the fallback of pieces.
+  /// The part that computes the whole step at once: the part of a call, or the pieces' fallback.
   std::optional<std::string> whole;
 };
 

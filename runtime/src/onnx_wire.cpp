@@ -37,7 +37,8 @@ std::optional<Number> take_varint(std::string_view& rest) {
   return std::nullopt;
 }
 
-/// Nothing at the end of a message, or at what is no field.
+/// Removes the next field from `rest` and returns it. Returns nothing at the end of the message, or
+/// if the bytes are malformed.
 std::optional<WireField> take_field(std::string_view& rest) {
   const std::string_view start = rest;
   const Number tag = take_varint(rest).value_or(0);

@@ -17,7 +17,7 @@
 namespace wavefold::runtime {
 namespace {
 
-/// Major, minor and patch. What follows them names a build.
+/// The version's major, minor and patch numbers. The build name that may follow is ignored.
 std::array<Index, 3> release_of(const std::string& version) {
   std::array<Index, 3> numbers{};
   const char* at = version.data();
@@ -41,7 +41,7 @@ std::string chip_of_this_device() {
 #endif
 }
 
-/// "SM8750" of "sm8750-AC" or "SM8750P", or nothing of a name that is no part number.
+/// Returns "SM8750" for "sm8750-AC" or "SM8750P". Empty if the name is not a part number.
 std::string part_number_of(std::string name) {
   for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   const std::size_t digits = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
@@ -57,7 +57,7 @@ std::unique_ptr<Session> session_for(const Model& model, const Part& part,
   throw InputError("this engine opens only files on disk; give its SessionFactory a `load`");
 }
 
-/// Tries each way to bring one part onto the NPU, and remembers why those that failed did.
+/// Tries each way to load one part on the NPU, and records why the failed attempts failed.
 class NpuOpener {
  public:
   NpuOpener(const Part& part, const Origin& origin, const SessionFactory& factory, Opened& opened)
@@ -68,7 +68,7 @@ class NpuOpener {
                        "\n" + factory.qairt_version + "\n" + factory.compile_settings);
   }
 
-  /// If no way works, it throws what the engine threw at the plain file.
+  /// If every attempt fails, rethrows the engine's error for the plain ONNX file.
   void open() {
     if (load_cached()) return;
     choose_contexts();
@@ -79,8 +79,8 @@ class NpuOpener {
                      ", and its own compiled part does not serve: " + why_afresh_ +
                      ". Make the package for this chip, or without --slim");
     }
-    // An older chip's context loads, but was not made for this one's NPU. It is still better than
-    // a compile at every launch.
+    // A context for an older chip loads, but is not tuned for this chip's NPU. Without a cache,
+    // that context is still better than a compile at every launch.
     const bool compiles_first = cache_ && !other_chip_.empty();
     if (compiles_first) why_afresh_ = other_chip_;
     if (!compiles_first && load_context()) return;
@@ -90,7 +90,8 @@ class NpuOpener {
   }
 
  private:
-  /// The one for this chip or, if that is unknown or has none, each in turn.
+  /// Selects the context for this chip. If the chip is unknown or has no context, all contexts are
+  /// tried in turn.
   void choose_contexts() {
     std::vector<std::pair<std::string, std::string>> all;
     if (part_.context) all.emplace_back(origin_.soc, *part_.context);
@@ -237,7 +238,7 @@ Opened open_alone(const std::filesystem::path& model, const SessionFactory& fact
 }
 
 Opened open_alone(const std::string& name, const Reader& reader, const SessionFactory& factory) {
-  // A model names its companions from its own folder.
+  // The names of a model's companions are relative to the model's folder.
   const std::string folder = name.substr(0, name.find_last_of('/') + 1);
   const Reader beside =
       confined(name, [&](const std::string& each) { return reader(folder + each); });

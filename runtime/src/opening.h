@@ -1,4 +1,5 @@
-// Chooses what a part is loaded from: the cache, its context or its plain file, and on what.
+// Chooses what a part is loaded from (the cache, its context or its plain file), and on which
+// device.
 #pragma once
 
 #include "wavefold/runtime.h"
@@ -8,8 +9,9 @@ namespace wavefold::runtime {
 /// Where a part's files come from.
 struct Origin {
   std::function<Model(const std::string& file)> model_of;
-  std::function<std::string()> fingerprint;  ///< Differs if any of the files does.
-  std::string soc;                           ///< What the contexts were compiled for, and by.
+  std::function<std::string()> fingerprint;  ///< Changes if any of the files changes.
+  /// The chip that the contexts were compiled for, and the QAIRT version that compiled them.
+  std::string soc;
   std::string qairt_version;
 };
 
@@ -23,7 +25,7 @@ struct Opened {
 
 Opened open_part(const Part& part, const Origin& origin, const SessionFactory& factory);
 
-/// A model that is in no package, for the NPU if the factory has one.
+/// Opens a model that is not in a package, on the NPU if the factory has one.
 Opened open_alone(const std::filesystem::path& model, const SessionFactory& factory);
 Opened open_alone(const std::string& name, const Reader& reader, const SessionFactory& factory);
 

@@ -25,7 +25,7 @@ struct Package::State {
 
   State(std::unique_ptr<PackageFiles> own, SessionFactory engine)
       : files(std::move(own)), factory(std::move(engine)) {
-    // The NPU's parts go first, so that an NPU that does not start costs an app little time.
+    // The NPU's parts load first, so that an app finds out quickly if the NPU does not start.
     for (const Step& step : manifest.steps) {
       for (const Piece& piece : step.pieces) load(manifest.parts.at(piece.file));
     }
@@ -48,7 +48,7 @@ struct Package::State {
                         [this] { return files->fingerprint(); }, manifest.soc,
                         manifest.qairt_version};
     Opened opened = open_part(part, origin, factory);
-    files->require_unchanged();  // It may have been packaged again while the part was loading.
+    files->require_unchanged();  // The package may have been rewritten during the load.
     parts.emplace(part.file, std::move(opened));
   }
 
@@ -70,7 +70,7 @@ class PackageRun : public Package::Run {
       : state_(std::move(state)), pool_(std::move(feeds)) {}
 
   std::optional<Tensors> next() override {
-    // A run that has thrown has lost a piece, so it must give no more.
+    // A run that has thrown has lost a piece, so it must return no further pieces.
     if (std::exchange(has_ended_, true)) return std::nullopt;
     const bool is_first = !last_step_;
     // Reading a mapped file that has shrunk would end the process.

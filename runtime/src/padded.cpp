@@ -8,7 +8,7 @@
 namespace wavefold::runtime {
 namespace {
 
-/// Cut short or filled with zeros at the end of each axis.
+/// Returns the tensor, cropped or padded with zeros at the end of each axis to fit `shape`.
 Tensor resized(Tensor tensor, const Shape& shape) {
   for (Index axis = 0; axis < std::ssize(shape); ++axis) {
     if (tensor.shape[axis] != shape[axis]) tensor = stretch(tensor, axis, 0, shape[axis]);

@@ -1,4 +1,4 @@
-// Tensors whose sizes all follow from one length, and that a piece takes at a longer one.
+// Tensors whose sizes all follow from one length, and which are padded to a piece's longer length.
 // docs/runtime.md defines each field.
 #pragma once
 
@@ -24,7 +24,7 @@ struct Padding {
   std::vector<PaddedTensor> outputs;
 
   Index clock_length(const Tensors& pool) const;
-  /// Why no length of piece could give an exact result, or nothing.
+  /// Why no piece, of any length, could give an exact result. Empty if a piece can.
   std::string why_inexact(const Tensors& pool) const;
   /// Runs the piece that was compiled for the length `padded`.
   Tensors run(Session& piece, Index padded, const Tensors& pool) const;

@@ -109,7 +109,7 @@ class WindowsRun : public StepRun {
   std::optional<Tensors> next() override {
     if (!std::exchange(has_begun_, true)) return run_window(step_.pieces.front(), 0);
     if (done_ >= total_hops()) return std::nullopt;
-    // Planned only now, so that the first sound does not wait for it.
+    // The cover is planned after the first window, so that the first output does not wait for it.
     if (cover_.empty()) cover_ = cheapest_cover(candidates(), done_, total_hops());
     Windows& windows = cover_[at_];
     const Piece& piece = step_.pieces[windows.candidate];

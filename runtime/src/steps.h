@@ -6,7 +6,7 @@
 
 namespace wavefold::runtime {
 
-/// What a step runs on. All of it must outlive the step's run.
+/// What a step needs in order to run. Everything referred to here must outlive the step's run.
 struct Workplace {
   const Manifest* manifest = nullptr;
   const Tensors* pool = nullptr;
@@ -14,7 +14,8 @@ struct Workplace {
   std::function<const Opened&(const Part&)> open;
 };
 
-/// Gives the step's outputs in one piece or more. Only a sole piece can be without samples.
+/// Starts a run that yields the step's outputs in one or more pieces. A piece can be empty only if
+/// it is the only piece.
 std::unique_ptr<Package::Run> start_step(const Step& step, const Workplace& workplace);
 
 }  // namespace wavefold::runtime

@@ -34,7 +34,7 @@ struct Stream::State {
 
   Stepper stepper{format.timeline, format.piece};
   Tensors feeds;    ///< The state, and the inputs that are not signals.
-  Tensors waiting;  ///< Each signal from the stepper's hop on.
+  Tensors waiting;  ///< Each input signal's unprocessed samples, from the stepper's hop on.
   Tensors ready;    ///< What the last push or flush gave.
 
   explicit State(Opened model) : opened(std::move(model)) {
@@ -101,7 +101,8 @@ struct Stream::State {
     });
   }
 
-  /// A failure, even for want of memory, loses samples, so it ends the signal.
+  /// Runs `action`, and resets the stream if it throws, since any failure loses samples, even
+  /// running out of memory.
   template <class Action>
   const Tensors& ending_on_failure(const Action& action) try {
     action();
@@ -111,7 +112,8 @@ struct Stream::State {
     throw;
   }
 
-  /// Gives the most steps that a push of this size can lead to, whatever was left over before it.
+  /// Stores the feeds. Returns the most steps that a push of this size can trigger, however many
+  /// samples were left over from earlier pushes.
   Index accept(std::span<const TensorView> given, const std::vector<Port>& ports) {
     Index most_steps = 0;
     for (const TensorView& feed : given) {
@@ -161,8 +163,8 @@ struct Stream::State {
       lengths.push_back(stepper.hop() * signal.per_hop + samples_waiting(signal));
     }
     const Index length = lengths[timeline.clock];
-    // A model that pads by its length may give output even below `empty_below`, if the length has
-    // another remainder than the timeline's.
+    // A model whose padding depends on its length may give output even below `empty_below`, if the
+    // length's remainder differs from the timeline's.
     const bool is_off_hop = timeline.remainder && length % timeline.hop != *timeline.remainder;
     const bool has_rest = length > 0 && (length >= timeline.empty_below || is_off_hop);
     if (const std::string why = has_rest ? why_inexact(timeline, lengths) : ""; !why.empty()) {

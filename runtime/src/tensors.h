@@ -21,7 +21,7 @@ Names names_of(const std::vector<Named>& things) {
   return names;
 }
 
-/// The first of that name, or null.
+/// The first element with that name, or null.
 template <class Things>
 auto find_named(const Things& things, std::string_view name) -> decltype(things.data()) {
   for (const auto& thing : things) {
@@ -51,7 +51,7 @@ void check_feeds(const std::vector<Port>& ports, std::span<const TensorView> fee
 void require_feeds(const Names& names, const Tensors& feeds);
 /// Throws InputError if the bytes are not as many as the shape says.
 void check_bytes(const std::string& name, const Tensor& tensor);
-/// An output among what a session gave.
+/// Returns one of a session's outputs. Throws InputError if it is missing or has the wrong size.
 const Tensor& output_in(const Tensors& outputs, const std::string& name);
 /// Moves an output out of what a session gave.
 Tensor take(Tensors& outputs, const std::string& name);
@@ -60,7 +60,8 @@ Tensor take(Tensors& outputs, const std::string& name);
 Tensor stretch(const Tensor& signal, Index axis, Index start, Index size);
 Tensor joined(std::vector<Tensor> pieces, Index axis);
 
-// These reuse the memory of the tensor that they write, and allocate only if it is too small.
+// The functions below reuse the memory of the tensor that they write, and allocate only if that
+// memory is too small.
 
 /// Gives the tensor as many zero bytes as its type and shape take.
 void fill_with_zeros(Tensor& tensor);

@@ -8,13 +8,14 @@
 
 namespace wavefold::runtime {
 
-/// Centuries of audio, and far from overflow. Also the length of a stream that has not ended.
+/// A length of centuries of audio that is still far from overflow. It also stands for the length of
+/// a stream that has not ended.
 inline constexpr Index kEndless = Index{1} << 56;
 
 /// Stages of {add, divide, multiply}.
 using Law = std::vector<std::array<Index, 3>>;
 
-/// At most kEndless.
+/// The signal's length for this clock length, limited to kEndless.
 Index length_by(const Law& law, Index clock_length);
 
 struct Signal {
@@ -25,12 +26,12 @@ struct Signal {
   Type type = Type::kFloat32;  ///< Known, with the shape, for inputs and for a stream's outputs.
   Shape shape;
 
-  /// Of any length.
+  /// The signal as a port whose time axis has any length.
   Port port() const;
 };
 
 struct Timeline {
-  std::size_t clock = 0;  ///< Among the inputs.
+  std::size_t clock = 0;  ///< An index into `inputs`.
   Index hop = 1;
   std::optional<Index> remainder;
   Index shortest = 0;
@@ -58,7 +59,7 @@ struct Piece {
   std::string file;
   Index hops = 1;
   std::map<std::string, Span> spans;
-  std::string mask;  ///< Empty if it has none.
+  std::string mask;  ///< The name of the mask input. Empty if the piece has no mask.
   Span mask_span;
   std::optional<std::array<Index, 2>> inside;
   std::optional<Index> longest;
@@ -90,11 +91,11 @@ class Stepper {
 
   Index hop() const { return hop_; }
   void restart() { hop_ = 0; }
-  /// Until every output has reached its length.
+  /// The number of steps until every output has reached its length.
   Index steps_left(Index clock_length) const;
-  /// The real samples that `steps` steps give, from `hop` on.
+  /// How many valid samples of `output` come from `steps` steps, starting at `hop`.
   Index samples_in(const Signal& output, Index hop, Index steps, Index clock_length) const;
-  /// Gives the step's real samples. `feeds` holds the inputs that are passed whole.
+  /// Runs one step, and returns its valid samples. `feeds` holds the inputs that are not signals.
   const Tensors& step(Session& session, const Tensors& signals, Index origin, Index clock_length,
                       Tensors& feeds);
 

@@ -1,5 +1,5 @@
-// Windows of a model that has no mask: the first begins with the signal and the last ends with it,
-// so that the model's own padding falls at the signal's edges.
+// Runs a model that has no mask in windows. The first window begins with the signal and the last
+// ends with it, so that the model's own padding falls at the signal's edges.
 #include <numeric>
 #include <utility>
 
@@ -22,7 +22,8 @@ Index times(Index a, Index b) {
   return a * b;
 }
 
-/// Lengthens the step until `known` moves by whole hops, and gives `other` as many of its own.
+/// Lengthens the step until `known` moves by a whole number of hops, and records that `other` moves
+/// by the same number of its own hops.
 void relate(Hops& hops, const std::string& known, Index hop, const std::string& other,
             Index other_hop) {
   const Index factor = hop / std::gcd(hop, hops.at(known));
@@ -30,7 +31,8 @@ void relate(Hops& hops, const std::string& known, Index hop, const std::string& 
   hops.emplace(other, times(hops.at(known) / hop, other_hop));
 }
 
-/// Each tensor's samples in one step: the least shift that moves every tensor alike.
+/// Each tensor's samples in one step, which is the least shift that moves every tensor by whole
+/// hops.
 Hops hops_of(const std::vector<Window>& windows) {
   if (windows.empty()) refuse_windows();
   Hops hops{{windows.front().input, 1}};
@@ -75,7 +77,7 @@ struct WindowedModel::State {
   std::vector<Signal> inputs;
   std::vector<Signal> outputs;
   std::string inexact_because;
-  // Away from the signal's edges, a window is right from step `first` up to step `last`.
+  // Away from the signal's edges, a window's output is exact from step `first` up to step `last`.
   Index first = 0;
   Index last = kEndless;
 

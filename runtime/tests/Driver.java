@@ -20,7 +20,7 @@ import wavefold.Report;
 import wavefold.Tensor;
 import wavefold.WavefoldException;
 
-/** Drives the Java classes with the words of c_driver.c, and prints as that does. */
+/** Drives the Java classes, with the same arguments and the same output as c_driver.c. */
 public final class Driver {
   private static final int LONGEST_PUSH = 7;
 
@@ -65,7 +65,7 @@ public final class Driver {
     }
   }
 
-  /** In "memory" a file is on the heap, and with "reader" it is mapped from behind a header. */
+  /** With "memory" a file is on the heap. With "reader" it is mapped at an offset into a file. */
   private static FileSource filesIn(String folder, String how) {
     return name -> {
       byte[] bytes = Files.readAllBytes(Paths.get(folder, name));

@@ -25,14 +25,14 @@ static const char* folder = ".";
 static FILE* out;
 static int files_held;
 
-/* ASan has this, and the build for aarch64 does not. */
+/* Weak, since ASan defines this function and the build for aarch64 has no ASan. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 __attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(void (*)(const void*, size_t),
                                                                     void (*)(const void*));
 static __thread int is_counting;
 static int allocations;
 
-/* An allocation is ours if wavefold's library is nearer to it on the stack than ONNX Runtime's. */
+/* Counts an allocation if wavefold's library is nearer to it on the stack than ONNX Runtime's. */
 static void note_allocation(const void* memory, size_t bytes) {
   (void)memory, (void)bytes;
   if (!is_counting) return;

@@ -58,7 +58,7 @@ inline Tensors feeds_of(Index length) {
   return {{"x", tensor_of(ramp(length))}, {"gain", tensor_of({3})}};
 }
 
-/// Any spelling of the network: whole, a window, or a step with its past.
+/// The network in any of its forms: whole, as a window, or as a stream's step with its state.
 class Network : public Session {
  public:
   explicit Network(bool pads, std::vector<Tensors>* seen = nullptr) : pads_(pads), seen_(seen) {}

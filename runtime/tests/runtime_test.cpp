@@ -73,7 +73,7 @@ TEST_F(PackageTest, AContextGivesWayToThePlainFileWithANotice) {
   EXPECT_EQ(opened, (Names{"a", "b", "c"}));
 }
 
-/// Its sessions leave a file where they are asked to keep what they compile.
+/// The fake sessions write a file to Model::keep_at, as an engine does after a compile.
 class CacheTest : public PackageTest {
  protected:
   CacheTest() {
@@ -207,7 +207,7 @@ TEST_F(PackageTest, NoDepthOfNestingOverflowsTheStack) {
 TEST_F(PackageTest, AMissingOrDamagedFileIsNamed) {
   const auto load = [&] { open(kWindows).run(feeds_of(1)); };
   write("whole", "123456780");
-  open(kWindows).run(feeds_of(9));  // It does not need the fallback.
+  open(kWindows).run(feeds_of(9));  // This length does not need the fallback.
   expect_refusal("'whole' is damaged: its checksum is wrong", load);
   write("whole", "1234");
   expect_refusal("'whole' is damaged: it has 4 bytes, not 9", load);

@@ -9,7 +9,8 @@ struct Cause {
   std::string_view kind;
   std::string_view title;
   std::string_view sentence;
-  /// Roughly what share of such a layer's work the cause wastes. It ranks, and is never shown.
+  /// Roughly what share of such a layer's work the cause wastes. The number only ranks findings,
+  /// and is never shown.
   double waste;
   bool (*shows_in)(const RunningNode&);
   bool spoils_results = false;  ///< Ranks first, however small the layer.

@@ -17,7 +17,7 @@ constexpr double kLeastCover = 0.3;
 
 using Partners = std::vector<std::optional<std::size_t>>;
 
-/// Pairs the layers that are still single and have equal keys, in order.
+/// Pairs, in order, the layers that are still unmatched and have equal keys.
 template <typename Key>
 void pair_by(const Report& first, const Report& second, Partners& partners, Key key) {
   std::vector<bool> taken(second.layers.size());
@@ -36,7 +36,7 @@ void pair_by(const Report& first, const Report& second, Partners& partners, Key 
   }
 }
 
-/// Each layer's time. A fused layer's goes to the layer that does its work.
+/// Each layer's time. The time of a fused layer goes to the layer that it was fused into.
 std::vector<double> times_of(const Report& report, double microseconds) {
   std::unordered_map<std::string_view, std::size_t> positions;
   for (std::size_t at = 0; at < report.layers.size(); ++at) positions[report.layers[at].name] = at;
@@ -92,8 +92,8 @@ std::string describe(const std::vector<Pair>& pairs, const LayerReport* Pair::* 
   return words::listed(facts);
 }
 
-/// The pair that shows a difference best: a heavy one, in tiles in both models, with one tensor
-/// laid out two ways. `pairs` has the widest gap first.
+/// The pair that shows a difference best: it has a wide gap, is tiled in both models, and has one
+/// tensor laid out in two ways. `pairs` has the widest gap first.
 const Pair& example_of(const std::vector<Pair>& pairs) {
   return *std::ranges::max_element(pairs, {}, [&](const Pair& pair) {
     const auto& [first, second, gap] = pair;
@@ -103,7 +103,8 @@ const Pair& example_of(const std::vector<Pair>& pairs) {
   });
 }
 
-/// Names the slower model's findings that cover much of these pairs' gap and are not said yet.
+/// Names the slower model's findings that cover much of these pairs' gap, and that `difference`
+/// does not mention yet.
 std::string findings_among(const std::vector<Pair>& pairs, const Report& slower,
                            const LayerReport* Pair::* side, const Difference& difference) {
   std::string text;
@@ -177,7 +178,7 @@ std::vector<Difference> differences(const Report& first, const Report& second,
   const LayerReport absent;
   std::map<Form, std::vector<Pair>> by_slower_form;
   for (const auto& [a, b] : match_layers(first, second)) {
-    // Skip a layer that only the faster model has. One that only the slower model has counts in
+    // Skip a layer that only the faster model has. A layer that only the slower model has counts in
     // full.
     if (!(gap > 0 ? a : b)) continue;
     const Pair pair{a ? &first.layers[*a] : &absent, b ? &second.layers[*b] : &absent,

@@ -11,13 +11,13 @@ using LayerMatch = std::pair<std::optional<std::size_t>, std::optional<std::size
 struct Difference {
   std::string title;
   std::vector<std::string> layers;  ///< By the first model's names, the widest gap first.
-  std::string first;                ///< Their tiles, ops and traffic in each model, in words.
+  std::string first;                ///< The layers' tiles, ops and traffic in each model, in words.
   std::string second;
   std::string cause;
   double gap_share = 0;  ///< By wavefold's cost model.
 };
 
-/// By name, and where names differ, by op, size and order.
+/// Matches the layers by name and, where names differ, by op, size and order.
 std::vector<LayerMatch> match_layers(const Report& first, const Report& second);
 
 /// At most two differences. The times give the gap, and the cost model shares it among the layers.

@@ -13,7 +13,8 @@ namespace {
 constexpr double kWindow = 64;
 constexpr double kLargest = 1e15;
 
-/// Such an op belongs to a chain only if more of the chain follows it.
+/// Whether the op only links other ops, and so belongs to a chain only if more of the chain
+/// follows.
 bool only_links(const Node& node) {
   const Family family = op_of(node).family;
   return family == Family::MatMul || family == Family::Reshape || family == Family::Transpose ||
@@ -32,7 +33,7 @@ struct ConvChain {
   Shape shape;  ///< With 1 for the length.
   std::vector<std::int32_t> nodes;
   Index convs = 0;
-  bool runs_down = false;  ///< Hx1.
+  bool runs_down = false;  ///< Time runs down the height (Hx1).
   double macs_per_sample = 0;
   double lowest_rate = 1;
 };
@@ -128,7 +129,7 @@ class Finder {
 
   [[nodiscard]] bool leaves(std::int32_t chain, TensorId id) const {
     if (id == kNoTensor) return false;
-    // Whoever reads only a tensor's shape does not need the tensor.
+    // A node that reads only a tensor's shape does not need the tensor.
     return links_.is_output[id] || std::ranges::any_of(links_.readers[id], [&](std::int32_t at) {
              return member_of_[at] != chain && !view(at).is("Shape");
            });
@@ -180,7 +181,7 @@ class Finder {
   Links links_;
   std::vector<ConvChain> chains_;
   std::vector<std::int32_t> chain_of_;   ///< By tensor.
-  std::vector<double> rate_;             ///< By tensor: its samples for one of its chain's input.
+  std::vector<double> rate_;             ///< By tensor: samples per sample of its chain's input.
   std::vector<std::int32_t> member_of_;  ///< By node.
 };
 

@@ -13,14 +13,15 @@ struct Cut {
   std::string first_layer;
   std::string last_layer;
   Index convs = 0;
-  Index macs = 0;               ///< For that window.
-  bool is_side_branch = false;  ///< Set on the largest, if as many convs follow it as it has.
+  Index macs = 0;  ///< For that window.
+  /// Set on the largest cut if at least as many convs follow the cut as lie inside it.
+  bool is_side_branch = false;
 };
 
 /// Largest first. Needs only the weights' shapes.
 std::vector<Cut> convolution_cuts(const Graph& graph);
 
-/// Of the rest of the graph, whose shapes are known.
+/// The multiply-accumulates of the rest of the graph, whose shapes are known.
 Index known_macs(const Graph& graph);
 
 }  // namespace wavefold

@@ -169,8 +169,8 @@ std::optional<Finding> cpu_finding(const std::vector<CpuOp>& cpu_ops) {
                  .weight = 1};
 }
 
-/// Ops that the compiler prices far above their work. The schematic gives no hint of that, so they
-/// rank high however small they are.
+/// Findings for ops that the compiler estimates far above their work. The schematic does not show
+/// that cost, so these findings rank high however small the ops are.
 std::vector<Finding> cliff_findings(const Profile& profile) {
   Finding idle{.kind = "does_nothing",
                .title = "Ops that do nothing, but are not free",
@@ -211,8 +211,8 @@ std::vector<Finding> cliff_findings(const Profile& profile) {
   return findings;
 }
 
-/// One for each known fault of the compiler that may spoil the results. `wrong_fold` is read from
-/// the schematic instead.
+/// One finding for each known fault of the compiler that may corrupt the results. `wrong_fold` is
+/// read from the schematic instead.
 std::vector<Finding> fault_findings(const Profile& profile) {
   Graph annotated = profile.graph;
   annotate_quantization(annotated);

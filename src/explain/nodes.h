@@ -19,7 +19,7 @@ class NodeView {
   [[nodiscard]] bool is_conv() const { return is("Conv") || is("ConvTranspose"); }
   [[nodiscard]] bool is_elementwise() const;
 
-  /// Whether it only prepares a weight.
+  /// Whether the node only prepares a weight.
   [[nodiscard]] bool is_constant() const;
   [[nodiscard]] bool is_rewritten() const { return wavefold::is_rewritten(node()); }
   /// The user's layer, also in a model that wavefold wrote. A QuantizeLinear or DequantizeLinear
@@ -32,7 +32,7 @@ class NodeView {
   /// The output, taken as channel-first with one or two spatial axes.
   [[nodiscard]] std::optional<Dims> channel_last_dims() const;
 
-  /// Of a conv: each is the product over the spatial axes.
+  /// A conv's kernel size, stride and dilation, each as the product over the spatial axes.
   [[nodiscard]] Index kernel() const;
   [[nodiscard]] Index stride() const;
   [[nodiscard]] Index dilation() const;
@@ -40,11 +40,11 @@ class NodeView {
   [[nodiscard]] Index halo() const { return dilation() * (kernel() - 1) / 2; }
   [[nodiscard]] bool folds_by_itself() const;
 
-  /// Leaves out the zeros in weights that wavefold built.
+  /// The multiply-accumulates, without those on the zeros in weights that wavefold built.
   [[nodiscard]] Index useful_macs() const;
   [[nodiscard]] bool steps_backwards() const;
 
-  /// The neighbours, looking through quantization.
+  /// The neighbouring nodes, skipping QuantizeLinear and DequantizeLinear.
   [[nodiscard]] std::optional<NodeView> producer(std::size_t position) const;
   [[nodiscard]] std::optional<NodeView> first_reader() const;
 

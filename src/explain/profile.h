@@ -24,7 +24,7 @@ class Profile {
 
   [[nodiscard]] NodeView node(std::int32_t index) const { return {graph, links, index}; }
   [[nodiscard]] double cost_share(const RunningNode& site) const;
-  /// The mean of its shares of the ops and of the bytes written.
+  /// The mean of the traffic's share of all ops and its share of all bytes written.
   [[nodiscard]] double activity(const Traffic& traffic) const;
 
   const Graph& graph;
@@ -45,7 +45,7 @@ double share(T part, T whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
-/// "25 strips of 8"
+/// Describes the node's layout, such as "25 strips of 8".
 std::string layout_in_words(const RunningNode& site);
 
 }  // namespace wavefold

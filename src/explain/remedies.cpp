@@ -12,8 +12,8 @@ namespace {
 
 std::string microseconds(double value) { return words::number(std::llround(value)) + " us"; }
 
-/// A plan has a line per stage, which starts "32 channels x 16384 samples". This gives the one for
-/// a layer's output, or else the first.
+/// A plan has a line per stage, which starts like "32 channels x 16384 samples". Returns the line
+/// that best matches a layer's output `dims`, or else the first line.
 std::string plan_for(const RegionReport& region, const std::optional<Dims>& dims) {
   if (region.plan.empty()) return "a new layout";
   const auto likeness = [&](const std::string& line) {

@@ -12,7 +12,7 @@ class Remedies {
   /// Plans the graph with the cost model alone.
   Remedies(const Profile& profile, const Options& options);
 
-  /// `layers` has the heaviest first.
+  /// Describes the remedy for `layers`, which lists the heaviest layer first.
   [[nodiscard]] std::string for_layers(const std::vector<std::string>& layers) const;
 
  private:

@@ -58,8 +58,9 @@ struct Report {
   std::vector<CpuOp> cpu_ops;
 };
 
-/// `schematics` and `cpu_ops` come from a compile under traceable names, so a CpuOp's
-/// layer arrives as a traceable name. With no schematic, shapes and the cost model explain alone.
+/// `schematics` and `cpu_ops` come from a compile with nodes named by `traceable_name`, so each
+/// CpuOp::layer holds such a name. With no schematic, the report rests on shapes and the cost model
+/// alone.
 Report explain(const Graph& graph, const std::string& soc, std::span<const Schematic> schematics,
                std::vector<CpuOp> cpu_ops = {}, const std::vector<std::string>& leave_alone = {});
 

@@ -11,7 +11,8 @@ double product(const Dims& dims) {
   return total;
 }
 
-/// The compiler's habits, as its schematics show them. None where they are not regular.
+/// Predicts how the compiler divides the node, from the patterns that its schematics show. None
+/// where the compiler follows no regular pattern.
 std::optional<Pieces> expected_pieces(const NodeView& node, const Dims& whole) {
   const auto [batch, height, width, channels] = whole;
   Pieces pieces{.count = 1, .dims = whole, .tile_width = tile_width(2)};

@@ -16,7 +16,7 @@ struct Pieces {
   Index tile_width = 0;  ///< 0 for pieces that are not stored in tiles.
 
   [[nodiscard]] double elements() const;
-  /// With the tiles' padding.
+  /// The count of elements, including the tiles' padding.
   [[nodiscard]] double stored_elements() const;
 };
 
@@ -34,7 +34,7 @@ struct Traffic {
   Index ops = 0;
   Index dram_bytes = 0;
   Index spill_bytes = 0;    ///< The part of dram_bytes that is neither a weight nor a graph edge.
-  Index written_bytes = 0;  ///< By ops that run, with padding.
+  Index written_bytes = 0;  ///< Bytes written by the ops that run, including padding.
 
   Traffic& operator+=(const Traffic& other);
 };
@@ -64,16 +64,17 @@ struct Tiling {
 std::optional<double> tile_fill(const std::vector<Pieces>& pieces);
 
 /// The name to compile a node under. The front end decorates and merges names, so the user's own
-/// could not be told apart afterwards.
+/// names could not be told apart afterwards.
 std::string traceable_name(std::size_t node);
 
 /// The node that a name from the front end belongs to, or -1.
 std::int32_t traced_node(std::string_view name, const Graph& graph);
 
-/// From a compile under traceable names, which has a schematic for each part on the chip.
+/// Reads the tiling from a compile under traceable names, which has a schematic for each part on
+/// the chip.
 Tiling trace_tiling(const Graph& graph, std::span<const Schematic> schematics);
 
-/// From shapes alone, for a graph that was not compiled.
+/// Predicts the tiling from shapes alone, for a graph that was not compiled.
 Tiling expected_tiling(const Graph& graph);
 
 }  // namespace wavefold

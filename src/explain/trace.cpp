@@ -180,7 +180,8 @@ class Tracer {
     }
   }
 
-  /// An activation that the compiler folds along with the next conv carries that conv's id.
+  /// Moves an activation's ops back to the activation. If the compiler folds an activation along
+  /// with the next conv, the schematic lists the activation's ops under the conv's id.
   void return_activation(Source& conv) {
     if (!multiplies(*conv.op) || conv.inputs.empty()) return;
     std::size_t at = conv.inputs.front();
@@ -198,7 +199,8 @@ class Tracer {
     conv.pieces.erase(moved, conv.pieces.end());
   }
 
-  /// A conv that is fused with what follows it carries the id of the last op in the fusion.
+  /// Moves a fused conv's ops back to the conv. The schematic lists them under the id of the last
+  /// op in the fusion.
   void return_conv(std::size_t position) {
     Source& conv = sources_[position];
     if (!multiplies(*conv.op) || conv.has_work() || conv.owner < 0) return;

@@ -6,7 +6,7 @@
 
 namespace wavefold {
 
-/// Zero or less where the clock is too short.
+/// Applies the law to a clock length. The result is zero or less if the clock is too short.
 template <typename Count>
 Count length_at(const Law& law, Count clock_length) {
   for (const LawStep& step : law)
@@ -14,8 +14,8 @@ Count length_at(const Law& law, Count clock_length) {
   return clock_length;
 }
 
-/// The law that has the length's last two jumps between the symbol's values `least` and `most`.
-/// The caller must check where it holds.
+/// The law that reproduces the length's last two jumps between the symbol's values `least` and
+/// `most`. The caller must check over which values the law holds.
 std::optional<Law> law_near(const Length& length, Index least, Index most);
 
 /// None unless one law gives the length at each value of its symbol from `least` on.

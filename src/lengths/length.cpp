@@ -13,7 +13,7 @@ using Formula = std::function<Index(Index)>;
 // Each line takes memory, and no audio network's strides multiply to more than this.
 constexpr Index kMostLines = Index{1} << 16;
 constexpr Index kMostStretches = 256;
-// With these, no value at any length overflows.
+// Within these limits, no value overflows at any length.
 constexpr Index kLargestStart = Index{1} << 60;
 constexpr Index kLargestGrowth = Index{1} << 30;
 
@@ -47,7 +47,8 @@ bool continues(const Stretch& stretch, const Stretch& other, Index other_end) {
 }
 
 /// Appends the formula for the values in [from, end), with as few lines as it needs. For each
-/// remainder by `period` it is a line or a parabola. False for a parabola, or if it is too large.
+/// remainder modulo `period`, the formula is a line or a parabola. Returns false for a parabola, or
+/// if the result is too large.
 bool append(std::vector<Stretch>& stretches, const Formula& formula, Index from, Index end,
             Index period) {
   if (from >= end) return true;
@@ -75,7 +76,7 @@ bool append(std::vector<Stretch>& stretches, const Formula& formula, Index from,
   return false;
 }
 
-/// From the first value at which one of its lines changes its sign, to the last.
+/// The first and the last value of the symbol at which one of the stretch's lines changes sign.
 std::pair<Index, Index> crossings(const Stretch& stretch, Index end) {
   std::pair<Index, Index> found(end, 0);
   const Index period = std::ssize(stretch.lines);

@@ -9,7 +9,7 @@ namespace wavefold {
 using SymbolId = std::int32_t;
 inline constexpr SymbolId kNoSymbol = -1;
 
-/// No symbol reaches this. Exporters write "to the end" as this number or a larger one.
+/// No symbol reaches this value. Exporters write "to the end" as this number or a larger one.
 inline constexpr Index kEndless = 1'000'000'000;
 
 /// An expression in +, *, floor division, min and max. It is kept in a normal form: between two
@@ -29,16 +29,18 @@ class Length {
   [[nodiscard]] bool varies() const { return !constant(); }
   [[nodiscard]] std::optional<Index> constant() const;
   [[nodiscard]] SymbolId symbol() const { return symbol_; }
-  /// Whether it is nothing but its symbol.
+  /// Whether the expression is just its symbol.
   [[nodiscard]] bool is_symbol() const;
 
-  /// Its value where the symbol has `value`. It must be known.
+  /// The expression's value when the symbol equals `value`. The expression must be known.
   [[nodiscard]] Index at(Index value) const;
-  /// The least value of the symbol at which it is positive, if that is found near a threshold.
+  /// The least value of the symbol at which the expression is positive, if such a value is found
+  /// near a threshold.
   [[nodiscard]] std::optional<Index> first_positive() const;
-  /// Past its last threshold, the step of the symbol after which its remainders repeat.
+  /// The period, in the symbol, with which the expression's pattern repeats past its last
+  /// threshold.
   [[nodiscard]] Index period() const;
-  /// The values of the symbol from which on another formula holds.
+  /// The values of the symbol at which the expression switches to another formula.
   [[nodiscard]] std::vector<Index> thresholds() const;
 
   friend Length operator+(const Length& a, const Length& b);
@@ -48,7 +50,8 @@ class Length {
   friend Length is_positive(const Length& a);
   friend bool operator==(const Length& a, const Length& b);
 
-  /// At the symbol's value from + q * lines.size() + r, it is lines[r].start + q * lines[r].growth.
+  /// One formula. Where the symbol is from + q * lines.size() + r, the expression's value is
+  /// lines[r].start + q * lines[r].growth.
   struct Stretch {
     struct Line {
       Index start;
@@ -75,7 +78,7 @@ inline Length larger(const Length& a, const Length& b) {
   return b + ((a - b) * is_positive(a - b));
 }
 inline Length smaller(const Length& a, const Length& b) { return a + b - larger(a, b); }
-/// 1 or 0.
+/// 1 where `a` equals `b`, and else 0.
 inline Length is_equal(const Length& a, const Length& b) {
   return 1 - is_positive(a - b) - is_positive(b - a);
 }

@@ -8,7 +8,8 @@
 namespace wavefold {
 namespace {
 
-// Each pass only adds knowledge, so stopping early is safe. Published voices need five or so.
+// Each pass only adds knowledge, so stopping early is safe. Published text-to-speech models need
+// about five passes.
 constexpr int kMostPasses = 24;
 constexpr Index kLongestPeriod = Index{1} << 16;
 
@@ -139,8 +140,8 @@ class Inference {
     return fix_inputs_where([](const Symbol& own) { return own.is_batch && !own.is_mapped; });
   }
 
-  /// An axis of size 1 along which nothing slides is taken for a batch or a single channel. Leading
-  /// axes go first, since fixing them may show that something slides along another.
+  /// Fixes the input axes of size 1 along which no kernel slides, as batches or single channels.
+  /// Leading axes are fixed first, since that may show that a kernel slides along another axis.
   bool fix_idle_axes() {
     const auto leads_others = [&](const Symbol& symbol) {
       return symbol.origin.second == 0 && symbol.read.value_or(1) == 1 && !symbol.is_mapped &&
@@ -173,7 +174,7 @@ class Inference {
 
   /// Whether each input that has the symbol has time on another axis.
   [[nodiscard]] bool holds_features(const Symbol& symbol) const {
-    // A time axis behind an op with no rule may be this one.
+    // A time axis that follows an op with no rule may really be this symbol's axis.
     const auto is_untraced = [](const Symbol& own) { return own.is_time && !own.is_input; };
     if (std::ranges::any_of(lengths_.symbols, is_untraced)) return false;
     const auto symbol_of = [&](const Length& size) {
@@ -192,7 +193,7 @@ class Inference {
   Lengths lengths_;
   Findings findings_{lengths_};
   std::map<Axis, SymbolId> symbol_at_;
-  std::vector<Length> assumed_;  // For each symbol, what it stands for in this pass.
+  std::vector<Length> assumed_;  // The expression that each symbol stands for in this pass.
 };
 
 }  // namespace
@@ -204,8 +205,8 @@ bool Findings::bind(const Length& symbol, const Length& to) {
   if (own.read && read && own.read != read) return false;
   if (to.varies()) {
     const Symbol& other = lengths_.symbols[to.symbol()];
-    // An input's shape must follow from inputs alone, and a symbol with a value outranks one
-    // without.
+    // An input's shape must follow from inputs alone, and a symbol with an observed value is never
+    // replaced by a symbol that has none.
     if ((own.is_input && !other.is_input) || (own.is_input && own.read && !other.read) ||
         other.bound) {
       return false;
@@ -246,7 +247,7 @@ Length Findings::broadcast(const Length& a, const Length& b) {
     }
     return equal(a, b);
   }
-  // Only an input's size can be required. Any other symbol may be 1 and broadcast, so it stays
+  // Only an input's size can be constrained. Any other symbol may be 1 and broadcast, so it stays
   // open.
   const Length& open = a.varies() ? a : b;
   const Length& fixed = a.varies() ? b : a;

@@ -15,15 +15,15 @@ using Sizes = std::vector<Length>;
 struct Symbol {
   Axis origin;
   bool is_input = false;
-  Index least = 0;            ///< Below this, the model fails.
-  std::optional<Index> read;  ///< Its value in the run that the graph shows.
+  Index least = 0;            ///< The model fails below this value.
+  std::optional<Index> read;  ///< The value in the run that gave the graph's shapes.
   bool is_time = false;       ///< A kernel of several samples slides along it.
   bool is_mapped = false;     ///< A pointwise convolution runs along it.
   bool is_across = false;     ///< A kernel lies across it, as in a 1xW network.
   bool is_batch = false;
   bool may_be_one = false;      ///< It is broadcast against another input's axis, so it may be 1.
-  std::optional<Length> bound;  ///< What an op needs it to equal.
-  Index period = 1;             ///< After this step, the remainders of all its expressions repeat.
+  std::optional<Length> bound;  ///< The expression that an op requires the symbol to equal.
+  Index period = 1;             ///< The common period of all expressions in this symbol.
   std::set<Index> thresholds;
 };
 
@@ -32,17 +32,18 @@ struct Number {
   Length top = Length::unknown();
   Index bottom = 1;
 
-  /// Unknown for a fraction.
+  /// The number as an integer. Unknown for a fraction.
   [[nodiscard]] Length whole() const { return bottom == 1 ? top : Length::unknown(); }
 };
 using Numbers = std::vector<Number>;
 
 struct Fact {
   std::optional<Sizes> sizes;  ///< None if even the rank is unknown.
-  /// Of a small tensor that is computed from shapes, in row-major order. Otherwise empty.
+  /// The row-major values of a small tensor that is computed from shapes. Otherwise empty.
   Numbers values;
   bool is_fixed = false;  ///< Its values are the same in every run.
-  Number last;            ///< Of a Range: where a comparison with it has its threshold.
+  /// A Range's last element, which is where a comparison with the Range has its threshold.
+  Number last;
 };
 
 struct Lengths {
@@ -51,13 +52,13 @@ struct Lengths {
 
   /// The axes of a tensor whose size varies.
   [[nodiscard]] Shape open_axes(TensorId id) const;
-  /// Its value in the run that the graph shows, if that is known.
+  /// The value of `length` in the run that gave the graph's shapes, if known.
   [[nodiscard]] std::optional<Index> as_read(const Length& length) const;
 };
 
-/// It needs no run: a tensor's `shape` may be absent. Where one is given, a rule that contradicts
-/// it is not believed. An input's axes are fixed where a weight decides them, and where they are a
-/// batch.
+/// Infers every size. The model need not have been run, so a tensor's `shape` may be absent. A rule
+/// that contradicts a given shape is ignored. An input's axis is fixed if a weight decides its
+/// size, or if it is a batch.
 Lengths infer_lengths(const Graph& graph, const Shapes& open_shapes);
 
 }  // namespace wavefold

@@ -18,7 +18,7 @@ Graph prepared(Graph graph) {
   return graph;
 }
 
-/// For each tensor: whether it is one number throughout, the same at every length.
+/// For each tensor: whether all its elements are one number, which is the same at every length.
 std::vector<bool> filled_tensors(const Graph& graph, const Lengths& lengths) {
   std::vector<bool> is_filled(graph.tensors.size());
   const auto is_one_number = [&](TensorId id) {
@@ -40,8 +40,8 @@ class Steadiness {
  public:
   Steadiness(const Lengths& lengths, Length where) : lengths_(lengths), where_(std::move(where)) {}
 
-  /// Leaves out the lengths at which a signal of `size` samples is too short to have `lost` cut
-  /// off. The runtime gives those to the fallback.
+  /// Excludes the lengths at which a signal of `size` samples is too short to lose `lost` samples.
+  /// The runtime sends those lengths to the fallback.
   [[nodiscard]] Steadiness long_enough(const Length& size, const Length& lost) const {
     return {lengths_, where_ * is_positive(size - lengths_.as_read(lost).value_or(0) + 1)};
   }
@@ -78,7 +78,8 @@ bool resizes_alike(const Node& resize, const Sizes& from, const Sizes& to, const
   return std::ranges::equal(from, to, [&](const Length& before, const Length& after) {
     const Index factor = lengths.as_read(after).value_or(0) /
                          std::max<Index>(lengths.as_read(before).value_or(1), 1);
-    // The runtime rounds its sample positions, which shows on a long signal unless they are exact.
+    // ONNX Runtime rounds the sample positions, which drift on a long signal unless the factor is a
+    // power of two.
     const bool drifts = before.varies() &&
                         !std::has_single_bit(static_cast<std::uint64_t>(factor)) &&
                         attribute<std::string>(resize, "mode", "nearest") != "nearest";
@@ -153,7 +154,7 @@ TensorId OpenModel::input_behind(const Node& node) const {
     }
     input = symbol.origin.first;
   }
-  // A result that is constant needs no input, and any will do.
+  // A constant result depends on no input, so any input will do.
   return input != kNoTensor || sizes.empty() || graph.inputs.empty() ? input : graph.inputs[0];
 }
 
@@ -175,7 +176,8 @@ Length OpenModel::size(TensorId id, Index axis) const {
   return sizes && axis < std::ssize(*sizes) ? (*sizes)[axis] : Length::unknown();
 }
 
-/// A Reshape repeats along time if the same elements lie ahead of its one open axis on both sides.
+/// Whether a Reshape regroups samples in the same way at every length. It does if the same number
+/// of elements lie ahead of the one open axis in its input and in its output.
 bool OpenModel::regroups_alike(const Node& reshape) const {
   const auto is_norm = [&](std::int32_t index) {
     return index >= 0 && is_op(graph.nodes[index], "InstanceNormalization");
@@ -190,7 +192,7 @@ bool OpenModel::regroups_alike(const Node& reshape) const {
     const Shape& shape = *graph.tensors[id].shape;
     return element_count({shape.begin(), shape.begin() + axis});
   };
-  // A group norm merges each group's channels with time, and parts them again.
+  // A group norm merges each group's channels with time, and then separates them again.
   const bool is_of_group_norm =
       from[0] > 1 && to[0] > 1 &&
       (is_norm(links.producer[x]) || std::ranges::any_of(links.readers[y], is_norm));

@@ -1,4 +1,4 @@
-// A model at one length, in which nothing that depends on the length passes for a constant.
+// A model at one length, in which no value that depends on the length is treated as a constant.
 #pragma once
 
 #include "graph/marks.h"
@@ -9,18 +9,18 @@ namespace wavefold {
 struct OpenModel {
   OpenModel(Graph read, const Shapes& open_shapes);
 
-  /// Whether its shape or its values depend on a length.
+  /// Whether the tensor's shape or values depend on a length.
   [[nodiscard]] bool varies(TensorId id) const;
-  /// Whether it has the same values in every run.
+  /// Whether the tensor has the same values in every run.
   [[nodiscard]] bool is_steady(TensorId id) const {
     return is_static[id] || lengths.facts[id].is_fixed;
   }
   [[nodiscard]] bool is_steady(const Node& node) const;
   /// Whether the node computes from shapes alone, and differs with a length.
   [[nodiscard]] bool follows_from_lengths(const Node& node) const;
-  /// Its one open axis, if it has just one.
+  /// The tensor's open axis, if it has exactly one.
   [[nodiscard]] std::optional<Index> time_axis(TensorId id) const;
-  /// The size of one axis. Unknown for a tensor whose rank is.
+  /// The size of one axis. Unknown if the tensor's rank is unknown.
   [[nodiscard]] Length size(TensorId id, Index axis) const;
 
   /// The input from whose shape the result of a Shape node can be computed. Otherwise kNoTensor.
@@ -28,12 +28,14 @@ struct OpenModel {
   /// The multiply-accumulates of the nodes, less those on constants and shapes alone.
   [[nodiscard]] double work_in(Marks nodes) const;
 
-  /// Why the node does not do at every length what it does in `graph`, such as a Slice that drops
-  /// another count of samples. Empty if it does. Only lengths where `where` is 1 count.
+  /// Why the node behaves differently at other lengths than in `graph`, such as a Slice that drops
+  /// a different count of samples. Empty if its behaviour is the same. Only lengths at which
+  /// `where` is 1 count.
   [[nodiscard]] std::string why_by_length(const Node& node, const Length& where = 1) const;
 
-  /// A value that depends on a length has no data, and so must be computed at run time. Two kinds
-  /// keep theirs: integers, which `why_by_length` judges, and one number that is only broadcast.
+  /// A tensor that depends on a length has no `data`, and so must be computed at run time. Two
+  /// kinds keep their `data`: integers, which `why_by_length` checks, and a single number that is
+  /// only broadcast.
   Graph graph;
   Lengths lengths;
   /// For each tensor: whether it is computed from shapes alone, and differs with a length.

@@ -7,8 +7,8 @@
 namespace wavefold {
 namespace {
 
-/// Unknown unless it is a short binary fraction, whose products with a length a float holds
-/// exactly.
+/// `value` as a fraction. Unknown unless it is a short binary fraction, whose products with a
+/// length are exact in a float.
 Number exact_number(double value) {
   constexpr Index kFinest = 256;
   constexpr double kLargestExact = 0x1p24;

@@ -1,11 +1,11 @@
-// The rules that give an op's output sizes and small values, and what they may ask.
+// The rules that give an op's output sizes and small values, and the facts available to them.
 #pragma once
 
 #include "lengths/lengths.h"
 
 namespace wavefold {
 
-/// A tensor with more elements holds data, and no arithmetic on shapes.
+/// A tensor with more elements than this is taken to hold data, not arithmetic on shapes.
 inline constexpr Index kMostValues = 64;
 
 /// A node, with what is known of its inputs.
@@ -32,10 +32,10 @@ class Operands {
   /// A list of whole numbers, which older opsets give as the attribute `name`.
   [[nodiscard]] std::optional<Sizes> wholes(std::size_t position, std::string_view name,
                                             const Shape& fallback = {}) const;
-  /// The same, if each is a constant.
+  /// Like `wholes`, but None unless every number is a constant.
   [[nodiscard]] std::optional<Shape> constants(std::size_t position, std::string_view name,
                                                const Shape& fallback = {}) const;
-  /// The same as axes of a tensor of that rank, counted from its start.
+  /// Like `constants`, read as axes of a tensor of rank `rank` and made non-negative.
   [[nodiscard]] std::optional<Shape> axes(std::size_t position, Index rank,
                                           const Shape& fallback = {}) const;
 
@@ -49,18 +49,19 @@ class Findings {
  public:
   explicit Findings(Lengths& lengths) : lengths_(lengths) {}
 
-  /// The op fails unless the two are equal. Gives the better known of them.
+  /// Records that the op fails unless `a` equals `b`. Returns the better known of the two.
   Length equal(const Length& a, const Length& b);
-  /// The same for an op that also takes a size of 1 for either.
+  /// Like `equal`, for an op that also accepts a size of 1 on either side.
   Length broadcast(const Length& a, const Length& b);
-  /// The op fails unless `length` is above zero.
+  /// Records that the op fails unless `length` is above zero.
   void positive(const Length& length);
-  /// The op fails unless `length` equals a convolution's `channels`. That fixes an input's symbol.
+  /// Records that the op fails unless `length` equals a convolution's `channels`, which fixes the
+  /// value of an input's symbol.
   void has_channels(const Length& length, const Length& channels);
   /// Sets a flag of the length's symbol, if it has one.
   void mark(const Length& length, bool Symbol::* flag);
   void is_batch(const Length& length);
-  /// Records its period and its thresholds, for the checks.
+  /// Records the length's period and thresholds, which decide the lengths to test.
   void note(const Length& length);
 
   bool has_news = false;
@@ -81,21 +82,21 @@ struct Kept {
   Length end;
   Index step = 1;
 };
-/// For each axis of a Slice's input. None if its axes or steps are not constants.
+/// What a Slice keeps of each axis of its input. None if its axes or steps are not constants.
 std::optional<std::vector<Kept>> kept_by_slice(const Operands& slice);
 
 /// What a Pad adds before and after each axis. None for any other op, or if its axes are not known.
 std::optional<std::vector<std::pair<Length, Length>>> pads_by_axis(const Operands& pad);
 
-/// Those of the input's sizes that a Shape op gives.
+/// The part of the input's `sizes` that a Shape op returns.
 Sizes sizes_in_shape_op(const Node& node, const Sizes& sizes);
 
-/// For each output, as far as a rule knows them. A size may be unknown.
+/// The sizes of each output, as far as a rule knows them. A size may be unknown.
 std::vector<std::optional<Sizes>> sizes_by_rule(const Operands& operands, Findings& findings);
 
 /// The elements of the first output, whose shape is `shape`. Empty if no rule knows them.
 Numbers values_by_rule(const Operands& operands, const Shape& shape);
-/// The output's Fact::last. It notes the threshold of a comparison with a Range.
+/// Returns the output's Fact::last, and records the threshold of a comparison with a Range.
 Number last_by_rule(const Operands& operands, Findings& findings);
 
 }  // namespace wavefold

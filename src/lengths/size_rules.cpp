@@ -164,7 +164,7 @@ Outputs of_recurrent(const Operands& op, Findings& findings, Sizes x) {
   return {sequence, state, state};
 }
 
-/// The product of `sizes` over that of `known`, which divides it.
+/// The product of `sizes` divided by the product of `known`, which must divide it evenly.
 Length quotient(Sizes sizes, const Sizes& known) {
   Length divisor = 1;
   for (const Length& factor : known) {
@@ -219,7 +219,7 @@ Outputs of_squeeze(const Operands& op, Findings& findings, Sizes x) {
     } else if (!axes->empty() || is_equal(x[axis], 1).constant() == 0) {
       y.push_back(x[axis]);
     } else if (op.as_read(x[axis]) != 1) {
-      // At a length of 1 this axis would go too, which no expression can say.
+      // At a length of 1 this axis would be removed too, which no expression can describe.
       y.push_back(Length::unknown());
     }
   }
@@ -520,7 +520,7 @@ std::vector<std::optional<Sizes>> sizes_by_rule(const Operands& operands, Findin
   if (is_op(operands.node, "Size")) return {Sizes()};
   const SizeRule rule = rule_for(operands.node);
   auto x = operands.fact(0).sizes;
-  // The weights tell the rank, and so the channels, of what an unknown op wrote.
+  // A convolution's weights reveal the rank, and so the channels, of an unknown op's output.
   if (!x && op_of(operands.node).family == Family::Convolution && operands.fact(1).sizes)
     x = Sizes(operands.fact(1).sizes->size(), Length::unknown());
   return rule != nullptr && x ? rule(operands, findings, std::move(*x)) : Outputs();

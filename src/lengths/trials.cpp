@@ -9,8 +9,8 @@ namespace wavefold {
 namespace {
 
 // With no sample, wavefold tries a length that suits frames, and then lengths that suit audio. Many
-// strides divide each. A voice can stretch a made-up token to a second of audio, so token inputs
-// are kept short.
+// strides divide each length. A text-to-speech model can stretch a made-up token to a second of
+// audio, so token inputs are kept short.
 const Shape kGuessedLengths = {128, 7'680, 61'440};
 const Shape kGuessedTokens = {12, 128};
 constexpr Index kShortestReadSignal = 8;
@@ -41,7 +41,7 @@ Shapes shapes_at(const Graph& graph, const Lengths& lengths, const Setting& sett
   return shapes;
 }
 
-/// `symbol` has `value`, and the others keep their proportion to it.
+/// The setting in which `symbol` has `value`, and the other symbols keep their proportion to it.
 Setting scaled(const Lengths& lengths, const std::vector<SymbolId>& symbols, SymbolId symbol,
                Index value) {
   Setting setting;
@@ -50,7 +50,8 @@ Setting scaled(const Lengths& lengths, const std::vector<SymbolId>& symbols, Sym
   return setting;
 }
 
-/// A length that depends on the data is taken to grow in proportion to the inputs.
+/// The element count of the largest tensor. A length that depends on the data is taken to grow in
+/// proportion to the inputs.
 double largest_tensor(const Lengths& lengths, const Setting& setting, double growth) {
   double largest = 0;
   for (const Fact& fact : lengths.facts) {

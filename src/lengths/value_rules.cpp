@@ -10,19 +10,19 @@
 namespace wavefold {
 namespace {
 
-// Fractions are exact in float32 up to 2^24, which is a length of 17 minutes at 16 kHz. Beyond it
-// the model's own arithmetic slips, and these rules give what it was meant to compute.
+// Fractions are exact in float32 up to 2^24, which is a length of 17 minutes at 16 kHz. At longer
+// lengths the model's own arithmetic rounds, and these rules give the exact value instead.
 constexpr Index kLargestBottom = Index{1} << 20;
 
-/// Whether a float holds it with no rounding.
+/// Whether a float holds the number without rounding.
 bool is_exact(const Number& x) { return std::has_single_bit(static_cast<std::uint64_t>(x.bottom)); }
 
 Number fraction(const Length& top, Index bottom) {
   return bottom <= kLargestBottom ? Number{top, bottom} : Number();
 }
 
-/// A rounded quotient plus a whole number still has the right floor. Plus a fraction it may not, so
-/// that sum is unknown.
+/// A rounded quotient plus a whole number still has the right floor. A rounded quotient plus a
+/// fraction may not, so that sum is unknown.
 Number sum_of(const Number& a, const Number& b) {
   if (!(is_exact(a) && is_exact(b)) && a.bottom > 1 && b.bottom > 1) return {};
   const Index bottom = std::lcm(a.bottom, b.bottom);

@@ -12,12 +12,14 @@ namespace {
 
 // With no maximum, the NPU takes signals this much longer than the longest sample.
 constexpr double kHeadroom = 1.5;
-// A short sample says little of a voice's sentences. This is ten seconds or more of phonemes.
+// A short sample says little about the sentences that a text-to-speech model will get. This many
+// phonemes last ten seconds or more.
 constexpr Index kLeastTokens = 384;
 // The runtime's limit, which is over an hour at 16 kHz.
 constexpr Index kLongestSignal = Index{1} << 26;
 
-/// The sizes that a maximum limits. With no name, it is that of each input.
+/// The sizes that a maximum length for the tensor `name` limits. An empty name stands for every
+/// open input.
 Sizes limited_sizes(const OpenModel& model, const std::string& name) {
   const Graph& graph = model.graph;
   const auto is_open = [&](TensorId id) { return !model.lengths.open_axes(id).empty(); };
@@ -78,7 +80,7 @@ Index Demand::most_of(SymbolId id) const {
           [&, &size = size, most = most](Index value) { return size.at(value) < most; });
     }
     if (symbol.is_input && model_.lengths.symbols[size.symbol()].is_input) continue;
-    // One of the two depends on the data, so only the samples relate them.
+    // One of the two symbols depends on the data, so only the samples relate them.
     const Shape limited = in_samples(size);
     for (std::size_t i = 0; i < std::min(seen.size(), limited.size()); ++i) {
       in_proportion =
@@ -136,7 +138,8 @@ std::vector<LengthRange> Demand::ranges() const {
     const Index seen = std::ranges::min(in_samples(Length::of(id, symbol.least)));
     for (auto threshold = symbol.thresholds.rbegin(); threshold != symbol.thresholds.rend();
          ++threshold) {
-      // Two lines that meet share a point, so the first ends there or one earlier.
+      // Two formulas may agree at their threshold, so the first formula ends either there or one
+      // value earlier.
       for (const Index value : {*threshold, *threshold - 1}) {
         if (value < wanted && value >= std::max(seen, least)) ranges.emplace_back(id, least, value);
       }

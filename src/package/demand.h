@@ -1,4 +1,4 @@
-// How long the signals are that a package's parts of fixed length must take.
+// The signal lengths that a package's parts of fixed length must accept.
 #pragma once
 
 #include "lengths/open_model.h"
@@ -12,14 +12,16 @@ class Demand {
   Demand(const OpenModel& model, const std::vector<Observation>& samples,
          const MaxLengths& max_lengths);
 
-  /// In each sample or, with none, where the model was read.
+  /// The value of `length` in each sample or, with no samples, in the run that the model was read
+  /// from.
   [[nodiscard]] Shape in_samples(const Length& length) const;
-  /// The most that the NPU must take.
+  /// The largest value of `length` that the NPU must accept.
   [[nodiscard]] Index most(const Length& length) const;
   /// A value of the symbol from `least` on at which the model runs, and its tiles are full.
   [[nodiscard]] Index rounded(SymbolId symbol, Index least) const;
-  /// The ranges to try for padding: for each symbol, up to what is wanted, and then up to each
-  /// threshold below that, such as the end of a table of positions. The last has no symbol.
+  /// The ranges to try for padding. For each symbol, the first range ends at the required length,
+  /// and the others end at each threshold below that length, such as the end of a table of
+  /// positions. The last range has no symbol.
   [[nodiscard]] std::vector<LengthRange> ranges() const;
 
  private:

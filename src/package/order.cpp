@@ -19,8 +19,8 @@ std::vector<TensorId> reads_of_part(const OpenModel& model, const NpuPart& part)
   return reads;
 }
 
-/// A shape that follows from an input's is computed from that, if the tensor comes after a padded
-/// part. The finder of those parts counts on it.
+/// Marks the Shape nodes after a padded part whose result can be computed from an input's shape
+/// instead. PartFinder relies on the CPU computing them that way.
 Marks shapes_from_inputs(const OpenModel& model, const std::vector<NpuPart>& parts) {
   const Graph& graph = model.graph;
   Marks written(graph.tensors.size());
@@ -43,7 +43,7 @@ std::vector<TensorId> reads_on_cpu(const OpenModel& model, const Order& order, s
   return order.measures_input[index] ? std::vector{model.input_behind(node)} : reads_of(node);
 }
 
-/// A padded part gives whichever of its tensors are asked for.
+/// Whether the part outputs the tensor. A padded part adds the tensor to its outputs if it can.
 bool gives(const OpenModel& model, NpuPart& part, TensorId id) {
   if (std::ranges::count(outputs_of(part), id) > 0) return true;
   auto* padded = std::get_if<PaddedPart>(&part);
@@ -52,7 +52,8 @@ bool gives(const OpenModel& model, NpuPart& part, TensorId id) {
   return true;
 }
 
-/// What a part makes from weights alone is not passed on: each part makes that for itself.
+/// Fills in each CPU part's inputs and outputs. A tensor that is computed from weights alone is not
+/// passed between parts, since each part computes it again.
 void name_edges(const OpenModel& model, const std::vector<std::vector<TensorId>>& wanted,
                 Order& order) {
   std::vector<CpuNodes>& parts = order.cpu_parts;
@@ -106,7 +107,7 @@ std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPa
   Order order{.cpu_parts = {{}}, .measures_input = shapes_from_inputs(model, parts)};
   std::vector<Index> sequence;
   std::vector<std::vector<TensorId>> wanted;
-  // Each tensor comes up twice: to ask for its inputs, and once those are ready.
+  // Each tensor is visited twice: first to request its inputs, and again once they are ready.
   std::vector<std::pair<TensorId, bool>> open;
   open.reserve(graph.outputs.size());
   for (const TensorId id : graph.outputs) open.emplace_back(id, false);

@@ -21,13 +21,15 @@ struct CpuNodes {
 
 struct Order {
   std::vector<NpuPart> npu_parts;
-  /// One ahead of each NPU part and one after the last. One with no outputs has nothing to do.
+  /// One CPU part ahead of each NPU part, and one after the last. A CPU part with no outputs has
+  /// nothing to do.
   std::vector<CpuNodes> cpu_parts;
   Marks measures_input;  ///< The Shape nodes that read an input in place of their own operand.
 };
 
-/// Works back from the outputs. Each node goes to the first part that needs it, so that none runs
-/// twice. Gives a tensor instead if it is needed outside an NPU part that does not give it.
+/// Orders the parts, working back from the outputs. Each node goes to the first part that needs it,
+/// so that no node runs twice. If a tensor is needed outside an NPU part that does not output it,
+/// returns that tensor instead.
 std::variant<Order, TensorId> in_order(const OpenModel& model, std::vector<NpuPart> parts);
 
 }  // namespace wavefold

@@ -18,7 +18,8 @@ bool rounds(const Graph& graph, const Node& node) {
          (truncates || is_one_of(node, {"ArgMax", "ArgMin", "Ceil", "Floor", "Round", "TopK"}));
 }
 
-/// A sum over a few channels has a bounded error. A remainder wraps a phase, and counts as a sum.
+/// Whether the node is a running sum whose error can grow without bound. A sum over a few channels
+/// has a bounded error. A Mod wraps a phase, and counts as a running sum.
 bool accumulates(const OpenModel& model, const Node& node) {
   constexpr Index kMostBoundedTerms = 64;
   if (!holds_floats(model.graph, input_at(node, 0))) return false;

@@ -6,15 +6,18 @@
 
 namespace wavefold {
 
-/// Only those count whose result reaches more of the network.
+/// The ops that magnify an error. An op counts only if its result feeds a later layer with
+/// multiply-accumulates.
 struct Magnifiers {
   explicit Magnifiers(const OpenModel& model);
 
-  /// Such as the Ceil of a duration. The least change of an input can move an output by a step.
+  /// Rounding ops, such as the Ceil of a duration. The least change of an input can move an output
+  /// by a whole step.
   Marks roundings;
   Marks ahead_of_roundings;
-  /// Such as a pitch that is summed into a phase, where errors add up without bound. It holds those
-  /// sums too. A rounding between a node and a sum removes the node's error, or is judged itself.
+  /// The running sums and the nodes that lead to them, such as a pitch that is summed into a phase,
+  /// where errors add up without bound. A rounding between a node and a sum either removes the
+  /// node's error, or is checked as a rounding.
   Marks ahead_of_sums;
 
   /// The outputs of the first roundings that an error in `tensors` reaches.

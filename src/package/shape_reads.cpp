@@ -8,7 +8,7 @@
 namespace wavefold {
 namespace {
 
-/// As a list of one number.
+/// Writes the ops that compute `size` from an input's shape, as a tensor of one element.
 TensorId computed_size(Builder& builder, const OpenModel& model, const Length& size) {
   if (!size.varies()) return builder.integers({size.at(0)});
   const Symbol& symbol = model.lengths.symbols[size.symbol()];

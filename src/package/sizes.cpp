@@ -17,7 +17,7 @@ constexpr Index kMostSamples = Index{1} << 17;
 constexpr Index kMostLengths = 3;
 // A further length must save an average input this much for each megabyte that it adds.
 constexpr double kMicrosecondsForAMegabyte = 100;
-// A stream that sounds sooner may take this much longer over a whole signal.
+// A stream whose first output comes sooner may take this many times as long over a whole signal.
 constexpr double kPriceOfEarlySound = 1.25;
 
 double work_of(const Network& network, const Spans& spans, double macs_per_weight) {
@@ -56,7 +56,7 @@ Index long_hops(const Network& network, Favour favour) {
                   short_hops(network, favour));
 }
 
-/// Of its compiled form, which holds each weight in fp16.
+/// The size of the compiled graph, which holds each weight in fp16.
 double megabytes_of(const Graph& graph) {
   const Links links(graph);
   double elements = 0;
@@ -67,8 +67,8 @@ double megabytes_of(const Graph& graph) {
   return 2 * elements / 1e6;
 }
 
-/// Each length is half the next, so that at most half of a call is padding. `shorter` gives the
-/// piece for about that many samples, if there can be one.
+/// Returns `longest` and shorter pieces, each half as long as the next, so that at most half of a
+/// call is padding. `shorter` returns the piece for about that many samples, if there can be one.
 std::vector<Piece> halving(Piece longest, const Shape& samples, const Options& options,
                            const std::function<std::optional<Piece>(Index)>& shorter) {
   const auto top = static_cast<double>(*longest.longest);

@@ -7,14 +7,15 @@
 
 namespace wavefold {
 
-/// A short window with a mask, for the first sound and the signal's ends, and a long one without.
+/// A short window with a mask, for the first output and the signal's ends, and a long window
+/// without a mask.
 std::vector<Piece> windows_for(const Network& network, Favour favour);
 
 /// A stream whose steps are as long as the short window or, for throughput, the long one.
 Piece stream_for(const Network& network, Favour favour);
 
-/// A few lengths, shortest first. The longest covers the demand, and each other one must save
-/// enough time for its size on disk.
+/// Pieces for a few lengths, shortest first. The longest piece covers the demand, and each other
+/// piece must save enough time to justify its size on disk.
 std::vector<Piece> lengths_for(const OpenModel& model, const Network& network, const Demand& demand,
                                const Options& options);
 std::vector<Piece> lengths_for(const OpenModel& model, const PaddedPart& part, const Demand& demand,
@@ -23,8 +24,9 @@ std::vector<Piece> lengths_for(const OpenModel& model, const PaddedPart& part, c
 /// Whether the piece would take the compiler, and its emulator, minutes.
 bool is_slow_to_compile(const Piece& piece);
 
-/// Whether the stream gives the first sound sooner than the windows at little more cost or, for
-/// throughput, costs less. The times are those of one call, the stream's first.
+/// Whether the stream gives its first output sooner than the windows at little more cost or, for
+/// throughput, costs less. `microseconds` has the time of one call of the stream, then of each
+/// window.
 bool prefers_stream(const Piece& stream, const std::vector<Piece>& windows,
                     const std::vector<double>& microseconds, Favour favour);
 

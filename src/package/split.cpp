@@ -16,7 +16,8 @@
 namespace wavefold {
 namespace {
 
-// A call costs a device up to some milliseconds, which a smaller share of the work does not repay.
+// One NPU call costs a device up to a few milliseconds, which a smaller share of the work does not
+// repay.
 constexpr double kLeastShare = 0.03;
 
 class Splitter {
@@ -88,8 +89,8 @@ class Splitter {
         .regions;
   }
 
-  /// The layers between two ops that need the whole signal would each be a call of their own, so
-  /// they are left to a padded part.
+  /// Finds what can be padded. Each run of layers between two ops that need the whole signal would
+  /// take an NPU call of its own, so those layers are left to a padded part.
   void prepare_padding() {
     const auto growth = [&](const Length& size) {
       return static_cast<double>(demand_.most(size)) /
@@ -113,8 +114,10 @@ class Splitter {
     beside_core_ = std::move(cores.attached);
   }
 
-  /// A network beside a core saves a call by joining it. One that raises the sample rate stays in
-  /// windows, for an early first sound, unless a norm over time rules those out.
+  /// Hands the network to a padded part, which saves a call, if the network is attached to a core
+  /// (see Cores). A network that raises the sample rate stays in windows, for an early first
+  /// output, unless a norm over time rules windows out. Returns whether the network was handed
+  /// over.
   bool joins_padded_part(const Network& network) {
     const auto can_pad = [&](std::int32_t index) {
       const Node& node = graph_.nodes[index];
@@ -138,7 +141,8 @@ class Splitter {
     std::ranges::move(finder_->parts(may_be_padded_, groups), std::back_inserter(parts));
   }
 
-  /// A network gets another exit. A padded part gives up the node that it cannot crop.
+  /// Makes a tensor inside an NPU part available to other parts. A network gets the tensor as
+  /// another exit. A padded part gives up the node whose output it cannot crop.
   void make_available(TensorId inner) {
     const std::int32_t node = links_.producer[inner];
     if (on_cpu_[node] || std::ranges::count(graph_.outputs, inner) > 0) {
@@ -177,7 +181,8 @@ class Splitter {
     bar(outside, are_inputs ? "it lies ahead of --inputs" : "it lies after --outputs");
   }
 
-  /// False if all of them were there already.
+  /// Moves the region's nodes that satisfy `is_meant` to the CPU. Returns false if all of them were
+  /// on the CPU already.
   bool move_to_cpu(const Region& region, const std::function<bool(std::int32_t)>& is_meant) {
     bool moved = false;
     for (const std::int32_t node : region.nodes) {
@@ -186,11 +191,13 @@ class Splitter {
     return moved;
   }
 
-  /// A step that needs the whole signal, and a late Exp or the like, whose range fp16 may not hold.
+  /// Moves to the CPU each step that needs the whole signal, and each Exp or similar op near the
+  /// model's end, whose range fp16 may not hold.
   bool move_awkward_steps(const Region& region) {
     const auto varies = [&](const Port& entry) { return model_.varies(entry.tensor); };
     const auto is_open = [&](TensorId id) { return !model_.lengths.open_axes(id).empty(); };
-    // A convolution takes in the Concat ahead of it as its past, but only the Concat has to go.
+    // A convolution absorbs the Concat ahead of it as its past samples, but only the Concat has to
+    // move to the CPU.
     const auto joins_time = [&](std::int32_t index) {
       const Node& node = graph_.nodes[index];
       if (!is_op(node, "Concat")) return false;
@@ -203,7 +210,8 @@ class Splitter {
     if (move_to_cpu(region, joins_time)) return true;
     std::set<std::string> layers;
     for (const Step& step : region.steps) {
-      // With no slack, it would leave every length off the hop to the fallback.
+      // A strided step with no `slack` pads by the length, so the fallback would have to run every
+      // length that has another remainder modulo the hop.
       const Taps taps = taps_of(step);
       if (!why_not_at_any_length(region, step).empty() ||
           (taps.stride > 1 && !taps.slack && std::ranges::any_of(region.entries, varies)) ||
@@ -219,7 +227,7 @@ class Splitter {
         region, [&](std::int32_t node) { return layers.contains(graph_.nodes[node].layer); });
   }
 
-  /// The nodes that write or read a value which fp16 cannot hold.
+  /// Moves to the CPU the nodes that write or read a value which fp16 cannot hold.
   bool move_overflows(const Region& region) {
     std::vector<TensorId> tensors;
     for (const Overflow& overflow : find_overflows(graph_, region, samples_)) {
@@ -234,8 +242,8 @@ class Splitter {
     });
   }
 
-  /// A node that reads what is made from the shape of one of the region's own tensors, such as
-  /// noise of that length. The region would have to wait for itself.
+  /// Moves to the CPU each node that reads a value derived from the shape of one of the region's
+  /// own tensors, such as noise of that length. The region would otherwise depend on itself.
   bool move_feedback(const Region& region, const std::vector<Region>& regions) {
     Marks is_own(graph_.tensors.size());
     for (const std::int32_t node : region.nodes) mark(graph_.nodes[node].outputs, is_own);
@@ -243,7 +251,8 @@ class Splitter {
     const auto reads_later = [&](std::int32_t node) {
       return any_marked(reads_of(graph_.nodes[node]), is_later);
     };
-    // Another region runs as a whole, so all of it is later if any of it is.
+    // Another region runs as a whole, so if any of its nodes depends on this region, all of them
+    // do.
     for (Marks before; before != is_later;) {
       before = is_later;
       for (const Node& node : graph_.nodes) {
@@ -280,8 +289,9 @@ class Splitter {
     return has_one;
   }
 
-  /// Where the CPU runs anyway, it takes the ops ahead of the first convolution and after the last.
-  /// Those have little work, and often several tensors at their far end.
+  /// Moves the ops ahead of the first convolution and after the last to the CPU, at each end where
+  /// the CPU runs anyway. These ops have little work, and often have several tensors at the
+  /// region's boundary.
   bool move_ends(const Region& region) {
     std::vector<TensorId> read;
     std::vector<TensorId> written;
@@ -333,7 +343,8 @@ class Splitter {
     return model_.work_in(nodes) / std::max(total_macs_, 1.0);
   }
 
-  /// All but the heavy regions. Those may then join, where only a light one's end had parted them.
+  /// Moves everything but the heavy regions to the CPU. Heavy regions that only the end of a light
+  /// region had separated may then merge.
   bool move_light_work(const std::vector<Region>& regions) {
     Marks light(on_cpu_.size(), true);
     for (const Region& region : regions) {
@@ -343,7 +354,8 @@ class Splitter {
     return std::exchange(on_cpu_, light) != light;
   }
 
-  /// False if it moved nodes to the CPU, so that the regions must be found again.
+  /// Adds the networks to `parts`. Returns false if nodes were moved to the CPU, so that the
+  /// regions must be found again.
   bool find_networks(std::vector<NpuPart>& parts, std::vector<Refusal>& refusals) {
     const std::vector<Region> found = regions();
     if (chooses_ && move_light_work(found)) return false;
@@ -377,7 +389,7 @@ class Splitter {
   bool chooses_;
   std::string why_no_padding_;
   std::vector<std::string> why_barred_;
-  Marks on_cpu_;  // Unless a padded part takes them.
+  Marks on_cpu_;  // The nodes that run on the CPU, unless a padded part takes them.
   Marks may_be_padded_;
   std::optional<PartFinder> finder_;
   Marks beside_core_;

@@ -17,7 +17,7 @@ Index length_as_read(const Graph& graph, const Clock& clock) {
   return std::ranges::find(graph.tensors, clock.name, &Tensor::name)->shape->at(clock.axis);
 }
 
-/// Windows or a stream, by the time of one plan of each.
+/// Chooses between windows and a stream, by the estimated time of one plan for each piece.
 void choose_pieces(const Network& network, const PackageOptions& how, const Options& options,
                    PackageStep& step) {
   const Piece stream = stream_for(network, how.favour);
@@ -60,7 +60,8 @@ bool needs_fallback(const Network& network, StepKind kind) {
          network.shortest_taken < network.timing.shortest;
 }
 
-/// `pieces_left` counts those of this step and of every later one, which share the time.
+/// `pieces_left` counts the pieces of this step and of every later step, which share the time
+/// limit.
 void optimize_step(PackageStep& step, const PackageOptions& how, const Options& options,
                    double& pieces_left) {
   Options own = options;
@@ -70,8 +71,8 @@ void optimize_step(PackageStep& step, const PackageOptions& how, const Options& 
     const bool is_first = &piece == step.pieces.data();
     const bool is_long = is_slow_to_compile(piece);
     own.progress = [&](const std::string& text) { announce(options, piece.file + ", " + text); };
-    // A plain piece is no baseline for anyone, so only the first, the shortest, is compiled as it
-    // is.
+    // An unoptimized piece is not a baseline that the user cares about, so only the first piece,
+    // the shortest, is also compiled unoptimized.
     own.compiler_use = std::max(options.compiler_use, is_long    ? CompilerUse::Nothing
                                                       : is_first ? CompilerUse::Everything
                                                                  : CompilerUse::PlansOnly);

@@ -8,8 +8,8 @@
 namespace wavefold {
 namespace {
 
-/// Whether the tensor is a square or a variance on its way to a root, as in a norm that is spelled
-/// out. The optimizer scales those into range.
+/// Whether the tensor is a square or a variance that only leads to a Sqrt, as in a norm that is
+/// spelled out. The optimizer scales such tensors into range.
 bool feeds_only_root(const OpenModel& model, TensorId id) {
   const std::vector<std::int32_t>& readers = model.links.readers[id];
   if (readers.size() != 1 || model.links.is_output[id]) return false;
@@ -34,7 +34,8 @@ Marks nodes_within_fp16(const OpenModel& model, const std::vector<Observation>& 
       if (open.size() > model.lengths.open_axes(id).size())
         peak *= std::max(growth(model.size(summed, open.back())), 1.0);
     }
-    // Scores that overflow by themselves show it in their product. After that it is a mask's doing.
+    // Attention scores that really overflow do so in the product that computes them. A large value
+    // between that product and the Softmax comes from a mask, and is harmless.
     const bool is_product = from >= 0 && macs(graph, graph.nodes[from]) > 0;
     is_large[id] = peak > kLargestFp16 && (is_product || !feeds_only_softmax(model, id)) &&
                    !feeds_only_root(model, id);

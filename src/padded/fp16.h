@@ -6,8 +6,9 @@
 
 namespace wavefold {
 
-/// The nodes that read and write nothing beyond fp16 on the samples. `growth` tells how many times
-/// longer than in the samples a size may get, since a sum over it grows with it.
+/// The nodes whose inputs and outputs stay within fp16's range on the samples. `growth` returns how
+/// many times longer than in the samples a size may get, since a sum over an axis grows with the
+/// axis.
 Marks nodes_within_fp16(const OpenModel& model, const std::vector<Observation>& samples,
                         const std::function<double(const Length&)>& growth);
 

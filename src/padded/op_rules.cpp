@@ -137,7 +137,8 @@ class OpRule {
     return true;
   }
 
-  /// A mask says only where an axis ends, so the true elements must come first.
+  /// Requests a mask on the input's `axes`, unless none is needed. A mask says only where an axis
+  /// ends, so the true elements must come first.
   bool mask(std::size_t position, const Shape& axes, Fill fill = Fill::Zero) {
     const Tails& own = tails(position);
     if (axes.empty() || (fill == Fill::Zero && axes.size() == 1 && own[axes[0]].is_zero))
@@ -149,7 +150,8 @@ class OpRule {
            });
   }
 
-  /// Lays an input's axis onto the output's, unless it is broadcast there.
+  /// Aligns an input's axis with the output's axis, unless it is broadcast. Returns false if their
+  /// sizes or offsets disagree.
   bool meet(std::size_t position, Index from, Index to) {
     const Length& size = sizes(position)[from];
     if (size.constant() == 1) return true;
@@ -158,7 +160,8 @@ class OpRule {
     return range_.is_zero(size - y_[to]) && range_.is_steady(offset - outcome_.tails[to].offset);
   }
 
-  /// All but the input's last `spared` axes, aligned at the right as broadcasting does.
+  /// Applies `meet` to all but the input's last `spared` axes, aligned at the right as in
+  /// broadcasting.
   bool meet_leading(std::size_t position, Index spared = 0) {
     const Index own = std::ssize(sizes(position));
     for (Index axis = 0; axis < own - spared; ++axis) {
@@ -175,7 +178,8 @@ class OpRule {
     return !keeps_zero || keeps_tails();
   }
 
-  /// A tail may hold NaN, which a zero in the other factor would not remove. A constant's does not.
+  /// Both factors are masked along the summed axis, since a tail may hold NaN, which a zero in the
+  /// other factor would not remove. A constant's tail holds no NaN.
   bool matmul() {
     if (rank() < 2 || sizes(1).size() < 2) return has_fixed_sizes();
     const std::array<Index, 2> summed{rank() - 1, std::ssize(sizes(1)) - 2};
@@ -247,7 +251,8 @@ class OpRule {
                              sizes()[axis] + slides.pad_before(own) + slides.pad_after(own));
   }
 
-  /// Only repeating each sample never reads beyond the last one.
+  /// A Resize can be padded only if it repeats each sample, since other modes read beyond the last
+  /// sample.
   bool resize() {
     if (has_fixed_sizes()) return true;
     const auto places =
@@ -260,8 +265,8 @@ class OpRule {
     return repeats && keeps_tails() && has_plain_tails() && model_.why_by_length(node_).empty();
   }
 
-  /// An open axis stays one if the same elements lie ahead of it on both sides. It may then also
-  /// take in the axes after it, or give some off.
+  /// An open axis survives a Reshape if the same number of elements lie ahead of it in the input
+  /// and in the output. The axis may then also absorb the axes after it, or split some off.
   bool reshape() {
     const Shape from = model_.lengths.open_axes(node_.inputs[0]);
     const Shape to = model_.lengths.open_axes(node_.outputs[0]);
@@ -329,7 +334,7 @@ class OpRule {
     for (Index axis = 0; axis < rank(); ++axis) {
       const auto& [before, after] = (*pads)[axis];
       Tail& tail = outcome_.tails[axis];
-      // Padding at the start of an axis that grows there would lie where its tail is.
+      // If an axis grows at its start, padding there would overlap the axis's tail.
       if (!range_.is_zero(before) && varies(axis) &&
           !(range_.is_steady(before) && range_.is_steady(tail.offset))) {
         return false;
@@ -361,7 +366,7 @@ class OpRule {
     return true;
   }
 
-  /// Each element is its distance from a place that may move with the length.
+  /// Each element of a Range equals its distance from an origin that may move with the length.
   bool range() {
     const auto start = op_.wholes(0, "");
     const auto step = op_.constants(2, "");
@@ -375,7 +380,7 @@ class OpRule {
     if (!keeps_offsets() || rank() < 3 || varies(1)) return false;
     const Shape open = open_among(axes_from(2));
     if (open.empty()) return true;
-    // The norm is written anew, so it needs its entry even where the tail is already zero.
+    // The norm is rewritten, so it needs an entry in `masks` even where the tail is already zero.
     outcome_.masks.push_back({0, open});
     return rank() == 3 && !varies(0) && range_.is_steady(tails()[2].offset) &&
            range_.law_of(sizes()[2]);
@@ -406,7 +411,7 @@ class OpRule {
     if (is_one_of(node_, {"GlobalMaxPool", "ReduceMax"})) return mask(0, open, Fill::Lowest);
     if (is_op(node_, "ReduceMin")) return mask(0, open, Fill::Highest);
     if (!mask(0, open)) return false;
-    // A mean is rescaled, so it needs its entry even where the tail is already zero.
+    // A mean is rescaled, so it needs an entry in `masks` even where the tail is already zero.
     if (open.empty() || !outcome_.masks.empty()) return true;
     outcome_.masks.push_back({0, open});
     return range_.is_steady(tails()[open[0]].offset) && range_.law_of(sizes()[open[0]]);

@@ -10,8 +10,9 @@ struct OpOutcome {
   std::vector<Masking> masks;
 };
 
-/// `operands` has the tails of the node's value inputs, whose sizes and whose outputs' sizes lie in
-/// the range. None if the op has no rule, or cannot be made exact.
+/// Applies the op's padding rule. `operands` has the tails of the node's value inputs. `range` must
+/// cover the sizes of those inputs and of the outputs. None if the op has no rule, or cannot be
+/// made exact.
 std::optional<OpOutcome> by_op_rule(const OpenModel& model, const Node& node,
                                     const std::map<TensorId, Tails>& operands, LengthRange& range);
 

@@ -13,7 +13,7 @@ bool is_product(const OpenModel& model, const Node& node) {
   return macs(model.graph, node) > 0 && !model.is_steady(node) && !model.follows_from_lengths(node);
 }
 
-/// fp16 may not hold what such an op reads or writes.
+/// Whether the op may read or write values that fp16 cannot hold.
 bool may_leave_range(const OpenModel& model, const Node& node) {
   return op_of(node).has(kHasPoles) || is_op(node, "LogSoftmax") ||
          (is_op(node, "Div") && !model.is_steady(node.inputs[1]));
@@ -112,7 +112,8 @@ class Levels {
   Marks follows_product_;
 };
 
-/// The CPU takes the ops after the last product, unless it would then run only for those.
+/// Leaves the ops after the last product to the CPU, unless the CPU would then need a call for
+/// those ops alone.
 Marks without_tail(const OpenModel& model, const Marks& nodes) {
   const Graph& graph = model.graph;
   Marks products(nodes.size());
@@ -177,7 +178,7 @@ void find_edges(const OpenModel& model, const Marks& members, PaddedPart& part) 
   }
 }
 
-/// None if no level has enough work.
+/// The padded part for the level with the most work. None if no level has enough work.
 std::optional<PaddedPart> heaviest_part(const OpenModel& model, const LengthRange& range,
                                         Marks allowed, const std::vector<Group>& groups,
                                         double least_macs) {
@@ -188,7 +189,8 @@ std::optional<PaddedPart> heaviest_part(const OpenModel& model, const LengthRang
     const Marks own = without_tail(model, levels.heaviest());
     if (macs_in(model.graph, own) < std::max(least_macs, 1.0)) return std::nullopt;
     const Marks members = with_lead_in(model, rules, levels, own);
-    // By themselves the members have other edges, which may need other masks or have no law.
+    // Derive the rules again for the members alone, whose new inputs may need other masks or have
+    // no law.
     PaddedPart part{.range = range};
     part.rules = padding_rules(model, members, part.range);
     const Marks legal = legal_nodes(part.rules);

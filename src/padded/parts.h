@@ -7,26 +7,26 @@ namespace wavefold {
 
 struct PaddedPart {
   LengthRange range;
-  /// Those that no other part runs. The ops ahead of the first product are not among them, since
-  /// the CPU repeats those if it needs them too.
+  /// The nodes that no other part runs. The ops ahead of the first product are not listed, since
+  /// the CPU repeats them if it needs them too.
   std::vector<std::int32_t> nodes;
   std::vector<TensorId> inputs;
   std::vector<TensorId> measured;  ///< Tensors from outside of which only the shape is read.
-  std::vector<TensorId> outputs;   ///< The caller adds those that it needs.
+  std::vector<TensorId> outputs;   ///< The caller adds the outputs that it needs.
   PaddingRules rules;
 
   /// Whether the runtime can crop one of the nodes' outputs to its true elements.
   bool can_give(const OpenModel& model, TensorId id);
 };
 
-/// Nodes that run as one.
+/// Nodes that run together in one call.
 using Group = std::vector<std::int32_t>;
 
 struct Cores {
   /// The nodes from the first op that needs the whole signal to the last, such as a stack of
   /// attention layers.
   Marks inside;
-  Marks attached;  ///< The nodes ahead of those and after them that could run in the same call.
+  Marks attached;  ///< The nodes before and after `inside` that could run in the same call.
 };
 
 class PartFinder {
@@ -38,7 +38,7 @@ class PartFinder {
 
   /// Whether the node can be padded along some symbol.
   [[nodiscard]] bool can_pad(std::int32_t node) const;
-  /// The nodes of `served` need no padding to be exact.
+  /// Finds the cores. The nodes in `served` are exact without padding, so they start no core.
   [[nodiscard]] Cores cores(const Marks& served) const;
   /// The heaviest parts among `allowed` that can each run in one call, before or after each group.
   [[nodiscard]] std::vector<PaddedPart> parts(Marks allowed, std::vector<Group> groups) const;
@@ -46,7 +46,7 @@ class PartFinder {
  private:
   struct Choice {
     LengthRange range;
-    PaddingRules rules;  ///< With every node that may go on the NPU.
+    PaddingRules rules;  ///< Derived for every node that may go on the NPU.
   };
 
   const OpenModel& model_;

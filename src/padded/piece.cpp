@@ -115,7 +115,8 @@ class MaskWriter {
   }
 
  private:
-  /// The runtime crops the tail, but the checks of a piece compare whole tensors.
+  /// Zeroes an output's tail. The runtime crops the tail, but the checks of a piece compare whole
+  /// tensors.
   TensorId with_clean_tail(TensorId output) {
     if (!is_float(builder_.type(output))) return output;
     builder_.set_layer(model_.graph.nodes[model_.links.producer[output]].layer);
@@ -203,8 +204,9 @@ class MaskWriter {
     }
   }
 
-  /// A row of nothing but minus infinity gives NaN, which the model finds and replaces by zeros.
-  /// Raised, such a row would have equal weights, so it gets its zeros here.
+  /// A row of scores that are all minus infinity gives NaN, which the model detects and replaces by
+  /// zeros. Once its scores are raised to kLowestScore, such a row would have equal weights
+  /// instead, so this function zeroes the row.
   TensorId with_hidden_rows_zeroed(const Node& softmax, const Masking& masking) {
     const TensorId scores = softmax.inputs[0];
     const Hiding hiding = hiding_in(model_, graph_, scores);
@@ -230,7 +232,8 @@ class MaskWriter {
                             builder_.shape(y));
   }
 
-  /// The output of an op that a mask ahead of it does not mend. kNoTensor for any other op.
+  /// Rewrites an op that a mask on its input does not make exact, and returns the new output.
+  /// Returns kNoTensor for any other op.
   TensorId written_anew(const Node& node, const Masking& masking) {
     if (is_op(node, "Softmax")) return with_hidden_rows_zeroed(node, masking);
     if (is_op(node, "MaxPool")) return pooled(node, masking);
@@ -241,7 +244,8 @@ class MaskWriter {
     return kNoTensor;
   }
 
-  /// The fill is taken out again, since it would overflow in the next layer's tail.
+  /// Pools the masked input, and then replaces the fill value by zero, since the fill would
+  /// overflow in the next layer's tail.
   TensorId pooled(const Node& node, const Masking& masking) {
     const TensorId y = on_masked_input(node, masking);
     return builder_.where(builder_.less(number(-kLargestFp16, y), y), y, builder_.zero_like(y));
@@ -254,7 +258,7 @@ class MaskWriter {
     return builder_.compute(std::move(node), shape);
   }
 
-  /// The mean over the padded length is scaled, since a sum could overflow fp16.
+  /// Takes the mean over the padded length and rescales it, since a sum could overflow fp16.
   TensorId mean(const Node& node, const Masking& masking) {
     TensorId y = on_masked_input(node, masking);
     for (const Index axis : masking.axes) {
@@ -288,7 +292,8 @@ class MaskWriter {
     const TensorId x =
         builder_.pad(builder_.pad(pad.inputs[0], axis, before, 0, mode), axis, 0, after);
     const Index size = builder_.size(x, axis);
-    // What wraps around is never chosen. A Pad in its place would meet a fault of the compiler.
+    // The shift is a rotation, since a Pad would trigger a fault of the compiler. The samples that
+    // wrap around are never selected.
     const auto delayed = [&](TensorId id, Index along, Index by) {
       if (by == 0) return id;
       return builder_.concat(

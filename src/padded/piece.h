@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// For every value of the part's symbol up to `longest`.
+/// Writes the piece that serves every value of the part's symbol up to `longest`.
 Piece padded_piece(const OpenModel& model, const PaddedPart& part, Index longest,
                    const Reread& reread);
 

@@ -7,7 +7,7 @@
 namespace wavefold {
 namespace {
 
-// The range gives up at most its first sixteenth.
+// At most the first sixteenth of the range may be dropped.
 constexpr Index kPartsOfRange = 16;
 
 }  // namespace

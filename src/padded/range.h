@@ -6,11 +6,11 @@
 namespace wavefold {
 
 /// The values of one symbol from `shortest()` to `longest()`. They are finitely many, so each
-/// question is decided for all of them. If an answer is wrong only at the first few, those leave
-/// the range, and the CPU will run them.
+/// condition is tested for all of them. If a condition fails only for the first few values, those
+/// values are dropped from the range, and the CPU will run them.
 class LengthRange {
  public:
-  /// With kNoSymbol, only constants lie in it.
+  /// With kNoSymbol, the range covers only constants.
   LengthRange(SymbolId symbol, Index shortest, Index longest)
       : symbol_(symbol), shortest_(shortest), longest_(longest) {}
 
@@ -18,13 +18,13 @@ class LengthRange {
   [[nodiscard]] Index shortest() const { return shortest_; }
   [[nodiscard]] Index longest() const { return longest_; }
 
-  /// Whether it is a constant, or an expression in this symbol.
+  /// Whether `length` is a constant, or an expression in this range's symbol.
   [[nodiscard]] bool covers(const Length& length) const {
     return length.is_known() && (!length.varies() || length.symbol() == symbol_);
   }
   bool is_zero(const Length& length);
   bool is_at_most(const Length& a, const Length& b) { return is_zero(is_positive(a - b)); }
-  /// Whether it has one value throughout.
+  /// Whether `length` has the same value throughout the range.
   bool is_steady(const Length& length) {
     return covers(length) && is_zero(length - length.at(longest_));
   }

@@ -9,7 +9,7 @@
 namespace wavefold {
 namespace {
 
-// Added to this, any ordinary score is lost in float32.
+// An ordinary score that is added to a number this large is lost to float32 rounding.
 constexpr float kSwallowsScores = 1e9F;
 
 void note_constants(const Tensor& tensor, Hiding& hiding) {

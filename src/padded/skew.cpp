@@ -15,7 +15,7 @@ class SkewReader {
  public:
   SkewReader(const OpenModel& model, LengthRange& range) : model_(model), range_(range) {}
 
-  /// The first op widens each row.
+  /// Reads the chain's first op, which must widen each row.
   bool begin(const Node& node) {
     const Sizes padded = sizes_of(node.outputs[0]);
     if (padded.size() < 2) return false;
@@ -43,7 +43,8 @@ class SkewReader {
     return rows_.varies() && columns_.varies() && range_.is_at_most(columns_, pitch_);
   }
 
-  /// False if the op does anything but regroup, pad or cut that run.
+  /// Reads the chain's next op. Returns false if the op does anything but reshape, pad or slice the
+  /// flat run.
   bool follow(const Node& node) {
     const Sizes to = sizes_of(node.outputs[0]);
     const std::size_t rank = leading_.size();
@@ -119,7 +120,7 @@ class SkewReader {
   Length columns_;
   Length pitch_;
   Length width_;  // How far apart the rows of the current tensor lie.
-  Length start_;  // Of the current tensor, counted from the source's first element.
+  Length start_;  // Where the current tensor starts, counted from the source's first element.
   bool has_zeros_ = false;
   bool has_gaps_ = false;
   bool has_lost_some_ = false;

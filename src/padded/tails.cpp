@@ -52,8 +52,8 @@ class Deriver {
     return sizes && std::ranges::all_of(*sizes, [&](auto& size) { return range_.covers(size); });
   }
 
-  /// Of an operand. A tensor from outside needs a law for each size, so that the runtime can pad
-  /// it.
+  /// The tails of an operand. A tensor from outside the part needs a law for each size, so that the
+  /// runtime can pad it.
   std::optional<Tails> tails_of(TensorId id) {
     if (rules_.tails[id]) return is_covered(id) ? rules_.tails[id] : std::nullopt;
     const auto has_law = [&](const Length& size) { return !size.varies() || range_.law_of(size); };
@@ -82,13 +82,13 @@ class Deriver {
     const auto is_result = [&](TensorId id) {
       return id == kNoTensor || is_held_by_npu(graph_.tensors[id]);
     };
-    // What a logarithm reads is often too small for fp16, such as the power of a quiet band.
+    // The input of a Log is often too small for fp16, such as the power of a quiet band.
     return !is_op(node, "Log") && node.captures.empty() && !node.outputs.empty() &&
            node.outputs[0] != kNoTensor && std::ranges::all_of(reads_of(node), is_operand) &&
            std::ranges::all_of(node.outputs, is_result);
   }
 
-  /// The true elements must lie within the padded ones, at every pair of lengths.
+  /// Whether the true elements lie within the padded tensor, for every true and padded length.
   bool fits(TensorId id, const Tails& tails) {
     if (id == kNoTensor) return true;
     if (!is_covered(id)) return false;

@@ -22,28 +22,28 @@ using Tails = std::vector<Tail>;
 enum class Fill : std::uint8_t {
   Zero,
   Ignored,   ///< So low that a Softmax gives it no weight.
-  Lowest,    ///< Of fp16.
-  Highest,   ///< Likewise.
-  PadValue,  ///< The Pad's own.
+  Lowest,    ///< The lowest fp16 value.
+  Highest,   ///< The highest fp16 value.
+  PadValue,  ///< The Pad's constant value.
   Copies,    ///< The samples that a reflect or edge Pad puts after the true end.
 };
 
 struct Masking {
-  std::size_t input = 0;  ///< Its position.
+  std::size_t input = 0;  ///< The position among the node's inputs.
   Shape axes;
   Fill fill = Fill::Zero;
 };
 
 struct PaddingRules {
-  /// For each node, the masks with which it is exact. None if no masks make it so.
+  /// For each node, the masks that make it exact. None if no masks can.
   std::vector<std::optional<std::vector<Masking>>> masks;
-  /// For each tensor that is a constant at the padded length, or that a node with masks writes.
-  /// The inner tensors of a skew have an empty list.
+  /// The tails of each tensor that is a constant at the padded length, or is written by a node that
+  /// has `masks`. The inner tensors of a skew have an empty list.
   std::vector<std::optional<Tails>> tails;
 };
 
-/// Only `allowed` nodes and those that depend on nothing but lengths are considered. What any other
-/// node writes is taken to arrive padded with zeros.
+/// Considers only the `allowed` nodes, and nodes that depend on nothing but lengths. The outputs of
+/// any other node are assumed to arrive padded with zeros.
 PaddingRules padding_rules(const OpenModel& model, const Marks& allowed, LengthRange& range);
 
 }  // namespace wavefold

@@ -5,7 +5,7 @@
 namespace wavefold {
 namespace {
 
-/// The float tensors at which a part may end. A quantized op is never parted from its Q and DQ.
+/// The float tensors at which a part may end. A quantized op is never separated from its Q and DQ.
 std::vector<TensorId> possible_ends(const Graph& graph, const Links& links) {
   const auto quantizes = [&](std::int32_t reader) { return is_quantize(graph.nodes[reader]); };
   std::vector<TensorId> ends;

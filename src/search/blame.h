@@ -8,7 +8,8 @@ namespace wavefold {
 /// Whether the part of a graph that leads to one tensor fails. None if that cannot be told.
 using Fails = std::function<std::optional<bool>(std::shared_ptr<const Graph>)>;
 
-/// By bisection: a layer whose output fails though none before it does. Empty if there is none.
+/// Finds by bisection a layer whose output fails although no earlier output does. Empty if there is
+/// none.
 std::string layer_at_fault(const Graph& graph, const Fails& fails);
 
 }  // namespace wavefold

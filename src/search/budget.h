@@ -1,4 +1,4 @@
-// How much a search may spend: in compiles, which repeat on any machine, and in time.
+// How much a search may spend: in compiles, whose count is the same on any machine, and in time.
 #pragma once
 
 #include <cmath>
@@ -12,13 +12,14 @@ namespace wavefold {
 inline constexpr double kSlowCompileSeconds = 12;
 
 struct Budget {
-  double compile_seconds;  ///< In all, as predicted from each graph, so that the search repeats.
-  double seconds_each;     ///< The CPU time after which one compile is given up.
-  std::size_t trials;      ///< For each region.
-  double patience;         ///< A search has converged after these seconds with no real gain.
-  std::size_t finalists;   ///< For the second estimator to rank.
-  std::size_t spellings;   ///< Of one site.
-  std::size_t checks;      ///< Of whole plans, while looking for one that is accepted.
+  /// The total compile time. It is predicted from each graph, so that the search is reproducible.
+  double compile_seconds;
+  double seconds_each;    ///< The CPU time after which one compile is given up.
+  std::size_t trials;     ///< The most plans to compile for each region.
+  double patience;        ///< A search has converged after these seconds with no real gain.
+  std::size_t finalists;  ///< The most plans that the second estimator ranks.
+  std::size_t spellings;  ///< The most spellings to try for one site.
+  std::size_t checks;     ///< The most whole plans to check while looking for one that is accepted.
 };
 
 inline Budget budget_for(Effort effort, std::int32_t max_plans) {

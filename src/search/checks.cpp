@@ -35,8 +35,8 @@ std::optional<Objection> Checks::check(const Plan& plan) {
   }
   const bool is_quick = compiles.predicted_seconds(*graph) < kSlowCompileSeconds;
   if (auto objection = is_quick ? of_estimator() : std::nullopt) return objection;
-  // The caller's check runs while the compiles finish. A compiler's objection is clearer, so it
-  // wins.
+  // The caller's check runs while the compiles finish. If both object, the compiler's objection is
+  // returned, since it is clearer.
   auto objection = options_.accept ? options_.accept(graph, moved_) : std::nullopt;
   if (auto late = of_estimator()) return late;
   const auto of_chip = compiler_objection(graph, compiles.chip, "chip");

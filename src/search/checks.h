@@ -13,9 +13,10 @@ class Checks {
 
   /// None if the plan passes. Each plan is checked once.
   std::optional<Objection> objection_to(const Plan& plan);
-  /// Lower is faster.
+  /// The plan's time for ranking, by the compiler if it gives estimates and else by the cost model.
   [[nodiscard]] double time_of(const Plan& plan) const;
-  /// The fastest of `plan` and those that have passed. One that has failed loses to any of them.
+  /// The fastest among `plan` and the plans that have passed. If `plan` has failed, any plan that
+  /// has passed beats it.
   [[nodiscard]] Plan best_that_passed(Plan plan) const;
 
   [[nodiscard]] std::size_t count() const { return verdicts_.size(); }

@@ -63,7 +63,7 @@ std::set<Index> phase_counts(const StagedRegion& staged, Index stage) {
   for (Index phases = 2; phases <= kMostPhases && phases * channels <= kWidestPhasedSignal;
        phases *= 2)
     counts.insert(phases);
-  // A strided convolution reads phases, so a stage that ends in one may as well make them.
+  // A strided convolution reads phases, so a stage that feeds one may as well produce those phases.
   for (const Index step : staged.stages.all[stage].steps) {
     for (const Index reader : staged.uses.readers[staged.region.steps[step].output]) {
       counts.insert(std::min(taps_of(staged.region.steps[reader]).stride, kMostPhases));
@@ -72,7 +72,7 @@ std::set<Index> phase_counts(const StagedRegion& staged, Index stage) {
   return counts;
 }
 
-/// `layout` has everything but its width.
+/// The widths worth trying for `layout`, in which every field but the width is set.
 std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index tile,
                               const std::vector<Index>& capacities) {
   const Index column = layout.rows * layout.phases;
@@ -97,8 +97,8 @@ std::set<Index> width_choices(const Stage& stage, const Layout& layout, Index ti
 bool is_trusted(const Layout& layout, Index length, Index reach, Index tile, bool can_gather) {
   if (layout.columns && layout.width > kTallestColumn) return false;
   if (layout.rows == 1) return layout.columns || !halo_outruns_folded_row(layout.width, reach);
-  // Gathered taps need no kernel that slides, so their halo may span several rows. That pays only
-  // in rows of whole tiles, or with no tail.
+  // Gathered taps need no sliding kernel, so their halo may span several rows. Such a wide halo
+  // pays off only in rows of whole tiles, or with no tail.
   const bool holds_copies = (layout.width % (2 * tile) == 0 || layout.capacity() == length) &&
                             reach <= 2 * layout.width * layout.phases;
   return can_slide_in(layout, reach, tile) || (can_gather && holds_copies);
@@ -131,8 +131,8 @@ std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
         add(rows, phases, false);
     }
   }
-  // Here the compiler's own fold would miscompute. It never folds a row of odd length, so one more
-  // sample gives the stage a safe layout.
+  // At this length the compiler's own fold would miscompute. The compiler never folds a row of odd
+  // length, so one more sample gives the stage a safe layout.
   if (halo_outruns_folded_row(facts.length, reach)) layouts.insert({.width = facts.length + 1});
   for (const Index columns : {1, 2, 4}) add(columns, 1, true);
   return {layouts.begin(), layouts.end()};

@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// `capacities` are those of neighbouring stages at this stage's rate: matching one makes the
-/// change of layout a plain Reshape.
+/// The layouts worth trying for a stage. `capacities` are those of the neighbouring stages, at this
+/// stage's rate. A layout with the same capacity is reached by a plain Reshape.
 std::vector<Layout> layout_choices(const StagedRegion& staged, Index stage,
                                    const std::vector<Index>& capacities, Precision precision);
 

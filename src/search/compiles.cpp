@@ -11,7 +11,8 @@ namespace {
 
 // Under a time limit, one compile must leave time for a plan's checks.
 constexpr double kMostOfTimeLimit = 0.4;
-// A plan with more nodes gets more time in proportion. One of 9,800 nodes takes up to 180 s.
+// A plan with more nodes than this gets more compile time in proportion. A plan of 9,800 nodes
+// takes up to 180 s.
 constexpr double kNodesWithinLimit = 3000;
 
 }  // namespace

@@ -12,15 +12,16 @@ inline bool refused(const Estimate& estimate) {
   return !estimate.failure.empty() && !estimate.gave_up;
 }
 
-/// Lower is better. An op with no cost counts as free, so each is charged a share of the time.
+/// The score that ranks an estimate, where lower is better. The compiler counts an op with no cost
+/// data as free, so the score charges each such op a share of the time.
 double score_of(const Estimate& estimate);
 inline bool has_time(const Estimate& estimate) { return std::isfinite(score_of(estimate)); }
 
 /// Whether `plan` has more ops with no cost data, or more ops on the CPU, than `other`.
 bool hides_more_work(const Estimate& plan, const Estimate& other);
 
-/// Whether a plan is faster, and not by way of ops that have no cost or leave the chip. Any plan
-/// with an estimate beats an original with none, or with more ops on the CPU.
+/// Whether a plan is faster without relying on more ops that have no cost data or run on the CPU.
+/// Any plan with an estimate beats an original that has no estimate, or has more ops on the CPU.
 bool beats(const Estimate& plan, const Estimate& original);
 
 /// Equal for graphs that differ only in names and weights' values.
@@ -30,7 +31,7 @@ class Compiles {
  public:
   using Pending = std::shared_future<Estimate>;
 
-  /// `given` is the caller's graph, which is prepared. Its compile starts at once.
+  /// `given` is the caller's graph, after `prepare`. Its compile starts at once.
   Compiles(Estimator* estimator, const Options& options, std::shared_ptr<const Graph> given);
 
   [[nodiscard]] bool has_compiler() const { return estimator_ != nullptr; }
@@ -38,18 +39,20 @@ class Compiles {
   Pending start(std::shared_ptr<const Graph> built, const Target& target);
   Pending start(std::shared_ptr<const Graph> built) { return start(std::move(built), ranks); }
 
-  /// From the graph alone, so that what follows from it repeats on any machine.
+  /// Predicts the compile time from the graph alone, so that decisions based on the prediction are
+  /// the same on any machine.
   [[nodiscard]] double predicted_seconds(const Graph& graph) const;
 
-  /// The original's estimate. If it hit a limit for `ranks`, it is not compiled for another chip.
+  /// The original's estimate. If its compile for `ranks` hit a limit, the original is not compiled
+  /// for another chip.
   Estimate given_on(const Target& target);
-  /// The same for any graph that may be the given one.
+  /// The estimate of any graph. If the graph is the original, this is `given_on`.
   Estimate result_on(std::shared_ptr<const Graph> built, const Target& target);
 
   const std::shared_ptr<const Graph> given;
   const Precision precision;
   const Target chip;
-  const Target ranks;  ///< The chip itself, or its stand-in.
+  const Target ranks;  ///< The chip whose estimates rank the plans: `chip`, or its stand-in.
   const std::optional<Target> second;
 
  private:

@@ -70,7 +70,7 @@ std::string describe(const RegionPlan& plan, Index index) {
   return text;
 }
 
-/// Leaves out the stages that only cut and join chunks.
+/// The plan's stages, without those that only cut and join chunks.
 std::vector<Index> computing_stages(const RegionPlan& plan) {
   const auto computes = [&](Index number) {
     const Step& step = plan.staged->region.steps[number];

@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// Of the regions that are rewritten.
+/// The stages of the regions that are rewritten.
 std::vector<StagePlan> stages_of(const RegionPlans& plan);
 
 /// A line for each stage.
@@ -13,7 +13,7 @@ std::vector<std::string> describe(const RegionPlans& plan);
 
 RegionReport report_of(const Graph& graph, const RegionPlan& plan);
 
-/// Blames the stage, or with none the whole region.
+/// A Rejection that blames `stage` or, if no stage is given, the whole region.
 Rejection rejection_of(const Graph& graph, const RegionPlan& plan, const Objection& objection,
                        std::optional<Index> stage = std::nullopt);
 

@@ -37,7 +37,7 @@ std::vector<Plan> rivals_of(const Problem& problem, const Ranking& ranking, cons
   return plans;
 }
 
-/// The best plan of each region, also where the estimate prefers the region as it was.
+/// `plan` with each region's best rewrite, even where the estimate prefers the original region.
 Plan all_rewritten(const Ranking& ranking, Plan plan) {
   for (std::size_t region = 0; region < plan.regions.size(); ++region) {
     const auto best = std::ranges::find_if(ranking.regions[region], &RegionPlan::rewrite);

@@ -1,4 +1,4 @@
-// The few plans that a device is asked about, or that the caller keeps to time for itself.
+// The few plans that are timed on a device, or that the caller keeps in order to time them.
 #pragma once
 
 #include "search/checks.h"
@@ -6,7 +6,7 @@
 
 namespace wavefold {
 
-/// The last round: a device times the original and a few plans, and the fastest that is right wins.
+/// The last round: a device times the original and a few plans, and the fastest correct one wins.
 Plan measured_best(const Problem& problem, const Ranking& ranking, const Plan& winner,
                    Checks& checks, const Options& options, Result& result);
 

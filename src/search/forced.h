@@ -1,4 +1,4 @@
-// Plans chosen at random and not for profit: for testing every layout, and fitting the cost model.
+// Plans chosen at random instead of for speed, to test every layout and to fit the cost model.
 #pragma once
 
 #include "graph/graph.h"
@@ -12,8 +12,9 @@ struct Forced {
   std::vector<Respelling> respelled;
 };
 
-/// With `plausible`, only layouts that the planner would consider. Otherwise any that is legal.
-/// With `tries_every_row`, each site is respelled, and not only those that are sure to gain.
+/// With `plausible`, picks only layouts that the planner would consider, and otherwise any legal
+/// layout. With `tries_every_row`, every site is respelled, not only the sites that are sure to
+/// gain.
 Forced force_random_plan(Graph graph, std::uint32_t seed, bool plausible, Precision precision,
                          bool tries_every_row = false);
 

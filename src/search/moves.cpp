@@ -65,7 +65,7 @@ class MoveList {
       // The cost model tends to underprice the change of layout between two stages.
       const bool saves_a_border = matches_a_neighbour(stage, layout);
       double affected = (saves_a_border ? kDoubtOfBorder : 1) * now * copies(stage);
-      // It underprices a turn from rows to columns and back most of all.
+      // The cost model underprices a change from rows to columns and back most of all.
       if (saves_a_border && plan_.layouts[stage].columns && !layout.columns)
         affected = std::max(affected, kDoubtOfBorder * planner_.region_cost(plan_));
       add(stage_name(stage), name_of(layout), change * copies(stage), affected,
@@ -77,7 +77,8 @@ class MoveList {
     }
   }
 
-  /// For each class of convolutions, and for all of the stage's at once.
+  /// Adds moves that change the method of each class of convolutions, and of all the stage's
+  /// convolutions at once.
   void add_methods(Index stage) {
     const ConvClasses& classes = planner_.conv_classes(plan_, stage);
     const std::string knob = stage_name(stage) + name_of(plan_.layouts[stage]) + " method";
@@ -113,8 +114,9 @@ class MoveList {
     }
   }
 
-  /// The cost model knows least about the compiler's general convolution, which takes the long
-  /// kernels. So those of one length are tried on it together, whatever their price.
+  /// The cost model is least accurate for the compiler's general convolution, which runs the long
+  /// kernels. So all kernels of one length are moved to the general convolution together, whatever
+  /// their modelled cost.
   void add_long_kernels(Index stage) {
     std::map<Index, std::vector<Index>> by_length;
     for (const Index step : plan_.staged->stages.all[stage].steps) {
@@ -161,7 +163,8 @@ class MoveList {
     return matches(stage - 1) || matches(stage + 1);
   }
 
-  /// The directions in which the layout lies from the stage's present one.
+  /// How `layout` differs from the stage's current layout: more or fewer rows, and more or fewer
+  /// phases.
   [[nodiscard]] std::vector<std::string> traits_of(Index stage, const Layout& layout) const {
     const Layout& now = plan_.layouts[stage];
     std::vector<std::string> traits;

@@ -1,4 +1,4 @@
-// Says why a layer cannot run on the NPU, and what its owner can do.
+// Says why a layer cannot run on the NPU, and what the user can do about it.
 #pragma once
 
 #include "wavefold/wavefold.h"

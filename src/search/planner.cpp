@@ -34,7 +34,7 @@ Shape class_of(const StagedRegion& staged, const Step& step) {
           reader >= 0 && is_gelu(staged.region.steps[reader]) ? 1 : 0};
 }
 
-/// In the first chunk, or outside the chunks.
+/// Whether the step is in the first chunk, or outside the chunks.
 bool is_first_copy(const Region& region, const Step& step) {
   return region.signals[step.output].copy_of < 0;
 }
@@ -51,7 +51,8 @@ Planner::Planner(const Graph& graph, Target estimator, Precision precision,
     for (const ConvPlan& conv : stage.convs)
       required_[source_layer(conv.layer)] = {conv.method, stage.phases, stage.columns};
   }
-  // The filters that make masks all bear this name, whatever their shape.
+  // All the convolutions that compute masks have this layer name, whatever their shape, so no one
+  // arrangement fits them all.
   required_.erase(std::string(kMaskInput));
 }
 
@@ -148,7 +149,7 @@ double Planner::inner_cost(const RegionPlan& plan, Index stage) {
   const auto [cost, is_new] =
       known.inner_costs.try_emplace({plan.layouts[stage], std::move(methods)}, 0);
   if (!is_new || known.inner_steps.empty()) return cost->second;
-  // Runs of neighbouring steps, spread over the stage.
+  // The sample consists of runs of neighbouring steps, spread over the stage.
   constexpr Index kRun = 16;
   const Index total = std::ssize(known.inner_steps);
   const Index every = ceil_div(total, kSampledSteps);
@@ -272,7 +273,8 @@ void Planner::choose_edges(RegionPlan& plan) {
     }
     return cost;
   };
-  // Entries stay flat. The compiler nearly always prefers that, whatever the cost model says.
+  // Entries are always transposed while flat. The compiler nearly always prefers that order,
+  // whatever the cost model says.
   const double before = edge_cost();
   plan.transpose_exits_flat = !plan.transpose_exits_flat;
   if (edge_cost() >= before) plan.transpose_exits_flat = !plan.transpose_exits_flat;

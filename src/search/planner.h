@@ -27,20 +27,22 @@ class Planner {
   void set_layout(RegionPlan& plan, Index stage, const Layout& layout);
   const ConvClasses& conv_classes(const RegionPlan& plan, Index stage);
 
-  /// The stage's own steps, and the changes of layout on the way in and out.
+  /// The modelled cost of the stage's own steps, and of the changes of layout on the way in and
+  /// out.
   double stage_cost(const RegionPlan& plan, Index stage);
-  /// One step with the plan's method, and a GELU that follows it.
+  /// The modelled cost of one step with the plan's method, including a GELU that follows the step.
   double step_cost(const RegionPlan& plan, Index step);
   /// Whether the plan's method can write the convolution.
   [[nodiscard]] bool can_use(const RegionPlan& plan, Index step) const;
   double region_cost(const RegionPlan& plan);
-  /// Of a plan in chunks: its entries, its exits, and every step but those that each chunk repeats.
+  /// The modelled cost of a chunked plan's entries, its exits, and the steps that the chunks do not
+  /// repeat.
   double cost_outside_chunks(const RegionPlan& plan);
 
  private:
   struct StageFacts {
-    std::vector<Index> inner_steps;   ///< Those whose signals all lie in the stage.
-    std::vector<Index> border_steps;  ///< Those with some signal in it, and some elsewhere.
+    std::vector<Index> inner_steps;   ///< The steps whose signals all lie in the stage.
+    std::vector<Index> border_steps;  ///< The steps with signals both in the stage and outside it.
     std::vector<Port> entries;
     std::vector<Port> exits;
     ConvClasses classes;

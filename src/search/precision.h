@@ -5,7 +5,8 @@
 
 namespace wavefold {
 
-/// Of a prepared graph. It is Float16 if the model will run as it is, also for a quantized one.
+/// The precision to plan for, given a graph after `prepare`. Returns Float16 whenever the model
+/// will run without further quantization, even if it is quantized already.
 Precision planned_precision(const Graph& graph, const Options& options);
 
 /// Whether the chip can run a Where in that precision.

@@ -20,14 +20,14 @@ struct Plan {
   [[nodiscard]] bool rewrites_a_region() const;
   [[nodiscard]] bool respells_a_site() const;
   [[nodiscard]] Plan with(std::size_t region, RegionPlan own) const;
-  /// With every region left alone.
+  /// This plan with every region left alone.
   [[nodiscard]] Plan only_sites() const;
 
   /// Ignores the layouts and methods of a region that is left alone.
   bool operator==(const Plan& other) const;
 };
 
-/// A region cut out of the model or, with none, the whole model.
+/// The index of a region to cut out of the model or, if unset, the whole model.
 using Scope = std::optional<std::size_t>;
 inline constexpr std::nullopt_t kWholeModel = std::nullopt;
 
@@ -41,7 +41,7 @@ class Problem {
   /// No site is respelled, and no region rewritten.
   [[nodiscard]] Plan untouched() const;
 
-  /// Whether the model is little else than one region, so that cutting it out saves nothing.
+  /// Whether the model is almost entirely one region, so that cutting the region out saves nothing.
   [[nodiscard]] bool is_one_region() const;
 
   [[nodiscard]] std::shared_ptr<const Graph> build(const Plan& plan,

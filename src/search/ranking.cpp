@@ -19,11 +19,12 @@ constexpr double kFinalistMargin = 1.3;
 // To overturn this gain, the other estimator would have to call the plan 27 times slower.
 constexpr double kSureGainOnBoth = 3;
 // A region is compiled alone, and its gain may shrink inside the model. A plan must take under
-// kLeastGainAlone of the old time. Above kSureGainAlone, it is also compiled in the whole model.
+// kLeastGainAlone of the old time. A plan that takes over kSureGainAlone of the old time is also
+// compiled in the whole model.
 constexpr double kLeastGainAlone = 0.97;
 constexpr double kSureGainAlone = 0.7;
-// A model that is slow to compile is slow to check too, so its search may be this much more
-// patient.
+// A model that is slow to compile is slow to check too, so its search may have up to this many
+// times the usual patience.
 constexpr double kMostPatience = 3;
 
 Ranking rank_by_cost_model(const Problem& problem) {
@@ -33,7 +34,7 @@ Ranking rank_by_cost_model(const Problem& problem) {
   for (std::size_t region = 0; region < untouched.regions.size(); ++region) {
     Alternatives& alternatives = ranking.regions.emplace_back();
     double as_given = problem.costs_left_alone[region];
-    // That cost assumes all sites respelled.
+    // `costs_left_alone` assumes that all sites are respelled.
     if (std::ranges::count(ranking.respelled, false) > 0) {
       const auto alone = problem.build({ranking.respelled, untouched.regions}, region);
       as_given = std::min(
@@ -207,7 +208,7 @@ class Ranker {
     std::rotate(trials.begin(), winner, winner + 1);
   }
 
-  /// Compiles the whole model, where a region with a small gain must show that it still has one.
+  /// Compiles the whole model, to check that each region with a small gain still gains there.
   void refine_together() {
     const Plan seed = ranking_.best();
     if (doubtful_.empty() || !seed.rewrites_a_region()) return;
@@ -235,7 +236,8 @@ class Ranker {
   std::vector<std::size_t> doubtful_;
 };
 
-/// Parts that each gain by themselves may still lose together.
+/// Drops the rewritten regions, or the respelled sites, if they lose in the whole model although
+/// each gains by itself.
 void drop_what_loses_together(const Problem& problem, Ranking& ranking) {
   const Plan best = ranking.best();
   Plan untouched = problem.untouched();

@@ -75,7 +75,8 @@ void report_estimates(const Problem& problem, const Options& options, Result& re
   if (compiles.second) result.second_opinion = comparison_on(*compiles.second);
 }
 
-/// By the compiler, where it has estimated each region by itself, and else by the cost model.
+/// Reports the share of the time that lies in regions and respelled ops. The share comes from the
+/// compiler if each region was estimated by itself, and else from the cost model.
 void report_reach(const Problem& problem, const Ranking& ranking, Result& result) {
   const Graph& graph = problem.graph;
   std::vector<double> costs = modelled_costs(graph, result.estimator, result.precision);

@@ -22,7 +22,8 @@ constexpr double kSmallestGain = 0.002;
 constexpr double kRealGain = 0.01;
 // A move that slows its plan by this share halves the expected gain of similar moves.
 constexpr double kHalvingLoss = 0.05;
-// However long its compiles take, a search goes on until this many have brought no real gain.
+// However long its compiles take, a search goes on until this many compiles have brought no real
+// gain.
 constexpr std::size_t kLeastPatience = 5;
 // When it runs out of moves, a search restarts at most this many times, each time from a plan
 // within kRestartMargin of its best.
@@ -56,7 +57,8 @@ bool share_a_layout(const RegionPlan& a, const RegionPlan& b) {
   return std::ranges::find_first_of(a.layouts, b.layouts) != a.layouts.end();
 }
 
-/// The region to search on one chunk, if the seed rewrites one alone and that is long.
+/// The region to search on one chunk: the region that the seed rewrites, if it has several chunks
+/// and is slow to compile.
 Scope long_region(const Problem& problem, const SearchTask& task) {
   const RegionPlans& regions = task.seed.regions;
   const auto own = std::ranges::find_if(regions, &RegionPlan::rewrite);
@@ -90,7 +92,7 @@ class Search {
   [[nodiscard]] double best_microseconds() const { return best_microseconds_; }
   [[nodiscard]] std::size_t plans_compiled() const { return trials_.size(); }
 
-  /// The share of its budget that is spent.
+  /// The share of the search's budget that is spent.
   [[nodiscard]] double share_done() const {
     const double by_count = static_cast<double>(trials_.size()) / static_cast<double>(task_.trials);
     return is_over() ? 1 : std::max(by_count, received_seconds_ / task_.compile_seconds);
@@ -101,7 +103,7 @@ class Search {
     }
   }
 
-  /// Starts the compiles that it is likely to ask for next, and does not wait for them.
+  /// Starts the compiles that the search is likely to need next, without waiting for them.
   void look_ahead(std::size_t count) {
     std::set<std::string> taken;
     while (taken.size() < count && may_go_on()) {
@@ -121,7 +123,7 @@ class Search {
 
   std::vector<Trial> trials() && {
     // A slight gain on one chunk may not hold for the whole region. Among such ties the earliest
-    // plan leads, since the cost model expected most of it.
+    // plan comes first, since the cost model rated it highest.
     const auto is_tied = [&](const Trial& trial) {
       return score_of(trial.estimate) < (1 + kRealGain) * lowest_score_;
     };
@@ -148,7 +150,8 @@ class Search {
            predicted_seconds_ >= seconds_at_real_gain_ + task_.patience;
   }
 
-  /// Predicted seconds make the search repeat on any machine. Measured CPU time is a backstop.
+  /// The budget counts predicted seconds, so that the search is the same on any machine. Measured
+  /// CPU time is a backstop.
   bool has_budget() {
     return predicted_seconds_ < task_.compile_seconds &&
            true_seconds_ < kOverdraft * task_.compile_seconds && started() < task_.trials &&
@@ -162,7 +165,7 @@ class Search {
     seconds_at_real_gain_ = received_seconds_;
   }
 
-  /// What the compiler gets to see of the plan. Null for one that is not worth a compile.
+  /// The graph to compile for the plan. Null if the plan is not worth a compile.
   [[nodiscard]] std::shared_ptr<const Graph> graph_of(const Plan& plan) const {
     if (!plan.rewrites_a_region() ||
         (long_region_ && plan.regions[*long_region_].staged->chunks == 1))
@@ -268,8 +271,8 @@ class Search {
   }
 
   /// False if the plan's estimate omits more ops than the original's. The original can take minutes
-  /// to compile, so this waits for it only when necessary, and never for a long region. There the
-  /// score's charge for ops with no cost steers the search instead.
+  /// to compile, so this function waits for that compile only when necessary, and never for a long
+  /// region. For a long region, the score's charge for ops with no cost steers the search instead.
   [[nodiscard]] bool could_win(const Estimate& plan) const {
     if (long_region_) return true;
     const Estimate hides_nothing{.microseconds = 0};
@@ -329,10 +332,10 @@ class Search {
   Deadline& deadline_;
   const Options& options_;
   Scope long_region_;
-  Trial best_;  // Since the last restart.
+  Trial best_;  // The best trial since the last restart.
   std::vector<Plan> left_behind_;
   double lowest_score_ = HUGE_VAL;
-  double best_microseconds_ = HUGE_VAL;  // Of the plan with that score.
+  double best_microseconds_ = HUGE_VAL;  // Of the plan with `lowest_score_`.
   std::optional<Move> best_move_;
   std::vector<std::optional<std::vector<Move>>> moves_;
   std::deque<Running> running_;

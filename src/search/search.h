@@ -16,16 +16,16 @@ struct Trial {
 struct SearchTask {
   Plan seed;
   Scope scope;
-  Compiles::Pending original;  ///< Of the same scope.
+  Compiles::Pending original;  ///< The original's estimate, for the same scope.
   double compile_seconds = 0;
   std::size_t trials = 0;
   double patience = HUGE_VAL;
-  /// If there are any, the only moves are to leave these regions alone.
+  /// If not empty, the only moves are to leave these regions alone.
   std::vector<std::size_t> doubtful;
 };
 
-/// Runs the tasks side by side. Each goes as it would alone, however many compiles run at once.
-/// Gives every plan that each compiled, the best first.
+/// Runs the tasks side by side. Each task's result is the same as if it ran alone, however many
+/// compiles run at once. Returns, for each task, every plan that was compiled, the best first.
 std::vector<std::vector<Trial>> search(Problem& problem, const std::vector<SearchTask>& tasks,
                                        Deadline& deadline, const Options& options);
 

@@ -53,8 +53,9 @@ class Settler {
     return ranking_.best().only_sites().with(region, std::move(own));
   }
 
-  /// `first_parts(k)` rewrites only the first k of `count` parts. With none it passes, and with all
-  /// it fails. Gives a part that turns a pass into a failure.
+  /// Returns the index of a part that turns a pass into a failure. `first_parts(k)` is the plan
+  /// that rewrites only the first k of `count` parts. That plan must pass for 0, and fail for
+  /// `count`.
   Index bisect(Index count, const std::function<Plan(Index)>& first_parts) {
     Index passes = 0;
     Index fails = count;
@@ -65,7 +66,8 @@ class Settler {
     return passes;
   }
 
-  /// False if the respellings pass by themselves, so that a region must be at fault.
+  /// Finds the respelled site that causes the failure, and drops it. Returns false if the
+  /// respellings pass by themselves, so that a region must be at fault.
   bool drop_site(const Plan& plan) {
     const auto objection = plan.respells_a_site() ? objection_to(plan.only_sites()) : std::nullopt;
     if (!objection || objection->original_too || checks_.is_out_of_time()) return false;
@@ -99,7 +101,7 @@ class Settler {
     })];
   }
 
-  /// None if the region fails even with every stage plain.
+  /// The stage that causes the failure. None if the region fails even with every stage plain.
   std::optional<Index> stage_at_fault(const RegionPlan& plan, std::size_t region) {
     const Index stages = std::ssize(plan.layouts);
     const auto first_stages = [&](Index count) {
@@ -115,7 +117,8 @@ class Settler {
     return checks_.time_of(ranking_.best().with(region, own));
   }
 
-  /// Drops the plans that write the stage the same way, and adds this one with the stage plain.
+  /// Drops the plans that write the stage as `faulty` does, and adds `faulty` with that stage made
+  /// plain.
   void replace_stage(const RegionPlan& faulty, std::size_t region, Index stage) {
     Alternatives& alternatives = ranking_.regions[region];
     std::erase_if(alternatives,
@@ -124,7 +127,7 @@ class Settler {
     RegionPlan repaired = faulty;
     make_plain(repaired, stage);
     if (repaired == faulty) return;
-    // If a faster plan leads, the repaired one waits just behind it.
+    // If the first plan is faster, the repaired plan goes second.
     const bool leads = time_of(repaired) < time_of(alternatives.front());
     if (leads || time_of(repaired) < time_of(problem_.untouched().regions[region]))
       alternatives.insert(alternatives.begin() + (leads ? 0 : 1), std::move(repaired));
@@ -164,7 +167,8 @@ class Settler {
       alternatives.insert(alternatives.begin(), apart->plan);
   }
 
-  /// False if nothing is left to drop.
+  /// Drops the plan of the region that causes the failure. Returns false if nothing is left to
+  /// drop.
   bool drop_part(const Plan& plan, const Objection& objection) {
     const auto region = region_at_fault(plan);
     if (!region) return false;
@@ -185,8 +189,8 @@ class Settler {
     return true;
   }
 
-  /// Where the original fails too, leaving a region alone proves nothing. So the sites and
-  /// regions that were left alone are rewritten, though that is slower, and then each region takes
+  /// If the original fails too, leaving a region alone proves nothing. So the sites and regions
+  /// that were left alone are rewritten, even though they become slower, and then each region takes
   /// its next plan.
   bool rewrite_otherwise(const Plan& plan, const Objection& objection) {
     if (plan.rewrites_a_region())

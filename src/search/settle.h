@@ -1,4 +1,5 @@
-// Finds the best plan that passes every check. One that fails costs only the part at fault.
+// Finds the best plan that passes every check. When a plan fails, only the part at fault is
+// dropped.
 #pragma once
 
 #include "search/checks.h"
@@ -6,8 +7,8 @@
 
 namespace wavefold {
 
-/// At worst the untouched plan, even if that fails too. Adds what it drops to `ranking.rejected`,
-/// and removes it from the ranking.
+/// Returns the best plan that passes or, at worst, the untouched plan, even if that fails too. Each
+/// dropped plan is removed from the ranking, and added to `ranking.rejected`.
 Plan settle(const Problem& problem, Ranking& ranking, Checks& checks, const Budget& budget);
 
 }  // namespace wavefold

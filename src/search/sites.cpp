@@ -79,7 +79,7 @@ bool gains(const Estimate& respelled, const Estimate& given) {
                                      score_of(respelled) < kLeastGainOfSite * score_of(given));
 }
 
-/// The likeliest to gain first.
+/// Up to `most` of the spellings, the likeliest to gain first.
 std::vector<Contender> contenders_of(Spellings& spellings, const Cutter& cutter,
                                      const Compiles& compiles, std::size_t most) {
   std::vector<Contender> contenders;
@@ -103,7 +103,8 @@ Site best_by_compiler(std::vector<Contender>& contenders, Compiles& compiles) {
   const auto best = std::ranges::min_element(contenders, {}, [&](const Contender& own) {
     const Estimate estimate = compiles.start(own.respelled).get();
     const Estimate given = compiles.start(own.given).get();
-    // Spellings of one place may cover more nodes or fewer, so each is held to its own original.
+    // Spellings of one place may cover different nodes, so each spelling is compared with its own
+    // original.
     const double share =
         has_time(given) ? score_of(estimate) / score_of(given) : score_of(estimate);
     return std::tuple(!has_time(estimate), estimate.ops_off_chip - given.ops_off_chip, share);
@@ -132,7 +133,7 @@ void rank_spellings(const Graph& graph, std::vector<Spellings>& places, Compiles
   all.reserve(places.size());
   for (Spellings& spellings : places)
     all.push_back(contenders_of(spellings, cutter, compiles, most));
-  // Only a few compiles are ahead of the one that is awaited, so that a time limit can stop them.
+  // Only a few compiles start ahead of the awaited compile, so that a time limit can stop the rest.
   const auto ahead = static_cast<std::size_t>(options.jobs);
   for (std::size_t place = 0; place < all.size(); ++place) {
     const bool asks_compiler = compiles.has_compiler() && !deadline.cuts_short();

@@ -6,7 +6,8 @@
 
 namespace wavefold {
 
-/// By the compiler or, with none or with no time left, by each site's merit.
+/// Keeps the best spelling of each place, by the compiler's estimates. With no compiler or no time
+/// left, each site's `merit` decides.
 void rank_spellings(const Graph& graph, std::vector<Spellings>& places, Compiles& compiles,
                     Deadline& deadline, const Options& options);
 

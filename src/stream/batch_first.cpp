@@ -17,7 +17,8 @@ bool is_time_major(const Graph& graph, TensorId id, Index length) {
          element_count(*tensor.shape) == length * tensor.shape->back();
 }
 
-/// Forwards, from a state of zeros, with only its sequence read.
+/// Whether the node is a recurrent layer that runs forwards from a state of zeros, and of which
+/// only the output sequence is read.
 bool is_plain_recurrence(const Graph& graph, const Links& links, const Node& node) {
   if (op_of(node).family != Family::Recurrent || attribute<Index>(node, "layout", 0) != 0 ||
       node.outputs.empty() || node.outputs[0] == kNoTensor || input_at(node, 0) == kNoTensor) {

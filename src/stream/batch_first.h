@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// Describes each such layer with a batch of 1, and the tensors around it, as [1, time, channels].
-/// That moves no element. The graph is then for reading only, since its Reshapes keep their
+/// Changes the shapes around each recurrent layer with a batch of 1 to [1, time, channels], which
+/// moves no element. The graph can then be analysed but not run, since its Reshapes keep their old
 /// targets.
 void put_batch_first(Graph& graph);
 

@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// `started` times whether the signal has begun by `position + shift`, plus `ended` times whether
-/// it is over there.
+/// One term of a mask: `started` if the signal has begun by `position + shift`, plus `ended` if the
+/// signal has ended by then.
 struct MaskTerm {
   Index shift = 0;
   Index started = 0;
@@ -29,7 +29,7 @@ struct MaskFilter {
 MaskFilter mask_filter(const Timing& timing, SignalId signal, Span span, const MaskTerms& terms,
                        const std::optional<Quantization>& activations);
 
-/// A grid of the same type that holds 0 and 1 exactly.
+/// A quantization of the same type as `activations` that represents 0 and 1 exactly.
 std::optional<Quantization> grid_for_masks(std::optional<Quantization> activations);
 
 }  // namespace wavefold

@@ -12,7 +12,8 @@ namespace {
 // Each padded sample takes a few ops, since only a mask says where the signal's end is.
 constexpr Index kMostCopiedSamples = 64;
 
-/// Exporters repeat an activation for each branch that reads it, and each would get its own state.
+/// Merges duplicate activations. Exporters repeat an activation for each branch that reads it, and
+/// each copy would get its own state.
 void merge_repeated_activations(Region& region) {
   std::vector<SignalId> replacement(region.signals.size());
   std::iota(replacement.begin(), replacement.end(), 0);
@@ -35,8 +36,8 @@ void merge_repeated_activations(Region& region) {
 }
 
 /// Makes a terminal of each port. The terminal is the model's own input or output if, at every
-/// length, only axes of size 1 differ between the two. A stream must use the model's own tensor,
-/// and keeps the time axis even at a length of 1.
+/// length, that tensor differs from the port's tensor only in axes of size 1. A stream must use the
+/// model's own tensor, and keeps the time axis even at a length of 1.
 void add_terminals(const OpenModel& model, const Graph& read, Extent extent, Network& network) {
   const Links links(read);
   const auto terminal = [&](const Port& port, const std::optional<Edge>& edge) {
@@ -169,7 +170,7 @@ std::variant<Network, std::string> network_of(const OpenModel& model, const Grap
   const auto timing = find_timing(region, extent == Extent::WholeModelInHops);
   if (!timing) return "its branches change the sample rate by different or extreme factors";
   Graph source = model.graph;
-  // Tidying may have added weights.
+  // `read` may have weights that the model's graph lacks.
   source.tensors.insert(source.tensors.end(), read.tensors.begin() + std::ssize(source.tensors),
                         read.tensors.end());
   Network network{.source = std::make_shared<const Graph>(std::move(source)), .timing = *timing};

@@ -6,13 +6,13 @@
 
 namespace wavefold {
 
-/// By the caller's function, or with none by the cost model.
+/// Optimizes the piece with the caller's function or, if that is empty, by the cost model alone.
 inline Result optimize_piece(const OptimizePiece& own, const Piece& piece, const Options& options,
                              Scrutiny scrutiny) {
   return own ? own(piece, options, scrutiny) : optimize(piece.graph, options);
 }
 
-/// For a piece that is only timed, to compare it with another.
+/// Options for a piece that is only timed, to compare it with another piece.
 inline Options quick_options(const Options& options) {
   return {.soc = options.soc,
           .effort = Effort::Fast,
@@ -23,7 +23,7 @@ inline Options quick_options(const Options& options) {
           .wants_to_stop = options.wants_to_stop};
 }
 
-/// For a pass that may take `share` of the time that is left now.
+/// Options for a pass that may take `share` of the time that is left now.
 inline Options with_share_of_time(Options options, double share) {
   if (!options.seconds_left) return options;
   const double for_others = (1 - share) * std::max(options.seconds_left(), 0.0);

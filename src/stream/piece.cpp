@@ -17,7 +17,8 @@ constexpr Index kTime = 3;
 
 enum class Kind : std::uint8_t { Stream, MaskedWindow, InnerWindow, Whole };
 
-/// The order in which a terminal with bins has the axes of [N, C, bins, T], or the way back.
+/// The permutation from [N, C, bins, T] to the axes of a terminal with bins or, with `is_back`, the
+/// inverse permutation.
 Shape order_of(const Terminal& terminal, bool is_back) {
   if (terminal.channels_last) return is_back ? kChannelsLast : kChannelsFirst;
   return {0, 1, 3, 2};
@@ -27,7 +28,7 @@ Shape order_of(const Terminal& terminal, bool is_back) {
 struct Value {
   TensorId tensor = kNoTensor;
   Span span;
-  bool is_clean = false;  ///< It is zero outside the signal.
+  bool is_clean = false;  ///< The tensor is zero outside the signal.
   Index key = -1;         ///< Identifies the value across both passes. The mask input has -1.
 };
 
@@ -132,7 +133,7 @@ class PieceWriter {
     add_output(grid && grid->stored == type ? builder_.stored(y) : builder_.cast(y, type), name);
   }
 
-  /// The signal with its last `past` samples ahead of it, which come in as state.
+  /// Returns `x` preceded by the signal's previous `past` samples, which come in as state.
   Value with_state(Value x, Index past) {
     const auto [joined, is_new] = joined_.try_emplace({x.key, past});
     if (is_new) {
@@ -150,7 +151,8 @@ class PieceWriter {
     return x;
   }
 
-  /// Beyond what the piece holds of a signal lie its state, in a stream, or else zeros.
+  /// Returns the samples of `x` in `wanted`. In a stream, earlier samples than `x` holds come from
+  /// state. Any other missing samples are zeros.
   TensorId view(Value x, Span wanted) {
     if (kind_ == Kind::Stream && wanted.begin < x.span.begin) {
       Index& past = needs_.pasts[x.key];
@@ -196,7 +198,8 @@ class PieceWriter {
     return builder_.slice(samples, kTime, 0, span.size());
   }
 
-  /// x where the mask is 1, and elsewhere `fill`. Unlike a product, it removes an infinity.
+  /// x where the mask is 1, and elsewhere `fill`. Unlike multiplying by the mask, a Where also
+  /// removes an infinity.
   TensorId selected(TensorId mask, TensorId x, TensorId fill) {
     const TensorId half = builder_.constant(float_weights({0.5F}, {}), builder_.type(x));
     return builder_.where(builder_.less(half, mask), x, fill);
@@ -209,7 +212,7 @@ class PieceWriter {
             x.span, true, x.key + 1};
   }
 
-  /// The step's input, with zeros outside it wherever the step may take those for its padding.
+  /// The step's input, zeroed outside the signal if the step may read those samples as its padding.
   Value padded_input(const Step& step) {
     const SignalId id = step.inputs[0];
     const Taps taps = taps_of(step);

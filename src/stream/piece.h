@@ -11,7 +11,8 @@ Piece stream_piece(const Network& network, Index step);
 /// In the clock's samples: how far the stream's slowest output trails.
 Index delay_of(const Network& network, const Piece& stream);
 
-/// With no mask it is faster, and right only away from the signal's ends.
+/// A window of `hops` hops. Without a mask the window is faster, but exact only away from the
+/// signal's ends.
 Piece window_piece(const Network& network, Index hops, bool has_mask);
 
 /// The whole signal at once, for a clock of up to `longest` samples.

@@ -7,10 +7,10 @@
 namespace wavefold {
 namespace {
 
-// A length that this divides fits many layouts with no tail.
+// A multiple of this length fits many layouts with no tail.
 constexpr Index kRoundestLength = 256;
 
-/// A little longer, if that makes it a rounder number.
+/// The span, made slightly longer so that a larger power of two divides its size.
 Span rounded(Span span) {
   Index unit = kRoundestLength;
   while (unit > 8 && round_up(span.size(), unit) > span.size() + (span.size() / 32)) unit /= 2;
@@ -51,7 +51,7 @@ Spans stream_spans(const Network& network, Index hops) {
     const Index latest =
         floor_div((taps.stride * (delays[step->output] + 1)) - taps.last() - 1, taps.upsample);
     for (const SignalId input : step->inputs) {
-      // In a causal network nothing waits, and then no signal needs a mask at its start.
+      // In a causal network no signal is delayed, so no signal needs a mask at its start.
       const bool is_causal = delays[step->output] == 0;
       delays[input] = std::min(delays[input], is_causal ? earliest[input] : latest);
     }
@@ -79,7 +79,8 @@ Spans window_spans(const Network& network, Index hops) {
     }
   }
   // Signals of one rate get one span, so that they share a layout and no crop lies between them.
-  // Their edges then hold wrong samples, which an op such as Log or Div could turn into NaN.
+  // Their edges then hold wrong samples, which an op such as Log or Div could turn into NaN, so a
+  // region with such an op keeps separate spans.
   const bool has_poles = std::ranges::any_of(region.steps, may_leave_its_domain);
   if (has_poles) stages = Partition(spans.size());
   for (const Port& entry : region.entries) {

@@ -5,17 +5,17 @@
 
 namespace wavefold {
 
-/// For each signal.
+/// One span for each signal.
 using Spans = std::vector<Span>;
 
 /// How a step reads its inputs, with the samples that its padding may copy.
 Taps reach_of(const Region& region, const Step& step);
 
-/// `hops` hops of every signal, each as late as it must be. The outputs get the least delay that
-/// is exact.
+/// The spans of a stream's step: `hops` hops of every signal, each delayed as far as necessary. The
+/// outputs get the least delay that is exact.
 Spans stream_spans(const Network& network, Index hops);
 
-/// What `hops` hops of the outputs need, and little more.
+/// The spans that `hops` hops of the outputs need, and little more.
 Spans window_spans(const Network& network, Index hops);
 
 /// The whole of each signal, for a clock of that length.

@@ -34,7 +34,7 @@ Convolve reversed(Convolve conv) {
   return conv;
 }
 
-/// As ConvTranspose holds them, with the output channels, and so their scales, on axis 1.
+/// The weights in ConvTranspose's layout, with the output channels and their scales on axis 1.
 Weights transposed_weights(const Convolve& conv) {
   Weights plain = conv.weights;
   auto grid = std::exchange(plain.quantization, std::nullopt);
@@ -48,7 +48,7 @@ Weights transposed_weights(const Convolve& conv) {
   return swapped;
 }
 
-/// From [N, groups, 1, 1] to a value for each channel.
+/// Expands [N, groups, 1, 1] to a value for each channel.
 TensorId by_channel(Builder& builder, TensorId of_groups, Index channels) {
   const Index copies = channels / builder.size(of_groups, 1);
   return builder.reshape(builder.concat(std::vector(copies, of_groups), 2),
@@ -157,7 +157,8 @@ std::vector<Weights> resting_recurrence(const Builder& builder, const Recur& rec
   const Index hidden = builder.size(recur.parameters[1], 2);
   std::vector<float> biases = recur.parameters.size() > 2 ? builder.values(recur.parameters[2])
                                                           : std::vector<float>(2 * rows);
-  // In all three ops, the last gate proposes the new state. Its bias moves to the mask's weights.
+  // In RNN, GRU and LSTM, the last gate computes the candidate state. That gate's bias moves to the
+  // mask channel's weights.
   std::vector<float> moved(rows);
   for (Index row = rows - hidden; row < rows; ++row) {
     float share = 1;

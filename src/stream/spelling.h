@@ -20,12 +20,12 @@ TensorId interleaved(Builder& builder, TensorId x, Index times);
 TensorId binary(Builder& builder, const std::string& op, TensorId a, TensorId b,
                 const std::optional<Quantization>& grid = std::nullopt);
 
-/// A norm whose statistics are over the samples at which `mask` is 1. `masked` is x times that.
+/// A norm whose statistics are over the samples at which `mask` is 1. `masked` is x times `mask`.
 TensorId masked_norm(Builder& builder, const NormalizeTime& norm, TensorId x, TensorId masked,
                      TensorId mask);
 
-/// The weights W, R and B of a recurrent layer that has one more input channel, a mask. While that
-/// and the other channels are zero, a state of zeros stays so.
+/// The weights W, R and B of a recurrent layer that has a mask as one more input channel. While the
+/// mask and the other channels are zero, a state of zeros stays zero.
 std::vector<Weights> resting_recurrence(const Builder& builder, const Recur& recur);
 
 }  // namespace wavefold

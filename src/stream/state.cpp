@@ -20,7 +20,8 @@ bool only_moves(const Node& node) {
          op.family == Family::Rounding || is_op(node, "Gather");
 }
 
-/// A transposed convolution's overlap is added to the next step's output, less the bias.
+/// Whether state may pass through the node. Add and Sub count, since a transposed convolution's
+/// overlap, less the bias, is added to the next step's output.
 bool may_carry_state(const Node& node) {
   return only_moves(node) || is_op(node, "Add") || is_op(node, "Sub");
 }
@@ -77,7 +78,7 @@ TensorId nearest_of(const Graph& graph, const Links& links, TensorId output,
   return kNoTensor;
 }
 
-/// The tensor whose values `id` is a copy of, but for rounding.
+/// The tensor that `id` is a copy of, apart from quantization.
 TensorId original_of(const Graph& graph, const Links& links, TensorId id) {
   while (links.producer[id] >= 0) {
     const Node& node = graph.nodes[links.producer[id]];
@@ -138,7 +139,7 @@ TensorId history_of(const Graph& graph, const Links& links, TensorId output,
 struct History {
   TensorId input;
   TensorId output;
-  Shape order;  ///< With time ahead of the channels.
+  Shape order;  ///< The order of axes that puts time ahead of the channels.
   std::optional<Quantization> grid;
 };
 
@@ -187,7 +188,7 @@ StatePair pack(Graph& graph, Builder& builder, const std::vector<History>& group
   for (const History& each : group) rows += element_count(builder.shape(each.input)) / depth;
   builder.set_layer(name);
   const auto& grid = group[0].grid;
-  // At rank 2 it is no signal, so no region takes the packing in and folds it.
+  // A tensor of rank 2 is not a signal, so no region absorbs the packing ops and folds them.
   const TensorId input = builder.placeholder(builder.type(group[0].input), {rows, depth}, {});
   const TensorId whole = grid ? builder.quantize(input, *grid) : input;
   StatePair pair{name, "next_" + name};

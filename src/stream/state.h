@@ -5,13 +5,14 @@
 
 namespace wavefold {
 
-/// Pairs each output that is cut from the end of a signal with the nearest input of its shape,
-/// and each that is a whole chunk with the input that is joined ahead of it.
+/// Pairs each output that is cut from the end of a signal with the nearest input of the same shape.
+/// An output that is a whole chunk is paired with the input that is concatenated ahead of the
+/// chunk.
 std::vector<StatePair> find_state(const Graph& graph);
 
-/// Turns the states that only hold a signal's last samples channel-last, and joins them into few
-/// tensors, unless each `will_be_quantized` with a scale of its own. Gives the pairs of the changed
-/// graph. All zeros is still the first state.
+/// Makes each state that only holds a signal's last samples channel-last, and packs these states
+/// into few tensors. With `will_be_quantized`, float states stay separate, since each will get its
+/// own scale. Returns the pairs of the changed graph. The first state is still all zeros.
 std::vector<StatePair> repack_state(Graph& graph, const std::vector<StatePair>& pairs,
                                     bool will_be_quantized = false);
 

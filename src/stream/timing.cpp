@@ -10,7 +10,7 @@ namespace {
 
 constexpr Index kLongestClock = Index{1} << 34;
 
-/// (n * multiply + add) / divide, after `law`.
+/// `law`, followed by the step (n * multiply + add) / divide.
 Law continued(Law law, Index multiply, Index add, Index divide) {
   if (multiply > 1 && law.empty()) law.emplace_back();
   if (multiply > 1) law.back().multiply *= multiply;
@@ -22,7 +22,8 @@ Law continued(Law law, Index multiply, Index add, Index divide) {
   return law;
 }
 
-/// The first length in [low, kLongestClock] at which `holds`, which stays true after that.
+/// The first length in [low, kLongestClock] at which `holds` is true. `holds` must stay true at all
+/// greater lengths.
 Index first_where(Index low, const std::function<bool(Index)>& holds) {
   for (Index high = kLongestClock; low < high;) {
     const Index middle = floor_div(low + high, 2);
@@ -35,7 +36,7 @@ Index first_where(Index low, const std::function<bool(Index)>& holds) {
   return low;
 }
 
-/// False where a length depends on more than the laws can say.
+/// Derives each signal's law from the steps. Returns false if a length cannot be written as a law.
 bool follow_steps(const Region& region, Timing& timing) {
   const auto length = [&](SignalId id) { return region.signals[id].length; };
   const Index clock = length(timing.clock);

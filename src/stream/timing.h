@@ -1,4 +1,4 @@
-// How long each signal of a region is when its input has another length than it was read at.
+// The length of each signal of a region, as a function of the input's length.
 #pragma once
 
 #include "lengths/law.h"
@@ -12,7 +12,7 @@ Index deciding_sample(const Law& law, Index position);
 struct Timing {
   SignalId clock = -1;  ///< The entry with the highest rate.
   Index hop = 1;        ///< In the clock's samples.
-  /// If set, the laws hold only for a clock whose length leaves this remainder by the hop.
+  /// If set, the laws hold only where the clock's length % hop equals this value.
   std::optional<Index> remainder;
   Index shortest = 1;  ///< The shortest clock for which the laws hold.
   std::vector<Index> per_hop;

@@ -42,7 +42,8 @@ bool leaves_at(const Graph& read, const Links& links, const Region& region, Tens
   std::erase_if(timeline.refusals, is_of([&](const Node& node) {
                   return keeps_order(read, node) || is_only_measured(node);
                 }));
-  // The Transposes around a recurrent layer are refused only because it is.
+  // A recurrent layer is blamed first, since the Transposes around it are refused only because the
+  // layer is.
   std::ranges::stable_partition(timeline.refusals, is_of([](const Node& node) {
                                   return op_of(node).family == Family::Recurrent;
                                 }));
@@ -97,12 +98,12 @@ Region whole_region(const OpenModel& model, Graph& read, Precision precision) {
   refuse_parted(read, std::move(timeline));
 }
 
-/// The first layer that does not do the same at each of the lengths where `where` is 1.
+/// The first layer whose behaviour differs among the lengths at which `where` is 1.
 std::optional<Refusal> first_by_length(const OpenModel& model, const Length& where) {
   Graph live = model.graph;
   remove_dead_nodes(live);
   for (const Node& node : live.nodes) {
-    // Arithmetic on lengths is judged where a layer reads its result.
+    // Arithmetic on lengths is checked at the layer that reads its result.
     if (node.outputs[0] != kNoTensor && model.is_from_length[node.outputs[0]]) continue;
     if (std::string why = model.why_by_length(node, where); !why.empty())
       return Refusal{node.layer, std::move(why)};

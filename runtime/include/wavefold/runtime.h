@@ -85,11 +85,11 @@ struct SessionInfo {
   std::optional<std::vector<Port>> inputs;
 };
 
-/// One loaded model. What it throws reaches the caller as it is.
+/// One loaded model. Exceptions that a session throws reach the caller unchanged.
 class Session {
  public:
   virtual ~Session() = default;
-  /// Gives every output of the model.
+  /// Returns every output of the model.
   virtual Tensors run(const Tensors& inputs) = 0;
   /// Like `run`, but `outputs` holds the previous call's tensors. Reuse their memory, so that a
   /// stream need not allocate.
@@ -103,9 +103,10 @@ struct Part {
   bool on_npu = false;
   Names inputs;
   Names outputs;
-  std::optional<std::string> context;  ///< The file of this part compiled ahead of time.
+  std::optional<std::string> context;  ///< The QNN context file: this part, compiled ahead of time.
   std::optional<double> estimate_us;
-  std::map<std::string, std::string> other_contexts;  ///< For the package's other chips, by name.
+  /// Context files for the package's other chips, by chip name.
+  std::map<std::string, std::string> other_contexts;
   bool has_file = true;  ///< False in a slim package, which holds only the contexts.
 };
 
@@ -115,37 +116,40 @@ struct Blob {
   std::shared_ptr<const void> owner;
 };
 
-/// Gives a file by its name, such as one of an APK's assets, or throws InputError. The runtime
-/// drops each Blob once the parts that need it have loaded.
+/// Returns the file with this name, such as one of an APK's assets, or throws InputError. The
+/// runtime releases each Blob once the parts that need it have loaded.
 using Reader = std::function<Blob(const std::string& name)>;
 
 /// An ONNX file for an engine to load.
 struct Model {
   std::string name;
-  std::filesystem::path path;  ///< Empty if only `read` can give it.
-  Names companions;            ///< The files that it refers to: its weights, or a context's binary.
-  /// Reads the model or a companion. It is valid until `load` returns.
+  std::filesystem::path path;  ///< Empty if the file is available only through `read`.
+  Names companions;  ///< The files that the model refers to: its weights, or a context's binary.
+  /// Reads the model or a companion. The function is valid until SessionFactory::load returns.
   Reader read;
   bool for_npu = false;
-  /// Unless this is empty, the engine writes what it compiles there, as one file that it can load.
+  /// If not empty, the engine saves the compiled model at this path, as one file that it can load.
   std::filesystem::path keep_at;
 };
 
 struct SessionFactory {
-  /// Loads `path`, which is the part's plain file or its context. If that throws InputError for a
-  /// context, the plain file is asked for next.
+  /// Loads `path`, which is the part's plain ONNX file or its context. If loading a context throws
+  /// InputError, the function is called again with the plain file.
   std::function<std::unique_ptr<Session>(const std::filesystem::path& path, const Part& part)> open;
   bool loads_contexts = false;
-  std::string qairt_version;  ///< Such as "2.51.0". If it is empty, every context is tried.
+  /// The device's QAIRT version, such as "2.51.0". If empty, every context is tried.
+  std::string qairt_version;
 
-  /// Takes the place of `open`. It is required with a Reader, and for the members below.
+  /// Replaces `open` if set. It is required with a Reader, and for the members below.
   std::function<std::unique_ptr<Session>(const Model& model, const Part& part)> load;
-  std::filesystem::path cache_folder;  ///< Keeps what the device compiles. Empty for no cache.
+  /// Caches the models that the device compiles. Empty for no cache.
+  std::filesystem::path cache_folder;
   /// Any other settings whose change must invalidate the cache.
   std::string compile_settings;
-  std::string soc;  ///< The device's chip, such as "SM8650". If it is empty, the system is asked.
+  std::string soc;  ///< The device's chip, such as "SM8650". If empty, the system is queried.
   bool allow_cpu = false;  ///< Whether a part is loaded for the CPU after an NpuError.
-  std::string why_no_npu;  ///< For the report, if the NPU was wanted and the engine has none.
+  /// The reason to report if the NPU was requested and the engine has none.
+  std::string why_no_npu;
 };
 
 struct Report {
@@ -156,13 +160,13 @@ struct Report {
   std::vector<std::string> notices;
   std::map<std::string, std::string> ran_on;   ///< SessionInfo::runs_on of each loaded part.
   std::map<std::string, Index> ops_off_chip;   ///< Likewise.
-  std::map<std::string, double> microseconds;  ///< The time of each part's calls, together.
+  std::map<std::string, double> microseconds;  ///< The total time of each part's calls.
 };
 
 /// A folder that `wavefold package` wrote.
 class Package {
  public:
-  /// A run that does its work only when asked. It may outlive its Package.
+  /// A lazy run, which computes only when `next` is called. It may outlive its Package.
   class Run {
    public:
     virtual ~Run() = default;
@@ -170,16 +174,16 @@ class Package {
     virtual std::optional<Tensors> next() = 0;
   };
 
-  /// Opens every part but the fallbacks, which wait until they are needed. Each file is checked
-  /// when it is loaded. A run throws InputError if a file that it needs has changed since.
+  /// Opens every part except the CPU fallbacks, which are loaded on first use. Each file is checked
+  /// when it is loaded. A run throws InputError if a file that it needs has changed since then.
   Package(const std::filesystem::path& folder, SessionFactory factory);
   /// Opens a package whose files come from `reader`, which is kept to load the fallbacks later.
   Package(Reader reader, SessionFactory factory);
 
-  /// What the original model returns.
+  /// Returns the same outputs as the original model.
   Tensors run(Tensors feeds);
-  /// Gives the outputs piece by piece, until `receive` returns false. An output that is finished
-  /// before the last step comes whole, with the first piece.
+  /// Passes the outputs to `receive` piece by piece, until `receive` returns false. An output that
+  /// is finished before the last step arrives whole, with the first piece.
   void stream(Tensors feeds, const std::function<bool(Tensors piece)>& receive);
   /// Like `stream`, for a caller that would rather pull the pieces.
   std::unique_ptr<Run> start(Tensors feeds);
@@ -202,22 +206,24 @@ inline constexpr const char* kStreamMetadata = "wavefold.stream";
 /// A model that `wavefold stream` wrote.
 class Stream {
  public:
-  /// With the model's `inputs`, a missing or unknown one is refused before the session sees it.
+  /// If the model's `inputs` are given, a missing or unknown input is rejected before it reaches
+  /// the session.
   Stream(std::unique_ptr<Session> session, std::string_view metadata,
          const std::optional<std::vector<Port>>& inputs = std::nullopt);
-  /// Loads the model, through a factory whose sessions give their SessionInfo.
+  /// Loads the model. The factory's sessions must implement `session_info`.
   Stream(const std::filesystem::path& model, const SessionFactory& factory);
   Stream(const std::string& name, const Reader& reader, const SessionFactory& factory);
   Stream(Stream&&) noexcept;
   Stream& operator=(Stream&&) noexcept;
   ~Stream();
 
-  /// Takes any number of samples, and gives those that are ready, which may be none. An input that
-  /// is not a signal is kept until it is replaced. If the session throws, or memory runs out, the
-  /// stream is reset.
+  /// Takes any number of samples, and returns the output samples that are ready, which may be none.
+  /// An input that is not a signal keeps its value until it is fed again. If the session throws, or
+  /// memory runs out, the stream is reset.
   Tensors push(const Tensors& feeds);
-  /// Ends the signal, gives the rest, and resets. If the length cannot be exact it throws
-  /// InputError and changes nothing, so that the missing samples can be pushed.
+  /// Ends the signal, returns the remaining output, and resets the stream. If the result cannot be
+  /// exact at this length, it throws InputError and changes nothing, so that the missing samples
+  /// can be pushed.
   Tensors flush();
   /// Forgets the signal so far.
   void reset();
@@ -232,10 +238,10 @@ class Stream {
 
   Index step() const;   ///< In samples of the clock input.
   Index delay() const;  ///< Likewise.
-  /// The signals, and the other inputs if the constructor was given them.
+  /// The signal inputs, and the other inputs if the constructor was given them.
   const std::vector<Port>& inputs() const;
   Names outputs() const;
-  /// What the session must give: the outputs, then the state.
+  /// The names of the tensors that the session must return: the outputs, then the state.
   Names session_outputs() const;
 
  private:
@@ -263,8 +269,8 @@ class WindowedModel {
   WindowedModel(std::unique_ptr<Session> session, const std::vector<Window>& windows,
                 const std::vector<Port>& inputs, const std::vector<Port>& outputs);
 
-  /// Each output over the whole signal. Where that cannot be exact, it throws InputError, or with
-  /// `exact` false pads with zeros.
+  /// Returns each output over the whole signal. If the result cannot be exact, it throws InputError
+  /// or, with `exact` false, pads with zeros.
   Tensors run(const Tensors& feeds, bool exact = true);
 
   struct State;

@@ -24,7 +24,7 @@ extern "C" {
 /* NOLINTBEGIN(performance-enum-size): an enum of C99 has no choice of size. */
 typedef enum wavefold_status {
   WAVEFOLD_OK = 0,
-  WAVEFOLD_CANCELLED = 1, /* Your callback asked for it. */
+  WAVEFOLD_CANCELLED = 1, /* Your callback cancelled the run. */
   WAVEFOLD_BAD_INPUT = 2, /* A wrong argument, option or tensor, or a damaged file. */
   WAVEFOLD_NO_NPU = 3,    /* The NPU is missing, does not start, or refuses a part. */
   WAVEFOLD_NO_MEMORY = 4,
@@ -48,7 +48,8 @@ typedef enum wavefold_type {
 } wavefold_type;
 /* NOLINTEND(performance-enum-size) */
 
-/* The cause of this thread's last status other than WAVEFOLD_OK, until its next. Never null. */
+/* Returns the message for this thread's last status other than WAVEFOLD_OK. The text is valid until
+ * the thread's next such status, and is never null. */
 WAVEFOLD_API const char* wavefold_message(void);
 
 typedef struct wavefold_tensor {
@@ -68,13 +69,13 @@ typedef struct wavefold_tensors {
 /* Options are an array that ends with a null key. A null array gives every default.
  *
  *   device            "cpu" (the default), "npu" or "emulator"
- *   allow_cpu         "1" runs on the CPU what the NPU cannot, in place of WAVEFOLD_NO_NPU
+ *   allow_cpu         "1" falls back to the CPU instead of returning WAVEFOLD_NO_NPU
  *   qnn_plugin        the QNN provider's library, by path or by bare file name
- *   cache_folder      keeps what the device compiles
+ *   cache_folder      the folder that caches the models which the device compiles
  *   performance_mode  "burst" (the default), "balanced", "power_saver" and so on
- *   threads           of each part on the CPU; "0", the default, is one for each core
+ *   threads           the threads for each CPU part; "0", the default, is one for each core
  *   soc               the device's chip, where the system does not name it
- *   qairt_version     the device's, such as "2.42.0"; a newer context is then never tried
+ *   qairt_version     the device's version, such as "2.42.0"; a newer context is then never tried
  *   qnn.NAME          the provider's option NAME
  */
 typedef struct wavefold_option {
@@ -86,15 +87,15 @@ typedef struct wavefold_file {
   const char* name;
   const void* data;
   size_t bytes;
-  void* handle; /* Yours, for `release`. */
+  void* handle; /* For your own use in `release`. */
 } wavefold_file;
 
-/* Gives files that lie in no folder, such as an APK's assets. A package calls it until it is
- * closed, since it loads a fallback only when an input needs that. */
+/* Supplies files that are not in a folder, such as an APK's assets. A package may call the reader
+ * until the package is closed, since a fallback is loaded only when an input needs it. */
 typedef struct wavefold_reader {
   void* context;
-  /* Sets the `data` and `bytes` of the file `file->name`, and returns 0. Or returns another number.
-   */
+  /* Sets the `data` and `bytes` of the file `file->name`. Returns 0 on success, and any other
+   * number on failure. */
   int (*read)(void* context, wavefold_file* file);
   /* Called once for each file that was read, when its part has loaded. It may be null. */
   void (*release)(void* context, const wavefold_file* file);
@@ -103,10 +104,10 @@ typedef struct wavefold_reader {
 typedef struct wavefold_part_report {
   const char* file;
   const char* ran_on;   /* "cpu", "npu" or "emulator". Empty until the part is loaded. */
-  int64_t ops_off_chip; /* Those that the NPU left to the CPU. */
+  int64_t ops_off_chip; /* How many ops fell back to the CPU. */
   int64_t calls;
   int64_t calls_to_first_output;
-  double microseconds; /* Of its calls, together. */
+  double microseconds; /* The total time of the part's calls. */
 } wavefold_part_report;
 
 typedef struct wavefold_report {
@@ -117,8 +118,8 @@ typedef struct wavefold_report {
   size_t notice_count;
 } wavefold_report;
 
-/* Starts the NPU with a model of one op, and needs no package. After WAVEFOLD_NO_NPU, load the
- * original model: on the CPU it is faster than its package. */
+/* Tests the NPU by starting it with a model of one op, and needs no package. After WAVEFOLD_NO_NPU,
+ * load the original model, which is faster than its package on the CPU. */
 WAVEFOLD_API wavefold_status wavefold_check_npu(const wavefold_option* options);
 
 /* A folder that `wavefold package` wrote. */
@@ -134,7 +135,7 @@ WAVEFOLD_API wavefold_status wavefold_package_open_memory(const wavefold_file* f
 WAVEFOLD_API wavefold_status wavefold_package_open_reader(const wavefold_reader* reader,
                                                           const wavefold_option* options,
                                                           wavefold_package** package);
-/* Accepts null. Never call it from the package's own callback. */
+/* Accepts null. Never call this function from the package's own callback. */
 WAVEFOLD_API void wavefold_package_close(wavefold_package* package);
 
 /* The inputs, without data. An open axis is -1, and an input that declares no shape has rank 0. */
@@ -142,15 +143,17 @@ WAVEFOLD_API wavefold_tensors wavefold_package_inputs(const wavefold_package* pa
 /* In Hz, or 0 if the package records none. */
 WAVEFOLD_API int64_t wavefold_package_sample_rate(const wavefold_package* package);
 
-/* Gives the original model's outputs, in its order. They are valid until the next run. */
+/* Sets `outputs` to the original model's outputs, in the model's order. They are valid until the
+ * next run. */
 WAVEFOLD_API wavefold_status wavefold_package_run(wavefold_package* package,
                                                   const wavefold_tensor* inputs, size_t count,
                                                   wavefold_tensors* outputs);
 
-/* Returns 1 to go on, or 0 to cancel. The piece is valid until it returns. */
+/* Returns 1 to continue, or 0 to cancel. `piece` is valid until the callback returns. */
 typedef int (*wavefold_callback)(void* context, wavefold_tensors piece);
 
-/* Gives the outputs piece by piece. One that is finished early comes whole, in the first piece. */
+/* Passes the outputs to `callback` piece by piece. An output that is finished before the last step
+ * arrives whole, in the first piece. */
 WAVEFOLD_API wavefold_status wavefold_package_generate(wavefold_package* package,
                                                        const wavefold_tensor* inputs, size_t count,
                                                        wavefold_callback callback, void* context);
@@ -164,7 +167,7 @@ typedef struct wavefold_stream wavefold_stream;
 
 WAVEFOLD_API wavefold_status wavefold_stream_open(const char* model, const wavefold_option* options,
                                                   wavefold_stream** stream);
-/* The first file is the model. Any other holds its weights. */
+/* The first file is the model. Any other files hold its weights. */
 WAVEFOLD_API wavefold_status wavefold_stream_open_memory(const wavefold_file* files, size_t count,
                                                          const wavefold_option* options,
                                                          wavefold_stream** stream);
@@ -177,19 +180,21 @@ WAVEFOLD_API void wavefold_stream_close(wavefold_stream* stream);
 
 /* The inputs, described as by wavefold_package_inputs. The signals come first. */
 WAVEFOLD_API wavefold_tensors wavefold_stream_inputs(const wavefold_stream* stream);
-/* In input samples: what one run of the model takes, and by how much the slowest output trails. */
+/* The step is the number of input samples that one run of the model takes. The delay is the number
+ * of input samples by which the slowest output trails. */
 WAVEFOLD_API int64_t wavefold_stream_step(const wavefold_stream* stream);
 WAVEFOLD_API int64_t wavefold_stream_delay(const wavefold_stream* stream);
 
-/* Takes any number of samples, and gives those that are ready, which may be none. They are valid
- * until the next push or flush. An input that is not a signal is kept until it is replaced.
- * Once a step has run, a push that is no longer than an earlier one allocates nothing outside ONNX
- * Runtime. */
+/* Takes any number of samples, and sets `outputs` to the samples that are ready, which may be none.
+ * The outputs are valid until the next push or flush. An input that is not a signal keeps its value
+ * until it is fed again. Once a step has run, a push that is no longer than an earlier push
+ * allocates nothing outside ONNX Runtime. */
 WAVEFOLD_API wavefold_status wavefold_stream_push(wavefold_stream* stream,
                                                   const wavefold_tensor* inputs, size_t count,
                                                   wavefold_tensors* outputs);
-/* Ends the signal, gives the rest, and resets. At a length that cannot be exact it gives
- * WAVEFOLD_BAD_INPUT and changes nothing, so that the missing samples can be pushed. */
+/* Ends the signal, sets `outputs` to the remaining samples, and resets the stream. If the result
+ * cannot be exact at this length, it returns WAVEFOLD_BAD_INPUT and changes nothing, so that the
+ * missing samples can be pushed. */
 WAVEFOLD_API wavefold_status wavefold_stream_flush(wavefold_stream* stream,
                                                    wavefold_tensors* outputs);
 /* Forgets the signal so far. */

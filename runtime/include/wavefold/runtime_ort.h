@@ -22,24 +22,26 @@ struct OrtOptions {
   /// More options for that provider, such as "vtcm_mb". They overrule wavefold's.
   std::map<std::string, std::string> qnn_options;
   std::string qairt_version;  ///< See SessionFactory.
-  /// If the NPU does not start, or takes none of a model, run that on the CPU instead of throwing
-  /// NpuError. The report then says so.
+  /// If the NPU does not start, or accepts none of a model's ops, run the model on the CPU instead
+  /// of throwing NpuError. The report records the fallback.
   bool allow_cpu = false;
-  /// The provider's "htp_performance_mode". Burst is the fastest, and is what `measure` times.
+  /// The provider's "htp_performance_mode". Burst is the fastest, and is the mode that `wavefold
+  /// measure` uses.
   std::string performance_mode = "burst";
   int threads = 0;                     ///< Threads for each CPU part. 0 is one for each core.
   std::filesystem::path cache_folder;  ///< See SessionFactory.
   std::string soc;                     ///< Likewise.
 };
 
-/// For a Package. ONNX Runtime's errors arrive as InputError.
+/// Returns a session factory for a Package. ONNX Runtime's errors are thrown as InputError.
 SessionFactory ort_sessions(const OrtOptions& options = {});
 
 /// Loads a model that `wavefold stream` wrote.
 Stream ort_stream(const std::filesystem::path& model, const OrtOptions& options = {});
 
-/// Why a package would not run on the NPU, or nothing. It starts the NPU with a model of one op,
-/// and needs no package. Without an NPU, the original model is faster than its package.
+/// Returns why a package would not run on the NPU, or an empty string. The test starts the NPU with
+/// a model of one op, and needs no package. Without an NPU, the original model is faster than its
+/// package.
 std::string why_no_npu(OrtOptions options);
 
 }  // namespace wavefold::runtime

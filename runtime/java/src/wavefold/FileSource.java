@@ -3,9 +3,12 @@ package wavefold;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 
-/** Gives files that lie in no folder, such as an APK's assets. */
+/** Supplies files that are not in a folder, such as an APK's assets. */
 @FunctionalInterface
 public interface FileSource {
-  /** The file, from the buffer's position to its limit. Only a direct buffer is not copied. */
+  /**
+   * Returns the file, from the buffer's position to its limit. The contents are copied unless the
+   * buffer is direct.
+   */
   ByteBuffer read(String name) throws IOException;
 }

@@ -4,7 +4,7 @@ import java.io.File;
 import java.util.Map;
 import java.util.function.Predicate;
 
-/** A folder that {@code wavefold package} wrote. Calls from several threads take turns. */
+/** A folder that {@code wavefold package} wrote. Calls from several threads are serialized. */
 public final class ModelPackage implements AutoCloseable {
   private long handle;
   private int runsUnderWay;
@@ -33,7 +33,7 @@ public final class ModelPackage implements AutoCloseable {
     return Native.reportOf(handle());
   }
 
-  /** Gives the original model's outputs, by name and in its order. */
+  /** Returns the original model's outputs, by name and in the model's order. */
   public Map<String, Tensor> run(Map<String, Tensor> inputs) {
     Native.Receiver outputs = new Native.Receiver(null);
     run(inputs, outputs);
@@ -41,9 +41,10 @@ public final class ModelPackage implements AutoCloseable {
   }
 
   /**
-   * Gives the same piece by piece, on this thread, until {@code receive} returns false or throws.
+   * Passes the outputs to {@code receive} piece by piece, on this thread, until {@code receive}
+   * returns false or throws.
    *
-   * @return whether it ran to the end
+   * @return whether the run reached its end
    */
   public boolean stream(Map<String, Tensor> inputs, Predicate<Map<String, Tensor>> receive) {
     return run(inputs, new Native.Receiver(Native.checked(receive)));
@@ -62,7 +63,7 @@ public final class ModelPackage implements AutoCloseable {
         });
   }
 
-  /** It waits for a run on another thread. To end that sooner, return false from its callback. */
+  /** Waits for any run on another thread. To end the run sooner, return false from its callback. */
   @Override
   public synchronized void close() {
     if (runsUnderWay > 0) {

@@ -5,7 +5,7 @@ import java.util.Collections;
 import java.util.Map;
 
 /**
- * A model that {@code wavefold stream} wrote. Calls from several threads take turns. Each call
+ * A model that {@code wavefold stream} wrote. Calls from several threads are serialized. Each call
  * allocates its results, so use the C API in a real-time audio callback.
  */
 public final class ModelStream implements AutoCloseable {
@@ -40,8 +40,8 @@ public final class ModelStream implements AutoCloseable {
   }
 
   /**
-   * Takes any number of samples, and gives those that are ready, which may be none. An input that
-   * is not a signal is kept until it is replaced.
+   * Takes any number of samples, and returns the output samples that are ready, which may be none.
+   * An input that is not a signal keeps its value until it is fed again.
    */
   public synchronized Map<String, Tensor> push(Map<String, Tensor> inputs) {
     Native.Receiver outputs = new Native.Receiver(null);
@@ -49,7 +49,7 @@ public final class ModelStream implements AutoCloseable {
     return outputs.tensors;
   }
 
-  /** Pushes the first signal, in its row-major order, and gives the first float32 output. */
+  /** Pushes row-major samples of the first signal input, and returns the first float32 output. */
   public float[] push(float[] samples) {
     Map.Entry<String, long[]> signal = getInputShapes().entrySet().iterator().next();
     long[] shape = signal.getValue();
@@ -66,8 +66,8 @@ public final class ModelStream implements AutoCloseable {
   }
 
   /**
-   * Ends the signal, gives the rest, and resets. At a length that cannot be exact it throws and
-   * changes nothing, so that the missing samples can be pushed.
+   * Ends the signal, returns the remaining output, and resets the stream. If the result cannot be
+   * exact at this length, it throws and changes nothing, so that the missing samples can be pushed.
    */
   public synchronized Map<String, Tensor> flush() {
     Native.Receiver outputs = new Native.Receiver(null);

@@ -9,11 +9,11 @@ import java.util.Objects;
 import java.util.function.Predicate;
 
 /**
- * The crossing to jni.cpp, which calls only this class, so a shrinker need keep no other. Text
- * crosses as bytes, since JNI's own strings are not UTF-8.
+ * The bridge to jni.cpp. The native code calls only this class, so a code shrinker needs to keep no
+ * other class. Text is passed as bytes, since JNI's own strings are not standard UTF-8.
  */
 final class Native {
-  // Of wavefold_status.
+  // Values of the C API's wavefold_status.
   private static final int NO_NPU = 3;
   private static final int NO_MEMORY = 4;
 
@@ -39,7 +39,7 @@ final class Native {
 
   static native void close(long handle);
 
-  /** Runs a package, or pushes to a stream. Gives false if the receiver cancelled. */
+  /** Runs a package, or pushes to a stream. Returns false if the receiver cancelled. */
   static native boolean run(long handle, Object[] inputs, Receiver receiver, boolean inPieces);
 
   static native void flush(long handle, Receiver receiver);
@@ -67,7 +67,7 @@ final class Native {
     return text.getBytes(StandardCharsets.UTF_8);
   }
 
-  /** Keys and values in turn. */
+  /** Returns the options as alternating keys and values. */
   static byte[][] encode(Options options) {
     byte[][] words = new byte[2 * options.values.size()][];
     int at = 0;
@@ -78,7 +78,7 @@ final class Native {
     return words;
   }
 
-  /** For each tensor: its name, its type's code and then its shape, and its bytes. */
+  /** Returns three fields for each tensor: name, type code followed by shape, and bytes. */
   static Object[] encode(Map<String, Tensor> tensors) {
     Object[] fields = new Object[3 * tensors.size()];
     int at = 0;
@@ -121,7 +121,7 @@ final class Native {
     return new String(utf8, StandardCharsets.UTF_8);
   }
 
-  // jni.cpp calls the rest.
+  // The methods below are called from jni.cpp.
 
   private static void fail(int status, byte[] message) {
     if (status == NO_MEMORY) {

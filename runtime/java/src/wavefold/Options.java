@@ -24,7 +24,7 @@ public final class Options {
     return npu().set("qnn_plugin", qnnPlugin);
   }
 
-  /** Runs on the CPU what the NPU cannot, in place of an {@link NpuException}. */
+  /** Falls back to the CPU where the NPU fails, instead of throwing {@link NpuException}. */
   public Options allowCpu(boolean isAllowed) {
     return set("allow_cpu", String.valueOf(isAllowed));
   }
@@ -55,7 +55,7 @@ public final class Options {
     return this;
   }
 
-  /** Why the NPU cannot be used, or null. It starts the NPU, and needs no package. */
+  /** Returns why the NPU cannot be used, or null. The test starts the NPU, and needs no package. */
   public String whyNoNpu() {
     try {
       Native.checkNpu(Native.encode(this));

@@ -70,7 +70,10 @@ public final class Tensor {
     return tensor;
   }
 
-  /** Of any type, in the machine's byte order. Here an empty shape is that of a scalar. */
+  /**
+   * Makes a tensor of any type from bytes in the machine's byte order. Unlike in {@code of}, an
+   * empty shape means a scalar.
+   */
   public static Tensor ofBytes(Type type, byte[] bytes, long... shape) {
     return new Tensor(type, shape.clone(), bytes.clone());
   }
