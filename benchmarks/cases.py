@@ -99,53 +99,6 @@ def _front_end(
     onnx.save(onnx.shape_inference.infer_shapes(model, strict_mode=True), path)
 
 
-def hifigan_generator(frames: int = 200) -> onnx.ModelProto:
-    """The whole generator of ExecuTorch issue 12537."""
-    network = networks.Network("1d", 80, frames)
-    x = network.conv("x", 1024, 7)
-    for channels, *geometry in (
-        (512, 16, 8, 4),
-        (256, 16, 8, 4),
-        (128, 7, 3, 2),
-        (64, 4, 2, 1),
-        (32, 4, 2, 1),
-    ):
-        upsampled = network.conv_transpose(network.leaky_relu(x), channels, *geometry)
-        blocks = []
-        for kernel in (3, 7, 11):
-            x = upsampled
-            for dilation in (1, 3, 5):
-                inner = network.conv(network.leaky_relu(x), channels, kernel, dilation)
-                x = network.op("Add", network.conv(network.leaky_relu(inner), channels, kernel), x)
-            blocks.append(x)
-        total = network.op("Add", network.op("Add", *blocks[:2]), blocks[2])
-        x = network.op("Div", total, network.constant(np.array(3, np.float32)))
-    return network.model(network.op("Tanh", network.conv(network.leaky_relu(x), 1, 7)))
-
-
-def _block(network: networks.Network, x: str, channels: int) -> str:
-    inner = network.conv(network.leaky_relu(x), channels, 3)
-    return network.op("Add", x, network.conv(network.leaky_relu(inner), channels, 3))
-
-
-def edge_average_pool() -> onnx.ModelProto:
-    """An AveragePool that leaves its padding out of the count, as Keras's "same" does."""
-    network = networks.Network("1d", 32, 4000)
-    window = {"kernel_shape": [4], "strides": [3], "pads": [1, 1]}
-    x = network.op("AveragePool", _block(network, "x", 32), **window)
-    return network.model(_block(network, x, 32))
-
-
-def pixel_shuffle() -> onnx.ModelProto:
-    """Two sub-pixel upsamplings by 4."""
-    network, x = networks.Network("1d", 64, 500), "x"
-    for channels in (32, 16):
-        x = network.reshape(network.conv(x, 4 * channels, 3), [1, channels, 4, -1])
-        x = network.reshape(network.op("Transpose", x, perm=[0, 1, 3, 2]), [1, channels, -1])
-        x = _block(network, x, channels)
-    return network.model(x)
-
-
 def _from_library(name: str, path: Path) -> None:
     from library_cases import LIBRARY_CASES  # it loads PyTorch
 
@@ -181,15 +134,7 @@ CASES: dict[str, Writer] = {
         f"{_WAV2VEC2}.0.layer_norm",
     ),
     **{f"long_stage_{form}": _built(partial(networks.long_stage, form)) for form in networks.FORMS},
-    **{
-        f"short_chain_{form}": _built(partial(networks.short_chain, form))
-        for form in networks.FORMS
-    },
-    **{f"piper_medium_decoder_{frames}": piper_decoder(frames) for frames in (61, 640)},
-    "hifigan_generator": _built(hifigan_generator),
     **{name: partial(_from_library, name) for name in FROM_LIBRARY},
-    "edge_average_pool": _built(edge_average_pool),
-    "pixel_shuffle": _built(pixel_shuffle),
 }
 
 

@@ -8,11 +8,9 @@ The timings that the summary rests on are in wavefold.report.expectation.
 from tables import ROOT, fill, table
 from wavefold.report.expectation import (
     PIPER,
-    PIPER_GAINS,
     VOCODERS,
     YARDSTICKS,
     Published,
-    expected_gain,
     overpricing,
 )
 
@@ -47,18 +45,8 @@ def _ratios() -> str:
     return table(["chip", "ratio on 2-D CNNs", *(f"excess: {name}" for name in VOCODERS)], rows)
 
 
-def _expected() -> str:
-    cases = [("SA8255", 1.2), ("SA8255", 3.0)]
-    cases += [(estimator, PIPER_GAINS[estimator]) for estimator in ("SA8255", "SA8797")]
-    rows = []
-    for chip, each in YARDSTICKS.items():
-        gains = [expected_gain(chip, each.architecture, *case) for case in cases]
-        rows.append([chip, *(f"{gain.low:.1f}x to {gain.high:.1f}x" for gain in gains)])
-    return table(["chip", *(f"{gain}x, estimated for {soc}" for soc, gain in cases)], rows)
-
-
 def tables() -> dict[str, str]:
-    return {"timings": _timings(), "ratios": _ratios(), "expected": _expected()}
+    return {"timings": _timings(), "ratios": _ratios()}
 
 
 def main() -> None:

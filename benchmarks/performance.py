@@ -1,15 +1,13 @@
-"""Rebuild the cases, measure them, and write the tables and the chart of docs/performance.md.
+"""Rebuild the cases, measure them, and write the tables of docs/performance.md.
 
 Figures are kept in benchmarks/performance.json, so naming a few cases retakes only those.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,15 +18,15 @@ import onnxslim
 from onnxruntime.quantization.execution_providers.qnn import qnn_preprocess_model
 
 import wavefold
-from cases import CASES, case_file
-from performance_page import COMPARED, ESTIMATORS, PRICES, WHOLE, write_page
+from arguments import chosen_cases
+from cases import case_file
+from performance_page import COMPARED, NEWER_SOC, PRICES, SOC, WHOLE, write_page
+from tables import recorded
 from wavefold import _core
 from wavefold.formats.onnx import load_model, to_graph
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.qnn.estimator import Estimator
 
-ROOT = Path(__file__).parents[1]
-FIGURES = ROOT / "benchmarks" / "performance.json"
 TIME_LIMIT = 200.0
 
 
@@ -59,14 +57,25 @@ def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
         return {name: wait() for name, wait in waits.items()}
 
 
-def optimize(source: Path, result: Path, soc: str, effort: str) -> tuple[dict[str, Any], float]:
-    """The summary, and the seconds that the whole command took."""
+def _children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def optimize(
+    source: Path, result: Path, effort: str, soc: str = SOC
+) -> tuple[dict[str, Any], float]:
+    """The summary, and the CPU seconds that the whole command took."""
     summary = result.with_suffix(".json")
     options = ["-o", result, "--soc", soc, "--effort", effort, "--json", summary]
-    start = time.monotonic()
+    start = _children_seconds()
     command = [sys.executable, "-m", "wavefold", "optimize", source, *options]
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-    return json.loads(summary.read_text(encoding="utf-8")), round(time.monotonic() - start, 1)
+    return json.loads(summary.read_text(encoding="utf-8")), round(_children_seconds() - start)
+
+
+def _has_idle_ops(summary: dict[str, Any]) -> bool:
+    return any(each["what"].startswith("removed") for each in summary["respelled"])
 
 
 def _without_idle_ops(source: Path, target: Path) -> None:
@@ -75,12 +84,23 @@ def _without_idle_ops(source: Path, target: Path) -> None:
     wavefold.optimize(source, target, effort="fast", leave_alone=convs)
 
 
-def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[str, Any]:
+def gain_on_newer_chip(name: str, folder: Path) -> float | None:
+    """At `--effort fast`. An export's no-ops do not count towards the gain."""
+    source, result = case_file(name, folder), folder / f"{name}.{NEWER_SOC}.onnx"
+    summary = optimize(source, result, "fast", NEWER_SOC)[0]
+    before, after = (summary["ranking"][side]["microseconds"] for side in ("before", "after"))
+    if _has_idle_ops(summary):
+        _without_idle_ops(source, result)
+        before = estimates({name: (result, NEWER_SOC)})[name].microseconds
+    return before / after if before else None
+
+
+def measure(name: str, folder: Path, earlier: dict[str, Any]) -> dict[str, Any]:
     """The other tools' figures do not depend on wavefold, so `earlier` ones are kept."""
     source = case_file(name, folder)
-    result = folder / f"{name}.{soc}.onnx"
-    fast, fast_seconds = ({}, None) if name in WHOLE else optimize(source, result, soc, "fast")
-    summary, seconds = optimize(source, result, soc, "normal")
+    result = folder / f"{name}.{SOC}.onnx"
+    fast = optimize(source, result, "fast")[0] if name in COMPARED else {}
+    summary, seconds = optimize(source, result, "normal")
     before, after = summary["ranking"]["before"], summary["ranking"]["after"]
     check = summary["check"] or {"verdict": "unchanged", "checks": []}
     emulated: dict[str, Any] = next((c for c in check["checks"] if c["method"] == "emulator"), {})
@@ -89,22 +109,21 @@ def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[
         "original": before["microseconds"],
         "normal": after["microseconds"],
         "ops_without_cost": after["ops_without_cost"],
-        "macs": sum(region["macs"] for region in summary["regions"]),
-        "seconds": [fast_seconds, seconds],
+        "cpu_seconds": seconds,
+        "newer_gain": gain_on_newer_chip(name, folder),
         "check": check["verdict"],
         "snr_db": [emulated.get(f"{side}_snr_db") for side in ("original", "result")],
     }
     if fast:
         figures["fast"] = fast["ranking"]["after"]["microseconds"]
-        figures["modelled"] = round(fast["modelled_after_us"])
     tools = dict(OTHER_TOOLS) if name in COMPARED else {}
-    if any(each["what"].startswith("removed") for each in summary["respelled"]):
+    if _has_idle_ops(summary):
         tools["without_idle_ops"] = _without_idle_ops
     jobs = {}
     for tool in tools.keys() - figures.keys():
-        jobs[tool] = (folder / f"{name}.{tool}.onnx", soc)
+        jobs[tool] = (folder / f"{name}.{tool}.onnx", SOC)
         tools[tool](source, jobs[tool][0])
-    if soc == ESTIMATORS[0] and name not in WHOLE:
+    if name in COMPARED:
         jobs["chip after"] = (result, "SM8650")
         if before["microseconds"] and "chip before" not in figures:
             jobs["chip before"] = (source, "SM8650")
@@ -115,25 +134,14 @@ def measure(name: str, soc: str, folder: Path, earlier: dict[str, Any]) -> dict[
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--soc", choices=ESTIMATORS, help="measure for this estimator alone")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "cases")
-    parser.add_argument("--redraw", action="store_true", help="measure nothing")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
+    names, folder = chosen_cases(__doc__, "CASE", (*COMPARED, *WHOLE))
+    figures = recorded("performance", {})
     with tempfile.TemporaryDirectory() as cache:
         os.environ["WAVEFOLD_CACHE_DIR"] = cache
-        for name in [] if arguments.redraw else arguments.cases or CASES:
-            both = name in COMPARED or name in WHOLE or name.startswith("short_chain")
-            for soc in ESTIMATORS if both else ESTIMATORS[:1]:
-                if arguments.soc in (None, soc):
-                    earlier = figures.setdefault(name, {}).get(soc, {})
-                    figures[name][soc] = measure(name, soc, arguments.folder, earlier)
-                    print(name, soc, figures[name][soc], flush=True)
-                    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
-    write_page(figures, ROOT / "docs")
+        for name in names:
+            figures = recorded("performance", {name: measure(name, folder, figures.get(name, {}))})
+            print(name, figures[name], flush=True)
+    write_page(figures)
 
 
 if __name__ == "__main__":

@@ -164,7 +164,7 @@ CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
         "Another voice's package, at `--effort fast`",
         partial(package, voice="john", effort="fast"),
     ),
-    "wav2vec2": ("wav2vec2 on 2 s, at `--effort fast`", partial(wav2vec2, effort="fast")),
+    "wav2vec2": ("wav2vec2-base-960h on 2 s", wav2vec2),
     "onnxruntime": ("ONNX Runtime's QNN recipe", partial(decoder, rival="onnxruntime")),
     "onnxruntime_per_channel": (
         "The same with a scale for each channel",
