@@ -45,7 +45,7 @@ def piper_decoder(frames: int, source: tuple[str, str] = PIPER_MEDIUM) -> Writer
 
 
 def _piper_flow(path: Path) -> None:
-    """With its shape arithmetic folded, which the HTP cannot run."""
+    """Writes Piper's flow with its shape arithmetic folded, since the HTP cannot run those ops."""
     shapes = {"/Add_output_0": [1, 192, 64], "/Cast_2_output_0": [1, 1, 64]}
     dynamic = path.with_suffix(".cut")
     _cut(PIPER_MEDIUM, shapes, "/flow/flows.0/Concat_output_0", dynamic)
@@ -100,7 +100,7 @@ def _front_end(
 
 
 def _from_library(name: str, path: Path) -> None:
-    from library_cases import LIBRARY_CASES  # it loads PyTorch
+    from library_cases import LIBRARY_CASES  # imported late, since it loads PyTorch
 
     LIBRARY_CASES[name](path)
 

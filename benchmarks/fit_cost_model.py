@@ -1,7 +1,8 @@
 """Fit the cost model's prices to the compiler's estimates of synthetic networks.
 
 Writes src/htp/cost_table.h. The sample holds the planner's own choices, so that a price which
-misleads it is corrected; a second fit, after a rebuild, therefore moves the prices a little.
+misleads the planner is corrected. A second fit, after a rebuild, therefore moves the prices a
+little.
 """
 
 import argparse
@@ -93,11 +94,13 @@ MARGINAL_PRICES = {
     "SpilledConvInputs": (20, 20),
     "SpilledWholes": (100, 50),
 }
-# Too few synthetic plans run in narrow columns for a fit to learn their price, and a high one
-# hides the best plan of a short, wide network from the search.
+# Prices that the fit keeps at their starting value. Too few synthetic plans run in narrow columns
+# for a fit to learn that price, and a high price hides the best plan of a short, wide network from
+# the search.
 HELD = np.array([name == "ColumnMacs" for name in MARGINAL_PRICES])
-# The weights in the fit, beside that of an error in a plan's time: of an error against the other
-# plans of its network, which is what misleads the planner, and of leaving the starting prices.
+# Weights of two terms of the loss, relative to the error in a plan's time. RANKING_WEIGHT is for a
+# plan's error relative to the other plans of its network, which is what misleads the planner. PULL
+# is for the distance from the starting prices.
 RANKING_WEIGHT = 3.0
 PULL = 2.0
 
@@ -107,17 +110,17 @@ Wait = Callable[[], _core.Estimate]
 
 @dataclass(frozen=True)
 class Plans:
-    """Those of one network that compiled in time."""
+    """The work and the estimated times of one network's plans that compiled within the limit."""
 
     work: Floats
     times: Floats
 
 
 def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimator) -> Plans:
-    """A network as written if it is small, in random plans, and in the search's first few."""
+    """Estimates a network in random plans, the search's first plans and, if small, as written."""
     dice = random.Random(seed)
     is_float = precision == _core.Precision.fp16
-    is_large = is_float and seed % 7 == 6  # and may outgrow VTCM
+    is_large = is_float and seed % 7 == 6  # a large network may outgrow VTCM
     elements = 2 ** (dice.uniform(20.5, 22.5) if is_large else dice.uniform(14, 20.5))
     form = dice.choice(FORMS) if elements < 2**16 else "1d"
     network = synthetic_network(dice, form, elements, 8e9 if is_large else 2.5e9)
@@ -139,7 +142,7 @@ def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimato
         return submit(plan)
 
     forced = (_core.force_random_plan(graph, 100 * seed + i, True, precision) for i in range(100))
-    # Few random plans have both phases and the method for them, though such plans often win.
+    # Few random plans use the "by phase" method, though such plans often win, so seek them out.
     phased = (plan for plan in forced if "by phase" in str(plan.plan))
     for plan in chain(islice(forced, 0 if is_large else 2), islice(phased, 0 if is_large else 2)):
         submit(as_run(plan.graph))
@@ -154,7 +157,7 @@ def measure(seed: int, soc: str, precision: _core.Precision, estimator: Estimato
 
 
 def fit(networks: list[Plans], start: Floats) -> Floats:
-    """The prices with the least error in the logarithm. Outliers and slow plans count for less."""
+    """The prices that minimize the error in log time. Outliers and slow plans count for less."""
     work = np.vstack([plans.work for plans in networks]) * start
     times = np.concatenate([plans.times for plans in networks])
     network = np.repeat(range(len(networks)), [len(plans.times) for plans in networks])

@@ -1,6 +1,6 @@
 """Whole models from the transformers library, exported to ONNX at a fixed length.
 
-The two speech encoders have their published weights. The others have seeded random ones.
+The two speech encoders have their published weights. The other models have seeded random weights.
 """
 
 from collections.abc import Callable
@@ -48,7 +48,7 @@ def _levelled(model: nn.Module, x: Tensor) -> nn.Module:
         if isinstance(layer, nn.Conv1d | nn.ConvTranspose1d | nn.Linear):
             layer.reset_parameters()
             hooks.append(layer.register_forward_hook(level))
-        else:  # or a gain of exactly 1 would be optimized away
+        else:  # Perturb the parameters, since a gain of exactly 1 would be optimized away.
             for parameter in layer.parameters(recurse=False):
                 parameter.add_(torch.randn_like(parameter), alpha=0.1)
     model(x)
@@ -58,7 +58,7 @@ def _levelled(model: nn.Module, x: Tensor) -> nn.Module:
 
 
 def _encodec_decoder() -> nn.Module:
-    """Without its LSTM, and with its paddings as numbers, which torch.export needs."""
+    """EnCodec's decoder without its LSTM, and with paddings as plain ints for torch.export."""
     model = EncodecDecoder(transformers.EncodecConfig())
     model.layers = nn.ModuleList(each for each in model.layers if not isinstance(each, EncodecLSTM))
     for layer in model.modules():

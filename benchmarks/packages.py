@@ -1,4 +1,4 @@
-"""Package whole models, hold each against its original, and write the table of docs/package.md.
+"""Package whole models, compare each with its original, and write the table of docs/package.md.
 
 A package that is already in --folder is measured as it is.
 """
@@ -44,7 +44,7 @@ def _kokoro(count: int) -> Feeds:
 
 
 def _spoken(text: str, package: Path | None = None) -> Any:
-    """By Piper's original, or by its package."""
+    """The text spoken by the original Piper model or by its package, as wav2vec2's input."""
     session = (
         wavefold.Package(package).as_session()
         if package
@@ -58,7 +58,7 @@ def _speech(samples: int) -> Feeds:
 
 
 def _wav2vec2(folder: Path) -> Path:
-    from library_cases import export_with_open_length  # it loads PyTorch
+    from library_cases import export_with_open_length  # imported late, since it loads PyTorch
 
     path = folder / "wav2vec2_open.onnx"
     if not path.exists():
@@ -76,7 +76,7 @@ class Case:
     file: Callable[[Path], Path]
     feeds: Callable[[int], Feeds]
     samples: Callable[[], list[Feeds]]
-    tried: tuple[int, ...]  # the times are for the last
+    tried: tuple[int, ...]  # the input lengths to compare at; only the last is timed
     sample_rate: int
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -150,7 +150,7 @@ def _against_original(case: Case, file: Path, target: Path) -> Figures:
         snrs.append(snr_db(wanted, found))
     del original
     as_in_an_app = TimedSession(file, fuses=True)
-    for count in (case.tried[1], case.tried[-1]):  # The first run warms it up.
+    for count in (case.tried[1], case.tried[-1]):  # The first run is a warm-up.
         as_in_an_app.run(None, case.feeds(count))
 
     def milliseconds(device: str, calls: dict[str, int]) -> float:
@@ -199,7 +199,7 @@ def measure(name: str, folder: Path) -> Figures:
 
 
 def transcripts(folder: Path) -> Figures:
-    """Of a sentence that the packaged Piper speaks. It needs the packages of both models."""
+    """Transcribes a sentence that the packaged Piper speaks. Needs both models' packages."""
     feeds = {"x": _spoken(TESTS[0], folder / "piper_medium")}
     [wanted] = open_session(_wav2vec2(folder)).run(None, feeds)
     package = wavefold.Package(folder / "wav2vec2", on="emulator")

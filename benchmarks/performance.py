@@ -1,6 +1,6 @@
 """Rebuild the cases, measure them, and write the tables of docs/performance.md.
 
-Figures are kept in benchmarks/performance.json, so naming a few cases retakes only those.
+Figures are kept in benchmarks/performance.json, so naming a few cases measures only those again.
 """
 
 import json
@@ -32,7 +32,7 @@ TIME_LIMIT = 200.0
 
 def _preprocess(source: Path, target: Path) -> None:
     model = onnx.load(source)
-    del model.metadata_props[:]  # on which it raises a TypeError
+    del model.metadata_props[:]  # qnn_preprocess_model raises a TypeError on metadata
     onnx.save(model, target)
     qnn_preprocess_model(target, target)
 
@@ -45,7 +45,7 @@ OTHER_TOOLS: dict[str, Callable[[Path, Path], object]] = {
 
 
 def estimates(jobs: dict[str, tuple[Path, str]]) -> dict[str, _core.Estimate]:
-    """Of each file as it is, by the name of its job."""
+    """The compiler's estimate of each unmodified file, by the name of its job."""
     models = {name: load_model(path) for name, (path, _) in jobs.items()}
     graphs = {name: to_graph(model) for name, model in models.items()}
     model_of = {id(graphs[name]): model for name, model in models.items()}
@@ -85,7 +85,7 @@ def _without_idle_ops(source: Path, target: Path) -> None:
 
 
 def gain_on_newer_chip(name: str, folder: Path) -> float | None:
-    """At `--effort fast`. An export's no-ops do not count towards the gain."""
+    """The speedup at `--effort fast`, not counting the removal of an export's no-ops."""
     source, result = case_file(name, folder), folder / f"{name}.{NEWER_SOC}.onnx"
     summary = optimize(source, result, "fast", NEWER_SOC)[0]
     before, after = (summary["ranking"][side]["microseconds"] for side in ("before", "after"))
@@ -96,7 +96,7 @@ def gain_on_newer_chip(name: str, folder: Path) -> float | None:
 
 
 def measure(name: str, folder: Path, earlier: dict[str, Any]) -> dict[str, Any]:
-    """The other tools' figures do not depend on wavefold, so `earlier` ones are kept."""
+    """The other tools' figures do not depend on wavefold, so they are kept from `earlier`."""
     source = case_file(name, folder)
     result = folder / f"{name}.{SOC}.onnx"
     fast = optimize(source, result, "fast")[0] if name in COMPARED else {}

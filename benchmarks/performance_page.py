@@ -36,7 +36,7 @@ Figures = dict[str, dict[str, Any]]
 
 
 def _current(figures: Figures) -> Figures:
-    """The cases in the page's order, without those that today's search may not repeat."""
+    """The cases in the page's order, except those measured before the cost model's last fit."""
     names = [name for name in (*COMPARED, *WHOLE) if figures.get(name, {}).get("prices") == PRICES]
     for name in sorted({*COMPARED, *WHOLE} - set(names)):
         print(f"Left out {name}, which has no figures since the cost model's last fit.")

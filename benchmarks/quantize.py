@@ -107,13 +107,13 @@ def decoder(folder: Path, voice: str = "ljspeech", rival: str = "", **how: Any) 
     piper_decoder(64, VOICES[voice])(source)
     samples, tests = (_spoken(VOICES[voice], own, PIPER_LATENTS) for own in (SAMPLES, TESTS))
     start, figures = time.monotonic(), {}
-    if rival:  # It gets the sentences that wavefold calibrates on.
+    if rival:  # A rival tool gets the same sentences that wavefold calibrates on.
         RIVALS[rival](source, target, _windows(PIPER_LATENTS, samples[:-1], 64))
     else:
         figures = _with_wavefold(source, target, [{PIPER_LATENTS: x} for x in samples], **how)
     figures["seconds"] = time.monotonic() - start
     windows = _windows(PIPER_LATENTS, tests, 64)
-    # The emulator takes minutes over a decoder that is not rewritten.
+    # A rival's result runs on the CPU, since an unoptimized decoder takes minutes on the emulator.
     quantized = open_on_cpu(load_model(target)) if rival else _emulator(SOC)(target)
     runs = open_on_cpu(load_model(source)), quantized
     return figures | _quality(*([run(feeds) for feeds in windows] for run in runs))

@@ -24,7 +24,7 @@ SAMPLES = (
     "Six judges weighed the evidence, but only two of them changed their minds about the case.",
     "She poured the tea, opened the window, and watched the children playing outside.",
 )
-# No tool sees these.
+# Sentences for measuring only. No quantizer calibrates on them.
 TESTS = (
     "A sudden storm knocked down three old trees near the village school.",
     "How much does a return ticket cost if we leave on Thursday evening?",

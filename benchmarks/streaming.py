@@ -18,7 +18,7 @@ SOC = "SA8255"
 
 
 def codec_decoder(frames: int, *, stateful: bool) -> onnx.ModelProto:
-    """Like SoundStream's, at 320 samples a frame. Each convolution looks only back."""
+    """A decoder like SoundStream's, at 320 samples a frame. Every convolution is causal."""
     network = Network("1d", 128, frames)
     state: list[str] = []
     random = np.random.default_rng(0)

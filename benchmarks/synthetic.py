@@ -23,13 +23,13 @@ class Stage:
     channels: int
     length: int
     activation: str
-    kernels: list[tuple[int, int]]  # each with its dilation
+    kernels: list[tuple[int, int]]  # (kernel size, dilation) of each layer
     groups: int
     is_residual: bool
 
     @property
     def macs(self) -> int:
-        """With a kernel of 4 for the change of rate on the way in."""
+        """The stage's MACs, counting a kernel of 4 for the resampling layer ahead of it."""
         taps = 4 + sum(math.ceil(kernel / self.groups) for kernel, _ in self.kernels)
         return max(self.channels, 64) * self.channels * self.length * taps
 
@@ -52,7 +52,7 @@ def _stage(dice: random.Random, channels: int, length: int) -> Stage:
 
 
 def _stages(dice: random.Random, elements: float) -> list[Stage]:
-    """From the longest, which has about `elements`, to the shortest."""
+    """Random stages, from the longest, which has about `elements`, to the shortest."""
     factors = [dice.choice([2, 2, 3, 4, 4, 5, 8]) for _ in range(dice.choice([0, 0, 1, 1, 2]))]
     channels = dice.choice(WIDTHS)
     unit = math.prod(factors) * dice.choice([1, 8, 32, 64, 64])

@@ -19,7 +19,7 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def fill(page: Path, tables: Mapping[str, str]) -> None:
-    """Replace the table that follows each one's `<!-- table: NAME -->` line."""
+    """Replace the table after each `<!-- table: NAME -->` line with `tables[NAME]`."""
     text = re.sub(
         rf"(<!-- table: ({'|'.join(tables)}) -->\n)(\|.*\n)*",
         lambda found: found[1] + tables[found[2]],
@@ -29,7 +29,7 @@ def fill(page: Path, tables: Mapping[str, str]) -> None:
 
 
 def recorded(name: str, new: Mapping[str, Any]) -> dict[str, Any]:
-    """Add to the figures in benchmarks/NAME.json, and give them all."""
+    """Add to the figures in benchmarks/NAME.json, and return all of its figures."""
     path = ROOT / "benchmarks" / f"{name}.json"
     figures: dict[str, Any] = (json.loads(path.read_text()) if path.exists() else {}) | dict(new)
     path.write_text(json.dumps(figures, indent=1) + "\n")

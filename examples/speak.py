@@ -42,7 +42,7 @@ def phoneme_ids(text: str, settings: dict[str, Any]) -> list[int]:
 
 
 def feeds_for(ids: list[int], scales: list[float]) -> dict[str, Any]:
-    """`scales` are those of the noise, the length, and the noise in the durations."""
+    """`scales` holds Piper's noise scale, length scale and duration noise scale."""
     return {
         "input": np.array([ids], np.int64),
         "input_lengths": np.array([len(ids)], np.int64),

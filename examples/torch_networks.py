@@ -19,7 +19,7 @@ def _axes(form: Form, along_time: int, across: int = 1) -> Any:
 
 
 def _initialised(conv: Any) -> nn.Module:
-    """Draw weights that keep the signal's level. With PyTorch's default it fades away."""
+    """Draw weights that keep the signal's level. With PyTorch's default, the signal fades."""
     taps = conv.in_channels * math.prod(conv.kernel_size) / math.prod(conv.stride)
     nn.init.normal_(conv.weight, std=taps**-0.5)
     return cast("nn.Module", conv)
@@ -60,7 +60,7 @@ class LargeConv2d1x5Sequential(ShortChain):
 
 
 class Residual(nn.Sequential):
-    """Adds its input to what its layers make of it."""
+    """Adds the block's input to the output of its layers."""
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = super().forward(x)  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@
 
 enum { kMostIds = 4096 };
 
-/* Returning 0 cancels the rest. */
+/* Writes one piece of audio. Returning 0 cancels the remaining pieces. */
 static int play(void* file, wavefold_tensors piece) {
   const wavefold_tensor* audio = &piece.items[0];
   return fwrite(audio->data, 1, audio->bytes, file) == audio->bytes;

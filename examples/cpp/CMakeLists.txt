@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(wavefold_examples LANGUAGES CXX)
 
-# The optimizer and the runtime may be installed apart.
+# The optimizer and the runtime may be installed separately.
 find_package(wavefold 0.1 REQUIRED)
 if(TARGET wavefold::wavefold)
   add_executable(optimize_layer optimize_layer.cpp)

@@ -38,7 +38,7 @@ rt::Tensor read_npy(const std::string& path) {
   throw rt::InputError("cannot read '" + path + "' as an .npy file of a common type, in C order");
 }
 
-/// 16-bit mono.
+/// Writes a 16-bit mono WAV file.
 class WavFile {
  public:
   WavFile(std::string path, rt::Index rate) : path_(std::move(path)), rate_(rate) {}
@@ -54,7 +54,7 @@ class WavFile {
     }
   }
 
-  /// Audio that passes full scale by more than rounding is turned down, since it would clip.
+  /// Audio that exceeds full scale by more than a rounding error is scaled down, to avoid clipping.
   void finish() {
     const float scale = peak_ > 1.001F ? peak_ : 1;
     if (scale > 1) std::cout << "Divided the audio by its peak of " << scale << "\n";

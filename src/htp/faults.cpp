@@ -72,8 +72,8 @@ bool padding_beyond_kernel(const Surroundings& around, const Node& node) {
 }
 
 /// The compiler moves an undilated kernel's start back to a tile's border, and computes garbage if
-/// that is further than the kernel reaches. Each phase of a ConvTranspose is such a kernel, padded
-/// by all that it reaches.
+/// the move is longer than the kernel's reach. Each phase of a ConvTranspose counts as an undilated
+/// kernel whose padding equals its reach.
 std::optional<Index> axis_starting_too_far_back(const Surroundings& around, const Node& node) {
   const bool is_transposed = node.op == "ConvTranspose";
   const auto op = sliding(around, node, is_transposed ? "ConvTranspose" : "Conv");
@@ -102,7 +102,7 @@ void realign_input(Builder& builder, const Surroundings& around, Node& node) {
       realigned(builder, node.inputs[0], *axis_starting_too_far_back(around, node) + 2);
 }
 
-/// What a Pad adds before and after an axis, if it adds a constant.
+/// The padding before and after an axis, or zeros unless `pad` is a Pad in constant mode.
 std::pair<Index, Index> constant_padding(const Surroundings& around, const Node* pad, Index axis) {
   if (pad == nullptr || pad->op != "Pad" || input_at(*pad, 3) != kNoTensor ||
       attribute<std::string>(*pad, "mode", "constant") != "constant") {
@@ -158,7 +158,8 @@ bool reshaped_padded_conv(const Surroundings& around, const Node& node) {
   const Shape rows = integers_of(around.graph, input_at(node, 1)).value_or(Shape());
   if (signal.size() <= 2 || long_axes({signal.begin() + 2, signal.end()}) != 1) return false;
   if (rows.size() == 4) return long_axes({rows.begin() + 1, rows.end()}) == 3;
-  // The compiler takes fewer axes for a row, so this turns a channel-last column into one.
+  // The compiler treats a tensor of fewer than 4 axes as a row, so a Reshape to fewer axes turns a
+  // channel-last column into a row.
   const Shape& from = shape_of(around, node.inputs[0]);
   const Node* last = around.producer(node.inputs[0]);
   return rows.size() < 4 && signal.size() == 4 && signal[2] > 1 && last != nullptr &&
@@ -216,7 +217,7 @@ bool overpadded_average(const Surroundings& around, const Node& node) {
   return axis_where(sliding(around, node, "AveragePool"), is_hit).has_value();
 }
 
-/// It shows in the QuantizeLinear after the convolution, which has the output's scale.
+/// Detected at the QuantizeLinear after the convolution, because that node has the output's scale.
 bool vanishing_factor(const Surroundings& around, const Node& node) {
   const Node* conv = is_quantize(node) ? around.producer(input_at(node, 0)) : nullptr;
   if (conv == nullptr || op_of(*conv).family != Family::Convolution || conv->inputs.size() < 2 ||

@@ -58,7 +58,7 @@ TensorId copied(Builder& builder, TensorId x, Index axis) {
 }
 
 TensorId realigned(Builder& builder, TensorId x, Index axis) {
-  // A Where starts its result on a tile's border, and unlike an activation it rounds nothing.
+  // A Where's output starts on a tile's border, and unlike an activation, a Where rounds nothing.
   return builder.slice(padded_twice(builder, x, axis, 0, 1, kNoTensor), axis, 0,
                        builder.size(x, axis));
 }

@@ -16,7 +16,8 @@ float padding_ratio(const Folded& x) {
                             static_cast<double>(x.length));
 }
 
-/// Takes the mean first and scales it after, so nothing grows beyond the true mean.
+/// The mean over time without the zeroed tail. Averages first and multiplies by `ratio` afterwards,
+/// so that no intermediate value exceeds the true mean.
 TensorId true_mean(Builder& builder, TensorId zero_tailed, float ratio) {
   const TensorId mean = builder.quantization(zero_tailed)
                             ? reduced_in_steps(builder, "ReduceMean", zero_tailed, kTimeAxes)
@@ -39,20 +40,21 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
 }  // namespace
 
 bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
-  // Padding after the signal skews a statistic. The op that corrects it rounds once more, which
-  // would cost an fp16 or quantized model precision.
+  // Padding after the signal skews a statistic. The op that corrects the statistic adds a rounding,
+  // which would cost an fp16 or quantized model precision.
   const bool is_float32 = input.type == ElementType::Float32 && !input.grid;
   if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || is_float32;
   const NormalizeTime& norm = *step.as<NormalizeTime>();
-  // A norm's tail holds a rounded mean, whose error is small beside that of 16-bit samples.
+  // A norm's tail is filled with a rounded mean, whose error is small beside the rounding error of
+  // 16-bit samples.
   if (input.grid && norm.quantized_gains) return element_bytes(input.grid->stored) == 2;
   return is_float32 && (norm.parameters.empty() || graph.tensors[norm.parameters[0]].data);
 }
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
                         Index alignment, Precision precision) {
-  // With its mean in the tail, a signal has the true variance divided by this ratio. Dividing
-  // epsilon by it, and the gain by its root, gives the true norm.
+  // Filling the tail with the signal's mean divides the variance by this ratio. Dividing epsilon by
+  // the ratio, and the gain by the ratio's square root, gives the true norm.
   const float ratio = padding_ratio(x);
   const bool has_tail = x.length != x.layout.capacity();
   const auto constant = [&](std::vector<float> values) {

@@ -10,10 +10,10 @@
 namespace wavefold {
 namespace {
 
-// A large graph is observed in several passes, each of which holds about this much.
+// A large graph is observed in several passes, each of which holds about this many bytes.
 constexpr Index kBytesInAPass = Index{1} << 29;
 
-/// Tensors to look at in one pass over the samples.
+/// Collects tensors to observe, and runs the samples once to pass their values to callbacks.
 class Pass {
  public:
   using Look = std::function<void(std::span<const float>)>;

@@ -1,4 +1,4 @@
-// Runs the float graph on the samples, to find its grids and to round its weights.
+// Runs the float graph on the samples, to find the activations' grids and to round the weights.
 #pragma once
 
 #include "graph/weights.h"
@@ -9,7 +9,7 @@ namespace wavefold {
 
 struct Calibration {
   Grids grids;
-  /// By node: its weights in 8 bits.
+  /// Each node's weights, rounded to 8 bits, by the node's index.
   std::map<Index, Weights> rounded;
   std::vector<bool> has_few_samples;  ///< By node.
 };

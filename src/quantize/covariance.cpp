@@ -13,15 +13,15 @@ using MatrixView = Eigen::Map<Eigen::MatrixXf>;
 // Products of matrices are many times faster than the same work on one vector at a time.
 constexpr Index kVectorsAtOnce = 128;
 
-/// The Cholesky factor of `sum` in `order`, with each diagonal element larger by `damping` of
-/// itself and a little of their mean.
+/// The Cholesky factor of `sum`, with rows and columns permuted by `order`. Each diagonal element
+/// first grows by `damping` times (the element plus a small share of the diagonal's mean).
 Eigen::MatrixXf damped_factor(const MatrixView& sum, const std::vector<Index>& order,
                               float damping) {
   constexpr float kShareOfMean = 0.2F;
   const Index size = sum.rows();
   const float least = kShareOfMean * sum.diagonal().mean();
   Eigen::MatrixXf factor(size, size);
-  // Rounding can leave the sum short of positive definite, which more damping mends.
+  // Float rounding can leave the sum not quite positive definite, so retry with more damping.
   for (int tries = 0; tries < 4; ++tries, damping *= 10) {
     for (Index column = 0; column < size; ++column) {
       for (Index row = column; row < size; ++row) {
@@ -33,7 +33,8 @@ Eigen::MatrixXf damped_factor(const MatrixView& sum, const std::vector<Index>& o
     const Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>> in_place(factor);
     if (in_place.info() == Eigen::Success && std::isfinite(factor.diagonal().sum())) return factor;
   }
-  // The inputs were all zero, or their squares overflowed. This rounds each weight by itself.
+  // The inputs were all zero, or their squares overflowed. With the identity as the factor, each
+  // weight is rounded to nearest, with no error compensation.
   factor.setIdentity();
   return factor;
 }
@@ -54,10 +55,11 @@ void Covariance::sum_pending() {
   pending_.clear();
 }
 
-/// With the sum as L L^T, a row's errors e cost |e L|^2. Element j of e L depends only on the
-/// errors from j on, so going backwards, each error can bring one element near zero.
+/// With the covariance factored as L L^T, a row's rounding errors e add |e L|^2 of squared output
+/// error. Element j of e L depends only on the errors from j on, so rounding from the last column
+/// backwards lets each error bring one element near zero.
 void Covariance::round(std::vector<float>& weights, float limit) && {
-  // The fewer the vectors, the less their correlations say of other inputs.
+  // Damping grows as vectors get scarce, since correlations in few vectors generalize poorly.
   constexpr float kLeastDamping = 1e-4F;
   constexpr float kDampingOfSquareData = 0.08F;
   constexpr float kMostDamping = 3;

@@ -10,13 +10,13 @@ class Covariance {
  public:
   explicit Covariance(Index size) : size_(size) {}
 
-  /// Leaves out a vector that is not finite.
+  /// Ignores a vector that holds a NaN or an infinity.
   void add(std::span<const float> vector);
   [[nodiscard]] Index count() const { return count_; }
 
-  /// Rounds to whole numbers within ±`limit`. `weights` has a column for each element of a vector,
-  /// and is stored column by column. Each column's error is offset in those still to be rounded,
-  /// as in GPTQ (arXiv 2210.17323).
+  /// Rounds `weights` to integers within ±`limit`. `weights` is column-major, with a column for
+  /// each element of an input vector. Each column's rounding error is compensated in the columns
+  /// still to be rounded, as in GPTQ (arXiv 2210.17323).
   void round(std::vector<float>& weights, float limit) &&;
 
  private:

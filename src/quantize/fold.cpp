@@ -67,7 +67,8 @@ class ConstantFolder {
     return roles_.is_real(id) && graph_.tensors[id].data;
   }
 
-  /// The node that writes the tensor, if that may change and only one node reads the tensor.
+  /// The tensor's producer, if the producer may be modified and the tensor has exactly one reader
+  /// and is not a graph output. Otherwise null.
   Node* private_writer(TensorId id) {
     const bool is_private = id != kNoTensor && id < std::ssize(writer_) && writer_[id] >= 0 &&
                             roles_.links.readers[id].size() == 1 && !roles_.links.is_output[id];
@@ -82,8 +83,8 @@ class ConstantFolder {
         ElementType::Float32);
   }
 
-  /// Empty unless the constant, spread over `shape`, varies only along `axis`. An axis of -1 asks
-  /// for one number.
+  /// The constant's value at each index of `axis`, once broadcast to `shape`. Empty if the constant
+  /// varies along any other axis. An axis of -1 asks for a single value.
   [[nodiscard]] std::vector<float> along(TensorId id, const Shape& shape, Index axis) const {
     Shape own = builder_.shape(id);
     if (own.size() > shape.size()) return {};
@@ -147,7 +148,8 @@ class ConstantFolder {
     mixer.inputs[1] = constant(std::move(weights), shape);
   }
 
-  /// A Gemm adds its bias for free. But a region cannot take one in, and would end there.
+  /// Merges a MatMul and the Add of a bias into a Gemm, which adds the bias for free. A MatMul
+  /// inside a region is kept, because a region cannot contain a Gemm and would end there.
   bool write_as_gemm(const Node& product, const Node& sum, std::vector<float> bias) {
     if (in_regions_.contains(product.outputs[0])) return false;
     Node gemm{.op = "Gemm", .layer = product.layer, .inputs = product.inputs};
@@ -216,7 +218,8 @@ class ConstantFolder {
     return true;
   }
 
-  /// The compiler drops a quantized Clip that follows a convolution, and leaves it to the grid.
+  /// Rewrites a Clip as Relu, Max and Min, because the compiler drops a quantized Clip that follows
+  /// a convolution, and relies on the output grid's range to clamp.
   bool spell_clip(const Node& node) {
     if (!is_op(node, "Clip")) return false;
     const TensorId low = input_at(node, 1);
@@ -243,7 +246,8 @@ class ConstantFolder {
     return true;
   }
 
-  /// The compiler miscomputes a quantized Pad between two convolutions, unless it adds zeros.
+  /// Rewrites a Pad with a nonzero value as a Sub, a Pad with zeros and an Add. The compiler
+  /// miscomputes a quantized Pad between two convolutions, unless the Pad adds zeros.
   bool spell_filling(const Node& node) {
     const TensorId value = input_at(node, 2);
     if (!is_op(node, "Pad") || !is_known(value) ||
@@ -262,7 +266,8 @@ class ConstantFolder {
     return true;
   }
 
-  /// The chip's quantized sum of many values can overflow.
+  /// Splits a long sum or mean into shorter reductions, since the chip's quantized sum can
+  /// overflow.
   bool spell_long_sum(const Node& node) {
     if (!is_long_sum(graph_, node)) return false;
     const TensorId result =
@@ -285,8 +290,8 @@ class ConstantFolder {
   const std::vector<bool>& left_alone_;
   Graph graph_;
   Builder builder_;
-  std::set<TensorId> in_regions_;    ///< What their nodes write.
-  std::vector<Index> writer_;        ///< By tensor: a node of `graph_` that may change, or -1.
+  std::set<TensorId> in_regions_;    ///< The first output of each node in a region.
+  std::vector<Index> writer_;        ///< By tensor: its modifiable producer in `graph_`, or -1.
   std::vector<bool> takes_factors_;  ///< By node of `graph_`.
 };
 

@@ -1,13 +1,13 @@
-// Exact rewrites that only a float graph allows, since afterwards each op has its own rounding.
+// Rewrites that are exact only on a float graph, since each quantized op rounds its own output.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace wavefold {
 
-/// Moves constant factors and shifts into the weights ahead of them, and spells any other batch
-/// norm and each square as products. The nodes of `left_alone` are kept, but for a Clip, a Pad or
-/// a sum that the compiler would miscompute once it is quantized.
+/// Folds constant factors and shifts into the preceding layer's weights and bias. Rewrites any
+/// remaining batch norm as a Mul and an Add, and each square as a Mul. Nodes marked in `left_alone`
+/// are kept, except a Clip, a Pad or a sum that the compiler would miscompute once quantized.
 Graph fold_constants(Graph graph, const std::vector<bool>& left_alone);
 
 }  // namespace wavefold

@@ -11,11 +11,12 @@
 namespace wavefold {
 namespace {
 
-// An input may be this much louder than any sample. With 8 bits, more would cost too much.
+// Ranges leave room for inputs this many times louder than any sample. With 8 bits, more headroom
+// would cost too much precision.
 constexpr float kHeadroomIn16Bits = 2;
 constexpr float kHeadroomIn8Bits = 1.25F;
 
-/// QNN takes only one grid for the output of these ops.
+/// The fixed output range of an op for which QNN accepts only one output grid.
 std::optional<ValueRange> bounds_of(const Node& node) {
   if (is_op(node, "Tanh")) return ValueRange{-1, 1};
   if (is_op(node, "Sigmoid") || is_op(node, "Softmax")) return ValueRange{0, 1};
@@ -25,7 +26,7 @@ std::optional<ValueRange> bounds_of(const Node& node) {
 constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr ValueRange kEveryValue{-kLargest, kLargest};
 
-/// Outside this range of its input, the op's output changes by less than a step of 16 bits.
+/// The input range beyond which the op's output changes by less than one 16-bit step.
 ValueRange range_read_by(const Node& node) {
   if (is_op(node, "Tanh")) return {-6, 6};
   if (is_op(node, "Sigmoid")) return {-12, 12};
@@ -45,7 +46,7 @@ Quantization grid_within(ValueRange bounds, Index bits, Index opset) {
   return grid_with(scale, -bounds.low / scale, bits, opset);
 }
 
-/// For each tensor, the first of those that share its grid.
+/// For each tensor, the representative of the set of tensors that share its grid.
 std::vector<Index> shared_grids(const Roles& roles) {
   std::vector<Index> first(roles.graph.tensors.size());
   std::iota(first.begin(), first.end(), 0);
@@ -64,7 +65,7 @@ std::vector<Index> shared_grids(const Roles& roles) {
     std::erase_if(members, [&](TensorId id) { return !roles.is_real(id); });
     for (const TensorId id : members) first[root(id)] = root(members[0]);
   }
-  // The samples may hold no state but zeros.
+  // A state input shares its state output's grid, since the samples' state may be all zeros.
   const auto named = [&](const std::vector<TensorId>& ids, const std::string& name) {
     return *std::ranges::find(ids, name, [&](TensorId id) { return roles.graph.tensors[id].name; });
   };
@@ -103,18 +104,18 @@ Quantization grid_over(ValueRange range, Index bits, Index opset, std::int32_t a
   const double spare = bits == 16 ? kSumStep : 0;
   double scale = std::max(width / (steps - spare), kLeastScale);
   // Hexagon v68 and v69 rescale a sum by a factor of 11 bits. Rounding that factor would cost each
-  // layer 15 dB, so the scales are such that it needs no rounding.
+  // layer 15 dB, so scales are powers of two there, which keeps the factor exact.
   const bool has_short_factors = bits == 16 && architecture < kFirstWith16BitWeights;
   if (has_short_factors || (range.is_whole && scale < 1))
     scale = std::exp2(std::ceil(std::log2(scale)));
-  // The steps that are left over go to both sides, in proportion.
+  // Unused steps are divided between the negative and the positive side, in proportion.
   const double zero = (steps - spare) * -range.low / width;
   return grid_with(scale, spare > 0 ? spare * std::ceil(zero / spare) : std::round(zero), bits,
                    opset);
 }
 
 Quantization as_signed(Quantization grid) {
-  // One side of any unsigned grid is longer than a signed one's.
+  // The scale doubles, since one side of an unsigned grid can have twice a signed grid's steps.
   return {.stored = ElementType::Int16,
           .scales = {2 * grid.scales[0]},
           .zero_points = {0},
@@ -148,7 +149,7 @@ Grids::Grids(const Roles& roles, const std::vector<ValueRange>& seen, std::int32
   for (const Node& node : roles.graph.nodes) {
     if (node.outputs.empty() || !roles.is_real(node.outputs[0])) continue;
     Sharers& family = families_[family_of_[node.outputs[0]]];
-    // The samples may pick only a few rows of a table.
+    // Cover a Gather's whole constant table, since the samples may pick only a few of its rows.
     if (node.op.starts_with("Gather") && roles.is_real(input_at(node, 0)) &&
         roles.graph.tensors[node.inputs[0]].data) {
       family.seen.add(roles.values(node.inputs[0]));
@@ -163,9 +164,9 @@ Quantization Grids::of(TensorId id, Index bits) const {
   const Sharers& family = families_[family_of_[id]];
   if (family.bounds) return grid_within(*family.bounds, bits, opset_);
   ValueRange range = family.seen;
-  // What was always zero is likely a mask that the samples never set.
+  // A tensor that was always zero is likely a mask that the samples never set.
   if (range.low == range.high) range = {-1, 1};
-  // The short side of a lopsided range is the less certain, and costs little to widen.
+  // The short side of an asymmetric range is the less certain side, and costs little to widen.
   if (range.low < 0 && range.high > 0) {
     constexpr float kMostLopsided = 8;
     range = {std::min(range.low, -range.high / kMostLopsided),

@@ -5,7 +5,7 @@
 
 namespace wavefold {
 
-/// The finite values that a tensor was seen to hold, and zero.
+/// The smallest range that holds zero and every finite value observed in a tensor.
 struct ValueRange {
   float low = 0;
   float high = 0;
@@ -15,11 +15,11 @@ struct ValueRange {
   void add(const ValueRange& other);
 };
 
-/// The finest unsigned grid of `bits` that covers the range and suits the chip. Whole numbers lie
-/// exactly on it.
+/// The finest unsigned grid of `bits` that covers the range and suits the chip. If the range holds
+/// only whole numbers, the grid represents them exactly, provided that they fit in `bits`.
 Quantization grid_over(ValueRange range, Index bits, Index opset, std::int32_t architecture);
 
-/// The signed grid of 16 bits, with a zero point of 0, that covers an unsigned one.
+/// The signed 16-bit grid, with a zero point of 0, that covers the unsigned `grid`.
 Quantization as_signed(Quantization grid);
 
 /// The domain of Q and DQ ops that take 16 bits and a scale for each channel.
@@ -27,10 +27,12 @@ std::string rounding_domain(Index opset);
 
 class Grids {
  public:
-  /// `seen` has a range for each tensor, which is empty unless `must_be_seen`.
+  /// `seen` has a range for each tensor. A range is empty unless `must_be_seen` holds for its
+  /// tensor.
   Grids(const Roles& roles, const std::vector<ValueRange>& seen, std::int32_t architecture);
 
-  /// With headroom. Tensors that an op only moves into one another have the same.
+  /// The tensor's grid, with headroom. The inputs and outputs of an op that only moves values share
+  /// one grid.
   [[nodiscard]] Quantization of(TensorId id, Index bits) const;
 
   /// The grid that the chip demands of this op's output, if any.
@@ -40,9 +42,10 @@ class Grids {
   /// Tensors that share a grid.
   struct Sharers {
     ValueRange seen;
-    /// An op that writes one of them, and whose output has bounds that hold them all.
+    /// The fixed output range of an op, such as Tanh, that writes one of the tensors. Set only if
+    /// that range covers the observed values of all the tensors.
     std::optional<ValueRange> bounds;
-    ValueRange read;  ///< No reader tells values outside it apart.
+    ValueRange read;  ///< Every reader's output saturates outside this range.
   };
 
   Index opset_;

@@ -6,7 +6,7 @@
 namespace wavefold {
 namespace {
 
-// A block's time grows with the cube of its columns, and with its vectors times their square.
+// Limits on a block's size, since its time grows as columns^3 and as vectors * columns^2.
 constexpr Index kMostColumns = 1536;
 constexpr Index kMostVectors = 12'288;
 
@@ -53,7 +53,7 @@ void Mixer::read_convolution(const Graph& graph, const Node& node) {
   places_ = is_transposed ? plane : as_plane(*graph.tensors[node.outputs[0]].shape, 2);
   if (!is_transposed) strides_ = {slides.stride(first), slides.stride(last)};
 
-  // A tap's output phase, and how far from a vector's place it reads.
+  // Returns a tap's output phase, and its offset in the input from a vector's position.
   const auto tap_along = [&](Index axis, Index tap) {
     const Index reach = tap * slides.dilation(axis);
     return is_transposed ? std::pair(reach % slides.stride(axis), -(reach / slides.stride(axis)))
@@ -106,7 +106,7 @@ void Mixer::observe(std::span<const float> input, Index runs) {
   std::vector<float> vector;
   for (Block& block : blocks_) {
     for (Index number = 0; number < taken; ++number) {
-      // An even stride could meet only one phase of an upsampled signal, so each is shifted.
+      // Evenly spaced positions could all hit one phase of an upsampled signal, so add jitter.
       constexpr Index kPrime = 7919;
       const Index place = (number * places / taken) + (number * kPrime % (places / taken));
       const Index batch = place / (places_[0] * places_[1]);

@@ -12,9 +12,9 @@ class Mixer {
  public:
   Mixer(const Graph& graph, const Node& node);
 
-  /// The memory that observing takes.
+  /// The memory that `observe` needs, for the input and the covariances.
   [[nodiscard]] Index bytes() const;
-  /// Takes in the node's input in one of so many `runs`.
+  /// Adds vectors from one run's input to the covariances. `runs` is the total number of runs.
   void observe(std::span<const float> input, Index runs);
   [[nodiscard]] bool has_few_samples() const;
   /// Rounds the node's weights, given in steps of their scales, to whole numbers within ±`limit`.
@@ -23,13 +23,14 @@ class Mixer {
  private:
   /// One element of an input vector.
   struct Column {
-    Index weight;  ///< From the start of a row.
+    Index weight;  ///< The weight's offset from the start of a row.
     Index channel;
-    Index down;  ///< From the vector's place in the input.
+    Index down;  ///< The offset from the vector's position in the input.
     Index across;
   };
-  /// The weights that multiply the same vectors: those of one group, and in a transposed
-  /// convolution of one output phase. A wide one is cut into several.
+  /// The weights that multiply the same input vectors: the weights of one group and, in a
+  /// transposed convolution, of one output phase. A matrix with too many columns is split into
+  /// several blocks.
   struct Block {
     std::vector<Index> rows;  ///< Where each output's weights start.
     std::vector<Column> columns;
@@ -41,7 +42,7 @@ class Mixer {
 
   // The input as [batch, channels, height, width]. A matrix product has one vector in each batch.
   Shape input_{1, 1, 1, 1};
-  Shape places_{1, 1};  ///< Of vectors, down and across.
+  Shape places_{1, 1};  ///< The number of vector positions, down and across.
   Shape strides_{1, 1};
   std::vector<Block> blocks_;
 };

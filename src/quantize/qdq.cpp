@@ -81,7 +81,8 @@ class QdqWriter {
     const Node& node = roles_.graph.nodes[index];
     const TensorId id = node.inputs[position];
     if (is_clamped_for_free(id)) return id;
-    // ONNX Runtime would round this operand to 8 bits if it were unsigned, headroom and all.
+    // A MatMul's second operand is made signed, because ONNX Runtime would requantize an unsigned
+    // 16-bit operand to 8 bits, over a range that includes the headroom.
     const bool stands_for_weights = is_op(node, "MatMul") && position == 1 && bits == 16;
     Quantization grid = operand_grid(index, id, stands_for_weights && in_halves_ ? 8 : bits);
     if (stands_for_weights && !in_halves_) grid = as_signed(std::move(grid));
@@ -90,8 +91,9 @@ class QdqWriter {
                : rounded(current_[id], grid);
   }
 
-  /// A depthwise convolution of one tap runs as a product, which the chip rounds well. The sums
-  /// that make a mask have no low bits to lose.
+  /// Whether the chip rounds this node's sums down. A depthwise convolution of one tap is exempt,
+  /// because it runs as a multiplication, which the chip rounds well. A convolution that computes a
+  /// mask is exempt, because its sums have no low bits to lose.
   [[nodiscard]] bool is_rounded_down(Index index) const {
     const Node& node = roles_.graph.nodes[index];
     const Shape& weights = *graph_.tensors[node.inputs[1]].shape;
@@ -108,8 +110,8 @@ class QdqWriter {
     return grids_.of(relu != nullptr ? relu->outputs[0] : id, 16);
   }
 
-  /// Gives the node these weights and this `bias`, which is empty for none. What the chip cannot
-  /// add of the bias is left in it.
+  /// Sets the node's weights and its `bias`, which is empty for no bias. On return, `bias` holds
+  /// the remainder that the chip cannot add.
   void set_weights(Index index, Node& node, const Weights& weights, std::vector<float>& bias) {
     node.inputs[1] = builder_.constant(weights, ElementType::Float32);
     if (bits_of(index).activations == 0) return;
@@ -138,7 +140,7 @@ class QdqWriter {
                                        ElementType::Float32);
   }
 
-  /// Gives what is left of the bias.
+  /// Sets the node's quantized weights and bias, and returns the bias that the chip cannot add.
   std::vector<float> set_own_weights(Index index, Node& node) {
     const bool is_wide =
         bits_of(index).weights == 16 && roles_.begins_a_layer(index) && !is_halved(index);
@@ -153,7 +155,8 @@ class QdqWriter {
     return bias;
   }
 
-  /// Both halves are rounded to the grid of their sum, so that adding them rounds nothing.
+  /// Adds the result of the weights' lower half to `upper`. Both results are quantized to the grid
+  /// of their sum, so that the Add needs no rounding.
   TensorId with_lower_half(Index index, Node node, TensorId upper, std::vector<float> bias) {
     const auto grid = builder_.quantization(upper);
     set_weights(index, node, lower_half(roles_, grids_, index, calibration_.rounded.at(index)),
@@ -198,7 +201,7 @@ class QdqWriter {
   bool in_halves_;
   Graph graph_;
   Builder builder_;
-  std::vector<TensorId> current_;  ///< What the readers of each tensor read: its rounded form.
+  std::vector<TensorId> current_;  ///< By tensor: the quantized form, which its readers use.
 };
 
 }  // namespace

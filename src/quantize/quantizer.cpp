@@ -15,7 +15,8 @@
 namespace wavefold {
 namespace {
 
-// The chip rounds a little otherwise than the CPU, and other inputs differ from the samples.
+// A margin, since the chip rounds slightly differently from the CPU, and real inputs differ from
+// the samples.
 constexpr double kMarginDb = 1;
 // The multiply-accumulates that measuring one layer's noise may take.
 constexpr Index kMacsToMeasure = 10'000'000'000;
@@ -24,7 +25,7 @@ constexpr Index kEveryRun = std::numeric_limits<std::int32_t>::max();
 double noise_of(double snr_db) { return std::pow(10, -snr_db / 10); }
 double snr_of(double noise) { return -10 * std::log10(std::max(noise, 1e-20)); }
 
-/// The chip has a Gelu for integers, but no Erf.
+/// Prefers respellings that use Gelu, because the chip has a quantized Gelu but no quantized Erf.
 void choose_for_integers(const Graph& graph, std::vector<Spellings>& places) {
   choose_by_merit(graph, places);
   for (Spellings& spellings : places) {
@@ -52,8 +53,8 @@ Roles read_for_quantizing(Graph graph, const Options& options) {
   return roles;
 }
 
-/// Roughly a node's time, in multiply-accumulates. The cost model would price the layout as given,
-/// which the optimizer is about to change.
+/// Roughly a node's time, in multiply-accumulates. The cost model is not used, because it would
+/// price the current layout, which the optimizer is about to change.
 double work_of_node(const Roles& roles, Index index) {
   constexpr double kPerWeight = 60;
   constexpr double kPerElement = 100;
@@ -68,7 +69,7 @@ double work_of_node(const Roles& roles, Index index) {
          (has_weights(roles.of_node[index]) ? kPerWeight * count(node.inputs[1]) : 0);
 }
 
-/// The forms that a layer can take, from the fewest bits to the most.
+/// The bit widths that a layer can have, from the fewest bits to the most.
 std::vector<Bits> rungs_for(const Options& options) {
   if (options.precision == Precision::Float16) throw InputError("quantize to w8a16 or w8a8");
   std::vector<Bits> rungs{{8, 16}, {16, 16}};
@@ -108,8 +109,8 @@ struct Quantizer::State {
     return std::make_shared<const Graph>(write_qdq(roles, calibration, bits, architecture, biases));
   }
 
-  /// A norm's gains share one scale, which leaves the small ones few steps. With 16-bit
-  /// activations, 16-bit gains take no more time.
+  /// Gives norms 16-bit gains. A norm's gains share one scale, which leaves small gains few steps,
+  /// and with 16-bit activations, 16-bit gains take no more time.
   void widen_gains() {
     for (std::size_t layer = 0; layer < rung_of.size(); ++layer) {
       const Index node = roles.layers[layer];
@@ -128,9 +129,10 @@ struct Quantizer::State {
     noise = noise_of(samples.snr_db(written(bits), kEveryRun));
   }
 
-  /// What an upgrade would remove is the noise that the rounding which it refines makes alone.
+  /// Estimates the noise that each upgrade would remove, as the output noise when only that layer's
+  /// weights, or only its activations, are quantized.
   void measure_layers() {
-    // Activations of 16 bits seldom matter, and measuring them doubles the time.
+    // The noise of 16-bit activations seldom matters, and measuring it doubles the time.
     constexpr double kShareThatMatters = 0.25;
     const std::size_t count = roles.layers.size();
     std::vector<double> work(count);
@@ -165,7 +167,7 @@ struct Quantizer::State {
     }
   }
 
-  /// False if no layer can have more bits.
+  /// Gives layers more bits to approach `wanted_noise`. Returns false if no layer can have more.
   bool upgrade_towards(double wanted_noise) {
     std::vector<std::vector<Upgrade>> open;
     double removable = 0;
@@ -173,7 +175,8 @@ struct Quantizer::State {
       open.emplace_back(ladders[layer].begin() + rung_of[layer], ladders[layer].end());
       for (const Upgrade& upgrade : open.back()) removable += upgrade.noise;
     }
-    // The layers were measured on fewer runs, so only their shares of the noise carry over.
+    // Each layer's noise was measured on fewer runs than `noise`, so only the layers' relative
+    // shares are used.
     const double needed = wanted_noise > least_noise
                               ? removable * (noise - wanted_noise) / (noise - least_noise)
                               : HUGE_VAL;
@@ -213,13 +216,14 @@ Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples) 
 Quantizer::~Quantizer() = default;
 
 void Quantizer::aim_for(const SnrGoal& goal) {
-  // The last decibel that more bits could give would take more of them than all the others.
+  // Stop 1 dB short of the best SNR, since the last decibel takes more upgrades than all the rest.
   const double worthwhile_db = snr_of(state_->least_noise) - 1;
   state_->reach(std::max(goal.floor_db, std::min(goal.aim_db, worthwhile_db)));
 }
 
 bool Quantizer::make_up(double missing_db, std::int32_t attempt) {
-  // An attempt can take minutes, and noise that no upgrade removes makes a gain fall short.
+  // An attempt can take minutes, and can gain less than planned because some noise survives every
+  // upgrade. Each retry therefore aims higher, and the last takes every upgrade.
   constexpr std::int32_t kAttemptsBeforeAll = 2;
   return state_->reach(attempt >= kAttemptsBeforeAll
                            ? HUGE_VAL

@@ -27,7 +27,7 @@ const OpNames kComputing = {
 // clang-format on
 const OpNames kMixing = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
 const OpNames kNorming = {"InstanceNormalization", "LayerNormalization"};
-// Their further inputs are parameters.
+// Ops whose inputs after the first are parameters, not operands.
 const OpNames kOneOperand = {"Clip", "Pad", "Resize"};
 
 bool is_plain_product(const Graph& graph, const Node& node) {
@@ -110,7 +110,7 @@ Role Roles::role_of(const Node& node) const {
   return kComputing.contains(node.op) ? Role::Computes : Role::Stays;
 }
 
-/// A node belongs to the last layer that it depends on, or else to that of its first reader.
+/// A node belongs to the last layer that it depends on, or else to its first reader's layer.
 void Roles::find_layers() {
   layer_of_node.assign(graph.nodes.size(), -1);
   for (Index index = 0; index < std::ssize(graph.nodes); ++index) {

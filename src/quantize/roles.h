@@ -6,23 +6,23 @@
 namespace wavefold {
 
 enum class Role : std::uint8_t {
-  Stays,     ///< It is not quantized.
-  Moves,     ///< Its outputs are values of its operands, so they all share one grid.
-  Computes,  ///< Its operands and its output each have a grid.
+  Stays,     ///< The node is not quantized.
+  Moves,     ///< The node only copies values, so its operands and outputs share one grid.
+  Computes,  ///< The node's operands and output each have their own grid.
   Mixes,     ///< A convolution or a matrix product, with constant weights.
   Norms,     ///< A norm with a constant gain, which counts as its weights.
 };
 
 inline bool has_weights(Role role) { return role == Role::Mixes || role == Role::Norms; }
 
-/// A float graph, read for quantizing.
+/// A float graph, with each node's role and layer.
 struct Roles {
   explicit Roles(Graph graph);
 
-  /// Whether this input of a quantized node is a signal or a constant on a grid of activations.
-  /// Weights, biases and parameters such as a Clip's bounds are not.
+  /// Whether this input of a quantized node is quantized as an activation, be it computed or
+  /// constant. Weights, biases and parameters such as a Clip's bounds are not.
   [[nodiscard]] bool is_operand(Index node, std::size_t position) const;
-  /// A float32 tensor of fixed shape, with at least one element.
+  /// Whether the tensor is float32, has a fixed shape, and has at least one element.
   [[nodiscard]] bool is_real(TensorId id) const;
   [[nodiscard]] std::vector<float> values(TensorId constant) const;
   [[nodiscard]] bool begins_a_layer(Index node) const {
@@ -43,7 +43,7 @@ struct Roles {
   void find_layers();
 };
 
-/// Whether 8 bits hold the values exactly, as they do the weights that compute a mask.
+/// Whether all values are integers that fit in 8 bits, like the weights that compute a mask.
 bool are_small_integers(const std::vector<float>& values);
 
 }  // namespace wavefold

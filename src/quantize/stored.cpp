@@ -9,14 +9,15 @@ namespace wavefold {
 namespace {
 
 constexpr float kMost8BitSteps = 127;
-// The chip splits a 16-bit weight into two signed bytes, which reach no further.
+// The chip splits a 16-bit weight into two signed bytes, so each byte is at most 0x7f.
 constexpr float kMost16BitSteps = 0x7f7f;
 // Half of an int32's range, which leaves room for the products.
 constexpr float kMostBiasSteps = 0x1p30F;
-// Hexagon v68 can fail at the least factor itself.
+// Hexagon v68 can fail when the rescaling factor is exactly kLeastFactor.
 constexpr float kLeastSafeFactor = 2 * kLeastFactor;
 
-/// Rounded up so that its product with the activations' scales is a factor that every chip holds.
+/// Rounds a weight scale up to 9 significant bits, so that combining it with the activations'
+/// scales gives a rescaling factor that every chip can represent.
 float with_few_bits(float scale) {
   constexpr int kBits = 9;
   int exponent = 0;
@@ -53,7 +54,7 @@ Weights stored_as(const std::vector<double>& steps, Shape shape, Quantization gr
           .key = std::move(key)};
 }
 
-/// A node's weights on their way to being stored.
+/// A node's float weights, which are scaled and then stored as integers.
 class Scaled {
  public:
   Scaled(const Roles& roles, Index node)
@@ -62,8 +63,8 @@ class Scaled {
         node_(roles.graph.nodes[node]),
         shape_(*roles.graph.tensors[node_.inputs[1]].shape),
         values(roles.values(node_.inputs[1])) {
-    // QNN takes one scale for a norm's gains. ONNX cannot give each output of a transposed
-    // convolution with groups its own.
+    // QNN takes one scale for a norm's gains. ONNX cannot give each output channel of a grouped
+    // transposed convolution its own scale.
     const bool has_one_scale =
         roles.of_node[node] == Role::Norms ||
         (node_.op == "ConvTranspose" && attribute<Index>(node_, "group", 1) > 1);
@@ -79,7 +80,8 @@ class Scaled {
     for (Index i = 0; i < std::ssize(values); ++i)
       scale_at(i) = std::max(scale_at(i), std::abs(values[i]) / most);
     const float largest = std::max(std::ranges::max(scales_), 1e-12F);
-    // The chip drops the low bits of a sum, so whole numbers too must fill the range.
+    // The chip drops the low bits of a sum, so even integer weights are scaled up to fill the
+    // range.
     if (are_small_integers(values))
       scales_.assign(channels_, std::exp2(std::ceil(std::log2(largest))));
     const float input = grids.of(node_.inputs[0], 16).scales[0];
@@ -129,7 +131,7 @@ class Scaled {
   std::vector<float> scales_;
 
  public:
-  std::vector<float> values;  ///< Once there are scales, in steps of those.
+  std::vector<float> values;  ///< After `find_scales`, in units of each channel's scale.
 };
 
 }  // namespace

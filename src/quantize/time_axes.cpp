@@ -12,7 +12,7 @@ std::map<std::string, Index> time_axes(const Graph& graph) {
     for (const Port& entry : region.entries) {
       if (std::ranges::count(graph.inputs, entry.tensor) == 0) continue;
       const Tensor& input = graph.tensors[entry.tensor];
-      // Where two axes are as long, time is the later one, unless the channels are last.
+      // If two axes have the signal's length, time is the later axis, unless channels are last.
       for (Index axis = 1; axis < std::ssize(*input.shape); ++axis) {
         if ((*input.shape)[axis] != region.signals[entry.signal].length) continue;
         axes[input.name] = axis;

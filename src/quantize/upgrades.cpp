@@ -5,8 +5,8 @@
 
 namespace wavefold {
 
-/// It takes the best ratio of noise to cost again and again. Before each, it also tries to finish
-/// with one upgrade, since the last one that the ratio picks may be far larger than is needed.
+/// Greedily takes the upgrade with the best ratio of noise to cost. Before each pick, also tries to
+/// finish by upgrading a single layer, since the last greedy pick may be far larger than needed.
 std::vector<Index> cheapest_upgrades(const std::vector<std::vector<Upgrade>>& ladders,
                                      double noise) {
   std::vector<Index> taken(ladders.size());

@@ -5,15 +5,15 @@
 
 namespace wavefold {
 
-/// One step up for a layer.
+/// One increase in a layer's bit widths.
 struct Upgrade {
-  double noise = 0;  ///< That it removes.
+  double noise = 0;  ///< The noise that the upgrade removes.
   double cost = 0;
 };
 
-/// Each layer has a ladder of upgrades, which it must take in order. Gives how many each should
-/// take, so that together they remove `noise` at little cost. If no choice does, it gives all that
-/// remove any.
+/// Each layer has a ladder of upgrades, which it must take in order. Returns how many upgrades each
+/// layer should take to remove `noise` in total at little cost. If no choice removes that much,
+/// takes every upgrade that removes any noise.
 std::vector<Index> cheapest_upgrades(const std::vector<std::vector<Upgrade>>& ladders,
                                      double noise);
 

@@ -58,7 +58,7 @@ def quantization_lines(done: Quantization, socs: Sequence[str]) -> Iterator[str]
 
 
 def exactness_lines(check: Verification, of_what: str) -> Iterator[str]:
-    """The check's own SNRs are left out if it passed, since none is against the float model."""
+    """Omits a passed check's SNRs, because none of them is measured against the float model."""
     title, *evidence = check.lines()
     yield title.replace("Check", f"Check of {of_what}")
     yield from (f"  {note}" for note in check.notes) if check.passed else evidence

@@ -1,1 +1,1 @@
-"""`--quantize`: runs what the core's quantizer asks for, and holds the result to its floor."""
+"""`--quantize`: runs models for the core's quantizer, and enforces the result's SNR floor."""

@@ -21,12 +21,12 @@ from wavefold.running.npus import EmulatedNpu
 from wavefold.support.errors import InputError, MismatchError
 from wavefold.support.files import scratch_folder
 
-# Runs the models, with the bits that they have now, on the samples that are held out.
+# Runs the models, at their current bit widths, on the held-out samples.
 Attempt = Callable[[], list[Outputs]]
 
 
 def _merged(models: Sequence[QuantizedModel]) -> list[QuantizedLayer]:
-    """A layer of a package is in several pieces. It is listed with its worst SNR and most bits."""
+    """Lists each layer once, with its worst SNR and most bits among a package's pieces."""
     layers: dict[str, QuantizedLayer] = {}
     for own in sorted((each for m in models for each in m.layers), key=lambda each: each.snr_db):
         worst = layers.setdefault(own.layer, own)
@@ -56,7 +56,7 @@ class Floor:
         self._npu: EmulatedNpu | None = None
 
     def open_part(self, path: Path) -> Call | None:
-        """On the emulator. None if the CPU must stand in for it."""
+        """Opens a model on the emulator. Returns None if the CPU must be used instead."""
         if not self._emulates:
             return None
         self._npu = self._npu or EmulatedNpu({}, lambda: self._soc)
@@ -82,7 +82,7 @@ class Floor:
 
     @contextmanager
     def session(self, built: Built) -> Iterator[Call]:
-        """Runs a result by the original's names and axes, on the emulator if there is one."""
+        """Runs a result with the original's tensor names and axes, on the emulator if in use."""
         assert isinstance(built, OnnxBuilt)
         with scratch_folder() as folder:
             stage_model(built.runnable[0], folder)
@@ -94,7 +94,7 @@ class Floor:
     def _quality_on(self, soc: str, attempt: Attempt) -> Quality:
         self._soc = soc
         quality = self._wanted.quality_of(attempt())
-        self._npu = None  # It holds every model that it has opened.
+        self._npu = None  # Frees the models that the emulator has opened.
         return quality
 
     def _met(self, models: Sequence[QuantizedModel], attempt: Attempt, place: str) -> Quality:
@@ -144,7 +144,7 @@ class Floor:
 
 
 def options_once_quantized(options: _core.Options) -> _core.Options:
-    """A QDQ model states its own precision."""
+    """The options with the precision reset, because a QDQ model states its own precision."""
     own = options.copy()
     own.precision = _core.Precision.fp16
     return own

@@ -23,23 +23,23 @@ from wavefold.records.summary import QuantizedLayer, Refusal
 from wavefold.support.errors import InputError, RunError
 
 Call = Callable[[Outputs], Outputs]
-# The inputs of runs that follow one another, and so hand on their state.
+# The inputs of consecutive runs, each of which passes its state to the next.
 Steps = Sequence[Outputs]
 
 _MOST_CALIBRATING_RUNS = 2000
 _MOST_CALIBRATING_BYTES = 1 << 30
 _MOST_HELD_OUT_RUNS = 500
-_MOST_HELD_OUT_MACS = 4e10  # The emulator takes minutes for these.
+_MOST_HELD_OUT_MACS = 4e10  # This many take minutes on the emulator.
 
 
 @dataclass(frozen=True)
 class _Run:
-    feeds: Outputs  # with the float model's state
-    follows: bool  # the run before it
+    feeds: Outputs  # including the state that the float model computed
+    follows: bool  # whether this run continues from the previous run's state
 
 
 class SampleRuns:
-    """Runs the float model, and graphs that stand for it, on its samples."""
+    """Runs the float model, and graphs derived from it, on the samples."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class SampleRuns:
         return FloatOutputs(self._wanted)
 
     def outputs_of(self, call: Call, part: slice = slice(None)) -> list[Outputs]:
-        """On the held-out samples. A state is carried, so its errors add up as in use."""
+        """Runs the held-out samples. State is carried over, so errors accumulate as in use."""
         results: list[Outputs] = []
         state: Outputs = {}
         for run in self._held_out[part]:
@@ -99,7 +99,7 @@ class SampleRuns:
         return lambda run: list(call(self.calibrating[run]).values())
 
     def snr_db(self, graph: _core.Graph, most_runs: int) -> float:
-        # A recording is more likely to be silent at its ends.
+        # Use the middle runs, because a recording is more likely to be silent at its ends.
         first = max(len(self._held_out) - most_runs, 0) // 2
         part = slice(first, first + most_runs)
         if not (wanted := FloatOutputs(self._wanted[part])).names:
@@ -110,7 +110,7 @@ class SampleRuns:
 
 
 def _session(model: Model) -> Call:
-    # A session draws other random numbers in each run, but the same as another session does.
+    # Random ops give new numbers in each run, but every session gives the same sequence.
     opened = cache(lambda: open_on_cpu(repeatable(model)))
 
     def call(feeds: Outputs) -> Outputs:
@@ -138,7 +138,7 @@ class QuantizedModel:
         return records_of(Refusal, self.quantizer.refusals())
 
     def source(self) -> OnnxSource:
-        """With the bits that its layers have now."""
+        """The quantized model, with its layers' current bit widths."""
         model = replace(to_model(self.quantizer.graph(), self._model), files=self._model.files)
         model.set_metadata(metadata.QUANTIZED_LAYERS, metadata.encode_layers(self.layers))
         return OnnxSource(prepare(model), self.runs.fullest)

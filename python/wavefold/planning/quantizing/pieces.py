@@ -1,4 +1,4 @@
-"""Quantizes a package's pieces, each on the tensors that reach it, and measures the whole."""
+"""Quantizes each piece of a package on the tensors that reach it, and measures the overall SNR."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ from wavefold.support.errors import InputError
 
 
 class QuantizingWorkshop(Workshop):
-    """Keeps the core's options for each piece, to optimize it again if it needs more bits."""
+    """Keeps each piece's core options, to optimize the piece again if it needs more bits."""
 
     _exactness: Verification  # of the package before it is quantized
 
@@ -43,7 +43,7 @@ class QuantizingWorkshop(Workshop):
         self._models: dict[str, QuantizedModel] = {}
         self._asked: dict[str, tuple[_core.Options, _core.Scrutiny]] = {}
         self._optimized_with: dict[str, object] = {}
-        # Each step, its timeline in the manifest, and its held-out inputs.
+        # For each step with a norm over time: the step, its manifest timeline, its held-out inputs.
         self._with_norms: list[tuple[_core.PackageStep, Json, list[Outputs]]] = []
 
     def laid_out(self, made: _core.Package) -> None:
@@ -76,7 +76,7 @@ class QuantizingWorkshop(Workshop):
                     ]
                     for real, whole in zip((calibrating, held_out), signals, strict=True)
                 ]
-                # A masked norm's own values depend on how much of the piece the signal fills.
+                # The values inside a masked norm depend on how much of the piece the signal fills.
                 runs[0] += at_other_lengths[piece.file] if piece.longest else []
                 self._calibrate(piece, *runs)
             if step.kind == _core.StepKind.lengths:
@@ -105,7 +105,7 @@ class QuantizingWorkshop(Workshop):
             raise InputError(f"no sample to calibrate on reaches {piece.file}; give longer ones")
         file, options, progress = piece.file, self._options.copy(), self._progress
         options.leave_alone, options.progress = [], lambda text: progress(f"{file}, {text}")
-        # Newer chips run what is quantized for an older one, but not the other way round.
+        # Newer chips run a model quantized for an older chip, but not the other way round.
         options.soc = min(self._contents.socs, key=lambda soc: _core.find_chip(soc).architecture)
         source = OnnxSource(self._contents.parts[file].model)
         runs = SampleRuns(source, piece.state, calibrating, held_out or calibrating)
@@ -132,14 +132,14 @@ class QuantizingWorkshop(Workshop):
         self, file: str, options: _core.Options, scrutiny: _core.Scrutiny
     ) -> _core.Result:
         own, progress = options_once_quantized(options), self._progress
-        # The core's own function ends with its call.
+        # The progress callback from the core is valid only during this call, so replace it.
         own.progress = lambda text: progress(f"{file}, {text}")
         self._asked[file] = own, scrutiny
         self._optimized_with[file] = self._models[file].layers
         part = self._contents.parts[file]
         part.model = self._models[file].source().model
         result = super()._optimize_part(file, own, scrutiny)
-        part.snr_db = None  # It was against the quantized piece.
+        part.snr_db = None  # This SNR was against the quantized piece, not the float piece.
         return result
 
     def _made(self) -> list[Outputs]:

@@ -21,7 +21,7 @@ from wavefold.support.errors import InputError, RunError
 from wavefold.support.text import counted, listed
 
 _CALIBRATING_FOR_EACH_HELD_OUT = 3
-# Each takes seconds on the emulator.
+# Each held-out sample takes seconds on the emulator.
 _MOST_HELD_OUT = 3
 
 
@@ -36,7 +36,7 @@ def are_equal(first: Outputs, second: Outputs) -> bool:
 
 
 def divided(samples: Sequence[Outputs]) -> Samples:
-    """The last ones are held out, but never the longest, from which other lengths are made."""
+    """Holds out the last samples, except the longest, from which other lengths are made."""
     distinct: list[Outputs] = []
     for sample in samples:
         if not any(are_equal(sample, other) for other in distinct):
@@ -54,7 +54,7 @@ def divided(samples: Sequence[Outputs]) -> Samples:
 
 
 def _signature(model: Model, kept_sizes: Collection[int] = ()) -> Signature:
-    """Every other size is open."""
+    """The inputs' shapes and types, with every size that is not in `kept_sizes` left open."""
     return {
         value.name: (
             (shape := open_shape(value)) and [n if n in kept_sizes else None for n in shape],
@@ -105,7 +105,8 @@ def read_real(
             f"'{sample}' does not say whether it is the whole model's input or the cut's; "
             "name it, with numpy.savez(file, NAME=array)"
         )
-    # A sound is what the whole model takes. It keeps its length, and short axes are its channels.
+    # A WAV file is an input of the whole model, not of the cut. The sound keeps its length, and an
+    # axis of size 1 or 2 holds its channels.
     reader = upstream().runnable[0] if upstream and suffix == ".wav" else model
     inputs = {name: it for name, it in _signature(reader, (1, 2)).items() if name not in optional}
     arrays = dict(read_arrays(sample, inputs, stated_rate(model)))
@@ -124,7 +125,7 @@ def read_real(
 
 
 def windows_of(sample: Outputs, model: Model, time_axes: Mapping[str, int]) -> list[Outputs]:
-    """Consecutive stretches that fit the model's fixed shapes. What is left over is dropped."""
+    """Cuts a sample into consecutive windows of the model's shapes, and drops the remainder."""
     shapes = {value.name: fixed_shape(value) or [] for value in model.inputs}
     cuts = {}
     for name, array in sample.items():
@@ -150,7 +151,7 @@ def windows_of(sample: Outputs, model: Model, time_axes: Mapping[str, int]) -> l
 
 
 def stretches_of(signals: Outputs, piece: _core.Piece) -> list[Outputs]:
-    """Inputs for a piece that together cover the signals, which repeat where it reads past them."""
+    """Inputs for a piece that together cover the signals. Reads past either end wrap around."""
     hops = max(min(signals[s.name].shape[s.axis] // s.per_hop for s in piece.inputs), 1)
     stretches = []
     for hop in range(0, hops, piece.hops):

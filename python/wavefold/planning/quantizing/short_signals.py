@@ -1,7 +1,7 @@
 """Finds the lengths that are too short for a quantized norm over time.
 
 A few neighbouring samples vary far less than a whole signal does, so the norm magnifies their
-rounding.
+rounding errors.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def _length_of(signal: _core.PieceSignal, clock_length: int) -> int:
 
 
 def _feeds(piece: _core.Piece, signals: Outputs, hop: int, length: int) -> Outputs:
-    """As the runtime feeds a signal of this length, which is cut from `signals` at this hop."""
+    """The inputs that the runtime would feed for a signal of `length`, cut at `hop`."""
     feeds = dict(signals)
     for s in piece.inputs:
         places = s.span.begin + np.arange(s.span.size)
@@ -47,7 +47,7 @@ def _kept(piece: _core.Piece, outputs: Outputs, length: int) -> Outputs:
 
 
 def _doubling(clock: _core.Clock, below: int) -> Iterator[tuple[int, int]]:
-    """Exact lengths, each with its hops counted from the shortest."""
+    """Yields (hops, length) for exact lengths at 1, 2, 4... hops, where 1 hop is the shortest."""
     first = clock.shortest
     if clock.remainder is not None:
         first += (clock.remainder - first) % clock.hop
@@ -60,9 +60,10 @@ def _doubling(clock: _core.Clock, below: int) -> Iterator[tuple[int, int]]:
 def shortest_faithful(
     step: _core.PackageStep, held_out: Sequence[Outputs], calls: tuple[Call, Call], floor_db: float
 ) -> int:
-    """The least length to leave to the step's first piece. `calls` run it in float, and quantized.
+    """The shortest length that the step's first piece should run once it is quantized.
 
-    `held_out` has the step's whole inputs, at lengths that are known to meet the floor.
+    `calls` are the float piece and the quantized piece. `held_out` has the step's whole inputs, at
+    lengths that are known to meet the floor.
     """
     clock, piece = step.clock, step.pieces[0]
     lengths = [signals[clock.name].shape[clock.axis] for signals in held_out]
@@ -78,7 +79,8 @@ def shortest_faithful(
         return min((outputs.snr_of(found, name) for name in outputs.names), default=np.inf)
 
     longest = min(*lengths, piece.longest or 0)
-    # Other inputs may vary still less, so a length must keep half of the room above the floor.
+    # Other inputs may vary even less than the samples, so a length must keep half of the longest
+    # length's SNR margin above the floor.
     needed_db = max((floor_db + snr_at(longest)) / 2, floor_db)
     shortest = None
     for hops, length in _doubling(clock, longest):

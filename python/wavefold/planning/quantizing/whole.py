@@ -79,13 +79,13 @@ def _quantized_stream(
     options: _core.Options,
     optimize: Optimize,
 ) -> tuple[OnnxSource, Optimized]:
-    """`source` is the float step, which has been found to give what the original does."""
+    """`source` is the stream's float step, already checked against the original model."""
     assert isinstance(source, OnnxSource)
     plain, state = source.original.session(), made.piece.state
 
     def steps_of(sample: Outputs) -> list[Outputs]:
         watched = Watched(plain, keeps_all_but=[pair.input for pair in state])
-        with suppress(RefusedLengthError):  # The steps ahead of the end still count.
+        with suppress(RefusedLengthError):  # The steps before the refusal are still usable.
             streamed(watched, made, sample)
         return watched.kept
 
@@ -108,7 +108,7 @@ def _quantized_stream(
 
 
 def stream_quantizer(given: RewritingFile, file: ModelFile) -> tuple[Quantize, Outputs]:
-    """With one sample for the checks of the model, whose length may be fixed."""
+    """Returns the quantizer, and a sample for the checks, cut to the model's length if fixed."""
     assert isinstance(file, OnnxFile)
     model = file.prepared(allow_dynamic=True)
     samples = _samples_for(given, file, model)
