@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime as ort
 from huggingface_hub import hf_hub_download
@@ -19,7 +20,16 @@ from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 import wavefold
 from arguments import chosen_cases
 from cases import PIPER_HIGH, PIPER_LATENTS, PIPER_MEDIUM, case_file, piper_decoder
-from speech import PIPER_JOHN, SAMPLES, TESTS, Voice, for_wav2vec2, sentences, transcript
+from speech import (
+    PIPER_JOHN,
+    SAMPLES,
+    SHORT_TESTS,
+    TESTS,
+    Voice,
+    for_wav2vec2,
+    sentences,
+    transcript,
+)
 from tables import ROOT, fill, number, recorded, table
 from wavefold.check.package import WatchedPackage
 from wavefold.check.quality import FloatOutputs
@@ -148,11 +158,17 @@ def _speech(texts: Sequence[str]) -> list[Any]:
 def wav2vec2(folder: Path, **how: Any) -> Figures:
     source, target = case_file("wav2vec2_2s", folder), folder / "wav2vec2_quantized.onnx"
     figures = _with_wavefold(source, target, [{"x": x} for x in _speech(SAMPLES)], **how)
-    windows = _windows("x", _speech(TESTS), 32_000)
+    return figures | transcribed(source, target)
+
+
+def transcribed(source: Path, target: Path) -> Figures:
+    """Of the first 2 s of each long sentence, and of whole short ones that end in silence."""
+    short = [np.pad(x, [(0, 0), (0, 32_000 - x.size)]) for x in _speech(SHORT_TESTS)]
+    windows = _windows("x", [*_speech(TESTS), *short], 32_000)
     runs = open_on_cpu(load_model(source)), _emulator(SOC)(target)
     wanted, found = ([run(feeds) for feeds in windows] for run in runs)
     transcripts = [[transcript(each) for each in own] for own in (wanted, found)]
-    return figures | _quality(wanted, found) | {"transcripts": transcripts}
+    return _quality(wanted, found) | {"transcripts": transcripts}
 
 
 CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {

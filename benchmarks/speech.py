@@ -29,6 +29,13 @@ TESTS = (
     "A sudden storm knocked down three old trees near the village school.",
     "How much does a return ticket cost if we leave on Thursday evening?",
 )
+# Piper speaks each of these in under 2 s.
+SHORT_TESTS = (
+    "Please close the door.",
+    "What time is it now?",
+    "The soup is too hot.",
+    "Call me in the morning.",
+)
 
 Voice = tuple[str, str]
 

@@ -232,10 +232,17 @@ bool vanishing_factor(const Surroundings& around, const Node& node) {
          input->scales[0] * std::ranges::min(weights->scales) < kLeastFactor * output->scales[0];
 }
 
+/// Checks the QuantizeLinear after the sum, because that node has the output's scale.
 bool long_sum(const Surroundings& around, const Node& node) {
-  if (!is_long_sum(around.graph, node)) return false;
-  const auto& grid = around.graph.tensors[node.inputs[0]].quantization;
-  return grid && element_bytes(grid->stored) == 2;
+  const Node* sum = is_quantize(node) ? around.producer(input_at(node, 0)) : nullptr;
+  const Index terms = sum != nullptr ? terms_summed_by(around.graph, *sum) : 0;
+  if (terms == 0 || input_at(*sum, 0) == kNoTensor || node.outputs.empty()) return false;
+  const auto& input = around.graph.tensors[sum->inputs[0]].quantization;
+  const auto output = quantization_of(around.graph, node);
+  if (!input || !output || element_bytes(input->stored) != 2) return false;
+  const float divisor = sum->op == "ReduceMean" ? static_cast<float>(terms) : 1;
+  return terms > kLongestSum || (sum->op.starts_with("Reduce") &&
+                                 input->scales[0] < kLeastSumFactor * divisor * output->scales[0]);
 }
 
 using enum Harm;
@@ -278,7 +285,7 @@ constexpr auto kFaults = std::to_array<Fault>({
      "output's",
      "`--quantize` writes no such scale", vanishing_factor, nullptr, true},
     {"long_sum", WrongResults,
-     "can overflow in a sum or a mean of more than 32,768 values with 16 bits",
+     "can overflow in a sum or a mean of tens of thousands of 16-bit values",
      "`--quantize` writes it as several shorter ones", long_sum, nullptr, true},
     {"pad_ahead_of_max_pool", NoCompile,
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",

@@ -19,10 +19,10 @@ Index terms_in_a_sum(const Shape& shape, const Shape& axes) {
 TensorId reduced_in_slices(Builder& builder, const std::string& op, TensorId x, Index axis) {
   const auto grid = builder.quantization(x);
   const Index size = builder.size(x, axis);
-  if (size <= kLongestSum) return builder.reduce(op, x, {axis}, grid);
+  if (size <= kSafeSum) return builder.reduce(op, x, {axis}, grid);
   TensorId total = kNoTensor;
-  for (Index begin = 0; begin < size; begin += kLongestSum) {
-    const Index count = std::min(size - begin, kLongestSum);
+  for (Index begin = 0; begin < size; begin += kSafeSum) {
+    const Index count = std::min(size - begin, kSafeSum);
     TensorId part = builder.reduce(op, builder.slice(x, axis, begin, begin + count), {axis}, grid);
     if (op == "ReduceMean")
       part = times(builder, part, static_cast<float>(count) / static_cast<float>(size));
@@ -82,10 +82,11 @@ TensorId safe_to_fold(Builder& builder, TensorId x) {
   return is_at_risk ? copied(builder, x, 2) : x;
 }
 
-bool is_long_sum(const Graph& graph, const Node& node) {
+Index terms_summed_by(const Graph& graph, const Node& node) {
+  if (is_op(node, "AveragePool")) return element_count(attribute<Shape>(node, "kernel_shape", {}));
   const bool adds = is_one_of(node, {"ReduceMean", "ReduceSum", "GlobalAveragePool"});
   const auto axes = adds ? reduced_axes(graph, node) : std::nullopt;
-  return axes && terms_in_a_sum(*graph.tensors[node.inputs[0]].shape, *axes) > kLongestSum;
+  return axes ? terms_in_a_sum(*graph.tensors[node.inputs[0]].shape, *axes) : 0;
 }
 
 TensorId times(Builder& builder, TensorId x, float factor) {
@@ -101,7 +102,7 @@ TensorId times(Builder& builder, TensorId x, float factor) {
 }
 
 TensorId reduced_in_steps(Builder& builder, const std::string& op, TensorId x, Shape axes) {
-  while (terms_in_a_sum(builder.shape(x), axes) > kLongestSum) {
+  while (terms_in_a_sum(builder.shape(x), axes) > kSafeSum) {
     const auto longest =
         std::ranges::max_element(axes, {}, [&](Index axis) { return builder.size(x, axis); });
     x = reduced_in_slices(builder, op, x, *longest);

@@ -48,13 +48,13 @@ TensorId padded_twice(Builder& builder, TensorId x, Index axis, Index before, In
 /// rows, because the compiler would otherwise move the Reshape ahead of the convolution.
 TensorId safe_to_fold(Builder& builder, TensorId x);
 
-/// Whether the node sums more values into each output than the chip can with 16-bit activations.
-bool is_long_sum(const Graph& graph, const Node& node);
+/// How many values a sum, a mean or an average pool adds into each output. Zero for any other node.
+Index terms_summed_by(const Graph& graph, const Node& node);
 
 /// x times a number. If x is quantized, the number is stored exactly and the result keeps x's grid.
 TensorId times(Builder& builder, TensorId x, float factor);
 
-/// A ReduceMean or a ReduceSum that keeps its axes, split into steps of at most kLongestSum terms.
+/// A ReduceMean or a ReduceSum that keeps its axes, split into steps of at most kSafeSum terms.
 /// If x is quantized, every step keeps x's grid, which has room for a mean but not for a sum.
 TensorId reduced_in_steps(Builder& builder, const std::string& op, TensorId x, Shape axes);
 

@@ -23,6 +23,12 @@ inline constexpr float kLeastFactor = 0x1p-24F;
 /// A ReduceSum or a ReduceMean adds 16-bit values in 32 bits, so a longer sum can overflow.
 inline constexpr std::int64_t kLongestSum = 1 << 15;
 
+/// Such a sum saturates if it must be rescaled to its output's grid by a smaller factor than this.
+inline constexpr float kLeastSumFactor = 0x1p-16F;
+
+/// A sum of this many terms avoids both limits, even if its output's range has headroom.
+inline constexpr std::int64_t kSafeSum = kLongestSum / 4;
+
 inline constexpr std::int32_t kFirstWith16BitWeights = 73;
 
 /// Both members are in units of input scale * weight scale.

@@ -155,7 +155,7 @@ std::vector<Folded> Lowering::inputs_in(const Step& step, const Layout& layout) 
 
 Folded Lowering::for_statistics(const Step& step, const Layout& layout) {
   const Signal& input = region_.signals[step.inputs[0]];
-  if (input.length == layout.capacity() || allows_tail(graph_, step, input)) {
+  if (input.length == layout.capacity() || allows_tail(graph_, step, input, layout)) {
     return in_layout(step.inputs[0], layout);
   }
   Index rows = std::max(layout.rows, kTileHeight);

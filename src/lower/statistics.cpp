@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "htp/remedies.h"
+#include "htp/sums.h"
 #include "lower/group_norm.h"
 
 namespace wavefold {
@@ -39,11 +40,14 @@ TensorId with_mean_in_tail(Builder& builder, const Folded& x, Index groups, Inde
 
 }  // namespace
 
-bool allows_tail(const Graph& graph, const Step& step, const Signal& input) {
+bool allows_tail(const Graph& graph, const Step& step, const Signal& input, const Layout& layout) {
+  const auto* reduce = step.as<ReduceTime>();
+  // The tail's zeros count towards the terms of a quantized sum, which could then overflow.
+  if (reduce != nullptr && input.grid && layout.capacity() > kLongestSum) return false;
   // Padding after the signal skews a statistic. The op that corrects the statistic adds a rounding,
   // which would cost an fp16 or quantized model precision.
   const bool is_float32 = input.type == ElementType::Float32 && !input.grid;
-  if (const auto* reduce = step.as<ReduceTime>()) return reduce->op == "ReduceSum" || is_float32;
+  if (reduce != nullptr) return reduce->op == "ReduceSum" || is_float32;
   const NormalizeTime& norm = *step.as<NormalizeTime>();
   // A norm's tail is filled with a rounded mean, whose error is small beside the rounding error of
   // 16-bit samples.

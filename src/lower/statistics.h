@@ -7,7 +7,7 @@ namespace wavefold {
 
 /// Whether the step's result can be corrected for a tail. If not, the step needs a layout with no
 /// tail.
-bool allows_tail(const Graph& graph, const Step& step, const Signal& input);
+bool allows_tail(const Graph& graph, const Step& step, const Signal& input, const Layout& layout);
 
 TensorId normalize_time(Builder& builder, const NormalizeTime& norm, Folded x, const Signal& output,
                         Index alignment, Precision precision);

@@ -6,8 +6,10 @@
 #include <set>
 
 #include "graph/builder.h"
+#include "graph/idioms.h"
 #include "graph/operands.h"
 #include "htp/remedies.h"
+#include "htp/sums.h"
 #include "quantize/mixer.h"
 #include "quantize/roles.h"
 #include "timeline/find_regions.h"
@@ -267,12 +269,27 @@ class ConstantFolder {
   }
 
   /// Splits a long sum or mean into shorter reductions, since the chip's quantized sum can
+  /// The spatial axes of a pool whose one window is its whole input. None for any other pool.
+  [[nodiscard]] std::optional<Shape> axes_of_global_pool(const Node& pool) const {
+    const Shape input = builder_.shape(pool.inputs[0]);
+    const auto kernel = attribute<Shape>(pool, "kernel_shape", {});
+    if (input.size() != kernel.size() + 2 ||
+        !std::equal(kernel.begin(), kernel.end(), input.begin() + 2) ||
+        is_padded_average(graph_, pool)) {
+      return std::nullopt;
+    }
+    const Shape axes = first_integers(std::ssize(input));
+    return Shape(axes.begin() + 2, axes.end());
+  }
+
   /// overflow.
   bool spell_long_sum(const Node& node) {
-    if (!is_long_sum(graph_, node)) return false;
-    const TensorId result =
-        reduced_in_steps(builder_, node.op == "ReduceSum" ? node.op : "ReduceMean", node.inputs[0],
-                         *reduced_axes(graph_, node));
+    if (terms_summed_by(graph_, node) <= kSafeSum) return false;
+    const auto axes =
+        is_op(node, "AveragePool") ? axes_of_global_pool(node) : reduced_axes(graph_, node);
+    if (!axes) return false;
+    const TensorId result = reduced_in_steps(
+        builder_, node.op == "ReduceSum" ? node.op : "ReduceMean", node.inputs[0], *axes);
     write_in_place_of(
         node,
         {.op = "Reshape", .inputs = {result, builder_.integers(builder_.shape(node.outputs[0]))}});

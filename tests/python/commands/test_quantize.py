@@ -401,15 +401,37 @@ def test_the_chip_adds_no_offset_to_a_layer(soc, has_bias, floor):
         ([1, 8, 64, 2000], "ReduceMean<axes = [1, 2, 3], keepdims = 0>(a)"),
         ([1, 8, 64, 2000], "ReduceSum(a)"),
         ([1, 8, 1, 40000], "ReduceMean<axes = [-1]>(a)"),
+        ([1, 8, 1, 40000], "AveragePool<kernel_shape = [1, 40000]>(a)"),
+        ([1, 8, 1, 40001], "ReduceSum(a, last)"),
     ],
 )
 def test_a_long_sum_does_not_overflow_on_the_chip(shape, reduce):
-    text = f"g (float{shape} x) => (y) {{ c = Conv(x, w)  a = Sigmoid(c)  y = {reduce} }}"
+    text = f"""g (float{shape} x) => (y) <int64[1] last = {{-1}}> {{
+        c = Conv(x, w)  s = Mul(c, c)  a = Sigmoid(s)  y = {reduce} }}"""
     model = onnx.shape_inference.infer_shapes(parsed(text, w=[8, 8, 1, 1]))
     samples = [{"x": noise(model, seed)["x"] / 4 + 2} for seed in range(3)]
     summary = quantize(model, samples, soc="SM8650")[0]
     assert summary.quantization.measured_on == "emulator" and summary.quantization.snr_db > 45
     assert summary.hazards == []
+
+
+def test_no_layout_makes_a_quantized_sum_long_enough_to_overflow():
+    text = """g (float[1,2,40001] x) => (y) <int64[1] last = {-1}> {
+        a = Conv(x, w)  y = ReduceSum(a, last) }"""
+    model = onnx.shape_inference.infer_shapes(parsed(text, w=[4, 2, 1]))
+    samples = [{"x": noise(model, seed)["x"] + 3} for seed in range(3)]
+    plain = quantize(model, samples, leave_alone=["*"])[1]
+    for _, forced in forced_plans(plain, range(8), plausible=True):
+        assert "long_sum" not in dict(_core.find_faults(forced.graph)), forced.plan
+
+
+@pytest.mark.qualcomm
+def test_a_layer_that_is_wrong_only_on_the_chip_is_named():
+    text = """g (float[1,2,8000] x) => (y) { a = Conv(x, w)  y = ReduceL2<axes = [2]>(a) }"""
+    model = onnx.shape_inference.infer_shapes(parsed(text, w=[4, 2, 1]))
+    samples = [{"x": noise(model, seed)["x"] * 9} for seed in range(3)]
+    with pytest.raises(wavefold.MismatchError, match=r"dB on the CPU but only .*'ReduceL2_1'"):
+        quantize(model, samples, soc="SM8650")
 
 
 @pytest.mark.qualcomm

@@ -1,12 +1,14 @@
 """Measures a quantized result against the float model, and adds bits until it meets its floor."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from wavefold import _core, qnn
+from wavefold.check.blame import miscomputed_layer
 from wavefold.check.quality import FloatOutputs, Quality
 from wavefold.formats.onnx.built import OnnxBuilt
 from wavefold.formats.onnx.staging import stage_model
@@ -16,10 +18,15 @@ from wavefold.planning.quantizing.model import Call, QuantizedModel
 from wavefold.planning.quantizing.samples import Samples
 from wavefold.planning.search import Optimized
 from wavefold.qnn.compiler import MODEL_FILE
+from wavefold.qnn.emulator import Emulator
 from wavefold.records.summary import Quantization, QuantizedLayer
 from wavefold.running.npus import EmulatedNpu
 from wavefold.support.errors import InputError, MismatchError
 from wavefold.support.files import scratch_folder
+from wavefold.support.text import listed_layers
+
+# If the emulator falls further below the CPU, a layer is miscomputed, and more bits cannot help.
+_MOST_LOST_BY_ROUNDING_DB = 20
 
 # Runs the models, at their current bit widths, on the held-out samples.
 Attempt = Callable[[], list[Outputs]]
@@ -54,6 +61,7 @@ class Floor:
         self._emulates = given.emulator and qnn.is_installed()
         self._socs, self._soc = [options.soc, *other_socs], options.soc
         self._npu: EmulatedNpu | None = None
+        self._cpu_snr_db = -math.inf
 
     def open_part(self, path: Path) -> Call | None:
         """Opens a model on the emulator. Returns None if the CPU must be used instead."""
@@ -97,6 +105,17 @@ class Floor:
         self._npu = None  # Frees the models that the emulator has opened.
         return quality
 
+    def _cause(self, models: Sequence[QuantizedModel]) -> str:
+        self._options.progress("Looking for the layer at fault")
+        for soc, model in product(self._socs, models):
+            emulator = Emulator(_core.find_chip(soc).target)
+            feeds = model.runs.fullest
+            if layer := miscomputed_layer(model.source(), feeds, emulator, has_sample=True):
+                return f"The first layer that is wrong on {soc} is {listed_layers([layer])}."
+        if names := [each.layer for model in models for each in model.refusals]:
+            return f"{listed_layers(names)} stayed in float, and may overflow fp16."
+        return "The compiler miscomputes a layer, which could not be singled out."
+
     def _met(self, models: Sequence[QuantizedModel], attempt: Attempt, place: str) -> Quality:
         floor, tried = self._goal.floor_db, []
         socs = self._socs if place == "emulator" else self._socs[:1]
@@ -110,6 +129,12 @@ class Floor:
             if not any(changes):
                 break
         best = max(tried, key=lambda each: each.snr_db)
+        if place == "emulator" and best.snr_db < self._cpu_snr_db - _MOST_LOST_BY_ROUNDING_DB:
+            raise MismatchError(
+                f"the quantized model has {self._cpu_snr_db:.1f} dB on the CPU but only "
+                f"{best.snr_db:.1f} dB on the emulator, so nothing was written. "
+                f"{self._cause(models)} In a package, --leave-alone keeps a layer on the CPU"
+            )
         raise MismatchError(
             f"even with more bits in every layer, the quantized model stays below {floor:g} dB, so "
             f"nothing was written: at best, '{best.output}' has {best.snr_db:.1f} dB against the "
@@ -120,7 +145,7 @@ class Floor:
         """Choose the bits before any search, which takes minutes. Raises MismatchError."""
         for model in models:
             model.quantizer.aim_for(self._goal)
-        self._met(models, on_cpu, "CPU")
+        self._cpu_snr_db = self._met(models, on_cpu, "CPU").snr_db
 
     def meet(self, models: Sequence[QuantizedModel], make: Attempt) -> Quantization:
         """`make` optimizes the models, and runs them through `session` or `open_part`.

@@ -139,6 +139,10 @@ class QuantizedModel:
 
     def source(self) -> OnnxSource:
         """The quantized model, with its layers' current bit widths."""
-        model = replace(to_model(self.quantizer.graph(), self._model), files=self._model.files)
+        graph = self.quantizer.graph()
+        model = replace(to_model(graph, self._model), files=self._model.files)
+        # An unnamed node is reported by its position, which the Q and DQ nodes have changed.
+        for written, node in zip(model.proto.graph.node, graph.nodes(), strict=True):
+            written.name = node.name
         model.set_metadata(metadata.QUANTIZED_LAYERS, metadata.encode_layers(self.layers))
         return OnnxSource(prepare(model), self.runs.fullest)
