@@ -193,9 +193,11 @@ class Rescaler {
     const float least = range_of(speller_.source, ranges_, id).least;
     const bool loses_small_values =
         least > 0 && std::log2(least) < kFaintLeast && size <= kWorthRaising &&
-        std::ranges::any_of(speller_.links.readers[id], [&](std::int32_t reader) {
-          return needs_small_values(speller_.source.nodes[reader], id);
-        });
+        std::ranges::any_of(
+            speller_.links.readers[id],
+            [&](std::int32_t reader) {
+              return needs_small_values(speller_.source.nodes[reader], id);
+            });
     return size <= kFaintPeak || loses_small_values ? -size : 0;
   }
 
