@@ -20,7 +20,7 @@ struct SampleRunner {
 /// An op with weights, and the ops that follow it up to the next such op.
 struct QuantizedLayer {
   std::string layer;
-  std::int32_t weight_bits = 8;
+  std::int32_t weight_bits = 8;  ///< Both counts are 0 if the layer stays in float.
   std::int32_t activation_bits = 16;
   /// The SNR of the model's outputs if only this layer is quantized, and gets no extra bits.
   double snr_db = 0;
@@ -41,8 +41,9 @@ SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_au
 class Quantizer {
  public:
   /// Uses the options' soc, precision, leave_alone and progress. Throws InputError for a graph that
-  /// is quantized already, or has no float32 weights.
-  Quantizer(Graph graph, const Options& options, SampleRunner samples);
+  /// is quantized already, or has no float32 weights. The result also suits `other_socs`.
+  Quantizer(Graph graph, const Options& options, SampleRunner samples,
+            const std::vector<std::string>& other_socs = {});
   Quantizer(const Quantizer&) = delete;
   Quantizer& operator=(const Quantizer&) = delete;
   ~Quantizer();

@@ -46,11 +46,13 @@ void bind_quantize(nb::module_& module) {
       .def(
           "__init__",
           [](Quantizer* self, const Graph& graph, const Options& options, Index runs,
-             OpenSession open, decltype(SampleRunner::snr_db) snr_db) {
-            new (self)
-                Quantizer(graph, options, runner_of(runs, std::move(open), std::move(snr_db)));
+             OpenSession open, decltype(SampleRunner::snr_db) snr_db,
+             const std::vector<std::string>& other_socs) {
+            new (self) Quantizer(graph, options,
+                                 runner_of(runs, std::move(open), std::move(snr_db)), other_socs);
           },
-          "graph"_a, "options"_a, "calibrating_runs"_a, "open"_a, "snr_db"_a, Unlocked())
+          "graph"_a, "options"_a, "calibrating_runs"_a, "open"_a, "snr_db"_a, "other_socs"_a,
+          Unlocked())
       .def("aim_for", &Quantizer::aim_for, "goal"_a, Unlocked())
       .def("make_up", &Quantizer::make_up, "missing_db"_a, "attempt"_a, Unlocked())
       .def("graph", &Quantizer::graph)

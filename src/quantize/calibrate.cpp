@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/passes.h"
-#include "htp/chips.h"
 #include "quantize/mixer.h"
 #include "quantize/stored.h"
 
@@ -75,12 +74,12 @@ std::vector<ValueRange> observe_ranges(const Roles& roles, const SampleRunner& s
 
 }  // namespace
 
-Calibration calibrate(const Roles& roles, const SampleRunner& samples, const Options& options) {
+Calibration calibrate(const Roles& roles, const SampleRunner& samples, std::int32_t architecture,
+                      const Options& options) {
   announce(options, "Calibrating");
   const Index nodes = std::ssize(roles.graph.nodes);
-  Calibration result{
-      .grids = Grids(roles, observe_ranges(roles, samples), find_chip(options.soc).architecture),
-      .has_few_samples = std::vector<bool>(nodes)};
+  Calibration result{.grids = Grids(roles, observe_ranges(roles, samples), architecture),
+                     .has_few_samples = std::vector<bool>(nodes)};
   Pass pass(roles.graph, samples);
   std::map<Index, Mixer> waiting;
   const auto round_waiting = [&] {

@@ -14,6 +14,7 @@ struct Calibration {
   std::vector<bool> has_few_samples;  ///< By node.
 };
 
-Calibration calibrate(const Roles& roles, const SampleRunner& samples, const Options& options);
+Calibration calibrate(const Roles& roles, const SampleRunner& samples, std::int32_t architecture,
+                      const Options& options);
 
 }  // namespace wavefold

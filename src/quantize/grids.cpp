@@ -179,6 +179,11 @@ Quantization Grids::of(TensorId id, Index bits) const {
   return grid_over(range, bits, opset_, architecture_);
 }
 
+bool Grids::fits_fp16(TensorId id) const {
+  const ValueRange& seen = families_[family_of_[id]].seen;
+  return kHeadroomIn16Bits * std::max(-seen.low, seen.high) < kLargestFp16;
+}
+
 std::optional<Quantization> Grids::demanded_by(const Node& node, Index bits) const {
   const auto bounds = bounds_of(node);
   return bounds ? std::optional(grid_within(*bounds, bits, opset_)) : std::nullopt;

@@ -35,6 +35,9 @@ class Grids {
   /// one grid.
   [[nodiscard]] Quantization of(TensorId id, Index bits) const;
 
+  /// Whether fp16 holds the tensor's observed values, with the same headroom.
+  [[nodiscard]] bool fits_fp16(TensorId id) const;
+
   /// The grid that the chip demands of this op's output, if any.
   [[nodiscard]] std::optional<Quantization> demanded_by(const Node& node, Index bits) const;
 

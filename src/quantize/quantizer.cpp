@@ -77,6 +77,29 @@ std::vector<Bits> rungs_for(const Options& options) {
   return rungs;
 }
 
+using Chips = std::vector<Chip>;
+
+/// A newer chip runs what is quantized for an older one, but not the other way round.
+const Chip& oldest_of(const Chips& chips) {
+  return *std::ranges::min_element(chips, {}, &Chip::architecture);
+}
+
+/// How many leading layers may run in fp16. Only leading layers can, because ONNX Runtime quantizes
+/// a float convolution that lies between quantized layers.
+Index most_layers_in_float(const Roles& roles, const Grids& grids, const Chips& chips) {
+  // With a larger share of its layers in float, a model would hardly be quantized.
+  constexpr Index kLayersForEachInFloat = 4;
+  if (std::ranges::any_of(chips, [](const Chip& chip) { return chip.lacks(kFp16); })) return 0;
+  Index most = std::ssize(roles.layers) / kLayersForEachInFloat;
+  for (Index index = 0; index < std::ssize(roles.graph.nodes); ++index) {
+    const Node& node = roles.graph.nodes[index];
+    const auto overflows = [&](TensorId id) { return roles.is_real(id) && !grids.fits_fp16(id); };
+    if (std::ranges::any_of(node.inputs, overflows) || std::ranges::any_of(node.outputs, overflows))
+      most = std::min(most, roles.layer_of_node[index]);
+  }
+  return most;
+}
+
 }  // namespace
 
 SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_audio) {
@@ -89,17 +112,17 @@ SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_au
 }
 
 struct Quantizer::State {
-  State(Graph graph, const Options& given, SampleRunner runner)
-      : options{.soc = given.soc, .progress = given.progress},
+  State(Graph graph, const Options& given, SampleRunner runner, const Chips& chips)
+      : options{.progress = given.progress},
         samples(std::move(runner)),
         rungs(rungs_for(given)),
         roles(read_for_quantizing(std::move(graph), given)),
-        calibration(calibrate(roles, samples, options)),
-        architecture(find_chip(given.soc).architecture),
+        architecture(oldest_of(chips).architecture),
+        calibration(calibrate(roles, samples, architecture, options)),
+        most_in_float(most_layers_in_float(roles, calibration.grids, chips)),
         rung_of(roles.layers.size()) {
     widen_gains();
-    least_noise =
-        noise_of(samples.snr_db(written(std::vector(rung_of.size(), rungs.back())), kEveryRun));
+    least_noise = least_noise_with(0);
     write();
     measure_layers();
   }
@@ -121,10 +144,44 @@ struct Quantizer::State {
     }
   }
 
+  [[nodiscard]] Bits bits_of(Index layer) const {
+    return layer < in_float ? Bits() : rungs[rung_of[layer]];
+  }
+
+  /// The noise with this many leading layers in float, and the most bits in every other layer.
+  [[nodiscard]] double least_noise_with(Index layers_in_float) const {
+    std::vector bits(rung_of.size(), rungs.back());
+    std::fill_n(bits.begin(), layers_in_float, Bits());
+    return noise_of(samples.snr_db(written(bits), kEveryRun));
+  }
+
+  /// No upgrade removes the noise of 16-bit activations. If that noise takes over half of what
+  /// `wanted_db` allows, leaves the fewest leading layers in float that bring it down. A front end
+  /// on raw audio often needs fp16's relative precision for the quiet passages.
+  bool leave_in_float(double wanted_db) {
+    constexpr double kWithinOneDb = 1.26;
+    const double allowed = noise_of(wanted_db) / 2;
+    if (least_noise <= allowed || in_float == most_in_float) return false;
+    double reached = least_noise_with(most_in_float);
+    if (reached > least_noise / 2) return false;
+    const double target = std::max(allowed, reached * kWithinOneDb);
+    Index too_few = in_float;
+    for (in_float = most_in_float; in_float - too_few > 1;) {
+      const Index middle = (too_few + in_float) / 2;
+      const double own = least_noise_with(middle);
+      (own > target ? too_few : in_float) = middle;
+      if (own <= target) reached = own;
+    }
+    least_noise = reached;
+    std::fill_n(rung_of.begin(), in_float, std::ssize(rungs) - 1);
+    write();
+    return true;
+  }
+
   void write() {
     std::vector<Bits> bits;
     bits.reserve(rung_of.size());
-    for (const Index rung : rung_of) bits.push_back(rungs[rung]);
+    for (Index layer = 0; layer < std::ssize(rung_of); ++layer) bits.push_back(bits_of(layer));
     result = written(bits, BiasesFor::Chip);
     noise = noise_of(samples.snr_db(written(bits), kEveryRun));
   }
@@ -198,8 +255,10 @@ struct Quantizer::State {
   const SampleRunner samples;
   const std::vector<Bits> rungs;
   const Roles roles;
-  const Calibration calibration;
   const std::int32_t architecture;
+  const Calibration calibration;
+  const Index most_in_float;
+  Index in_float = 0;  ///< The number of leading layers that are not quantized.
   std::vector<std::vector<Upgrade>> ladders;
   std::vector<double> noise_of_layer;
   std::vector<Index> rung_of;
@@ -208,14 +267,18 @@ struct Quantizer::State {
   double least_noise = 0;  ///< With the most bits in every layer.
 };
 
-Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples) {
+Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples,
+                     const std::vector<std::string>& other_socs) {
   if (samples.calibrating_runs < 1) throw InputError("quantizing needs real samples");
-  state_ = std::make_unique<State>(std::move(graph), options, std::move(samples));
+  Chips chips{find_chip(options.soc)};
+  for (const std::string& soc : other_socs) chips.push_back(find_chip(soc));
+  state_ = std::make_unique<State>(std::move(graph), options, std::move(samples), chips);
 }
 
 Quantizer::~Quantizer() = default;
 
 void Quantizer::aim_for(const SnrGoal& goal) {
+  state_->leave_in_float(goal.floor_db + kMarginDb);
   // Stop 1 dB short of the best SNR, since the last decibel takes more upgrades than all the rest.
   const double worthwhile_db = snr_of(state_->least_noise) - 1;
   state_->reach(std::max(goal.floor_db, std::min(goal.aim_db, worthwhile_db)));
@@ -225,9 +288,11 @@ bool Quantizer::make_up(double missing_db, std::int32_t attempt) {
   // An attempt can take minutes, and can gain less than planned because some noise survives every
   // upgrade. Each retry therefore aims higher, and the last takes every upgrade.
   constexpr std::int32_t kAttemptsBeforeAll = 2;
-  return state_->reach(attempt >= kAttemptsBeforeAll
-                           ? HUGE_VAL
-                           : snr_of(state_->noise) + ((missing_db + kMarginDb) * (attempt + 1)));
+  const double wanted_db = attempt >= kAttemptsBeforeAll
+                               ? HUGE_VAL
+                               : snr_of(state_->noise) + ((missing_db + kMarginDb) * (attempt + 1));
+  const bool has_more_in_float = state_->leave_in_float(wanted_db);
+  return state_->reach(wanted_db) || has_more_in_float;
 }
 
 std::shared_ptr<const Graph> Quantizer::graph() const { return state_->result; }
@@ -237,7 +302,7 @@ std::vector<QuantizedLayer> Quantizer::layers() const {
   std::vector<QuantizedLayer> layers;
   for (std::size_t layer = 0; layer < state.ladders.size(); ++layer) {
     const Index node = state.roles.layers[layer];
-    const Bits bits = state.rungs[state.rung_of[layer]];
+    const Bits bits = state.bits_of(static_cast<Index>(layer));
 
     layers.push_back({source_layer(state.roles.graph.nodes[node].layer), bits.weights,
                       bits.activations, snr_of(state.noise_of_layer[layer]),

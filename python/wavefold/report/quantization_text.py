@@ -17,7 +17,7 @@ LOSSES_HEADINGS = ("SNR, dB", "Now")
 
 
 def precision_of(layer: QuantizedLayer) -> str:
-    return f"w{layer.weight_bits}a{layer.activation_bits}"
+    return f"w{layer.weight_bits}a{layer.activation_bits}" if layer.weight_bits else "fp16"
 
 
 def loss_rows(layers: Sequence[QuantizedLayer]) -> list[list[str]]:
@@ -45,6 +45,8 @@ def quantization_lines(done: Quantization, socs: Sequence[str]) -> Iterator[str]
     if wider := [own.layer for own in done.layers if precision_of(own) != done.precision]:
         layers = counted(len(done.layers), "layer")
         yield f"  {len(wider):,} of {layers} got more bits: {listed_layers(wider, _MOST_SHOWN)}."
+    if in_float := sum(precision_of(own) == "fp16" for own in done.layers):
+        yield f"  To meet the floor, fp16 is kept in the first {counted(in_float, 'layer')}."
     if done.left_in_float:
         names = listed_layers((each.layer for each in done.left_in_float), _MOST_SHOWN)
         yield f"  Left in float: {names}. For the first, {done.left_in_float[0].reason}."

@@ -168,6 +168,27 @@ def test_a_floor_gives_layers_more_bits_as_the_chip_allows(soc, precision):
     assert (onnx.TensorProto.INT16 in stored_types(result)) == (soc == "SM8650")
 
 
+@pytest.mark.parametrize("emulator", [False, pytest.param(True, marks=pytest.mark.qualcomm)])
+def test_leading_layers_stay_in_fp16_if_16_bit_activations_miss_the_floor(emulator):
+    text = """g (float[1,32,256] x) => (float[1,32,256] y) {
+        a = Conv(x, uneven)  n = InstanceNormalization(a, gain, bias)
+        b = Conv(n, w)  c = Conv(b, w)  d = Conv(c, w)  e = Conv(d, w)  f = Conv(e, w)
+        y = Conv(f, w) }"""
+    model = parsed(text, uneven=[32, 32, 1], gain=[32], bias=[32], w=[32, 32, 1])
+    # The norm amplifies the quiet channels, to which one scale for all channels gives few steps.
+    weights = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
+    weights[0] *= 2000
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(weights, "uneven"))
+    samples, options = [noise(model, seed) for seed in range(4)], {"min_snr": 30}
+    summary, result = quantize(model, samples, emulator=emulator, **options)
+    in_float = {own.layer for own in summary.quantization.layers if own.weight_bits == 0}
+    assert in_float == {"Conv_0", "InstanceNormalization_1"}
+    assert "fp16 is kept in the first 2 layers" in str(summary)
+    assert snr_of(model, result, noise(model, 9)) > 29
+    with pytest.raises(wavefold.MismatchError, match="stays below 30 dB"):
+        quantize(model, samples, soc="QCS6490", **options)
+
+
 def test_a_floor_out_of_reach_writes_nothing_and_gives_the_best_figure():
     with pytest.raises(wavefold.MismatchError, match=r"below 120 dB.* has [67]\d\.\d dB"):
         quantize(vocoder(), signals(256, 256), min_snr=120)

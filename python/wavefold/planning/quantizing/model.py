@@ -123,10 +123,16 @@ def _session(model: Model) -> Call:
 
 
 class QuantizedModel:
-    def __init__(self, source: OnnxSource, runs: SampleRuns, options: _core.Options) -> None:
+    def __init__(
+        self,
+        source: OnnxSource,
+        runs: SampleRuns,
+        options: _core.Options,
+        other_socs: Sequence[str] = (),
+    ) -> None:
         self._model, self.runs = source.model, runs
         self.quantizer = _core.Quantizer(
-            source.graph, options, len(runs.calibrating), runs.open, runs.snr_db
+            source.graph, options, len(runs.calibrating), runs.open, runs.snr_db, other_socs
         )
 
     @property

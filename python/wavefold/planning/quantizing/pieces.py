@@ -105,11 +105,9 @@ class QuantizingWorkshop(Workshop):
             raise InputError(f"no sample to calibrate on reaches {piece.file}; give longer ones")
         file, options, progress = piece.file, self._options.copy(), self._progress
         options.leave_alone, options.progress = [], lambda text: progress(f"{file}, {text}")
-        # Newer chips run a model quantized for an older chip, but not the other way round.
-        options.soc = min(self._contents.socs, key=lambda soc: _core.find_chip(soc).architecture)
         source = OnnxSource(self._contents.parts[file].model)
         runs = SampleRuns(source, piece.state, calibrating, held_out or calibrating)
-        self._models[file] = QuantizedModel(source, runs, options)
+        self._models[file] = QuantizedModel(source, runs, options, self._contents.socs[1:])
         self._real_feeds[file] = runs.fullest
 
     def _outputs_of(self, package: WatchedPackage) -> list[Outputs]:
