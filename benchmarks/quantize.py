@@ -173,7 +173,6 @@ def transcribed(source: Path, target: Path) -> Figures:
 
 CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
     "decoder": ("Piper's decoder", decoder),
-    "decoder_40": ("The same with `--min-snr 40`", partial(decoder, min_snr=40)),
     "decoder_john": ("Another voice's decoder", partial(decoder, voice="john")),
     "package": ("A whole Piper voice, as a package for QCS6490", package),
     "package_john": (
@@ -181,6 +180,7 @@ CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
         partial(package, voice="john", effort="fast"),
     ),
     "wav2vec2": ("wav2vec2-base-960h on 2 s", wav2vec2),
+    "wav2vec2_32": ("The same with `--min-snr 32`", partial(wav2vec2, min_snr=32)),
     "onnxruntime": ("ONNX Runtime's QNN recipe", partial(decoder, rival="onnxruntime")),
     "onnxruntime_per_channel": (
         "The same with a scale for each channel",
