@@ -173,7 +173,7 @@ class Ranker {
   /// Moves to the front the finalist that does best on both estimators. `trials[faster]` is the
   /// original, which is a finalist too unless it is far behind.
   void hear_second_estimator(std::size_t region, std::vector<Trial>& trials, std::size_t faster) {
-    if (options_.progress) options_.progress("Asking the second estimator");
+    if (options_.progress) options_.progress("Estimating the best plans on a second chip");
     std::vector<std::size_t> finalists;
     for (std::size_t i = 0; i < faster && finalists.size() < budget_.finalists; ++i) {
       const auto is_alike = [&](std::size_t earlier) {

@@ -145,8 +145,8 @@ void rank_spellings(const Graph& graph, std::vector<Spellings>& places, Compiles
       }
     }
     if (asks_compiler)
-      announce(options,
-               "Respelling: " + std::to_string(place + 1) + " of " + std::to_string(all.size()));
+      announce(options, "Trying replacements for slow ops: " + std::to_string(place + 1) + " of " +
+                            std::to_string(all.size()));
     places[place] = {asks_compiler ? best_by_compiler(all[place], compiles)
                                    : best_by_merit(all[place], compiles)};
   }

@@ -113,7 +113,10 @@ def compare_exact(
         own = sensitivity()
         if error > _ROOM_OVER_SENSITIVITY * own:
             return check
-        detail = f"largest error {error:.1e} of the peak; rounding moves the original by {own:.1e}"
+        detail = (
+            f"largest error {error:.1e} of the peak; float32 rounding alone moves the original by "
+            f"{own:.1e}"
+        )
         check = replace(check, detail=detail)
         if error > _LOOSEST_TOLERANCE or math.isinf(own):
             detail += _asking(", which is too much to judge by", has_sample)

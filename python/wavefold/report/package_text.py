@@ -21,7 +21,7 @@ def _part(part: package.NpuPart) -> str:
     else:
         facts = [f"padded to a length of {part.longest:,}" if part.longest else "of fixed size"]
     facts += [f"estimated {part.estimate_us:,.0f} us"] if part.estimate_us else []
-    facts += [] if part.snr_db is None else [f"{part.snr_db:.1f} dB on the emulator"]
+    facts += [] if part.snr_db is None else [f"SNR {part.snr_db:.1f} dB on the emulator"]
     return f"  {part.file}: {', '.join(facts)}"
 
 
@@ -57,7 +57,8 @@ def _movement(movement: package.Movement) -> str:
     far = "each by one step" if movement.farthest <= 1 else "some by more than one step"
     count = f"{movement.moved:,} of {counted(movement.values, 'rounded value')}"
     outcome = (
-        "The layers ahead of them run on the NPU, unless you add --exact-timing."
+        "The layers ahead of them run on the NPU. With --exact-timing, those layers stay on the "
+        "CPU, and no value moves."
         if movement.is_on_npu
         else "So the layers ahead of them stay on the CPU."
     )
@@ -87,7 +88,7 @@ def _checks(summary: package.PackageSummary) -> Iterator[str]:
 
 
 def _lines(summary: package.PackageSummary) -> Iterator[str]:
-    yield f"{summary.share_on_npu:.0%} of the multiply-accumulates run on the NPU:"
+    yield f"{summary.share_on_npu:.1%} of the multiply-accumulates run on the NPU:"
     yield from map(_part, summary.parts)
     yield from _times(summary)
     yield from _checks(summary)
