@@ -245,6 +245,12 @@ bool long_sum(const Surroundings& around, const Node& node) {
                                  input->scales[0] < kLeastSumFactor * divisor * output->scales[0]);
 }
 
+bool wide_weights_in_long_kernel(const Surroundings& around, const Node& node) {
+  if (!spoils_16_bit_weights(around.graph, node)) return false;
+  const auto& grid = around.graph.tensors[node.inputs[1]].quantization;
+  return grid && element_bytes(grid->stored) == 2;
+}
+
 using enum Harm;
 
 constexpr auto kFaults = std::to_array<Fault>({
@@ -287,6 +293,10 @@ constexpr auto kFaults = std::to_array<Fault>({
     {"long_sum", WrongResults,
      "can overflow in a sum or a mean of tens of thousands of 16-bit values",
      "`--quantize` writes it as several shorter ones", long_sum, nullptr, true},
+    {"wide_weights_in_long_kernel", WrongResults,
+     "keeps only about 30 dB in a dilated convolution, or one of over 8 taps, with 16-bit weights",
+     "The taps are gathered, and `--quantize` writes such weights as two 8-bit halves",
+     wide_weights_in_long_kernel},
     {"pad_ahead_of_max_pool", NoCompile,
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",
      "A Slice goes between them", pad_ahead_of_max_pool, copy_input},

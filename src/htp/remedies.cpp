@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/operands.h"
+#include "graph/slide.h"
 #include "htp/chips.h"
 #include "htp/habits.h"
 #include "htp/sums.h"
@@ -80,6 +81,21 @@ TensorId safe_to_fold(Builder& builder, TensorId x) {
   const Node* conv = origin_of([&](TensorId id) { return builder.producer(id); }, x);
   const bool is_at_risk = conv != nullptr && is_unfolded_padded_conv(builder.graph(), *conv);
   return is_at_risk ? copied(builder, x, 2) : x;
+}
+
+bool spoils_16_bit_weights(const Graph& graph, const Node& node) {
+  constexpr Index kMostTaps = 8;
+  const TensorId id = is_one_of(node, {"Conv", "ConvTranspose"}) ? input_at(node, 1) : kNoTensor;
+  if (id == kNoTensor || !graph.tensors[id].shape) return false;
+  const Shape& weights = *graph.tensors[id].shape;
+  const Index axes = std::max<Index>(std::ssize(weights) - 2, 0);
+  const Slides slides(node, axes);
+  for (Index axis = 0; axis < axes; ++axis) {
+    const Index taps = weights[axis + 2];
+    if ((taps > 1 && slides.dilation(axis) > 1) || taps > kMostTaps * slides.stride(axis))
+      return true;
+  }
+  return false;
 }
 
 Index terms_summed_by(const Graph& graph, const Node& node) {

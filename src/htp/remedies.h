@@ -48,6 +48,10 @@ TensorId padded_twice(Builder& builder, TensorId x, Index axis, Index before, In
 /// rows, because the compiler would otherwise move the Reshape ahead of the convolution.
 TensorId safe_to_fold(Builder& builder, TensorId x);
 
+/// Whether the node is a convolution that the compiler computes imprecisely if its weights have 16
+/// bits: one that is dilated, or has more than 8 taps for each step of its stride.
+bool spoils_16_bit_weights(const Graph& graph, const Node& node);
+
 /// How many values a sum, a mean or an average pool adds into each output. Zero for any other node.
 Index terms_summed_by(const Graph& graph, const Node& node);
 

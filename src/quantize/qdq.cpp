@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/builder.h"
+#include "htp/remedies.h"
 #include "htp/sums.h"
 #include "quantize/stored.h"
 
@@ -46,7 +47,7 @@ class QdqWriter {
   }
 
   [[nodiscard]] bool is_halved(Index node) const {
-    return !takes_16_bit_weights(roles_.graph.nodes[node], architecture_) &&
+    return !takes_16_bit_weights(roles_.graph, roles_.graph.nodes[node], architecture_) &&
            bits_of(node).weights == 16 && roles_.begins_a_layer(node);
   }
 
@@ -206,8 +207,9 @@ class QdqWriter {
 
 }  // namespace
 
-bool takes_16_bit_weights(const Node& node, std::int32_t architecture) {
-  return architecture >= kFirstWith16BitWeights || is_op(node, "InstanceNormalization");
+bool takes_16_bit_weights(const Graph& graph, const Node& node, std::int32_t architecture) {
+  return is_op(node, "InstanceNormalization") ||
+         (architecture >= kFirstWith16BitWeights && !spoils_16_bit_weights(graph, node));
 }
 
 Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::vector<Bits>& layers,

@@ -21,6 +21,6 @@ Graph write_qdq(const Roles& roles, const Calibration& calibration, const std::v
 
 /// Whether the chip runs this node with 16-bit weights. If not, the node is written twice, each
 /// time with one 8-bit half of its weights.
-bool takes_16_bit_weights(const Node& node, std::int32_t architecture);
+bool takes_16_bit_weights(const Graph& graph, const Node& node, std::int32_t architecture);
 
 }  // namespace wavefold

@@ -138,7 +138,7 @@ struct Quantizer::State {
     for (std::size_t layer = 0; layer < rung_of.size(); ++layer) {
       const Index node = roles.layers[layer];
       if (rungs[0].activations == 16 && roles.of_node[node] == Role::Norms &&
-          takes_16_bit_weights(roles.graph.nodes[node], architecture)) {
+          takes_16_bit_weights(roles.graph, roles.graph.nodes[node], architecture)) {
         rung_of[layer] = std::ssize(rungs) - 1;
       }
     }

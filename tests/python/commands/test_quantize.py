@@ -391,6 +391,16 @@ def test_a_nearly_silent_channel_is_right_on_the_emulator(soc):
     assert quantize(model, samples, soc=soc, min_snr=58)[0].quantization.snr_db > 58
 
 
+@pytest.mark.qualcomm
+@pytest.mark.parametrize("kernel", [{"kernel": 11}, {"kernel": 3, "dilation": 3}])
+def test_a_long_or_dilated_kernel_gains_from_more_bits_on_the_chip(kernel):
+    net = Layers()
+    model = net.model(net.conv(net.input(32, 64), **kernel))
+    samples = [noise(model, seed) for seed in range(4)]
+    done = quantize(model, samples, min_snr=58, leave_alone=["*"])[0].quantization
+    assert done.measured_on == "emulator" and done.snr_db > 58
+
+
 def on_emulator(model, feeds, soc="QCS6490"):
     emulator = Emulator(_core.find_chip(soc).target, 60)
     [found] = emulator.run(partial(stage_model, loaded(model)), feeds).outputs.values()

@@ -132,6 +132,7 @@ SHOWING = {
     "large_folded_transpose": lambda n, bad: n.conv(in_rows(n, 8, 16384 + bad)),
     "lone_depthwise_tap": lambda n, bad: n.conv(in_rows(n, 9, 4), kernel=2 - bad, groups=8),
     "vanishing_factor": with_a_faint_channel,
+    "wide_weights_in_long_kernel": lambda n, bad: n.conv(n.input(32, 67), kernel=8 + bad),
     "long_sum": lambda n, bad: n.op("GlobalAveragePool", n.conv(in_rows(n, 8, 4096 + bad))),
 }
 
@@ -147,6 +148,8 @@ def showing(kind, bad):
         return quantized(model, per_channel=True, weight_type=QuantType.QInt8)
     if kind == "long_sum":
         return quantized(model)
+    if kind == "wide_weights_in_long_kernel":
+        return quantized(model, weight_type=QuantType.QInt16)
     is_8_bit = kind == "lone_depthwise_tap"
     return quantized(model, activation_type=QuantType.QUInt8) if is_8_bit else model
 
@@ -200,6 +203,15 @@ def test_a_vanishing_factor_is_named_and_keeps_no_layer_from_being_rewritten(fol
     assert summary.regions[0].rewritten and "vanishing_factor" in {
         each.kind for each in summary.hazards
     }
+
+
+@pytest.mark.qualcomm
+def test_a_long_kernel_with_16_bit_weights_is_rewritten_until_it_is_precise(folder):
+    wrong, right = (showing("wide_weights_in_long_kernel", bad) for bad in (True, False))
+    optimize_fast(wrong)
+    mended = onnx.load("out.onnx")
+    assert emulated_snr(wrong, wrong) < 45
+    assert min(emulated_snr(right, right), emulated_snr(wrong, mended)) > 60
 
 
 SPOILING = set(SHOWING) - {"fused_gelu", "row_within_its_halo", "large_folded_transpose"}
