@@ -268,7 +268,6 @@ class ConstantFolder {
     return true;
   }
 
-  /// Splits a long sum or mean into shorter reductions, since the chip's quantized sum can
   /// The spatial axes of a pool whose one window is its whole input. None for any other pool.
   [[nodiscard]] std::optional<Shape> axes_of_global_pool(const Node& pool) const {
     const Shape input = builder_.shape(pool.inputs[0]);
@@ -282,6 +281,7 @@ class ConstantFolder {
     return Shape(axes.begin() + 2, axes.end());
   }
 
+  /// Splits a long sum or mean into shorter reductions, since the chip's quantized sum can
   /// overflow.
   bool spell_long_sum(const Node& node) {
     if (terms_summed_by(graph_, node) <= kSafeSum) return false;
