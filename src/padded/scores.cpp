@@ -9,9 +9,6 @@
 namespace wavefold {
 namespace {
 
-// An ordinary score that is added to a number this large is lost to float32 rounding.
-constexpr float kSwallowsScores = 1e9F;
-
 void note_constants(const Tensor& tensor, Hiding& hiding) {
   if (!is_float(tensor.type)) return;
   for (const float value : to_floats({.type = tensor.type, .data = tensor.data})) {

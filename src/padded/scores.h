@@ -9,6 +9,9 @@ namespace wavefold {
 /// Stands in for minus infinity in fp16. Twice this value still fits, for hiding a tail below it.
 inline constexpr float kLowestScore = -30'000;
 
+/// An ordinary score that is added to a number this large is lost to float32 rounding.
+inline constexpr float kSwallowsScores = 1e9F;
+
 /// The large constants that reach a Softmax. They matter for a row that the model masks completely,
 /// such as the row of a padded frame, since the tail must not take that row's weight.
 struct Hiding {

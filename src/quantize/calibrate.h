@@ -2,8 +2,7 @@
 #pragma once
 
 #include "graph/weights.h"
-#include "quantize/grids.h"
-#include "wavefold/quantize.h"
+#include "quantize/masks.h"
 
 namespace wavefold {
 
@@ -14,7 +13,7 @@ struct Calibration {
   std::vector<bool> has_few_samples;  ///< By node.
 };
 
-Calibration calibrate(const Roles& roles, const SampleRunner& samples, std::int32_t architecture,
-                      const Options& options);
+Calibration calibrate(const Roles& roles, const MaskedScores& masked, const SampleRunner& samples,
+                      std::int32_t architecture, const Options& options);
 
 }  // namespace wavefold

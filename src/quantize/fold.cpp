@@ -49,7 +49,9 @@ class ConstantFolder {
       builder_.set_layer(node.layer);
       const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
-      if (may_change && (fold_into_writer(node) || spell_as_products(node))) continue;
+      if (may_change &&
+          (fold_into_writer(node) || spell_as_products(node) || drop_if_neutral(node)))
+        continue;
       const Role role = roles_.of_node[index];
       if (role != Role::Stays && (spell_clip(node) || spell_filling(node) || spell_long_sum(node)))
         continue;
@@ -217,6 +219,14 @@ class ConstantFolder {
       return false;
     }
     write_in_place_of(node, std::move(last));
+    return true;
+  }
+
+  /// Drops an op such as the Add of a mask that hides nothing, which would only round once more.
+  bool drop_if_neutral(const Node& node) {
+    const auto map = map_of(node, -1);
+    if (!map || map->gains[0] != 1 || map->shifts[0] != 0) return false;
+    write_in_place_of(node, {.op = "Identity", .inputs = {map->x}});
     return true;
   }
 

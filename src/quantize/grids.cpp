@@ -11,11 +11,6 @@
 namespace wavefold {
 namespace {
 
-// Ranges leave room for inputs this many times louder than any sample. With 8 bits, more headroom
-// would cost too much precision.
-constexpr float kHeadroomIn16Bits = 2;
-constexpr float kHeadroomIn8Bits = 1.25F;
-
 /// The fixed output range of an op for which QNN accepts only one output grid.
 std::optional<ValueRange> bounds_of(const Node& node) {
   if (is_op(node, "Tanh")) return ValueRange{-1, 1};

@@ -5,6 +5,11 @@
 
 namespace wavefold {
 
+// Ranges leave room for inputs this many times louder than any sample. With 8 bits, more headroom
+// would cost too much precision.
+inline constexpr float kHeadroomIn16Bits = 2;
+inline constexpr float kHeadroomIn8Bits = 1.25F;
+
 /// The smallest range that holds zero and every finite value observed in a tensor.
 struct ValueRange {
   float low = 0;

@@ -8,6 +8,7 @@
 #include "graph/validate.h"
 #include "htp/chips.h"
 #include "quantize/fold.h"
+#include "quantize/keys.h"
 #include "quantize/qdq.h"
 #include "quantize/upgrades.h"
 #include "respell/respell.h"
@@ -34,7 +35,13 @@ void choose_for_integers(const Graph& graph, std::vector<Spellings>& places) {
   }
 }
 
-Roles read_for_quantizing(Graph graph, const Options& options) {
+/// The float graph in the form that quantizes best.
+struct Prepared {
+  Roles roles;
+  MaskedScores masked;
+};
+
+Prepared read_for_quantizing(Graph graph, const Options& options, const SampleRunner& samples) {
   prepare(graph);
   if (std::ranges::any_of(graph.nodes, [](const Node& node) {
         return is_quantize(node) || is_op(node, "QLinearConv") ||
@@ -43,6 +50,9 @@ Roles read_for_quantizing(Graph graph, const Options& options) {
     throw InputError("the model is quantized already; leave out --quantize, or give the float one");
   }
   graph = respell(graph, options, options.precision, choose_for_integers).graph;
+  announce(options, "Calibrating");
+  graph = with_centred_keys(std::move(graph), samples, options.precision);
+  MaskedScores masked = raise_masks(graph, samples);
   const std::vector<bool> left_alone = nodes_matching(graph, options.leave_alone);
   Roles roles(fold_constants(std::move(graph), left_alone));
   if (roles.layers.empty()) {
@@ -50,7 +60,7 @@ Roles read_for_quantizing(Graph graph, const Options& options) {
         "there is no layer with float32 weights to quantize; give a float32 model, or leave out "
         "--quantize");
   }
-  return roles;
+  return {std::move(roles), std::move(masked)};
 }
 
 /// Roughly a node's time, in multiply-accumulates. The cost model is not used, because it would
@@ -71,7 +81,6 @@ double work_of_node(const Roles& roles, Index index) {
 
 /// The bit widths that a layer can have, from the fewest bits to the most.
 std::vector<Bits> rungs_for(const Options& options) {
-  if (options.precision == Precision::Float16) throw InputError("quantize to w8a16 or w8a8");
   std::vector<Bits> rungs{{8, 16}, {16, 16}};
   if (options.precision == Precision::W8A8) rungs.insert(rungs.begin(), {8, 8});
   return rungs;
@@ -112,13 +121,13 @@ SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_au
 }
 
 struct Quantizer::State {
-  State(Graph graph, const Options& given, SampleRunner runner, const Chips& chips)
+  State(Prepared prepared, const Options& given, SampleRunner runner, const Chips& chips)
       : options{.progress = given.progress},
         samples(std::move(runner)),
         rungs(rungs_for(given)),
-        roles(read_for_quantizing(std::move(graph), given)),
+        roles(std::move(prepared.roles)),
         architecture(oldest_of(chips).architecture),
-        calibration(calibrate(roles, samples, architecture, options)),
+        calibration(calibrate(roles, prepared.masked, samples, architecture, options)),
         most_in_float(most_layers_in_float(roles, calibration.grids, chips)),
         rung_of(roles.layers.size()) {
     widen_gains();
@@ -272,7 +281,9 @@ Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples,
   if (samples.calibrating_runs < 1) throw InputError("quantizing needs real samples");
   Chips chips{find_chip(options.soc)};
   for (const std::string& soc : other_socs) chips.push_back(find_chip(soc));
-  state_ = std::make_unique<State>(std::move(graph), options, std::move(samples), chips);
+  if (options.precision == Precision::Float16) throw InputError("quantize to w8a16 or w8a8");
+  Prepared prepared = read_for_quantizing(std::move(graph), options, samples);
+  state_ = std::make_unique<State>(std::move(prepared), options, std::move(samples), chips);
 }
 
 Quantizer::~Quantizer() = default;

@@ -14,18 +14,13 @@ from families import FAMILIES
 from layers import Layers, count_ops, forced_plans, loaded, run
 from onnx_samples import parsed, quantized, saved, vocoder
 from open_networks import BLOCKS, CHANNELS, OpenNet, around
+from quantizing import FAST, noise, quantize, snr, snr_of
 from wavefold import _core
 from wavefold.check.quality import spectral_distance_db
 from wavefold.formats.onnx.staging import stage_model
 from wavefold.qnn.emulator import Emulator
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-FAST = {"quantize": "w8a16", "effort": "fast"}
-
-
-def snr(wanted, found):
-    return 10 * np.log10(np.sum(wanted**2) / np.sum((found - wanted) ** 2))
 
 
 def signal(seed, channels=32, length=256):
@@ -38,25 +33,6 @@ def signal(seed, channels=32, length=256):
 
 def signals(*lengths, channels=32, name="x"):
     return [{name: signal(seed, channels, length)} for seed, length in enumerate(lengths)]
-
-
-def noise(model, seed):
-    random = np.random.default_rng(seed)
-    shapes = {
-        v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in model.graph.input
-    }
-    return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
-
-
-def quantize(model, samples, **options):
-    summary = wavefold.optimize(saved(model), "out.onnx", sample=samples, **FAST | options)
-    result = onnx.load("out.onnx")
-    onnx.checker.check_model(result, full_check=True)
-    return summary, result
-
-
-def snr_of(model, result, feeds):
-    return snr(run(model, feeds)[0], run(result, feeds)[0])
 
 
 def stored_types(model, rank=3):
