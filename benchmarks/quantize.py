@@ -161,6 +161,15 @@ def wav2vec2(folder: Path, **how: Any) -> Figures:
     return figures | transcribed(source, target)
 
 
+def wav2vec2_in_fp16(folder: Path) -> Figures:
+    source, target = case_file("wav2vec2_2s", folder), folder / "wav2vec2_fp16.onnx"
+    sample = _windows("x", _speech(SAMPLES), 32_000)[0]
+    summary = wavefold.optimize(source, target, soc=SOC, sample=sample, progress=_log)
+    print(summary)
+    assert summary.ranking
+    return {"us": summary.ranking.after.microseconds} | transcribed(source, target)
+
+
 def transcribed(source: Path, target: Path) -> Figures:
     """Of the first 2 s of each long sentence, and of whole short ones that end in silence."""
     short = [np.pad(x, [(0, 0), (0, 32_000 - x.size)]) for x in _speech(SHORT_TESTS)]
@@ -180,7 +189,8 @@ CASES: dict[str, tuple[str, Callable[[Path], Figures]]] = {
         partial(package, voice="john", effort="fast"),
     ),
     "wav2vec2": ("wav2vec2-base-960h on 2 s", wav2vec2),
-    "wav2vec2_32": ("The same with `--min-snr 32`", partial(wav2vec2, min_snr=32)),
+    "wav2vec2_20": ("The same with `--min-snr 20`", partial(wav2vec2, min_snr=20)),
+    "wav2vec2_fp16": ("The same in fp16, not quantized", wav2vec2_in_fp16),
     "onnxruntime": ("ONNX Runtime's QNN recipe", partial(decoder, rival="onnxruntime")),
     "onnxruntime_per_channel": (
         "The same with a scale for each channel",

@@ -31,6 +31,8 @@ struct QuantizedLayer {
 struct SnrGoal {
   double floor_db = 0;  ///< A result below this SNR is unusable.
   double aim_db = 0;    ///< Layers get more bits until this SNR is reached.
+  /// Leading layers stay in fp16 if 16-bit activations alone would miss this SNR, or the floor.
+  double activations_db = 0;
 };
 
 /// Returns the SNR goal. If `floor_db` is unset, the goal depends on the precision and on whether

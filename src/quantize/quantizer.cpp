@@ -117,7 +117,13 @@ SnrGoal snr_goal(std::optional<double> floor_db, Precision precision, bool is_au
   if (floor_db) return {*floor_db, *floor_db + kMarginDb};
   // A few layers make most of the noise in a vocoder, so aiming above the floor costs little.
   if (is_audio && precision == Precision::W8A16) return {.floor_db = 25, .aim_db = 35};
-  return {.floor_db = 20, .aim_db = 20 + kMarginDb};
+  // The noise of activations stays the same when the signal fades, so silence can lose 20 dB more
+  // than the samples show. A recogniser then makes up letters.
+  constexpr double kRoomForSilenceDb = 20;
+  constexpr double kFloorDb = 20;
+  return {.floor_db = kFloorDb,
+          .aim_db = kFloorDb + kMarginDb,
+          .activations_db = precision == Precision::W8A16 ? kFloorDb + kRoomForSilenceDb : 0};
 }
 
 struct Quantizer::State {
@@ -289,7 +295,7 @@ Quantizer::Quantizer(Graph graph, const Options& options, SampleRunner samples,
 Quantizer::~Quantizer() = default;
 
 void Quantizer::aim_for(const SnrGoal& goal) {
-  state_->leave_in_float(goal.floor_db + kMarginDb);
+  state_->leave_in_float(std::max(goal.floor_db + kMarginDb, goal.activations_db));
   // Stop 1 dB short of the best SNR, since the last decibel takes more upgrades than all the rest.
   const double worthwhile_db = snr_of(state_->least_noise) - 1;
   state_->reach(std::max(goal.floor_db, std::min(goal.aim_db, worthwhile_db)));

@@ -53,9 +53,14 @@ def _with_compile_for_chip(check: Verification, result: _core.Result) -> Verific
     if not compiled.gave_up and result.precision == _core.Precision.fp16:
         at = f" at {listed_layers([result.refused_layer])}" if result.refused_layer else ""
         why = [each.reason for each in result.refusals if each.layer == result.refused_layer]
+        dropped = [
+            f"a rewrite was dropped by the {each.check} check: {each.reason}"
+            for each in result.rejected
+            if each.check in ("cpu", "emulator")
+        ]
         raise MismatchError(
             f"the model does not compile for {soc}{at}, and no plan mends that, so nothing was "
-            f"written: {'; '.join([compiled.failure.rstrip('.'), *why[:1]])}"
+            f"written: {'; '.join([compiled.failure.rstrip('.'), *why[:1], *dropped[:1]])}"
         )
     detail = f"it is not known to compile for {soc}: {compiled.failure}"
     unknown = OutputCheck("", "compiler", "inconclusive", detail, did_not_run=True)

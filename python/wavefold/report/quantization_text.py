@@ -46,7 +46,8 @@ def quantization_lines(done: Quantization, socs: Sequence[str]) -> Iterator[str]
         layers = counted(len(done.layers), "layer")
         yield f"  {len(wider):,} of {layers} got more bits: {listed_layers(wider, _MOST_SHOWN)}."
     if in_float := sum(precision_of(own) == "fp16" for own in done.layers):
-        yield f"  To meet the floor, fp16 is kept in the first {counted(in_float, 'layer')}."
+        layers = counted(in_float, "layer")
+        yield f"  16-bit integers are too coarse, so fp16 is kept in the first {layers}."
     if done.left_in_float:
         names = listed_layers((each.layer for each in done.left_in_float), _MOST_SHOWN)
         yield f"  Left in float: {names}. For the first, {done.left_in_float[0].reason}."

@@ -13,6 +13,7 @@ from onnx_samples import optimize_fast, quantized, saved, vocoder
 from stand_in_adb import StandInPhone
 from wavefold import _core
 from wavefold.check.compare import compare_exact, compare_snr
+from wavefold.check.gate import Gate
 from wavefold.formats.onnx import to_graph
 from wavefold.options import make_options
 from wavefold.qnn.estimator import Estimator
@@ -52,6 +53,14 @@ def test_a_plan_that_is_no_faster_replaces_an_original_that_the_chip_refuses(mon
     pretend(monkeypatch, lambda graph: all(node.origin >= 0 for node in graph.nodes()))
     summary = optimize_fast(vocoder())
     assert (summary.changed, summary.check.verdict) == (True, "passed")
+
+
+@pytest.mark.qualcomm
+def test_the_refusal_says_why_the_plans_that_compile_were_dropped(monkeypatch):
+    pretend(monkeypatch, lambda graph: all(node.origin >= 0 for node in graph.nodes()))
+    monkeypatch.setattr(Gate, "objection_to", lambda *_: _core.Objection("emulator", "it is wrong"))
+    with pytest.raises(wavefold.MismatchError, match=r"no good.* emulator check: it is wrong"):
+        optimize_fast(vocoder())
 
 
 @pytest.mark.qualcomm

@@ -144,8 +144,7 @@ def test_a_floor_gives_layers_more_bits_as_the_chip_allows(soc, precision):
     assert (onnx.TensorProto.INT16 in stored_types(result)) == (soc == "SM8650")
 
 
-@pytest.mark.parametrize("emulator", [False, pytest.param(True, marks=pytest.mark.qualcomm)])
-def test_leading_layers_stay_in_fp16_if_16_bit_activations_miss_the_floor(emulator):
+def with_one_loud_channel(gain):
     text = """g (float[1,32,256] x) => (float[1,32,256] y) {
         a = Conv(x, uneven)  n = InstanceNormalization(a, gain, bias)
         b = Conv(n, w)  c = Conv(b, w)  d = Conv(c, w)  e = Conv(d, w)  f = Conv(e, w)
@@ -153,12 +152,31 @@ def test_leading_layers_stay_in_fp16_if_16_bit_activations_miss_the_floor(emulat
     model = parsed(text, uneven=[32, 32, 1], gain=[32], bias=[32], w=[32, 32, 1])
     # The norm amplifies the quiet channels, to which one scale for all channels gives few steps.
     weights = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
-    weights[0] *= 2000
+    weights[0] *= gain
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(weights, "uneven"))
+    return model
+
+
+def layers_in_float(summary):
+    return {own.layer for own in summary.quantization.layers if own.weight_bits == 0}
+
+
+@pytest.mark.parametrize(("gain", "count"), [(1, 0), (500, 2)])
+def test_the_default_floor_keeps_room_for_quieter_input_and_a_given_floor_does_not(gain, count):
+    model = with_one_loud_channel(gain)
+    samples = [noise(model, seed) for seed in range(4)]
+    summary, result = quantize(model, samples, emulator=False)
+    assert len(layers_in_float(summary)) == count
+    assert snr_of(model, result, {"x": noise(model, 9)["x"] / 10}) > 30
+    assert not layers_in_float(quantize(model, samples, emulator=False, min_snr=20)[0])
+
+
+@pytest.mark.parametrize("emulator", [False, pytest.param(True, marks=pytest.mark.qualcomm)])
+def test_leading_layers_stay_in_fp16_if_16_bit_activations_miss_the_floor(emulator):
+    model = with_one_loud_channel(2000)
     samples, options = [noise(model, seed) for seed in range(4)], {"min_snr": 30}
     summary, result = quantize(model, samples, emulator=emulator, **options)
-    in_float = {own.layer for own in summary.quantization.layers if own.weight_bits == 0}
-    assert in_float == {"Conv_0", "InstanceNormalization_1"}
+    assert layers_in_float(summary) == {"Conv_0", "InstanceNormalization_1"}
     assert "fp16 is kept in the first 2 layers" in str(summary)
     assert snr_of(model, result, noise(model, 9)) > 29
     with pytest.raises(wavefold.MismatchError, match="stays below 30 dB"):
