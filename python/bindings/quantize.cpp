@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings.h"
+#include "graph/builder.h"
 #include "graph/validate.h"
 #include "quantize/time_axes.h"
 #include "stream/state.h"
@@ -40,6 +41,7 @@ void bind_quantize(nb::module_& module) {
       .def_ro("activation_bits", &QuantizedLayer::activation_bits)
       .def_ro("snr_db", &QuantizedLayer::snr_db)
       .def_ro("has_few_samples", &QuantizedLayer::has_few_samples);
+  module.def("source_layer", &source_layer, nb::arg("name"));
   nb::class_<SnrGoal>(module, "SnrGoal").def_ro("floor_db", &SnrGoal::floor_db);
   module.def("snr_goal", &snr_goal, "floor_db"_a.none(), "precision"_a, "is_audio"_a);
   nb::class_<Quantizer>(module, "Quantizer")

@@ -251,6 +251,21 @@ bool wide_weights_in_long_kernel(const Surroundings& around, const Node& node) {
   return grid && element_bytes(grid->stored) == 2;
 }
 
+bool broadcast_ahead_of_norm(const Surroundings& around, const Node& node) {
+  return !broadcasts_ahead_of_norm(around.graph, around.producer, node).empty();
+}
+
+bool tanh_on_16_samples(const Surroundings& around, const Node& node) {
+  return !spoiled_tanh_factors(around.graph, around.producer, node).empty();
+}
+
+void copy_tanh(Builder& builder, const Surroundings& around, Node& node) {
+  for (const std::size_t position : spoiled_tanh_factors(around.graph, around.producer, node)) {
+    const TensorId x = node.inputs[position];
+    node.inputs[position] = copied(builder, x, std::ssize(builder.shape(x)) - 1);
+  }
+}
+
 using enum Harm;
 
 constexpr auto kFaults = std::to_array<Fault>({
@@ -297,6 +312,12 @@ constexpr auto kFaults = std::to_array<Fault>({
      "keeps only about 30 dB in a dilated convolution, or one of over 8 taps, with 16-bit weights",
      "The taps are gathered, and `--quantize` writes such weights as two 8-bit halves",
      wide_weights_in_long_kernel},
+    {"broadcast_ahead_of_norm", WrongResults,
+     "miscomputes a layer norm behind an Add or a Mul whose operand repeats along the batch",
+     "The operand is repeated beforehand", broadcast_ahead_of_norm},
+    {"tanh_on_16_samples", WrongResults,
+     "miscomputes a product with a 16-bit Tanh on exactly 16 samples",
+     "A Pad and a Slice go between them", tanh_on_16_samples, copy_tanh},
     {"pad_ahead_of_max_pool", NoCompile,
      "can refuse a MaxPool after ONNX Runtime has merged the Pad ahead of it",
      "A Slice goes between them", pad_ahead_of_max_pool, copy_input},
@@ -313,16 +334,8 @@ std::span<const Fault> all_faults() { return kFaults; }
 
 std::vector<FoundFault> find_faults(const Graph& graph, Precision precision) {
   const Links links(graph);
-  const auto producer = [&](TensorId id) -> const Node* {
-    while (id != kNoTensor && links.producer[id] >= 0) {
-      const Node& node = graph.nodes[links.producer[id]];
-      if (!is_quantize(node) && !is_dequantize(node)) return &node;
-      id = input_at(node, 0);
-    }
-    return nullptr;
-  };
   SliceOffsets offsets;
-  const Surroundings around{graph, producer, offsets, precision};
+  const Surroundings around{graph, producer_in(graph, links), offsets, precision};
   std::vector<FoundFault> found;
   for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];

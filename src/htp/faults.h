@@ -2,7 +2,7 @@
 // a case in tests/python/core/test_compiler_faults.py.
 #pragma once
 
-#include "graph/builder.h"
+#include "htp/remedies.h"
 
 namespace wavefold {
 
@@ -11,8 +11,7 @@ enum class Harm : std::uint8_t { WrongResults, Imprecise, NoCompile };
 /// What a detector may read around a node. The node's own outputs may not exist yet.
 struct Surroundings {
   const Graph& graph;
-  /// Looks through Q and DQ. Null for an input or a constant.
-  std::function<const Node*(TensorId)> producer;
+  Producer producer;
   const SliceOffsets& offsets;
   Precision precision;
 };

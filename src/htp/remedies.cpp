@@ -1,8 +1,10 @@
 #include "htp/remedies.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/operands.h"
+#include "graph/ops.h"
 #include "graph/slide.h"
 #include "htp/chips.h"
 #include "htp/habits.h"
@@ -34,17 +36,96 @@ TensorId reduced_in_slices(Builder& builder, const std::string& op, TensorId x, 
   return total;
 }
 
+Shape fixed_shape(const Graph& graph, TensorId id) {
+  return id == kNoTensor ? Shape() : graph.tensors[id].shape.value_or(Shape());
+}
+
+bool starts_layer_norm(const Graph& graph, const Producer& producer, const Node& node) {
+  if (input_at(node, 0) == kNoTensor) return false;
+  if (node.op == "LayerNormalization") return true;
+  const Node* mean = node.op == "Sub" ? producer(input_at(node, 1)) : nullptr;
+  return mean != nullptr && mean->op == "ReduceMean" &&
+         reduced_axes(graph, *mean) == Shape{std::ssize(fixed_shape(graph, node.inputs[0])) - 1};
+}
+
+bool is_mixed_row_of_16(const Graph& graph, const Producer& producer, TensorId id) {
+  Shape samples = fixed_shape(graph, id);
+  bool is_transposed = false;
+  const Node* writer = producer(id);
+  for (; writer != nullptr && macs(graph, *writer) == 0; writer = producer(input_at(*writer, 0)))
+    is_transposed = is_transposed != (writer->op == "Transpose");
+  if (writer == nullptr || samples.size() < 3) return false;
+  const bool has_channels_first = writer->op.starts_with("Conv") != is_transposed;
+  samples.erase(has_channels_first ? samples.begin() + 1 : samples.end() - 1);
+  return samples.back() == 16 && element_count({samples.begin() + 1, samples.end()}) == 16;
+}
+
 }  // namespace
 
 bool halo_outruns_folded_row(Index length, Index halo) {
   return fills_tile_rows(length) && halo > length / kTileHeight;
 }
 
-const Node* origin_of(const std::function<const Node*(TensorId)>& producer, TensorId x) {
+Producer producer_in(const Graph& graph, const Links& links) {
+  return [&](TensorId id) -> const Node* {
+    while (id != kNoTensor && links.producer[id] >= 0) {
+      const Node& node = graph.nodes[links.producer[id]];
+      if (!is_quantize(node) && !is_dequantize(node)) return &node;
+      id = input_at(node, 0);
+    }
+    return nullptr;
+  };
+}
+
+const Node* origin_of(const Producer& producer, TensorId x) {
   const Node* node = x == kNoTensor ? nullptr : producer(x);
   while (node != nullptr && (node->op == "Transpose" || node->op == "Reshape"))
     node = input_at(*node, 0) == kNoTensor ? nullptr : producer(node->inputs[0]);
   return node;
+}
+
+bool repeats_a_plane(const Shape& operand, const Shape& result) {
+  return result.size() > 2 && operand.size() > 1 && result.end()[-3] > 1 &&
+         std::min(operand.end()[-2], operand.back()) > 1 &&
+         (operand.size() == 2 || operand.end()[-3] == 1);
+}
+
+std::vector<const Node*> broadcasts_ahead_of_norm(const Graph& graph, const Producer& producer,
+                                                  const Node& node) {
+  if (!starts_layer_norm(graph, producer, node)) return {};
+  std::vector<const Node*> found;
+  std::set<const Node*> seen{nullptr};
+  for (std::vector<TensorId> open{node.inputs[0]}; !open.empty();) {
+    const Node* writer = producer(open.back());
+    open.pop_back();
+    if (!seen.insert(writer).second) continue;
+    const bool combines = is_one_of(*writer, {"Add", "Mul"});
+    if (!combines && op_of(*writer).name != "Gelu") continue;
+    const auto repeats = [&](TensorId id) {
+      return repeats_a_plane(fixed_shape(graph, id), fixed_shape(graph, writer->outputs[0]));
+    };
+    if (combines && std::ranges::any_of(writer->inputs, repeats)) found.push_back(writer);
+    open.insert(open.end(), writer->inputs.begin(), writer->inputs.end());
+  }
+  return found;
+}
+
+std::vector<std::size_t> spoiled_tanh_factors(const Graph& graph, const Producer& producer,
+                                              const Node& node) {
+  std::vector<std::size_t> positions;
+  if (node.op != "Mul" || node.inputs.size() != 2) return positions;
+  for (const std::size_t position : {0, 1}) {
+    const TensorId id = node.inputs[position];
+    const Node* tanh = producer(id);
+    if (tanh == nullptr || tanh->op != "Tanh") continue;
+    const auto& grid = graph.tensors[id].quantization;
+    if (grid && element_bytes(grid->stored) == 2 &&
+        element_count(fixed_shape(graph, node.inputs[1 - position])) > 1 &&
+        is_mixed_row_of_16(graph, producer, id)) {
+      positions.push_back(position);
+    }
+  }
+  return positions;
 }
 
 bool is_unfolded_padded_conv(const Graph& graph, const Node& node) {

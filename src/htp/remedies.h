@@ -27,8 +27,28 @@ constexpr bool is_slow_to_join_channels_first(Index chunks, Index channels) {
 /// Whether a tensor may start inside a tile.
 inline bool is_unaligned(Offsets offsets) { return offsets.reset(0).any(); }
 
+/// Gives the node that writes a tensor, looking through Q and DQ. Null for an input or a constant.
+using Producer = std::function<const Node*(TensorId)>;
+
+/// The Producer refers to both arguments.
+Producer producer_in(const Graph& graph, const Links& links);
+
 /// The node that computed the values of `x`, looking through Transposes and Reshapes.
-const Node* origin_of(const std::function<const Node*(TensorId)>& producer, TensorId x);
+const Node* origin_of(const Producer& producer, TensorId x);
+
+/// Whether an operand is whole along the last two axes of `result`, and repeats along the third
+/// last.
+bool repeats_a_plane(const Shape& operand, const Shape& result);
+
+/// If the node is a layer norm, or subtracts the mean as one does: the Adds and Muls ahead of it
+/// that repeat a plane. The compiler reshapes a norm's input ahead of such ops, but not the plane.
+std::vector<const Node*> broadcasts_ahead_of_norm(const Graph& graph, const Producer& producer,
+                                                  const Node& node);
+
+/// If the node is a Mul: the positions of its inputs that the compiler miscomputes, each of which
+/// is a 16-bit Tanh on one row of 16 samples from a convolution or a matrix product.
+std::vector<std::size_t> spoiled_tanh_factors(const Graph& graph, const Producer& producer,
+                                              const Node& node);
 
 bool is_unfolded_padded_conv(const Graph& graph, const Node& node);
 

@@ -49,8 +49,8 @@ class ConstantFolder {
       builder_.set_layer(node.layer);
       const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
-      if (may_change &&
-          (fold_into_writer(node) || spell_as_products(node) || drop_if_neutral(node)))
+      if (may_change && (fold_into_writer(node) || spell_as_products(node) ||
+                         drop_if_neutral(node) || spell_as_division(node)))
         continue;
       const Role role = roles_.of_node[index];
       if (role != Role::Stays && (spell_clip(node) || spell_filling(node) || spell_long_sum(node)))
@@ -222,11 +222,43 @@ class ConstantFolder {
     return true;
   }
 
-  /// Drops an op such as the Add of a mask that hides nothing, which would only round once more.
+  /// The tensor that a Where passes on unless it is NaN, or kNoTensor for any other node.
+  [[nodiscard]] TensorId guarded_against_nan(const Node& node) const {
+    if (!is_op(node, "Where") || node.inputs.size() != 3) return kNoTensor;
+    const std::int32_t test = roles_.links.producer[node.inputs[0]];
+    const TensorId x = node.inputs[2];
+    const bool is_guard = test >= 0 && is_op(roles_.graph.nodes[test], "IsNaN") &&
+                          input_at(roles_.graph.nodes[test], 0) == x;
+    const std::int32_t writer = roles_.links.producer[x];
+    return is_guard && writer >= 0 && is_op(roles_.graph.nodes[writer], "Softmax") &&
+                   graph_.tensors[x].shape == graph_.tensors[node.outputs[0]].shape
+               ? x
+               : kNoTensor;
+  }
+
+  /// Drops the Add of a mask that hides nothing, which would only round once more. Also drops the
+  /// guard against NaN behind a Softmax, which never gives NaN once its mask is moderate.
   bool drop_if_neutral(const Node& node) {
     const auto map = map_of(node, -1);
-    if (!map || map->gains[0] != 1 || map->shifts[0] != 0) return false;
-    write_in_place_of(node, {.op = "Identity", .inputs = {map->x}});
+    const bool is_neutral = map && map->gains[0] == 1 && map->shifts[0] == 0;
+    const TensorId x = is_neutral ? map->x : guarded_against_nan(node);
+    if (x == kNoTensor) return false;
+    write_in_place_of(node, {.op = "Identity", .inputs = {x}});
+    return true;
+  }
+
+  /// Rewrites a product with a number as a Div if a Where reads it. The compiler accepts such a
+  /// quantized Mul, but the graph then fails to run.
+  bool spell_as_division(const Node& node) {
+    const auto is_where = [&](std::int32_t reader) {
+      return is_op(roles_.graph.nodes[reader], "Where");
+    };
+    const auto map = is_op(node, "Mul") ? map_of(node, -1) : std::nullopt;
+    if (!map || !std::isfinite(1 / map->gains[0]) ||
+        std::ranges::none_of(roles_.links.readers[node.outputs[0]], is_where)) {
+      return false;
+    }
+    write_in_place_of(node, {.op = "Div", .inputs = {map->x, constant({1 / map->gains[0]}, {})}});
     return true;
   }
 

@@ -2,41 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/builder.h"
 #include "graph/operands.h"
 #include "padded/scores.h"
 #include "quantize/observer.h"
-#include "quantize/roles.h"
+#include "quantize/scores.h"
 
 namespace wavefold {
 namespace {
 
-/// A MatMul of queries and keys, which only a Softmax along the keys reads.
-struct KeyProduct {
-  float factor = 1;  ///< From the product's output to the Softmax.
-  float peak = 0;
-  float centred_peak = 0;
-
-  void observe(std::span<const float> scores, Index keys) {
-    for (Index start = 0; start < std::ssize(scores); start += keys) {
-      const auto row = scores.subspan(start, keys);
-      const float mean = std::reduce(row.begin(), row.end()) / static_cast<float>(keys);
-      const auto [low, high] = std::ranges::minmax(row);
-      peak = std::max({peak, -low, high});
-      centred_peak = std::max({centred_peak, mean - low, high - mean});
-    }
-  }
-
-  [[nodiscard]] bool gains_from_centring(Precision precision) const {
-    // The largest score at which a step changes a Softmax's output by under half a percent.
-    const float harmless_peak = precision == Precision::W8A8 ? 0.5F : 64;
-    constexpr float kLeastGain = 4;
-    return std::abs(factor) * peak > harmless_peak && peak > kLeastGain * centred_peak;
-  }
-};
-
+/// Finds the MatMuls of queries and keys that only a Softmax along the keys reads.
 class KeyProducts {
  public:
   explicit KeyProducts(const Roles& roles) : roles_(roles), graph_(roles.graph) {
@@ -54,18 +30,13 @@ class KeyProducts {
     }
   }
 
-  std::map<Index, KeyProduct> by_node;
+  std::map<Index, float> factors;  ///< By MatMul: from its output to the Softmax.
 
  private:
   [[nodiscard]] const Shape& shape(TensorId id) const { return *graph_.tensors[id].shape; }
 
   [[nodiscard]] bool is_signal(TensorId id) const {
     return roles_.is_real(id) && !graph_.tensors[id].data;
-  }
-
-  [[nodiscard]] std::optional<float> scalar(TensorId id) const {
-    if (!roles_.is_real(id) || is_signal(id) || element_count(shape(id)) != 1) return std::nullopt;
-    return roles_.values(id)[0];
   }
 
   [[nodiscard]] bool has_one_reader(TensorId id) const {
@@ -83,23 +54,21 @@ class KeyProducts {
     const Node& node = graph_.nodes[index];
     const auto follow = [&](std::size_t position, float own) {
       const TensorId x = input_at(node, position);
-      if (is_signal(x) && shape(x).size() > 1 && shape(x).back() == shape(id).back())
+      if (own != 0 && is_signal(x) && shape(x).size() > 1 && shape(x).back() == shape(id).back())
         open_.emplace_back(x, own * factor);
     };
     if (is_op(node, "MatMul")) {
       const TensorId keys = input_at(node, 1);
-      if (is_signal(keys) && shape(keys).size() > 1) by_node[index].factor = factor;
+      if (is_signal(keys) && shape(keys).size() > 1) factors[index] = factor;
     }
-    if (is_op(node, "Reshape")) follow(0, 1);
-    if (const auto divisor = is_op(node, "Div") ? scalar(input_at(node, 1)) : std::nullopt)
-      follow(0, 1 / *divisor);
     for (const std::size_t side : {0, 1}) {
-      if (is_one_of(node, {"Add", "Sub"})) follow(side, 1);
-      if (const auto gain = is_op(node, "Mul") ? scalar(input_at(node, 1 - side)) : std::nullopt)
-        follow(side, *gain);
+      if (is_one_of(node, {"Add", "Div", "Mul", "Reshape", "Sub"}))
+        follow(side, gain_through(roles_, node, side));
       // A fill must be so low that it hides its key whatever the other scores are.
-      const auto fill = is_op(node, "Where") ? scalar(input_at(node, 2 - side)) : std::nullopt;
-      if (fill && *fill * factor <= -kSwallowsScores) follow(1 + side, 1);
+      if (is_op(node, "Where") &&
+          roles_.scalar(input_at(node, 2 - side)) * factor <= -kSwallowsScores) {
+        follow(1 + side, 1);
+      }
     }
   }
 
@@ -108,33 +77,81 @@ class KeyProducts {
   std::vector<std::pair<TensorId, float>> open_;  ///< Tensors to search behind, and their factors.
 };
 
-}  // namespace
+/// By MatMul: the vector to subtract from each of its keys.
+using Centres = std::map<Index, std::vector<float>>;
 
-Graph with_centred_keys(Graph graph, const SampleRunner& samples, Precision precision) {
-  const Roles roles(graph);
-  std::map<Index, KeyProduct> products = KeyProducts(roles).by_node;
-  Observer observer(roles.graph, samples);
-  for (auto& [index, product] : products) {
-    const TensorId scores = graph.nodes[index].outputs[0];
-    observer.watch(scores, [&product, keys = graph.tensors[scores].shape->back()](
-                               std::span<const float> values) { product.observe(values, keys); });
+std::map<Index, float> peaks_of(const Graph& graph, const std::map<Index, TensorId>& scores,
+                                const SampleRunner& samples) {
+  std::map<Index, float> peaks;
+  Observer observer(graph, samples);
+  for (const auto& [index, id] : scores) {
+    observer.watch(id, [&peak = peaks[index]](std::span<const float> values) {
+      for (const float value : values) peak = std::max(peak, std::abs(value));
+    });
   }
   observer.run();
+  return peaks;
+}
 
+/// The means are over the samples. A mean taken in each run would count the keys that a mask hides.
+Centres mean_keys(const Graph& graph, const std::map<Index, TensorId>& scores,
+                  const SampleRunner& samples) {
+  Centres means;
+  Observer observer(graph, samples);
+  for (const auto& [index, id] : scores) {
+    const TensorId keys = graph.nodes[index].inputs[1];
+    const Index count = graph.tensors[keys].shape->back();
+    const auto terms = static_cast<float>(count * samples.calibrating_runs);
+    observer.watch(keys, [&mean = means[index], count, terms](std::span<const float> values) {
+      mean.resize(values.size() / count);
+      for (Index i = 0; i < std::ssize(values); ++i)
+        mean[i / count] += std::isfinite(values[i]) ? values[i] / terms : 0;
+    });
+  }
+  observer.run();
+  return means;
+}
+
+Graph with_centres(const Graph& given, const Centres& centres) {
+  Graph graph = given;
   Builder builder(graph, marked_names(graph));
   graph.nodes.clear();
-  for (Index index = 0; index < std::ssize(roles.graph.nodes); ++index) {
-    Node node = roles.graph.nodes[index];
-    if (products.contains(index) && products[index].gains_from_centring(precision)) {
+  for (Index index = 0; index < std::ssize(given.nodes); ++index) {
+    Node node = given.nodes[index];
+    if (centres.contains(index)) {
       builder.set_layer(node.layer);
-      const TensorId keys = node.inputs[1];
-      const Shape shape = builder.shape(keys);
-      const TensorId mean = builder.reduce("ReduceMean", keys, {std::ssize(shape) - 1}, {});
-      node.inputs[1] = builder.compute({.op = "Sub", .inputs = {keys, mean}}, shape);
+      const Shape shape = builder.shape(node.inputs[1]);
+      const TensorId centre = builder.constant(
+          float_weights(centres.at(index), with_size(shape, std::ssize(shape) - 1, 1)),
+          ElementType::Float32);
+      node.inputs[1] = builder.compute({.op = "Sub", .inputs = {node.inputs[1], centre}}, shape);
     }
     graph.nodes.push_back(std::move(node));
   }
   return graph;
+}
+
+}  // namespace
+
+Graph with_centred_keys(Graph graph, const SampleRunner& samples, Precision precision) {
+  // The largest score at which one step changes a Softmax's output by under half a percent.
+  const float harmless_peak = precision == Precision::W8A8 ? 0.5F : 64;
+  constexpr float kLeastGain = 4;
+  const Roles roles(std::move(graph));
+  const std::map<Index, float> factors = KeyProducts(roles).factors;
+  std::map<Index, TensorId> scores;
+  for (const auto& [index, factor] : factors) scores[index] = roles.graph.nodes[index].outputs[0];
+  const std::map<Index, float> peaks = peaks_of(roles.graph, scores, samples);
+  std::erase_if(scores, [&](const auto& own) {
+    return std::abs(factors.at(own.first)) * peaks.at(own.first) <= harmless_peak;
+  });
+
+  Centres centres = mean_keys(roles.graph, scores, samples);
+  const auto centred_peaks = peaks_of(with_centres(roles.graph, centres), scores, samples);
+  std::erase_if(centres, [&](const auto& own) {
+    return peaks.at(own.first) <= kLeastGain * centred_peaks.at(own.first);
+  });
+  return with_centres(roles.graph, centres);
 }
 
 }  // namespace wavefold

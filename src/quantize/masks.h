@@ -8,15 +8,15 @@ namespace wavefold {
 
 /// The tensors that hold an attention mask, or masked scores, on the way to a Softmax.
 struct MaskedScores {
-  std::vector<TensorId> tensors;
-  float fill = 0;  ///< Low enough to hide any score in the calibrated range.
+  /// By tensor: the value of a hidden score.
+  std::map<TensorId, float> hidden;
 
-  /// Makes each tensor's range end at the fill, whether or not the samples set the mask.
+  /// Makes each tensor's range end at its hidden value, whether or not the samples set the mask.
   void adjust(std::vector<ValueRange>& seen) const;
 };
 
-/// Raises the masks' constants in `graph` to the fill. A mask that is an input needs no change,
-/// since it saturates at the end of its range.
-MaskedScores raise_masks(Graph& graph, const SampleRunner& samples);
+/// Gives the masks' constants in `graph` moderate values. A mask that is an input needs no change,
+/// since it saturates at the end of its range. Throws InputError for a mask of an unknown form.
+MaskedScores moderate_masks(Graph& graph, const SampleRunner& samples);
 
 }  // namespace wavefold

@@ -52,7 +52,7 @@ Prepared read_for_quantizing(Graph graph, const Options& options, const SampleRu
   graph = respell(graph, options, options.precision, choose_for_integers).graph;
   announce(options, "Calibrating");
   graph = with_centred_keys(std::move(graph), samples, options.precision);
-  MaskedScores masked = raise_masks(graph, samples);
+  MaskedScores masked = moderate_masks(graph, samples);
   const std::vector<bool> left_alone = nodes_matching(graph, options.leave_alone);
   Roles roles(fold_constants(std::move(graph), left_alone));
   if (roles.layers.empty()) {

@@ -73,6 +73,12 @@ std::vector<float> Roles::values(TensorId constant) const {
   return to_floats({.data = graph.tensors[constant].data});
 }
 
+float Roles::scalar(TensorId id) const {
+  const bool is_scalar =
+      is_real(id) && graph.tensors[id].data && element_count(*graph.tensors[id].shape) == 1;
+  return is_scalar ? values(id)[0] : 0;
+}
+
 bool Roles::is_operand(Index node, std::size_t position) const {
   const Node& own = graph.nodes[node];
   if (position > 0 && (has_weights(of_node[node]) || kOneOperand.contains(own.op))) return false;

@@ -25,6 +25,8 @@ struct Roles {
   /// Whether the tensor is float32, has a fixed shape, and has at least one element.
   [[nodiscard]] bool is_real(TensorId id) const;
   [[nodiscard]] std::vector<float> values(TensorId constant) const;
+  /// The value of a float constant that has one element. Zero for any other tensor.
+  [[nodiscard]] float scalar(TensorId id) const;
   [[nodiscard]] bool begins_a_layer(Index node) const {
     return layers[layer_of_node[node]] == node;
   }

@@ -35,6 +35,11 @@ bool write_slice_of_scatter(Speller& speller);
 bool write_one_hot_as_gather(Speller& speller);
 bool write_transpose_in_fewer_axes(Speller& speller);
 
+// miscomputed.cpp
+std::vector<Group> find_broadcasts_ahead_of_norms(const Speller& speller);
+bool write_with_repeated_operand(Speller& speller);
+bool write_with_copied_tanh(Speller& speller);
+
 // pools.cpp
 bool write_padded_average(Speller& speller);
 bool write_other_average(Speller& speller);

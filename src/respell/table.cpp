@@ -52,6 +52,10 @@ constexpr auto kForOps = std::to_array<Row>({
     {"Pad", "written as plain Pads, Slices and Concats", write_plain_pad},
     {"Transpose Reshape", "its Transpose is written with fewer axes",
      write_transpose_in_fewer_axes},
+    // Ops that the compiler miscomputes.
+    {"Mul", "reads a copy of its Tanh", write_with_copied_tanh, Needed, kJoinsRegions},
+    {"", "its operand is repeated beforehand", write_with_repeated_operand, Needed, false, 1,
+     find_broadcasts_ahead_of_norms},
     // Slow ops.
     {"AveragePool", "written as a convolution", write_padded_average, Modelled, kJoinsRegions},
     {"AveragePool", "written as a depthwise convolution", write_other_average},

@@ -93,7 +93,7 @@ std::vector<Contender> contenders_of(Spellings& spellings, const Cutter& cutter,
     contenders.push_back({std::move(site), std::move(given), std::move(respelled), share});
   }
   std::ranges::stable_sort(contenders, {}, [](const Contender& own) {
-    return std::pair(own.site.merit != Merit::Sure, own.modelled_share);
+    return std::pair(own.site.merit < Merit::Sure, own.modelled_share);
   });
   contenders.resize(std::min(contenders.size(), most));
   return contenders;
@@ -110,6 +110,7 @@ Site best_by_compiler(std::vector<Contender>& contenders, Compiles& compiles) {
     return std::tuple(!has_time(estimate), estimate.ops_off_chip - given.ops_off_chip, share);
   });
   best->site.is_better =
+      best->site.merit == Merit::Needed ||
       gains(compiles.start(best->respelled).get(), compiles.start(best->given).get()) ||
       !find_miscomputed(*best->given, compiles.precision).empty();
   return std::move(best->site);
@@ -117,7 +118,7 @@ Site best_by_compiler(std::vector<Contender>& contenders, Compiles& compiles) {
 
 Site best_by_merit(std::vector<Contender>& contenders, const Compiles& compiles) {
   Contender& best = contenders.front();
-  best.site.is_better = best.site.merit == Merit::Sure ||
+  best.site.is_better = best.site.merit >= Merit::Sure ||
                         best.modelled_share < kLeastModelledGainOfSite ||
                         !find_miscomputed(*best.given, compiles.precision).empty();
   return std::move(best.site);

@@ -46,7 +46,7 @@ def quantization_lines(done: Quantization, socs: Sequence[str]) -> Iterator[str]
         layers = counted(len(done.layers), "layer")
         yield f"  {len(wider):,} of {layers} got more bits: {listed_layers(wider, _MOST_SHOWN)}."
     if in_float := sum(precision_of(own) == "fp16" for own in done.layers):
-        layers = counted(in_float, "layer")
+        layers = counted(in_float, "layer") if in_float > 1 else "layer"
         yield f"  16-bit integers are too coarse, so fp16 is kept in the first {layers}."
     if done.left_in_float:
         names = listed_layers((each.layer for each in done.left_in_float), _MOST_SHOWN)

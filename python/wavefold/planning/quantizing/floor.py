@@ -111,7 +111,8 @@ class Floor:
             emulator = Emulator(_core.find_chip(soc).target)
             feeds = model.runs.fullest
             if layer := miscomputed_layer(model.source(), feeds, emulator, has_sample=True):
-                return f"The first layer that is wrong on {soc} is {listed_layers([layer])}."
+                name = listed_layers([_core.source_layer(layer)])
+                return f"The first layer that is wrong on {soc} is {name}."
         if names := [each.layer for model in models for each in model.refusals]:
             return f"{listed_layers(names)} stayed in float, and may overflow fp16."
         return "The compiler miscomputes a layer, which could not be singled out."
