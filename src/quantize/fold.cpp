@@ -2,16 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <set>
 
 #include "graph/builder.h"
-#include "graph/idioms.h"
 #include "graph/operands.h"
-#include "htp/remedies.h"
-#include "htp/sums.h"
 #include "quantize/mixer.h"
-#include "quantize/roles.h"
+#include "quantize/safe_forms.h"
 #include "timeline/find_regions.h"
 
 namespace wavefold {
@@ -49,12 +45,14 @@ class ConstantFolder {
       builder_.set_layer(node.layer);
       const bool may_change = !left_alone_[index] && node.outputs.size() == 1 &&
                               roles_.is_real(node.outputs[0]) && !is_constant(graph_, node);
-      if (may_change && (fold_into_writer(node) || spell_as_products(node) ||
-                         drop_if_neutral(node) || spell_as_division(node)))
+      if (may_change &&
+          (fold_into_writer(node) || spell_as_products(node) || drop_if_neutral(node)))
         continue;
       const Role role = roles_.of_node[index];
-      if (role != Role::Stays && (spell_clip(node) || spell_filling(node) || spell_long_sum(node)))
+      if (auto last = role == Role::Stays ? std::nullopt : safe_form(roles_, builder_, node)) {
+        write_in_place_of(node, std::move(*last));
         continue;
+      }
 
       if (may_change) writer_[node.outputs[0]] = std::ssize(graph_.nodes);
       takes_factors_.resize(graph_.nodes.size());
@@ -67,10 +65,6 @@ class ConstantFolder {
   }
 
  private:
-  [[nodiscard]] bool is_known(TensorId id) const {
-    return roles_.is_real(id) && graph_.tensors[id].data;
-  }
-
   /// The tensor's producer, if the producer may be modified and the tensor has exactly one reader
   /// and is not a graph output. Otherwise null.
   Node* private_writer(TensorId id) {
@@ -107,7 +101,7 @@ class ConstantFolder {
   [[nodiscard]] std::optional<ChannelMap> batch_norm_of(const Node& node) const {
     const auto is_per_channel = [&](TensorId id) {
       const Shape shape = builder_.shape(node.outputs[0]);
-      return is_known(id) && shape.size() > 1 && builder_.shape(id) == Shape{shape[1]};
+      return roles_.is_known(id) && shape.size() > 1 && builder_.shape(id) == Shape{shape[1]};
     };
     if (!is_op(node, "BatchNormalization") || node.inputs.size() != 5 ||
         !roles_.is_real(node.inputs[0]) ||
@@ -129,10 +123,11 @@ class ConstantFolder {
     if (node.inputs.size() != 2) return axis == 1 ? batch_norm_of(node) : std::nullopt;
     const bool commutes = is_op(node, "Add") || is_op(node, "Mul");
     if (!commutes && !is_op(node, "Sub") && !is_op(node, "Div")) return std::nullopt;
-    const std::size_t known = commutes && is_known(node.inputs[0]) ? 0 : 1;
+    const std::size_t known = commutes && roles_.is_known(node.inputs[0]) ? 0 : 1;
     const TensorId x = node.inputs[1 - known];
     const Shape shape = builder_.shape(node.outputs[0]);
-    if (!is_known(node.inputs[known]) || graph_.tensors[x].shape != shape) return std::nullopt;
+    if (!roles_.is_known(node.inputs[known]) || graph_.tensors[x].shape != shape)
+      return std::nullopt;
     std::vector<float> values = along(node.inputs[known], shape, axis);
     for (float& value : values)
       value = node.op == "Div" ? 1 / value : node.op == "Sub" ? -value : value;
@@ -211,7 +206,7 @@ class ConstantFolder {
       last.inputs = {builder_.compute(
                          {.op = "Mul", .inputs = {map->x, constant(map->gains, channels)}}, shape),
                      constant(map->shifts, channels)};
-    } else if (is_op(node, "Pow") && is_known(input_at(node, 1)) &&
+    } else if (is_op(node, "Pow") && roles_.is_known(input_at(node, 1)) &&
                graph_.tensors[node.inputs[0]].shape == shape &&
                along(node.inputs[1], shape, -1) == std::vector{2.0F}) {
       last.inputs = {node.inputs[0], node.inputs[0]};
@@ -222,119 +217,11 @@ class ConstantFolder {
     return true;
   }
 
-  /// The tensor that a Where passes on unless it is NaN, or kNoTensor for any other node.
-  [[nodiscard]] TensorId guarded_against_nan(const Node& node) const {
-    if (!is_op(node, "Where") || node.inputs.size() != 3) return kNoTensor;
-    const std::int32_t test = roles_.links.producer[node.inputs[0]];
-    const TensorId x = node.inputs[2];
-    const bool is_guard = test >= 0 && is_op(roles_.graph.nodes[test], "IsNaN") &&
-                          input_at(roles_.graph.nodes[test], 0) == x;
-    const std::int32_t writer = roles_.links.producer[x];
-    return is_guard && writer >= 0 && is_op(roles_.graph.nodes[writer], "Softmax") &&
-                   graph_.tensors[x].shape == graph_.tensors[node.outputs[0]].shape
-               ? x
-               : kNoTensor;
-  }
-
-  /// Drops the Add of a mask that hides nothing, which would only round once more. Also drops the
-  /// guard against NaN behind a Softmax, which never gives NaN once its mask is moderate.
+  /// Drops an op such as the Add of a mask that hides nothing, which would only round once more.
   bool drop_if_neutral(const Node& node) {
     const auto map = map_of(node, -1);
-    const bool is_neutral = map && map->gains[0] == 1 && map->shifts[0] == 0;
-    const TensorId x = is_neutral ? map->x : guarded_against_nan(node);
-    if (x == kNoTensor) return false;
-    write_in_place_of(node, {.op = "Identity", .inputs = {x}});
-    return true;
-  }
-
-  /// Rewrites a product with a number as a Div if a Where reads it. The compiler accepts such a
-  /// quantized Mul, but the graph then fails to run.
-  bool spell_as_division(const Node& node) {
-    const auto is_where = [&](std::int32_t reader) {
-      return is_op(roles_.graph.nodes[reader], "Where");
-    };
-    const auto map = is_op(node, "Mul") ? map_of(node, -1) : std::nullopt;
-    if (!map || !std::isfinite(1 / map->gains[0]) ||
-        std::ranges::none_of(roles_.links.readers[node.outputs[0]], is_where)) {
-      return false;
-    }
-    write_in_place_of(node, {.op = "Div", .inputs = {map->x, constant({1 / map->gains[0]}, {})}});
-    return true;
-  }
-
-  /// Rewrites a Clip as Relu, Max and Min, because the compiler drops a quantized Clip that follows
-  /// a convolution, and relies on the output grid's range to clamp.
-  bool spell_clip(const Node& node) {
-    if (!is_op(node, "Clip")) return false;
-    const TensorId low = input_at(node, 1);
-    const TensorId high = input_at(node, 2);
-    const auto is_fit = [&](TensorId id) { return id == kNoTensor || is_known(id); };
-    if (!is_fit(low) || !is_fit(high)) return false;
-    // Exporters state a missing bound as the largest float, or as infinity.
-    const auto bounds = [&](TensorId id) {
-      return id != kNoTensor &&
-             std::abs(builder_.values(id)[0]) < std::numeric_limits<float>::max();
-    };
-    Node last{.op = "Identity", .inputs = {node.inputs[0]}};
-    if (bounds(low) && builder_.values(low)[0] == 0) {
-      last.op = "Relu";
-    } else if (bounds(low)) {
-      last = {.op = "Max", .inputs = {node.inputs[0], low}};
-    }
-    if (bounds(high)) {
-      const TensorId x =
-          bounds(low) ? builder_.compute(last, builder_.shape(node.outputs[0])) : node.inputs[0];
-      last = {.op = "Min", .inputs = {x, high}};
-    }
-    write_in_place_of(node, std::move(last));
-    return true;
-  }
-
-  /// Rewrites a Pad with a nonzero value as a Sub, a Pad with zeros and an Add. The compiler
-  /// miscomputes a quantized Pad between two convolutions, unless the Pad adds zeros.
-  bool spell_filling(const Node& node) {
-    const TensorId value = input_at(node, 2);
-    if (!is_op(node, "Pad") || !is_known(value) ||
-        attribute<std::string>(node, "mode", "constant") != "constant") {
-      return false;
-    }
-    const float filling = builder_.values(value)[0];
-    if (filling == 0 || !std::isfinite(filling)) return false;
-    Node pad{.op = "Pad", .inputs = node.inputs};
-    pad.inputs[0] = builder_.compute({.op = "Sub", .inputs = {node.inputs[0], value}},
-                                     builder_.shape(node.inputs[0]));
-    pad.inputs[2] = kNoTensor;
-    if (pad.inputs.size() == 3) pad.inputs.pop_back();
-    const TensorId padded = builder_.compute(std::move(pad), builder_.shape(node.outputs[0]));
-    write_in_place_of(node, {.op = "Add", .inputs = {padded, value}});
-    return true;
-  }
-
-  /// The spatial axes of a pool whose one window is its whole input. None for any other pool.
-  [[nodiscard]] std::optional<Shape> axes_of_global_pool(const Node& pool) const {
-    const Shape input = builder_.shape(pool.inputs[0]);
-    const auto kernel = attribute<Shape>(pool, "kernel_shape", {});
-    if (input.size() != kernel.size() + 2 ||
-        !std::equal(kernel.begin(), kernel.end(), input.begin() + 2) ||
-        is_padded_average(graph_, pool)) {
-      return std::nullopt;
-    }
-    const Shape axes = first_integers(std::ssize(input));
-    return Shape(axes.begin() + 2, axes.end());
-  }
-
-  /// Splits a long sum or mean into shorter reductions, since the chip's quantized sum can
-  /// overflow.
-  bool spell_long_sum(const Node& node) {
-    if (terms_summed_by(graph_, node) <= kSafeSum) return false;
-    const auto axes =
-        is_op(node, "AveragePool") ? axes_of_global_pool(node) : reduced_axes(graph_, node);
-    if (!axes) return false;
-    const TensorId result = reduced_in_steps(
-        builder_, node.op == "ReduceSum" ? node.op : "ReduceMean", node.inputs[0], *axes);
-    write_in_place_of(
-        node,
-        {.op = "Reshape", .inputs = {result, builder_.integers(builder_.shape(node.outputs[0]))}});
+    if (!map || map->gains[0] != 1 || map->shifts[0] != 0) return false;
+    write_in_place_of(node, {.op = "Identity", .inputs = {map->x}});
     return true;
   }
 

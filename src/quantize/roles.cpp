@@ -74,8 +74,7 @@ std::vector<float> Roles::values(TensorId constant) const {
 }
 
 float Roles::scalar(TensorId id) const {
-  const bool is_scalar =
-      is_real(id) && graph.tensors[id].data && element_count(*graph.tensors[id].shape) == 1;
+  const bool is_scalar = is_known(id) && element_count(*graph.tensors[id].shape) == 1;
   return is_scalar ? values(id)[0] : 0;
 }
 
@@ -86,13 +85,13 @@ bool Roles::is_operand(Index node, std::size_t position) const {
 }
 
 bool Roles::has_constant_weights(const Node& node) const {
-  const auto is_known = [&](TensorId id) {
-    return is_real(id) && graph.tensors[id].data &&
+  const auto is_finite = [&](TensorId id) {
+    return is_known(id) &&
            std::ranges::all_of(values(id), [](float value) { return std::isfinite(value); });
   };
-  return node.outputs.size() == 1 && is_real(node.outputs[0]) && is_known(input_at(node, 1)) &&
+  return node.outputs.size() == 1 && is_real(node.outputs[0]) && is_finite(input_at(node, 1)) &&
          !graph.tensors[node.inputs[0]].data &&
-         (input_at(node, 2) == kNoTensor || is_known(node.inputs[2]));
+         (input_at(node, 2) == kNoTensor || is_finite(node.inputs[2]));
 }
 
 Role Roles::role_of(const Node& node) const {

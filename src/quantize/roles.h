@@ -24,6 +24,7 @@ struct Roles {
   [[nodiscard]] bool is_operand(Index node, std::size_t position) const;
   /// Whether the tensor is float32, has a fixed shape, and has at least one element.
   [[nodiscard]] bool is_real(TensorId id) const;
+  [[nodiscard]] bool is_known(TensorId id) const { return is_real(id) && graph.tensors[id].data; }
   [[nodiscard]] std::vector<float> values(TensorId constant) const;
   /// The value of a float constant that has one element. Zero for any other tensor.
   [[nodiscard]] float scalar(TensorId id) const;

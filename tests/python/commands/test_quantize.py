@@ -375,6 +375,16 @@ def test_a_transformer_layer_stays_on_the_chip(soc, floor):
 
 
 @pytest.mark.qualcomm
+def test_a_stream_of_16_samples_masks_its_tanh_correctly():
+    text = """g (float[1,32,T] x) => (float[1,32,T] y) {
+        a = Conv<pads = [1, 1]>(x, w)  b = Conv<pads = [1, 1]>(a, w)  t = Tanh(b)
+        c = Conv<pads = [1, 1]>(t, w)  y = Conv<pads = [1, 1]>(c, w) }"""
+    file, samples = saved(parsed(text, w=[32, 32, 3])), signals(200, 201, 202, 203)
+    done = wavefold.stream(file, "live.onnx", step=16, sample=samples, **FAST).quantization
+    assert done.measured_on == "emulator" and done.snr_db > 35
+
+
+@pytest.mark.qualcomm
 @pytest.mark.parametrize("soc", ["QCS6490", "SM8650"])
 def test_a_nearly_silent_channel_is_right_on_the_emulator(soc):
     net = Layers()

@@ -11,6 +11,7 @@ from onnxruntime.quantization import QuantType
 from families import FAMILIES
 from layers import Layers, emulated_snr, forced_plans, loaded
 from onnx_samples import optimize_fast, quantized
+from respellings import tensor
 from wavefold import _core
 from wavefold.formats.onnx import to_graph
 from wavefold.options import make_options
@@ -108,6 +109,16 @@ def with_a_faint_channel(net, is_too_faint):
     return net.op("Conv", net.input(8, 64), net.constant(weights))
 
 
+def with_positions(net, batch):
+    x = net.op("Add", tensor(net, batch, 16, 32), net.normal(16, 32, fan_in=1))
+    return net.op("LayerNormalization", x, net.gains(32))
+
+
+def gated(net, length):
+    x = net.input(32, length)
+    return net.op("Mul", net.op("Tanh", net.conv(x)), x)
+
+
 # For each row of the table, a 1xW network that shows it, and one much like it that does not.
 SHOWING = {
     "fused_squashing": lambda n, bad: n.op("Tanh" if bad else "Relu", n.conv(n.input(8, 64))),
@@ -131,6 +142,8 @@ SHOWING = {
     "row_within_its_halo": lambda n, bad: n.conv(in_rows(n, 8, 16), dilation=8 + 8 * bad),
     "large_folded_transpose": lambda n, bad: n.conv(in_rows(n, 8, 16384 + bad)),
     "lone_depthwise_tap": lambda n, bad: n.conv(in_rows(n, 9, 4), kernel=2 - bad, groups=8),
+    "broadcast_ahead_of_norm": lambda n, bad: with_positions(n, 1 + bad),
+    "tanh_on_16_samples": lambda n, bad: gated(n, 17 - bad),
     "vanishing_factor": with_a_faint_channel,
     "wide_weights_in_long_kernel": lambda n, bad: n.conv(n.input(32, 67), kernel=8 + bad),
     "long_sum": lambda n, bad: n.op("GlobalAveragePool", n.conv(in_rows(n, 8, 4096 + bad))),
@@ -146,7 +159,7 @@ def showing(kind, bad):
     model = net.model(SHOWING[kind](net, bad))
     if kind == "vanishing_factor":
         return quantized(model, per_channel=True, weight_type=QuantType.QInt8)
-    if kind == "long_sum":
+    if kind in ("long_sum", "tanh_on_16_samples"):
         return quantized(model)
     if kind == "wide_weights_in_long_kernel":
         return quantized(model, weight_type=QuantType.QInt16)
@@ -168,6 +181,16 @@ def test_each_fault_is_detected_and_its_near_miss_is_not(kind, folder):
 def test_the_detector_draws_the_line_where_the_emulator_does(kind, folder):
     wrong, right = showing(kind, True), showing(kind, False)
     assert emulated_snr(wrong, wrong) < 20 < 60 < emulated_snr(right, right)
+
+
+@pytest.mark.qualcomm
+@pytest.mark.parametrize("kind", ["broadcast_ahead_of_norm", "tanh_on_16_samples"])
+def test_a_miscomputed_op_is_respelled_with_no_emulator(kind, folder):
+    wrong, right = showing(kind, True), showing(kind, False)
+    assert optimize_fast(wrong, emulator=False).hazards == []
+    mended = onnx.load("out.onnx")
+    assert emulated_snr(wrong, wrong) < 20
+    assert min(emulated_snr(right, right), emulated_snr(wrong, mended)) > 50
 
 
 @pytest.mark.qualcomm

@@ -376,6 +376,28 @@ def _qlinear_conv(net, dice):
     )
 
 
+def _gated_tanh(net, dice):
+    def rounded(x):
+        grid = 2.0**-12, np.uint16(32768)
+        return net.op("DequantizeLinear", net.op("QuantizeLinear", x, *grid), *grid)
+
+    net.opset = 21  # The first with 16-bit Q and DQ.
+    x, weight = rounded(tensor(net, 1, 8, 16)), net.random.integers(-99, 99, (8, 8, 1), np.int8)
+    a = rounded(net.op("Conv", x, net.op("DequantizeLinear", weight, 4e-3)))
+    return rounded(net.op("Mul", *dice.sample([rounded(net.op("Tanh", a)), x], 2)))
+
+
+def _broadcast_ahead_of_norm(net, dice):
+    shape = [dice.randint(2, 3), dice.randint(2, 20), dice.randint(8, 40)]
+    plane = dice.choice([shape[1:], [1, *shape[1:]]])
+    operands = [
+        tensor(net, *shape),
+        net.gains(*plane) if dice.random() < 0.5 else tensor(net, *plane),
+    ]
+    x = net.op(dice.choice(["Add", "Mul"]), *dice.sample(operands, 2))
+    return net.op("LayerNormalization", x, net.gains(shape[-1]))
+
+
 def _plain(op, *constants, rank=3, **attributes):
     return lambda net, dice: net.op(
         op, tensor(net, *_any_shape(dice, rank)), *constants, **attributes
@@ -422,6 +444,8 @@ RESPELLINGS = {
     "written as a plain running sum": _cumulative_sum,
     "written as plain Pads, Slices and Concats": _pad,
     "its Transpose is written with fewer axes": _high_transpose,
+    "reads a copy of its Tanh": _gated_tanh,
+    "its operand is repeated beforehand": _broadcast_ahead_of_norm,
     "written as a convolution: AveragePool": lambda net, dice: _average(net, dice, 1, least_pad=1),
     "written as a depthwise convolution": lambda net, dice: _average(
         net, dice, 2, least_pad=1, gaps=[1, 2]
