@@ -14,6 +14,13 @@ inline float epsilon_of(const Node& norm) { return attribute(norm, "epsilon", 1e
 /// Counts a negative axis from the end.
 constexpr Index positive_axis(Index axis, Index rank) { return axis < 0 ? axis + rank : axis; }
 
+/// The tensor's shape. Empty if the tensor is absent, or its shape is not fixed.
+inline const Shape& shape_or_empty(const Graph& graph, TensorId id) {
+  static const Shape unknown;
+  const bool is_known = id != kNoTensor && graph.tensors[id].shape;
+  return is_known ? *graph.tensors[id].shape : unknown;
+}
+
 /// `shape` with one size changed.
 inline Shape with_size(Shape shape, Index axis, Index size) {
   shape[axis] = size;

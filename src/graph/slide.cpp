@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/operands.h"
+
 namespace wavefold {
 namespace {
 
@@ -59,15 +61,13 @@ std::optional<Slide> slide_along(const Graph& graph, const Node& node, const Sha
 }
 
 std::optional<std::vector<Slide>> slides_of(const Graph& graph, const Node& node) {
-  const auto shape_of = [&](TensorId id) {
-    return id == kNoTensor ? Shape() : graph.tensors[id].shape.value_or(Shape());
-  };
-  const Shape filter = shape_of(input_at(node, 1));
+  const Shape& filter = shape_or_empty(graph, input_at(node, 1));
   const Shape kernel = filter.size() > 2 ? Shape(filter.begin() + 2, filter.end())
                                          : attribute<Shape>(node, "kernel_shape", {});
   const std::size_t rank = kernel.size() + 2;
   if (kernel.empty() || kernel.size() > 2 || node.outputs.empty() ||
-      shape_of(input_at(node, 0)).size() != rank || shape_of(node.outputs[0]).size() != rank) {
+      shape_or_empty(graph, input_at(node, 0)).size() != rank ||
+      shape_or_empty(graph, node.outputs[0]).size() != rank) {
     return std::nullopt;
   }
   std::vector<Slide> slides;

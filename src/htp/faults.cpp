@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/operands.h"
 #include "graph/ops.h"
 #include "graph/quantization.h"
 #include "htp/chips.h"
@@ -11,12 +12,6 @@
 
 namespace wavefold {
 namespace {
-
-const Shape& shape_of(const Surroundings& around, TensorId id) {
-  static const Shape unknown;
-  const bool is_known = id != kNoTensor && around.graph.tensors[id].shape;
-  return is_known ? *around.graph.tensors[id].shape : unknown;
-}
 
 /// A Conv or a pool whose input and kernel have one or two spatial axes.
 struct Sliding {
@@ -29,8 +24,8 @@ struct Sliding {
 
 std::optional<Sliding> sliding(const Surroundings& around, const Node& node, std::string_view op) {
   if (node.op != op) return std::nullopt;
-  const Shape& input = shape_of(around, input_at(node, 0));
-  const Shape& filter = shape_of(around, input_at(node, 1));
+  const Shape& input = shape_or_empty(around.graph, input_at(node, 0));
+  const Shape& filter = shape_or_empty(around.graph, input_at(node, 1));
   Shape kernel = filter.size() > 2 ? Shape(filter.begin() + 2, filter.end())
                                    : attribute<Shape>(node, "kernel_shape", {});
   if (kernel.empty() || kernel.size() > 2 || kernel.size() + 2 != input.size()) return std::nullopt;
@@ -139,7 +134,7 @@ void write_padding_again(Builder& builder, const Surroundings& around, Node& nod
 bool unaligned_pad(const Surroundings& around, const Node& node) {
   if (node.op == "Where") return false;
   return std::ranges::any_of(node.inputs, [&](TensorId id) {
-    const Shape& shape = shape_of(around, id);
+    const Shape& shape = shape_or_empty(around.graph, id);
     const Index width = std::ssize(shape) - 1;
     return (width == 2 || width == 3) && !is_quantize(node) && !is_dequantize(node) &&
            is_padded_along(around, id, width) &&
@@ -154,18 +149,18 @@ bool reshaped_padded_conv(const Surroundings& around, const Node& node) {
   const auto long_axes = [](const Shape& shape) {
     return std::ranges::count_if(shape, [](Index size) { return size != 1; });
   };
-  const Shape& signal = shape_of(around, conv->inputs[0]);
+  const Shape& signal = shape_or_empty(around.graph, conv->inputs[0]);
   const Shape rows = integers_of(around.graph, input_at(node, 1)).value_or(Shape());
   if (signal.size() <= 2 || long_axes({signal.begin() + 2, signal.end()}) != 1) return false;
   if (rows.size() == 4) return long_axes({rows.begin() + 1, rows.end()}) == 3;
   // The compiler treats a tensor of fewer than 4 axes as a row, so a Reshape to fewer axes turns a
   // channel-last column into a row.
-  const Shape& from = shape_of(around, node.inputs[0]);
+  const Shape& from = shape_or_empty(around.graph, node.inputs[0]);
   const Node* last = around.producer(node.inputs[0]);
   return rows.size() < 4 && signal.size() == 4 && signal[2] > 1 && last != nullptr &&
          attribute<Shape>(*last, "perm", {}) == kChannelsLast && from.size() == 4 && from[3] > 1 &&
-         shape_of(around, node.outputs[0]).size() > 1 &&
-         shape_of(around, node.outputs[0]).back() == from[3];
+         shape_or_empty(around.graph, node.outputs[0]).size() > 1 &&
+         shape_or_empty(around.graph, node.outputs[0]).back() == from[3];
 }
 
 bool lone_depthwise_tap(const Surroundings& around, const Node& node) {
@@ -201,7 +196,7 @@ bool row_within_its_halo(const Surroundings& around, const Node& node) {
 
 bool large_folded_transpose(const Surroundings& around, const Node& node) {
   if (node.op != "Conv") return false;
-  const Shape& shape = shape_of(around, input_at(node, 0));
+  const Shape& shape = shape_or_empty(around.graph, input_at(node, 0));
   if (shape.size() != 4 || std::min(shape[2], shape[3]) == 1) return false;
   const Node* fold = around.producer(node.inputs[0]);
   return fold != nullptr && fold->op == "Reshape" && around.producer(fold->inputs[0]) == nullptr &&
@@ -260,10 +255,7 @@ bool tanh_on_16_samples(const Surroundings& around, const Node& node) {
 }
 
 void copy_tanh(Builder& builder, const Surroundings& around, Node& node) {
-  for (const std::size_t position : spoiled_tanh_factors(around.graph, around.producer, node)) {
-    const TensorId x = node.inputs[position];
-    node.inputs[position] = copied(builder, x, std::ssize(builder.shape(x)) - 1);
-  }
+  copy_inputs(builder, node, spoiled_tanh_factors(around.graph, around.producer, node));
 }
 
 using enum Harm;

@@ -36,20 +36,16 @@ TensorId reduced_in_slices(Builder& builder, const std::string& op, TensorId x, 
   return total;
 }
 
-Shape fixed_shape(const Graph& graph, TensorId id) {
-  return id == kNoTensor ? Shape() : graph.tensors[id].shape.value_or(Shape());
-}
-
 bool starts_layer_norm(const Graph& graph, const Producer& producer, const Node& node) {
   if (input_at(node, 0) == kNoTensor) return false;
   if (node.op == "LayerNormalization") return true;
   const Node* mean = node.op == "Sub" ? producer(input_at(node, 1)) : nullptr;
   return mean != nullptr && mean->op == "ReduceMean" &&
-         reduced_axes(graph, *mean) == Shape{std::ssize(fixed_shape(graph, node.inputs[0])) - 1};
+         reduced_axes(graph, *mean) == Shape{std::ssize(shape_or_empty(graph, node.inputs[0])) - 1};
 }
 
 bool is_mixed_row_of_16(const Graph& graph, const Producer& producer, TensorId id) {
-  Shape samples = fixed_shape(graph, id);
+  Shape samples = shape_or_empty(graph, id);
   bool is_transposed = false;
   const Node* writer = producer(id);
   for (; writer != nullptr && macs(graph, *writer) == 0; writer = producer(input_at(*writer, 0)))
@@ -102,7 +98,7 @@ std::vector<const Node*> broadcasts_ahead_of_norm(const Graph& graph, const Prod
     const bool combines = is_one_of(*writer, {"Add", "Mul"});
     if (!combines && op_of(*writer).name != "Gelu") continue;
     const auto repeats = [&](TensorId id) {
-      return repeats_a_plane(fixed_shape(graph, id), fixed_shape(graph, writer->outputs[0]));
+      return repeats_a_plane(shape_or_empty(graph, id), shape_or_empty(graph, writer->outputs[0]));
     };
     if (combines && std::ranges::any_of(writer->inputs, repeats)) found.push_back(writer);
     open.insert(open.end(), writer->inputs.begin(), writer->inputs.end());
@@ -120,7 +116,7 @@ std::vector<std::size_t> spoiled_tanh_factors(const Graph& graph, const Producer
     if (tanh == nullptr || tanh->op != "Tanh") continue;
     const auto& grid = graph.tensors[id].quantization;
     if (grid && element_bytes(grid->stored) == 2 &&
-        element_count(fixed_shape(graph, node.inputs[1 - position])) > 1 &&
+        element_count(shape_or_empty(graph, node.inputs[1 - position])) > 1 &&
         is_mixed_row_of_16(graph, producer, id)) {
       positions.push_back(position);
     }
@@ -137,6 +133,13 @@ bool is_unfolded_padded_conv(const Graph& graph, const Node& node) {
 
 TensorId copied(Builder& builder, TensorId x, Index axis) {
   return builder.slice(builder.pad(x, axis, 0, 1), axis, 0, builder.size(x, axis));
+}
+
+void copy_inputs(Builder& builder, Node& node, const std::vector<std::size_t>& positions) {
+  for (const std::size_t position : positions) {
+    TensorId& x = node.inputs[position];
+    x = copied(builder, x, std::ssize(builder.shape(x)) - 1);
+  }
 }
 
 TensorId realigned(Builder& builder, TensorId x, Index axis) {

@@ -56,6 +56,9 @@ bool is_unfolded_padded_conv(const Graph& graph, const Node& node);
 /// through.
 TensorId copied(Builder& builder, TensorId x, Index axis);
 
+/// Makes the node read copies of its inputs at these positions.
+void copy_inputs(Builder& builder, Node& node, const std::vector<std::size_t>& positions);
+
 /// A copy of `x` that starts on a tile's border.
 TensorId realigned(Builder& builder, TensorId x, Index axis);
 

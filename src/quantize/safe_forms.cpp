@@ -137,14 +137,13 @@ class SafeForms {
   /// Drops a Where that replaces a Softmax's NaNs. A quantized Softmax gives none, and a chip with
   /// no fp16 has no IsNaN.
   std::optional<Node> drop_guard_against_nan(const Node& node) {
-    const auto is_written_by = [&](TensorId id, std::string_view op) {
-      return id != kNoTensor && roles_.links.producer[id] >= 0 &&
-             is_op(roles_.graph.nodes[roles_.links.producer[id]], op);
-    };
+    if (!is_op(node, "Where")) return std::nullopt;
+    const Producer producer = producer_in(roles_.graph, roles_.links);
     const TensorId x = input_at(node, 2);
-    if (!is_op(node, "Where") || !is_written_by(node.inputs[0], "IsNaN") ||
-        !is_written_by(x, "Softmax") ||
-        input_at(roles_.graph.nodes[roles_.links.producer[node.inputs[0]]], 0) != x ||
+    const Node* test = producer(node.inputs[0]);
+    const Node* writer = producer(x);
+    if (test == nullptr || writer == nullptr || !is_op(*test, "IsNaN") ||
+        !is_op(*writer, "Softmax") || input_at(*test, 0) != x ||
         builder_.shape(x) != builder_.shape(node.outputs[0])) {
       return std::nullopt;
     }

@@ -1,6 +1,4 @@
 // Respellings of ops that the compiler would miscompute as they are. See htp/faults.cpp.
-#include <algorithm>
-
 #include "htp/remedies.h"
 #include "respell/rows.h"
 
@@ -34,15 +32,12 @@ bool write_with_repeated_operand(Speller& speller) {
 }
 
 bool write_with_copied_tanh(Speller& speller) {
-  const Producer producer = producer_in(speller.source, speller.links);
-  const std::vector<TensorId> operands = speller.node().inputs;
-  Node product{.op = "Mul", .inputs = operands};
-  for (const std::size_t position : spoiled_tanh_factors(speller.source, producer, product)) {
-    const TensorId x = operands[position];
-    product.inputs[position] = copied(speller, x, speller.rank(x) - 1);
-  }
-  return product.inputs != operands &&
-         speller.give(speller.compute(std::move(product), speller.output_shape()));
+  Node product{.op = "Mul", .inputs = speller.node().inputs};
+  const auto spoiled =
+      spoiled_tanh_factors(speller.source, producer_in(speller.source, speller.links), product);
+  if (spoiled.empty()) return false;
+  copy_inputs(speller, product, spoiled);
+  return speller.give(speller.compute(std::move(product), speller.output_shape()));
 }
 
 }  // namespace wavefold
